@@ -1,0 +1,5 @@
+"""`python -m histonote`."""
+
+from histonote.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The errors that histonote raises, and how a batch keeps those that it survives."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+import pydantic
+
+log = logging.getLogger(__name__)
+
+
+class HistonoteError(Exception):
+    """Base of every error that histonote raises on purpose."""
+
+
+class InputError(HistonoteError):
+    """A file or setting cannot be used. It reads as one line: where, why, and what to do."""
+
+    def __init__(self, source: Path | str, cause: str, remedy: str) -> None:
+        super().__init__(source, cause, remedy)
+        self.source = str(source)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return printable(f"{self.source}: {self.cause}; {self.remedy}.")
+
+
+class Failures(list[InputError]):
+    """The inputs that a batch had to leave out."""
+
+    def add(self, error: InputError) -> None:
+        """Log the error now, and keep it without the traceback that would keep its data alive."""
+        log.error("%s", error)
+        error.__cause__ = error.__context__ = None
+        self.append(error.with_traceback(None))
+
+
+def printable(text: str) -> str:
+    """Escape line breaks and terminal control codes, which file names and cells can hold."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    """Explain why the system would not open `path`."""
+    if isinstance(error, FileNotFoundError):
+        return InputError(path, "no such file or folder", "check the path")
+    cause = f"cannot be read ({error.strerror or error})"
+    return InputError(path, cause, "check the path and its permissions")
+
+
+def check_choice(setting: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(setting, f"{value!r} is unknown", f"choose one of {', '.join(choices)}")
+
+
+def first_problem(error: pydantic.ValidationError) -> str:
+    """Pydantic's first complaint, on one line."""
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg']}" if place else problem["msg"]
+
+
+def newer_format(path: Path, found: int, known: int) -> InputError:
+    cause = f"has format version {found}, and this release reads up to version {known}"
+    return InputError(path, cause, "upgrade histonote")

@@ -1,0 +1,123 @@
+"""Finding input files, and writing output files so that one that exists is whole."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from histonote.errors import InputError, unreadable
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+def as_paths(inputs: Paths) -> list[Path]:
+    if isinstance(inputs, str | os.PathLike):
+        return [Path(inputs)]
+    return [Path(item) for item in inputs]
+
+
+def find_files(inputs: Paths, suffixes: Sequence[str]) -> list[Path]:
+    """Each named file, and the files with one of `suffixes` below each named folder, once each.
+
+    A path that is missing, or a folder that cannot be listed or has no such file, is returned as
+    it is. It then fails in its turn at `check_file`, like any other bad input.
+    """
+    found: dict[str, Path] = {}
+    for path in as_paths(inputs):
+        below = sorted(_walk(path, tuple(suffixes))) if os.path.isdir(path) else []  # noqa: PTH112
+        for file in below or [path]:
+            found.setdefault(os.path.normpath(file.absolute()), file)
+    return list(found.values())
+
+
+def _walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    unlisted: list[OSError] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=unlisted.append, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:  # links can form a loop
+            folders.clear()
+            continue
+        visited.add(real)
+        # Hidden files include macOS's "._name" companions and our own unfinished outputs.
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in names:
+            if not name.startswith(".") and name.lower().endswith(suffixes):
+                yield Path(parent, name)
+    yield from (Path(error.filename) for error in unlisted)
+
+
+def check_file(path: Path, kind: str, suffixes: Sequence[str]) -> None:
+    """Raise unless `path` is a file that can be opened. `kind` is a plural, such as "slides"."""
+    try:
+        if path.is_dir():
+            os.scandir(path).close()
+            remedy = f"name a file, or a folder with {', '.join(suffixes)} files"
+            raise InputError(path, f"this folder holds no {kind}", remedy)
+        if not path.is_fifo():  # opening a pipe twice would break it
+            path.open("rb").close()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def file_id(path: Path, suffixes: Sequence[str]) -> str:
+    """The file's name without its known extension. Other dots belong to the id."""
+    known = [suffix for suffix in suffixes if path.name.lower().endswith(suffix)]
+    return path.name[: -max(map(len, known))] if known else path.name
+
+
+def prepare_folder(folder: Path) -> None:
+    """Make an output folder and try it, so that a long job fails at its start, not at its end."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+@contextlib.contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name to write to, which becomes `path` only if the block succeeds."""
+    temporary = path.parent / f".histonote-{secrets.token_hex(6)}.tmp"
+    try:
+        if path.is_dir():
+            raise InputError(path, "is a folder", "name a file to write")
+        if path.exists() and not path.is_file():  # a rename would replace the device or pipe
+            yield path
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+@contextlib.contextmanager
+def atomic_text(path: Path) -> Iterator[TextIO]:
+    """`atomic_path` for UTF-8 text, with line ends left as they are written."""
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    reason = os.strerror(error.errno) if error.errno else error
+    remedy = "choose another place, or check its permissions and free space"
+    return InputError(path, f"cannot be written ({reason})", remedy)

@@ -1,0 +1,10 @@
+"""How long jobs report their progress without printing."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, int, int | None], None]
+"""Called with what is being counted, how many are done, and the total where it is known."""
+
+
+def silent(task: str, done: int, total: int | None) -> None:
+    """The default `Progress`."""
