@@ -1,0 +1,115 @@
+"""The paper's optimisation loop (section 4), and the choice of epoch and thresholds."""
+
+import copy
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from histonote.bag import read_bag
+from histonote.device import best_device
+from histonote.errors import InputError
+from histonote.evaluation.metrics import Scores, best_threshold, score
+from histonote.mil.features import Example
+from histonote.mil.loss import masked_cross_entropy
+from histonote.mil.network import Network, Output
+from histonote.mil.recipes import Recipe
+from histonote.progress import Progress
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    learning_rate: float
+    training_loss: float
+    validation_loss: float
+    validation: Scores
+    thresholds: dict[str, float]
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """The mean of the defined AUCs and subset accuracy; the lower loss breaks a tie."""
+        aucs = [each.auc for each in self.validation.labels.values() if each.auc is not None]
+        return fmean([*aucs, self.validation.subset_accuracy]), -self.validation_loss
+
+
+@dataclass(frozen=True)
+class Fit:
+    network: Network
+    """With the weights of the `best` epoch."""
+    best: Epoch
+    history: tuple[Epoch, ...]
+
+
+def fit(
+    recipe: Recipe,
+    width: int,
+    labels: Sequence[str],
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    progress: Progress,
+) -> Fit:
+    # The weights are drawn on the CPU whatever the device, and the caller's generator is restored.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(recipe.seed)
+        network = Network(recipe, width, len(labels)).to(best_device())
+    optimiser = torch.optim.Adam(
+        network.parameters(),
+        lr=recipe.learning_rate,
+        betas=recipe.betas,
+        weight_decay=recipe.weight_decay,
+        fused=True,
+    )
+    floor = min(recipe.final_learning_rate, recipe.learning_rate)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs, eta_min=floor)
+    order = random.Random(recipe.seed)
+
+    history: list[Epoch] = []
+    for number in range(1, recipe.epochs + 1):
+        losses = []
+        for example in order.sample(training, len(training)):
+            _, loss = _run(network, example, labels)
+            optimiser.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+            losses.append(loss.item())
+            done = (number - 1) * len(training) + len(losses)
+            progress("training steps", done, recipe.epochs * len(training))
+        rate = float(schedule.get_last_lr()[0])
+        history.append(Epoch(number, rate, fmean(losses), *_validate(network, validation, labels)))
+        best = max(history, key=lambda epoch: epoch.merit)
+        if best.number == number:
+            best_weights = copy.deepcopy(network.state_dict())
+        schedule.step()
+    network.load_state_dict(best_weights)
+    return Fit(network, best, tuple(history))
+
+
+def _run(network: Network, example: Example, labels: Sequence[str]) -> tuple[Output, Tensor]:
+    output = network(torch.from_numpy(read_bag(example.path).features).to(network.device))
+    targets = torch.tensor(example.case.targets(labels), device=network.device)
+    loss = masked_cross_entropy(output.logits, targets)
+    if not loss.isfinite():
+        remedy = "check the scale of its features, or lower --learning-rate"
+        raise InputError(example.path, "the loss overflowed on this bag", remedy)
+    return output, loss
+
+
+@torch.no_grad()
+def _validate(
+    network: Network, examples: Sequence[Example], labels: Sequence[str]
+) -> tuple[float, Scores, dict[str, float]]:
+    rows, losses = [], []
+    for example in examples:
+        output, loss = _run(network, example, labels)
+        rows.append(output.probabilities.tolist())
+        losses.append(loss.item())
+    probabilities = np.array(rows)
+    targets = np.array([example.case.targets(labels) for example in examples])
+    thresholds = list(map(best_threshold, targets.T, probabilities.T))
+    scores = score(labels, targets, probabilities, probabilities >= thresholds)
+    return fmean(losses), scores, dict(zip(labels, thresholds, strict=True))

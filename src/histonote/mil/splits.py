@@ -1,0 +1,59 @@
+"""Which slides train and which validate. No patient is ever on two sides."""
+
+import logging
+import random
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from histonote.cohort import Case, Cohort
+
+log = logging.getLogger(__name__)
+
+_VALIDATION = ("val", "valid", "validation", "dev")
+_EXPECTED = ("", "train", "training", "trainval", "test", *_VALIDATION)
+
+_Patient = tuple[str, str]
+
+
+def patient(case: Case) -> _Patient:
+    """A slide without a patient id stands for a patient of its own."""
+    return (case.patient_id, "" if case.patient_id else case.slide_id)
+
+
+def learnable_cases(cohort: Cohort) -> list[Case]:
+    """The labelled rows of patients who have no test slide, in order of slide id."""
+    tested = {patient(case) for case in cohort.cases if case.split == "test"}
+    rows = [case for case in cohort.cases if case.split != "test" and case.labels]
+    if leaked := [case for case in rows if patient(case) in tested]:
+        message = "%s: left out %d training slides, because their %d patients have test slides too."
+        log.warning(message, cohort.path, len(leaked), len(set(map(patient, leaked))))
+    if nameless := sum(not case.patient_id for case in rows):
+        message = "%s: %d slides have no patient_id, so each counts as a patient of its own."
+        log.warning(message, cohort.path, nameless)
+    if odd := sorted({case.split for case in rows if case.split not in _EXPECTED}):
+        message = "%s: rows whose split is %s are trained on; only split test is held out."
+        log.warning(message, cohort.path, " or ".join(odd[:5]))
+    return sorted((case for case in rows if patient(case) not in tested), key=lambda c: c.slide_id)
+
+
+def validation_slides(
+    cases: Sequence[Case], subtypes: Collection[str], share: float, seed: int
+) -> set[str]:
+    """The slides of the patients that the table marks for validation, or else of a drawn share.
+
+    The draw is stratified by which of `subtypes` a patient has. It needs two patients or more.
+    """
+    strata: dict[_Patient, set[str]] = defaultdict(set)
+    for case in cases:
+        strata[patient(case)].update(
+            name for name, label in case.labels.items() if name in subtypes and label.target == 1
+        )
+    chosen = {patient(case) for case in cases if case.split in _VALIDATION}
+    if not 0 < len(chosen) < len(strata):
+        # Evenly spaced picks from a list sorted by stratum give each stratum its share.
+        order = sorted(strata)
+        random.Random(seed).shuffle(order)
+        order.sort(key=lambda each: sorted(strata[each]))
+        count = max(1, round(share * len(order)))
+        chosen = {order[int((pick + 0.5) * len(order) / count)] for pick in range(count)}
+    return {case.slide_id for case in cases if patient(case) in chosen}
