@@ -1,0 +1,54 @@
+"""What became of each slide: the rows of `status.csv`."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from histonote.errors import InputError
+from histonote.tables import read_table, write_table
+
+STATUS_FILE = "status.csv"
+_COLUMNS = ("slide_id", "status", "tiles", "message")
+
+
+class Status(enum.StrEnum):
+    OK = "ok"
+    PARTIAL = "partial"
+    NO_TISSUE = "no_tissue"
+    NEEDS_MPP = "needs_mpp"
+    NOT_COLOUR = "not_colour"
+    ERROR = "error"
+
+
+class SlideError(InputError):
+    """A slide gives no bag, for a cause that has a status of its own."""
+
+    def __init__(
+        self, source: Path, cause: str, remedy: str, status: Status = Status.ERROR
+    ) -> None:
+        super().__init__(source, cause, remedy)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    slide_id: str
+    status: Status
+    tiles: int
+    message: str
+    bag: Path | None
+
+
+def write_status(folder: Path, results: Sequence[SlideResult]) -> None:
+    """Write a row for each result, after the rows that earlier runs left for other slides."""
+    path = folder / STATUS_FILE
+    ids = {result.slide_id.strip() for result in results}
+    earlier = read_table(path, "slide_id").rows if path.exists() else ()
+    kept = [
+        [row.cells.get(column, "") for column in _COLUMNS]
+        for row in earlier
+        if row.cells["slide_id"] not in ids
+    ]
+    new = [[getattr(result, column) for column in _COLUMNS] for result in results]
+    write_table(path, _COLUMNS, kept + new)
