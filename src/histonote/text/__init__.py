@@ -1,0 +1,1 @@
+"""Notes in, headings out (Baghdadi et al., TocBERT)."""

@@ -1,0 +1,119 @@
+"""TocRegex's twelve patterns. The paper publishes the first (section III); the rest are ours.
+
+They run on `page(note)`. Each starts at a line break or a punctuation mark and reads a bounded
+number of characters, so the time is linear in the note's length.
+"""
+
+import enum
+import re
+from typing import NamedTuple
+
+MARGIN = "\n\n"
+
+_SAME_LENGTH = str.maketrans(
+    dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n")
+    | dict.fromkeys("\xa0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff", " ")
+    | dict.fromkeys("\u2010\u2011\u2013\u2014", "-")
+    | {"\uff1a": ":", "\u2019": "'"}
+)
+
+
+def page(note: str) -> str:
+    """The note between blank lines, with one kind of line break, space, dash and colon.
+
+    A character at offset i of the note is at i + len(MARGIN) of the page.
+    """
+    return MARGIN + note.replace("\r\n", " \n").translate(_SAME_LENGTH) + MARGIN
+
+
+class Trust(enum.Enum):
+    """How much a layout proves, and so what else is asked of the words that it holds."""
+
+    MARKUP = enum.auto()
+    """Any words will do."""
+    COLON = enum.auto()
+    """The words must read like a name."""
+    BARE = enum.auto()
+    """They must be listed, or read like a name and be set like the note's listed titles."""
+    LISTED = enum.auto()
+    """They must be in the vocabulary."""
+
+
+class Pattern(NamedTuple):
+    regex: re.Pattern[str]
+    """Has the group `title`; it may have `bullet`, `number`, and `rank` for the depth."""
+    trust: Trust
+
+
+_GAP = r"[ \t]{0,80}+"
+_SPACE = r"[ \t]{1,8}+"
+_NUMBER = r"(?P<number>\d{1,2}(?:\.\d{1,2}){1,3}\.?|\(?(?:\d{1,2}|[IVX]{1,4}|[A-Za-z])[.)])"
+_LEAD = rf"{_GAP}(?:(?P<bullet>[^\w\s(\"'\[<#]{{1,3}}+){_GAP})?(?:{_NUMBER}{_SPACE})?"
+# A full stop belongs to a title only inside a word, as in "I.V. Fluids" and "St. John's".
+_BODY = r"(?:[\w ,/&'()+#\u0300-\u036f-]|\.(?! )|(?<=[ .\n][A-Z])\.|(?<=\b[SD][tr])\.)"
+_FIRST = r"(?:\d{1,2}-?)?[^\W\d_]"
+_TITLE = rf"(?P<title>{_FIRST}{_BODY}{{0,90}}+)"
+_SHORT = r"(?P<title>[^\W\d_][\w ,/&'()-]{1,70}+)"
+_CAPITALS = r"(?P<title>[A-Z][A-Z0-9 ,/&'()-]{1,70}+)"
+# Not the colon of 10:30, 1:2, https:// or C:\.
+_COLON = r"(?!(?<=\d):\d|(?<=\d ): ?\d):(?![/\\])"
+_END = rf"{_GAP}(?=\n)"
+LIST_BELOW = re.compile(rf"\.?{_GAP}\n{_GAP}[-*\u2022] ")
+# A line that ends in a full stop is a sentence, unless it heads a list.
+_STOP = rf"(?:(?={LIST_BELOW.pattern})\.)?"
+
+
+def _pattern(expression: str, trust: Trust) -> Pattern:
+    return Pattern(re.compile(expression), trust)
+
+
+PATTERNS = {
+    # "## Vital Signs"
+    "markdown": _pattern(
+        rf"\n {{0,3}}(?P<rank>#{{1,6}}){_SPACE}[*_]{{0,3}}+(?:{_NUMBER}{_SPACE})?"
+        rf"(?P<title>\w[^\n:*#]{{0,90}}+)(?=[\n:*#])",
+        Trust.MARKUP,
+    ),
+    # "Findings" above "--------"
+    "underlined": _pattern(
+        rf"\n{_LEAD}{_TITLE}(?<![.,]):?{_GAP}\n{_GAP}(?P<rank>[=~^-])[=~^-]{{2,200}}+{_END}",
+        Trust.MARKUP,
+    ),
+    # "**Plan:** rest", "<b>Plan</b>", "[PLAN]", "=== Plan ==="
+    "wrapped in markup": _pattern(
+        rf"\n{_GAP}(?:[-*+] )?(?:{_NUMBER}{_SPACE})?(?:[*_=~-]{{2,40}}+|\[|<(?:b|u|strong|h\d)>) ?"
+        rf"(?P<title>[^\W\d_](?:[^\W_]|[ ,/&'()]|-(?!-)){{1,70}}+)(?P<colon>:)? ?"
+        rf"(?:[*_=~-]{{2,40}}+|\]|</\w{{1,6}}>)(?(colon)|(?::|{_END}))",
+        Trust.COLON,
+    ),
+    # "Major Surgical or Invasive" above "Procedure:"
+    "broken over two lines": _pattern(
+        rf"\n{_GAP}(?P<title>[^\W\d_][\w ,/&-]{{1,60}}+\n\w[\w ,/&-]{{1,50}}+){_COLON}",
+        Trust.LISTED,
+    ),
+    # The paper's: "\nTitle:\n", "\n\nTitle:", or "Title:" at the start of the note.
+    "colon, set apart": _pattern(
+        rf"\n(?P<blank>{_GAP}\n)?{_LEAD}{_TITLE}{_COLON}(?(blank)|{_END})", Trust.COLON
+    ),
+    # "Lungs: clear", on the line below other text
+    "colon, starting a line": _pattern(rf"\n{_LEAD}{_TITLE}{_COLON}", Trust.COLON),
+    # "... no rash.  Neck: supple", and "Exam: Lungs: clear"
+    "colon, within a line": _pattern(
+        rf"(?:[.;:!?,] |  |[.:]\t) {{0,40}}+(?:{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})", Trust.COLON
+    ),
+    # "Plan - rest"
+    "dash": _pattern(
+        rf"\n{_LEAD}(?P<title>[^\W\d_][\w /&]{{1,40}}+)(?:(?<= )-|- |;)", Trust.LISTED
+    ),
+    # "2.1 Eyes"
+    "numbered": _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Trust.BARE),
+    # "CHIEF COMPLAINT"
+    "capitals": _pattern(rf"\n{_GAP}{_CAPITALS}{_END}", Trust.BARE),
+    # "Social History", and the name of a note on its first line
+    "alone on a line": _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Trust.BARE),
+    # "... negative. Gross Description. Received ...", where OCR made full stops of line breaks
+    "between full stops": _pattern(
+        r"(?:\n|[.:] )(?P<title>[A-Z][A-Za-z ()/-]{5,40}+)(?=\.\s)", Trust.LISTED
+    ),
+}
+"""Where two match the same words, the earlier one wins."""

@@ -1,0 +1,148 @@
+"""TocRegex: from a note's candidates to its titles and subtitles.
+
+A note keeps to a house style. The listed titles show what that style is, and the other candidates
+are titles if they are set the same way, and subtitles if they are set less prominently.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from histonote.text.candidates import Candidate, Place, find_candidates, is_title_case
+from histonote.text.headings import SUBTITLE, TITLE, Heading
+from histonote.text.patterns import LIST_BELOW, MARGIN, Trust, page
+from histonote.text.vocabulary import Kind
+
+# Under these titles a body system is a subtitle, however it is set.
+_BY_SYSTEM = ("physical_exam", "review_of_systems")
+_DOCUMENTS = (" consultation", " letter", " note", " report", " summary")
+
+
+class _Style(NamedTuple):
+    """How most of a note's listed titles are set."""
+
+    capitals: bool
+    place: Place
+    bare: bool
+    """Alone on their lines, with no colon or markup."""
+    numbered: bool
+
+
+def detect(note: str) -> list[Heading]:
+    text = page(note)
+    candidates = find_candidates(text)
+    style = _house_style(candidates)
+    candidates = [each for each in candidates if _stands(each, style, text)]
+    ranks = _title_ranks(candidates)
+    headings: list[Heading] = []
+    title: Candidate | None = None
+    for candidate, following in itertools.zip_longest(candidates, candidates[1:]):
+        if title is None:
+            title = candidate
+        elif candidate.rank:
+            title = candidate if candidate.rank in ranks else title
+        elif not _is_part_of_survey(candidate, following, title):
+            title = candidate if _is_title(candidate, title, style) else title
+        start, end = candidate.start - len(MARGIN), candidate.end - len(MARGIN)
+        level = TITLE if candidate is title else SUBTITLE
+        headings.append(Heading(start, end, level, note[start:end], title.entry.category))
+    return headings
+
+
+def _house_style(candidates: Sequence[Candidate]) -> _Style | None:
+    titles = [each for each in candidates if each.entry.kind is Kind.TITLE]
+    if not titles:
+        return None
+    # An abbreviation is in capitals in any style, and a note's start is a paragraph's in any.
+    spelt_out = [each for each in titles if len(each.words) > 4]
+    places = Counter(each.place for each in titles if each.start > len(MARGIN))
+    return _Style(
+        capitals=2 * sum(each.capitals for each in spelt_out or titles) > len(spelt_out or titles),
+        place=max(places, key=lambda place: (places[place], place), default=Place.PARAGRAPH_START),
+        bare=2 * sum(each.trust is Trust.BARE for each in titles) >= len(titles),
+        numbered=2 * sum(bool(each.number) for each in titles) > len(titles),
+    )
+
+
+def _stands(candidate: Candidate, style: _Style | None, text: str) -> bool:
+    """Whether a line without a colon or markup is a heading, and not a short line of content."""
+    if candidate.trust is not Trust.BARE:
+        return True
+    prominent = candidate.place is Place.PARAGRAPH_START
+    if prominent and LIST_BELOW.match(text, candidate.end):
+        return True
+    if candidate.number:
+        in_outline = style is not None and style.numbered
+        if candidate.nested:
+            return candidate.listed or (in_outline and candidate.words[0].isupper())
+        if not in_outline:
+            return candidate.capitals and candidate.number[0] in "IVX"
+    if candidate.listed:
+        return candidate.entry.kind is Kind.TITLE or not candidate.words[0].islower()
+    if not prominent or _is_content(candidate, text):
+        return False
+    if candidate.capitals:
+        return len(candidate.words) > 4
+    names_the_note = candidate.start == len(MARGIN) and candidate.words.lower().endswith(_DOCUMENTS)
+    like_the_titles = style is not None and style.bare and not style.capitals
+    return is_title_case(candidate.words) and (names_the_note or like_the_titles)
+
+
+def _is_content(candidate: Candidate, text: str) -> bool:
+    """It ends the note, as a signature does, or is a paragraph by itself that follows a colon."""
+    before = text[max(0, candidate.start - 40) : candidate.start]
+    after = text[candidate.end : candidate.end + 200]
+    next_line = after.partition("\n")[2].partition("\n")[0]
+    return not after.strip() or (before.rstrip().endswith(":") and not next_line.strip())
+
+
+def _title_ranks(candidates: Sequence[Candidate]) -> set[str]:
+    """The markup of this note's titles: the fewest hashes, and the first kind of underline."""
+    hashed = sorted((each for each in candidates if "#" in each.rank), key=lambda c: len(c.rank))
+    underlined = [each for each in candidates if each.rank and "#" not in each.rank]
+    ranks = set()
+    for top, *others in filter(None, (hashed, underlined)):
+        ranks.add(top.rank)
+        # A lone top heading that is no section's title is the note's name, above its titles.
+        alone = all(each.rank != top.rank for each in others)
+        if len(others) > 1 and alone and top is candidates[0] and _is_name(top):
+            ranks.add(others[0].rank)
+    return ranks
+
+
+def _is_name(candidate: Candidate) -> bool:
+    return not candidate.listed or candidate.words.lower().endswith(_DOCUMENTS)
+
+
+def _is_part_of_survey(candidate: Candidate, following: Candidate | None, title: Candidate) -> bool:
+    """Whether it is one of the body systems that an examination or a review goes through."""
+    if title.entry.category not in _BY_SYSTEM:
+        return False
+    more_systems = following is not None and following.entry.kind is Kind.SUBTITLE
+    if candidate.entry.category == "vital_signs":
+        return not (candidate.alone and candidate.rank == title.rank and not more_systems)
+    if candidate.entry.kind is Kind.UNLISTED:
+        return more_systems and not candidate.alone
+    return candidate.entry.kind is Kind.SUBTITLE
+
+
+def _is_title(candidate: Candidate, above: Candidate, style: _Style | None) -> bool:
+    """Whether it is set prominently enough to end the section of the title `above` it."""
+    if candidate.nested:
+        return False
+    if style is None:
+        return candidate.place >= above.place and candidate.capitals >= above.capitals
+    as_loud, as_placed = candidate.capitals >= style.capitals, candidate.place >= style.place
+    if (candidate.number and not style.numbered) or (candidate.bulleted and not candidate.listed):
+        return candidate.capitals and candidate.place is Place.PARAGRAPH_START
+    if candidate.entry.kind is Kind.TITLE:
+        if as_loud:
+            return candidate.place >= min(style.place, Place.LINE_START)
+        return as_placed and not candidate.bulleted and not style.bare
+    if style.place is Place.WITHIN_LINE and not style.capitals:
+        return False  # with neither layout nor case to go by, only the vocabulary makes a title
+    if candidate.entry.kind is Kind.SUBTITLE and style.place < Place.PARAGRAPH_START:
+        return False
+    same_form = candidate.alone if style.bare else candidate.trust is not Trust.BARE
+    return as_loud and as_placed and not above.rank and (same_form or candidate.capitals)
