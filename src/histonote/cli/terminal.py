@@ -1,0 +1,127 @@
+"""What every command shares: messages and progress on standard error, and the exit status."""
+
+import contextlib
+import io
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator, Sized
+from pathlib import Path
+from typing import NoReturn
+
+import click
+import rich.progress
+from rich.console import Console
+
+from histonote.errors import HistonoteError, printable
+from histonote.progress import Progress
+
+# Click's own checks would stop the whole batch at one missing or unreadable input.
+PATH = click.Path(path_type=Path, readable=False)
+
+SOME_FAILED, NOTHING_DONE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+slide_mpp_option = click.option(
+    "--slide-mpp", type=float, help="Pixel size in um/px of slides that record no plausible one."
+)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        # Looked up for each message, as rich replaces it in order to print above its bars.
+        sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
+
+
+class _Bars:
+    """Progress on a terminal. A task's bar goes when it is full."""
+
+    def __init__(self) -> None:
+        self.display = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description:>15}"),
+            rich.progress.BarColumn(),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TimeRemainingColumn(),
+            console=Console(stderr=True, soft_wrap=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        self._tasks: dict[str, rich.progress.TaskID] = {}
+
+    def __call__(self, task: str, done: int, total: int | None) -> None:
+        if task not in self._tasks:
+            self._tasks[task] = self.display.add_task(task, total=total)
+        self.display.update(self._tasks[task], completed=done, total=total)
+        if done == total:
+            self.display.remove_task(self._tasks.pop(task))
+
+
+class _Lines:
+    """Progress in a log file: a line every few seconds, and one when an outermost task ends."""
+
+    INTERVAL_S = 10
+
+    def __init__(self) -> None:
+        self._shown_at = time.monotonic()
+        self._outermost: str | None = None
+
+    def __call__(self, task: str, done: int, total: int | None) -> None:
+        self._outermost = self._outermost or task
+        ended = task == self._outermost and done == total
+        if ended or time.monotonic() - self._shown_at > self.INTERVAL_S:
+            sys.stderr.write(f"{task}: {done}{'' if total is None else f'/{total}'}\n")
+            self._shown_at = time.monotonic()
+        if ended:
+            self._outermost = None
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[Progress]:
+    """Show the library's messages and progress, and end on an error with one line."""
+    logger, handler = logging.getLogger("histonote"), _Messages()
+    with contextlib.ExitStack() as stack:
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.INFO)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            if sys.stderr.isatty():
+                bars = _Bars()
+                with bars.display:
+                    yield bars
+            else:
+                yield _Lines()
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            sys.exit(PIPE_CLOSED)
+        except (HistonoteError, OSError) as error:
+            logger.error("%s", error)
+            if isinstance(error, OSError):
+                _discard_output()
+            sys.exit(NOTHING_DONE)
+        except KeyboardInterrupt:
+            logger.error("interrupted; every file that was written is whole.")
+            sys.exit(INTERRUPTED)
+
+
+def _discard_output() -> None:
+    """Python flushes standard output again at exit, which would fail again, with a traceback."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def say(text: str) -> None:
+    """Write a result to standard output."""
+    sys.stdout.write(text + "\n")
+
+
+def finish(done: int, failures: Sized) -> NoReturn:
+    sys.exit(0 if not failures else SOME_FAILED if done else NOTHING_DONE)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
