@@ -9,6 +9,7 @@ from histonote.text.patterns import MARGIN, PATTERNS, Trust
 from histonote.text.vocabulary import Entry, Kind, look_up
 
 _LISTED = (Kind.TITLE, Kind.SUBTITLE)
+_SOAP = frozenset("SOAP")
 _DOSE = re.compile(r"\d ?(?:mg|mcg|ml|g|units?|cm|mm)\b|\b(?:tablet|capsule)\(s\)", re.IGNORECASE)
 _SPECIMEN = re.compile(r"[,(].*(?:ectomy|biops(?:y|ies)|resection|excision|aspiration)\)?$", re.I)
 _SALUTATION = re.compile(r"\b(?:Dr|Mrs?|Ms|Prof)\. +\Z")
@@ -69,6 +70,10 @@ def find_candidates(page: str) -> list[Candidate]:
         if taken.find(1, start, end) < 0 and _is_plausible(candidate, page, uncased):
             taken[start:end] = b"\1" * (end - start)
             found.append(candidate)
+    # One letter is a heading only among the others of a SOAP note: "P:" is also a pulse.
+    soap = {each.words for each in found} & _SOAP
+    letters = soap if len(soap) >= 3 else set()
+    found = [each for each in found if len(each.words) > 1 or each.words in letters]
     return sorted(found, key=lambda candidate: candidate.start)
 
 
@@ -165,8 +170,6 @@ def _reads_like_a_name(candidate: Candidate, page: str) -> bool:
     loud = prominent and candidate.capitals and len(words) > 5
     if _READING.match(page, candidate.end) and not loud:  # "Ferritin: 40"
         return False
-    if len(words) == 1:  # the S, O, A and P of a SOAP note
-        return words in "SOAP" and candidate.place > Place.WITHIN_LINE
     if candidate.capitals or is_title_case(words):
         return True
-    return count <= (5 if candidate.place is Place.WITHIN_LINE else 6)
+    return count <= 6 if candidate.place > Place.WITHIN_LINE else count <= 5 and "," not in words

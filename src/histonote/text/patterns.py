@@ -103,7 +103,7 @@ PATTERNS = {
     ),
     # "Plan - rest"
     "dash": _pattern(
-        rf"\n{_LEAD}(?P<title>[^\W\d_][\w /&]{{1,40}}+)(?:(?<= )-|- |;)", Trust.LISTED
+        rf"\n{_LEAD}(?P<title>[^\W\d_][\w /&]{{0,40}}+)(?:(?<= )-|- |;)", Trust.LISTED
     ),
     # "2.1 Eyes"
     "numbered": _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Trust.BARE),

@@ -132,7 +132,9 @@ def _is_title(candidate: Candidate, above: Candidate, style: _Style | None) -> b
     if candidate.nested:
         return False
     if style is None:
-        return candidate.place >= above.place and candidate.capitals >= above.capitals
+        # The start of a note is a paragraph's start in any style, so it sets no standard.
+        place = Place.LINE_START if above.start == len(MARGIN) and not above.alone else above.place
+        return candidate.place >= place and candidate.capitals >= above.capitals
     as_loud, as_placed = candidate.capitals >= style.capitals, candidate.place >= style.place
     if (candidate.number and not style.numbered) or (candidate.bulleted and not candidate.listed):
         return candidate.capitals and candidate.place is Place.PARAGRAPH_START

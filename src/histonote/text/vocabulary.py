@@ -80,7 +80,7 @@ def look_up(phrase: str) -> Entry:
 def _modified_title(key: _Key) -> Entry | None:
     vocabulary = _vocabulary()
     for length in (1, 2):
-        if key[:length] in vocabulary.modifiers:
+        if key[:length] in vocabulary.modifiers and len(key[-1]) > 1:  # not "Patient A"
             entry = vocabulary.entries.get(key[length:]) or _modified_title(key[length:])
             if entry and entry.kind is Kind.TITLE:
                 return entry

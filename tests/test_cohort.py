@@ -1,0 +1,57 @@
+import pytest
+
+from histonote import InputError
+from histonote.cohort import read_cohort
+from histonote.errors import Failures
+from histonote.scheme import lung_scheme
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "c.csv").write_text(text)
+        failures = Failures()
+        return read_cohort(tmp_path / "c.csv", lung_scheme(), failures), failures
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cell", "target"),
+    [("1", 1), ("2", 1), ("1.0", 1), ("Yes", 1), ("0", 0), ("0,0", 0), ("", -1), ("-1.0", -1)],
+)
+def test_label_cells(read, cell, target):
+    cohort, failures = read(f"slide_id;solid\na;{cell}\n")
+
+    assert (cohort.cases[0].targets(["solid"]), failures) == ([target], [])
+
+
+@pytest.mark.parametrize("cells", ["3,0", "0.5,0", "10,0", "?,0", "1", "1,0,1"])
+def test_a_faulty_row_loses_its_labels_but_stays_a_test_patient(read, cells):
+    cohort, [failure] = read(f"slide_id,patient_id,split,luad,lusc\n\na,p,Test,{cells}\n")
+
+    assert failure.source.endswith("c.csv, row 3")
+    assert (cohort.cases[0].patient_id, cohort.cases[0].split, cohort.cases[0].labels) == (
+        "p",
+        "test",
+        {},
+    )
+
+
+def test_repeated_rows_count_once_and_conflicting_ones_not_at_all(read):
+    cohort, [failure] = read("slide_id,luad\na,1\na,1\nb,1\nb,0\n")
+
+    assert [case.slide_id for case in cohort.cases if case.labels] == ["a"]
+    assert "slide b is in row 4 too" in failure.cause
+
+
+def test_a_misspelt_label_column_is_pointed_out(read, caplog):
+    read("slide_id,luad,lepdic,scanner\na,1,0,x\n")
+
+    [message] = caplog.messages
+    assert "column lepdic is ignored" in message
+
+
+def test_no_label_column(read):
+    with pytest.raises(InputError, match=r"found slide_id, label"):
+        read("slide_id,label\na,LUAD\n")

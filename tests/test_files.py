@@ -1,0 +1,37 @@
+import errno
+
+import pytest
+
+from histonote import InputError
+from histonote.files import atomic_text, find_files
+
+
+def test_a_full_disk_leaves_the_earlier_file_and_no_other(tmp_path):
+    (tmp_path / "a").write_text("earlier")
+
+    def write():
+        with atomic_text(tmp_path / "a") as file:
+            file.write("half")
+            raise OSError(errno.ENOSPC, "")
+
+    with pytest.raises(InputError, match="No space left"):
+        write()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "earlier"}
+
+
+def test_folders_are_searched_once_without_hidden_files(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    for name in ("b.TXT", "sub/a.txt", "._b.txt", "c.png"):
+        (tmp_path / name).touch()
+
+    found = find_files([tmp_path, tmp_path / "b.TXT"], [".txt"])
+
+    assert found == [tmp_path / "b.TXT", tmp_path / "sub/a.txt"]
+
+
+def test_an_error_is_one_line_whatever_the_files_name():
+    assert (
+        str(InputError("a\nb\x1b.svs", "is empty", "copy it"))
+        == r"a\nb\x1b.svs: is empty; copy it."
+    )
