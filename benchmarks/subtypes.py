@@ -19,9 +19,10 @@ def main() -> None:
                 histonote.train(args.cohort, args.features, folder, preset=preset, seed=seed)
                 histonote.predict(folder, args.features, folder)
                 scores = histonote.evaluate(folder, args.cohort, split="test").scores
+            luad, lusc = scores.labels["luad"].auc, scores.labels["lusc"].auc
             print(
                 f"{preset} seed {seed}: {scores.slides} slides, "
-                f"luad AUC {scores.labels['luad'].auc:.3f}, lusc AUC {scores.labels['lusc'].auc:.3f}, "
+                f"luad AUC {luad:.3f}, lusc AUC {lusc:.3f}, "
                 f"subset accuracy {scores.subset_accuracy:.3f}",
                 flush=True,
             )

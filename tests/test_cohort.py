@@ -18,7 +18,17 @@ def read(tmp_path):
 
 @pytest.mark.parametrize(
     ("cell", "target"),
-    [("1", 1), ("2", 1), ("1.0", 1), ("Yes", 1), ("0", 0), ("0,0", 0), ("", -1), ("-1.0", -1)],
+    [
+        ("1", 1),
+        ("2", 1),
+        ("1.0", 1),
+        ("Yes", 1),
+        ("1.0E+00", 1),
+        ("0", 0),
+        ("0,0", 0),
+        ("", -1),
+        ("-1.0", -1),
+    ],
 )
 def test_label_cells(read, cell, target):
     cohort, failures = read(f"slide_id;solid\na;{cell}\n")

@@ -2,6 +2,7 @@
 
 import enum
 import re
+import unicodedata
 
 
 class Label(enum.IntEnum):
@@ -28,5 +29,6 @@ _BY_SPELLING = {word: label for label, words in _SPELLINGS.items() for word in w
 
 
 def parse_label(cell: str) -> Label | None:
-    """The label that a cell spells, or None if it spells none. `1.0` and `1,0` are 1."""
-    return _BY_SPELLING.get(re.sub(r"(?<=\d)[.,]0+$", "", cell.lower()))
+    """The label that a cell spells, or None if it spells none. `1.0`, `1,0` and `1E+00` are 1."""
+    cell = unicodedata.normalize("NFKC", cell).lower()
+    return _BY_SPELLING.get(re.sub(r"(?<=\d)(?:[.,]0+)?(?:e[+-]?0+)?$", "", cell))

@@ -127,7 +127,7 @@ def _column_name(cell: str) -> str:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().strip("\ufeff\u200b").strip()
+    cell = cell.strip().strip("\ufeff\u200b\0").strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 

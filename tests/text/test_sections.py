@@ -92,3 +92,15 @@ def test_an_input_is_never_overwritten(tmp_path, run):
     result = run("sections", tmp_path, "-o", tmp_path / "a.txt")
 
     assert (result.exit_code, (tmp_path / "a.txt").read_text()) == (2, "Plan: rest")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [("\n", "holds no notes"), ('[\n{"id": 1},\n{"id": 2}\n]', "one JSON doc")],
+)
+def test_a_file_that_is_no_json_lines_gets_one_line(tmp_path, run, content, words):
+    (tmp_path / "n.jsonl").write_text(content)
+
+    [line] = errors(run("sections", tmp_path))
+
+    assert words in line

@@ -42,12 +42,22 @@ def read_notes(
 
 
 def _json_notes(path: Path, id_column: str, text_column: str, failures: Failures) -> Iterator[Note]:
-    for number, line in enumerate(_lines(path), start=1):
-        if line := line.lstrip("\ufeff").strip():  # joined files keep their byte order marks
-            try:
-                yield _json_note(line, f"{path}, line {number}", id_column, text_column)
-            except InputError as error:
-                failures.add(error)
+    empty = True
+    for number, raw in enumerate(_lines(path), start=1):
+        # Joined files keep their byte order marks, and lines cut from an array their commas.
+        line = raw.lstrip("\ufeff").strip().removesuffix(",")
+        if not line:
+            continue
+        if empty and (line.startswith("[") or line == "{"):
+            cause = "is one JSON document, not JSON Lines"
+            raise InputError(path, cause, "save it with one note a line and no enclosing brackets")
+        empty = False
+        try:
+            yield _json_note(line, f"{path}, line {number}", id_column, text_column)
+        except InputError as error:
+            failures.add(error)
+    if empty:
+        raise InputError(path, "the file holds no notes", "export it again")
 
 
 def _lines(path: Path) -> Iterator[str]:
