@@ -37,6 +37,8 @@ def test_a_tensor_of_any_precision(tmp_path, dtype):
     ("content", "words"),
     [
         (torch.ones(3), r"shape \(3,\)"),
+        (torch.ones(1, 1, dtype=torch.complex64), "no plain tensor"),
+        (torch.ones(1, 1, device="meta"), "no plain tensor"),
         (torch.ones(0), "is empty"),
         (torch.tensor([[float("inf")]]), "NaN or infinite"),
         ({"features": torch.ones(1, 1)}, "holds a dict"),

@@ -65,3 +65,16 @@ def test_a_misspelt_label_column_is_pointed_out(read, caplog):
 def test_no_label_column(read):
     with pytest.raises(InputError, match=r"found slide_id, label"):
         read("slide_id,label\na,LUAD\n")
+
+
+def test_a_shifted_row_stays_a_test_row(read):
+    cohort, _ = read("slide_id,patient_id,luad,split\na,p,,1,test\n")
+
+    assert (cohort.cases[0].patient_id, cohort.cases[0].split) == ("p", "test")
+
+
+def test_a_misnamed_split_column_is_pointed_out(read, caplog):
+    read("slide_id,subset,luad\na,train,1\nb,test,0\n")
+
+    [message] = caplog.messages
+    assert "name it split" in message

@@ -35,3 +35,14 @@ def test_an_error_is_one_line_whatever_the_files_name():
         str(InputError("a\nb\x1b.svs", "is empty", "copy it"))
         == r"a\nb\x1b.svs: is empty; copy it."
     )
+
+
+def test_a_private_file_behind_a_link_stays_private_and_linked(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+
+    with atomic_text(tmp_path / "link") as file:
+        file.write("new")
+
+    real = tmp_path / "real"
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("new", 0o600)

@@ -45,9 +45,14 @@ def test_a_workbook_with_the_table_on_its_second_sheet(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("", "is empty"), ("file,luad\n", r"found file, luad"), ("slide_id,luad,LUAD\n", "two col")],
+    [
+        ("", "is empty"),
+        ('slide_id\na\n"b\nc\n', "row 3: a quote is never"),
+        ("file,luad\n", r"found file, luad"),
+        ("slide_id,luad,LUAD\n", "two col"),
+    ],
 )
-def test_a_bad_header_is_explained(tmp_path, text, words):
+def test_a_bad_table_is_explained(tmp_path, text, words):
     (tmp_path / "t.csv").write_text(text)
 
     with pytest.raises(InputError, match=words):

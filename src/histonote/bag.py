@@ -115,4 +115,6 @@ def _read_tensor(path: Path) -> Bag:
         raise InputError(path, "is damaged, or is no tensor file", _REMAKE) from error
     if not isinstance(tensor, torch.Tensor):
         raise InputError(path, f"holds a {type(tensor).__name__}, not a tensor", remedy)
+    if tensor.is_complex() or tensor.is_quantized or tensor.is_nested or tensor.is_meta:
+        raise InputError(path, f"is no plain tensor of real numbers ({tensor.dtype})", remedy)
     return Bag(tensor.detach().to_dense().float().contiguous().numpy())

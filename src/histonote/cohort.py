@@ -2,7 +2,9 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,19 +54,8 @@ def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
         raise InputError(path, cause, f"add one or more of {', '.join(scheme.labels)}")
     _warn_of_ignored_columns(table, scheme)
 
-    cases: list[Case] = []
-    first_seen: dict[str, tuple[int, Row, Case]] = {}
-    for row in table.rows:
-        case = _case(table, row, names, failures)
-        index, first_row, first = first_seen.setdefault(case.slide_id, (len(cases), row, case))
-        if first_row is row or not case.slide_id:
-            cases.append(case)
-        elif first != case:
-            cause = f"slide {case.slide_id} is in row {first_row.number} too, with other values"
-            failures.add(table.error(row, cause, "keep one of the two rows"))
-            cases[index] = dataclasses.replace(first, labels={})
-            cases.append(dataclasses.replace(case, labels={}))
-    return Cohort(path, names, tuple(cases))
+    cases = [_case(table, row, names, failures) for row in table.rows]
+    return Cohort(path, names, tuple(_without_repeats(table, cases, failures)))
 
 
 def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> Case:
@@ -74,8 +65,29 @@ def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> C
         failures.add(error)
         labels = {}
     patient = row.cells.get("patient_id", row.cells.get("case_id", ""))  # CLAM's name for it
-    split = row.cells.get("split", "").lower()
+    split = _keyword(row.cells.get("split", ""))
+    if row.misfit and "test" in map(_keyword, (*row.cells.values(), *row.overflow)):
+        split = "test"
     return Case(id_key(row.cells["slide_id"]), id_key(patient), split, labels)
+
+
+def _keyword(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).lower().rstrip(".")
+
+
+def _without_repeats(table: Table, cases: Sequence[Case], failures: Failures) -> Iterator[Case]:
+    """Equal rows of one slide count once. Rows that differ all lose their labels."""
+    by_slide: dict[str, list[tuple[Row, Case]]] = defaultdict(list)
+    for row, case in zip(table.rows, cases, strict=True):
+        by_slide[case.slide_id].append((row, case))
+    for (first_row, first), *repeats in by_slide.values():
+        conflicts = [(row, case) for row, case in repeats if case != first]
+        yield dataclasses.replace(first, labels={}) if conflicts else first
+        for row, case in conflicts:
+            if case.slide_id:
+                cause = f"slide {case.slide_id} is in row {first_row.number} too, with other values"
+                failures.add(table.error(row, cause, "keep one of the two rows"))
+            yield dataclasses.replace(case, labels={})
 
 
 def _labels(table: Table, row: Row, names: Sequence[str]) -> dict[str, Label]:
@@ -95,15 +107,14 @@ def _labels(table: Table, row: Row, names: Sequence[str]) -> dict[str, Label]:
 
 
 def _warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
-    """A misspelt label column would otherwise be dropped in silence."""
+    """A misnamed label or split column would otherwise be dropped in silence."""
     for column in table.columns:
         if column in scheme.labels or column in _OWN_COLUMNS:
             continue
-        values = {parse_label(row.cells[column]) for row in table.rows}
-        if None not in values and values - {Label.UNKNOWN}:
-            log.warning(
-                "%s: column %s is ignored; if it is a label, name it one of %s.",
-                table.path,
-                column,
-                ", ".join(scheme.labels),
-            )
+        cells = [row.cells[column] for row in table.rows if row.cells[column]]
+        if sum(parse_label(cell) is not None for cell in cells) > 0.75 * len(cells):
+            message = "%s: column %s is ignored; if it is a label, name it one of %s."
+            log.warning(message, table.path, column, ", ".join(scheme.labels))
+        elif "split" not in table.columns and "test" in map(_keyword, cells):
+            message = "%s: column %s is ignored; to hold out its test rows, name it split."
+            log.warning(message, table.path, column)

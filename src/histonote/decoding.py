@@ -28,6 +28,7 @@ _SIGNATURES = {
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _RUN_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{3,}")
+_DECODED = re.compile(r"[^\x00-\x7f\ufffd]")
 HEAD_BYTES = 4096
 
 
@@ -74,6 +75,10 @@ def decode_narrow(data: bytes, source: Path | str) -> str:
         return data.decode()
     except UnicodeDecodeError:
         pass
+    mended = data.decode(errors="replace")
+    if len(_DECODED.findall(mended)) >= mended.count("\ufffd"):
+        log.warning("%s: is UTF-8 with damaged bytes, which are read as U+FFFD.", source)
+        return mended
     # A detector misjudges short Western texts, so it is asked only where whole words are non-ASCII.
     if sum(map(len, _RUN_OF_HIGH_BYTES.findall(data))) > len(data) / 10:
         import charset_normalizer

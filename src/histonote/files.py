@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -88,18 +89,23 @@ def prepare_folder(folder: Path) -> None:
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, which becomes `path` only if the block succeeds."""
-    temporary = path.parent / f".histonote-{secrets.token_hex(6)}.tmp"
+    target = Path(os.path.realpath(path))  # a link is written through, not replaced
+    temporary = target.parent / f".histonote-{secrets.token_hex(6)}.tmp"
     try:
         if path.is_dir():
             raise InputError(path, "is a folder", "name a file to write")
         if path.exists() and not path.is_file():  # a rename would replace the device or pipe
             yield path
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+        if target.exists():  # a file that was kept private stays so
+            with contextlib.suppress(OSError):  # some network shares have no modes
+                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        temporary.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:

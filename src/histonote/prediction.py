@@ -60,6 +60,8 @@ def read_predictions(path: Path, labels: Sequence[str], failures: Failures) -> l
     if not names:
         cause = f"has no column for any of {', '.join(labels)}"
         raise InputError(path, cause, f"give the {PREDICTIONS_FILE} that predict wrote")
+    if absent := [name for name in labels if name not in names]:
+        log.warning("%s: no column for %s, so that is not scored.", path, ", ".join(absent))
     if uncalled := [name for name in names if f"{name}_call" not in table.columns]:
         log.warning(
             "%s: no call column for %s, so 0.5 is the threshold.", path, ", ".join(uncalled)

@@ -28,6 +28,8 @@ class Row:
     number: int
     """As a spreadsheet shows it: the file's first row is 1."""
     cells: dict[str, str]
+    overflow: tuple[str, ...]
+    """The cells beyond the header's last."""
     misfit: bool
     """The row has more or fewer cells than the header, so they may be in the wrong columns."""
 
@@ -80,8 +82,9 @@ def _table(path: Path, header: list[str], body: Iterator[tuple[int, list[str]]])
         if not any(cells) or all(map(_repeats, cells, header)):
             continue
         pairs = itertools.zip_longest(header, cells, fillvalue="")
-        misfit = len(cells) < width or any(cells[len(header) :])
-        rows.append(Row(number, {name: cell for name, cell in pairs if name}, misfit))
+        overflow = tuple(cells[len(header) :])
+        misfit = len(cells) < width or any(overflow)
+        rows.append(Row(number, {name: cell for name, cell in pairs if name}, overflow, misfit))
     return Table(path, columns, tuple(rows))
 
 
@@ -98,12 +101,18 @@ def _splits(data: bytes, path: Path) -> Iterator[_Grid]:
 
 
 def _split(text: str, delimiter: str, path: Path) -> _Grid:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    # The blank line that is added comes back as an empty row, unless an open quote swallows it.
+    lines = io.StringIO(text + "\n\n\n", newline="")
+    number, cells = 0, list[str]()
     try:
-        yield from reader
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            number += 1
+            yield cells
     except csv.Error as error:
-        source = f"{path}, line {reader.line_num}"
+        source = f"{path}, row {number + 1}"
         raise InputError(source, f"is no table ({error})", "look for an unclosed quote") from error
+    if cells:
+        raise InputError(f"{path}, row {number}", "a quote is never closed", "close or remove it")
 
 
 def _sheets(data: bytes, path: Path) -> Iterator[_Grid]:

@@ -198,3 +198,26 @@ def test_a_later_run_keeps_the_status_of_other_slides(tmp_path):
     rows = load_rows(tmp_path / "out/status.csv")
 
     assert [(row["slide_id"], row["tiles"]) for row in rows] == [("b", "3"), ("a", "3")]
+
+
+def test_a_cut_in_a_pyramid_that_openslide_does_not_use(tmp_path):
+    path = tmp_path / "a.ome.tif"
+    with tifffile.TiffWriter(path, ome=False) as writer:
+        writer.write(paint(LAYOUT), tile=(224, 224), subifds=1)
+        writer.write(paint(LAYOUT, 112), tile=(224, 224), subfiletype=1)
+    assert extract_one(path, slide_mpp=0.5).status == "ok"
+    path.write_bytes(path.read_bytes()[:-10])
+
+    result = extract_one(path, slide_mpp=0.5)
+
+    assert "truncated" in result.message
+    assert "The bag of an earlier run is left" in result.message
+
+
+def test_a_preview_does_not_stand_in_for_its_slide(tmp_path):
+    write_slide(tmp_path / "a.tif", paint(LAYOUT))
+    Image.fromarray(paint([[PINK]])).save(tmp_path / "a.png")
+
+    [result] = histonote.extract(tmp_path, tmp_path / "out", slide_mpp=0.5).slides
+
+    assert result.tiles == 3

@@ -26,6 +26,12 @@ BY_PATTERN = {
     "between full stops": "«Clinical History». A mass. «Gross Description». One lobe. It is firm.",
 }
 LAYOUTS = [
+    "1.«HISTORY»:\nA fall.\n\n2.«PLAN»:\nRest.",
+    "«Allergies»\t:\tnone\n\n«PLAN»____\nRest.",
+    "«S»: pain\n«O»: well\n«A/P»: rest",
+    "«PLAN»:\nAdmit.\n# ‹Sepsis›\n- fluids\n# ‹Gout›\n- rest",
+    "«MEDICATIONS»:\nAspirin\nRamipril\n----------\n«PLAN»:\nRest.",
+    "«Exam»:\n‹Lungs›:clear.‹Heart›:regular.",
     "«PHYSICAL EXAM»:\n\n‹VITALS›: stable.\n\n‹TONGUE›: dry.\n\n‹LUNGS›: clear.\n\n«PLAN»: fluids.",
     "«PLAN»\n\n1. ‹Gout›.\n- ‹Medical Treatment›: colchicine.\n\n«INSTRUCTIONS»\n\nCall us.",
     "«Allergies»:\n«Medications»:\n«Plan»:",

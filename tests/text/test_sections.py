@@ -104,3 +104,25 @@ def test_a_file_that_is_no_json_lines_gets_one_line(tmp_path, run, content, word
     [line] = errors(run("sections", tmp_path))
 
     assert words in line
+
+
+def test_one_damaged_byte_does_not_garble_a_utf8_note(tmp_path, caplog):
+    (tmp_path / "a.txt").write_bytes("ANTÉCÉDENTS:\nnone".encode() + b"\x92")
+
+    [note] = histonote.sections(tmp_path)
+
+    assert note.text == "ANTÉCÉDENTS:\nnone\ufffd"
+    assert "damaged bytes" in caplog.text
+
+
+def test_json_lines_under_another_name(tmp_path):
+    (tmp_path / "export").write_text('{"id": "a", "text": "Plan: rest"}')
+
+    assert [note.id for note in histonote.sections(tmp_path / "export")] == ["a"]
+
+
+def test_a_wrong_field_name_is_not_reported_for_every_line(tmp_path):
+    (tmp_path / "n.jsonl").write_text('{"id": "a", "body": ""}\n' * 500)
+    notes = histonote.sections(tmp_path)
+
+    assert (list(notes), len(notes.failures)) == ([], 101)

@@ -1,5 +1,7 @@
 """The command line: the only code that prints. Commands import their work when they run."""
 
+import os
+
 import click
 
 from histonote import __version__
@@ -21,3 +23,5 @@ def main() -> None:
 
     Exit status: 0 all done; 1 some inputs failed and the rest are done; 2 nothing could be done.
     """
+    # Left alone, torch's idle threads spin, and take the cores from the readers and other jobs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -35,7 +35,8 @@ def sections(
 
     An INPUT is a .txt file of one note, a JSON Lines file, or a folder of either.
     """
-    with reporting() as progress:
+    output = None if output == Path("-") else output
+    with reporting(bars=bool(output) or not sys.stdout.isatty()) as progress:
         if output and output.is_file():
             _refuse_to_overwrite(output, inputs)
         notes = histonote.sections(

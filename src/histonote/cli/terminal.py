@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator, Sized
@@ -15,7 +16,7 @@ import rich.progress
 from rich.console import Console
 
 from histonote.errors import HistonoteError, printable
-from histonote.progress import Progress
+from histonote.progress import Progress, silent
 
 # Click's own checks would stop the whole batch at one missing or unreadable input.
 PATH = click.Path(path_type=Path, readable=False)
@@ -77,7 +78,7 @@ class _Lines:
 
 
 @contextlib.contextmanager
-def reporting() -> Iterator[Progress]:
+def reporting(bars: bool = True) -> Iterator[Progress]:
     """Show the library's messages and progress, and end on an error with one line."""
     logger, handler = logging.getLogger("histonote"), _Messages()
     with contextlib.ExitStack() as stack:
@@ -85,23 +86,31 @@ def reporting() -> Iterator[Progress]:
         stack.callback(logger.removeHandler, handler)
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.INFO)
+        # A scheduler's SIGTERM unwinds like Ctrl-C, which removes unfinished files.
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, earlier)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            if sys.stderr.isatty():
-                bars = _Bars()
-                with bars.display:
-                    yield bars
-            else:
+            if not sys.stderr.isatty():
                 yield _Lines()
+            elif bars:
+                progress = _Bars()
+                with progress.display:
+                    yield progress
+            else:
+                yield silent
             sys.stdout.flush()
         except BrokenPipeError:
             _discard_output()
             sys.exit(PIPE_CLOSED)
-        except (HistonoteError, OSError) as error:
+        except HistonoteError as error:
             logger.error("%s", error)
-            if isinstance(error, OSError):
-                _discard_output()
+            sys.exit(NOTHING_DONE)
+        except OSError as error:
+            place, cause = error.filename or "standard output", error.strerror or error
+            logger.error("%s: %s; check permissions and free space.", place, cause)
+            _discard_output()
             sys.exit(NOTHING_DONE)
         except KeyboardInterrupt:
             logger.error("interrupted; every file that was written is whole.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,6 +21,8 @@ from histonote.mil.network import Network
 from histonote.mil.recipes import Recipe
 from histonote.prediction import Prediction
 from histonote.scheme import Scheme
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.json"
@@ -62,6 +65,9 @@ class Model:
         bag, settings = read_bag(path), self.settings
         space = FeatureSpace(settings.width, settings.extraction)
         space.check(FeatureSpace.of(bag), path, "the model needs")
+        if settings.extraction and not bag.extraction:
+            message = "%s: does not say how it was made; the model is valid only for %s."
+            log.warning(message, path, settings.extraction)
         values = self.network(torch.from_numpy(bag.features).to(self.network.device)).probabilities
         if not values.isfinite().all():
             raise InputError(path, "its features overflow the model", "check their scale")

@@ -16,8 +16,8 @@ _Patient = tuple[str, str]
 
 
 def patient(case: Case) -> _Patient:
-    """A slide without a patient id stands for a patient of its own."""
-    return (case.patient_id, "" if case.patient_id else case.slide_id)
+    """P1 and p1 are one patient. A slide without a patient id stands for one of its own."""
+    return (case.patient_id.casefold(), "" if case.patient_id else case.slide_id)
 
 
 def learnable_cases(cohort: Cohort) -> list[Case]:

@@ -6,9 +6,9 @@ first, failing only at the tiles that are gone.
 
 import logging
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import openslide
 import tifffile
 
@@ -52,18 +52,28 @@ def _is_tiff(path: Path) -> bool:
 def _is_cut_short(path: Path, size: int) -> bool:
     try:
         with tifffile.TiffFile(path) as tiff:
-            for page in tiff.pages:
-                lengths = np.array(page.databytecounts, np.uint64)
-                ends = np.array(page.dataoffsets, np.uint64) + lengths
-                if (ends[lengths > 0] > size).any():
+            pages = [page.aspage() for page in tiff.pages]
+            for page in list(pages):  # OME-TIFF keeps its pyramid in directories below a page
+                if any(offset >= size for offset in page.subifds or ()):
                     return True
-            if not tiff.pages:
-                return True
-            # The last directory that could be read must say that no other follows.
-            tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-            link = tiff.filehandle.read(tiff.tiff.offsetsize)
-            return bool(struct.unpack(tiff.tiff.offsetformat, link)[0] >= size)
+                pages.extend(below.aspage() for below in page.pages or ())
+            return not pages or any(end > size for page in pages for end in _ends(page))
     except struct.error:
         return True
     except Exception:  # a vendor's oddity is not proof of damage, so OpenSlide decides
         return False
+
+
+def _ends(page: tifffile.TiffPage) -> Iterator[int]:
+    """Where all that a directory points to ends. It is read raw, as tifffile drops broken tags."""
+    file, layout = page.parent.filehandle, page.parent.tiff
+    file.seek(page.offset)
+    (tags,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+    for _ in range(tags):
+        _, kind, count, value = struct.unpack(layout.tagheaderformat, file.read(layout.tagsize))
+        length = count * struct.calcsize(tifffile.TIFF.DATA_FORMATS.get(kind, ""))
+        if length > len(value):
+            yield int.from_bytes(value, "little" if layout.byteorder == "<" else "big") + length
+    yield struct.unpack(layout.offsetformat, file.read(layout.offsetsize))[0] + 1  # the next one
+    tiles = zip(page.dataoffsets, page.databytecounts, strict=False)
+    yield max((offset + length for offset, length in tiles if length), default=0)

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from histonote.bag import Extraction, write_bag
 from histonote.errors import Failures, InputError, check_choice, first_problem, unreadable
-from histonote.files import PathLike, Paths, file_id, find_files, prepare_folder
+from histonote.files import PathLike, Paths, file_id, prepare_folder
 from histonote.progress import Progress, silent
 from histonote.slides import defaults
 from histonote.slides.encoders import ENCODERS
 from histonote.slides.encoding import Encoded, encode_slide
-from histonote.slides.reader import SLIDE_SUFFIXES
-from histonote.slides.scale import MAX_MPP, MIN_MPP, is_plausible
+from histonote.slides.reader import SLIDE_SUFFIXES, find_slides
+from histonote.slides.scale import check_given_mpp
 from histonote.slides.status import SlideError, SlideResult, Status, write_status
 from histonote.tables import id_key
 
@@ -57,10 +57,8 @@ def extract(
         precision: "exact" is float32.
     """
     settings = _settings(encoder=encoder, mpp=mpp, tile_px=tile_px, precision=precision)
-    if slide_mpp is not None and not is_plausible(slide_mpp):
-        remedy = f"give um/px from {MIN_MPP:g} to {MAX_MPP:g}, such as 0.5 for a 20x scan"
-        raise InputError("--slide-mpp", f"{slide_mpp:g} is no plausible pixel size", remedy)
-    paths, folder = find_files(slides, SLIDE_SUFFIXES), Path(output)
+    check_given_mpp(slide_mpp)
+    paths, folder = find_slides(slides), Path(output)
     prepare_folder(folder)
     write_status(folder, [])
     encode = functools.partial(
@@ -115,8 +113,12 @@ def _extract_one(
     except (InputError, OSError) as caught:
         error = caught if isinstance(caught, InputError) else unreadable(path, caught)
         failures.add(error)
+        message = str(error)
+        if id_key(slide_id) not in owners and target.is_file():
+            log.warning("%s: this bag is from an earlier run, and is left as it was.", target)
+            message += " The bag of an earlier run is left as it was."
         status = error.status if isinstance(error, SlideError) else Status.ERROR
-        return SlideResult(slide_id, status, 0, str(error), None)
+        return SlideResult(slide_id, status, 0, message, None)
     owners[id_key(slide_id)] = path
     message = f"{path}: {'; '.join(encoded.remarks)}." if encoded.remarks else ""
     if message:

@@ -8,18 +8,27 @@ from typing import NamedTuple, Self
 import openslide
 from PIL import Image
 
-from histonote.files import check_file
+from histonote.files import Paths, check_file, file_id, find_files
 from histonote.slides.damage import check_whole, explain_refusal
 from histonote.slides.status import SlideError
 
-_OPENSLIDE_SUFFIXES = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (
-    *_OPENSLIDE_SUFFIXES,
-    *(".svslide", ".avs", ".czi", ".dcm", ".ome.tif", ".ome.tiff", ".png", ".jpg", ".jpeg"),
+    *(".svs", ".tif", ".tiff", ".ome.tif", ".ome.tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
+    *(".vms", ".vmu", ".svslide", ".avs", ".czi", ".dcm"),
+    *PICTURE_SUFFIXES,
 )
 _PICTURE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 # Downsamples are seldom whole numbers: a level at 2.003 should serve a request for 2.
 _LEVEL_TOLERANCE = 1.02
+
+
+def find_slides(inputs: Paths) -> list[Path]:
+    """The slides among `inputs`. A picture with another slide's id is its preview, not a slide."""
+    paths = find_files(inputs, SLIDE_SUFFIXES)
+    scans = {path for path in paths if path.suffix.lower() not in PICTURE_SUFFIXES}
+    ids = {file_id(path, SLIDE_SUFFIXES) for path in scans}
+    return [path for path in paths if path in scans or file_id(path, SLIDE_SUFFIXES) not in ids]
 
 
 class Region(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import openslide
 
+from histonote.errors import InputError
 from histonote.slides.reader import Slide
 from histonote.slides.status import SlideError, Status
 
@@ -25,8 +26,14 @@ class PixelSize(NamedTuple):
     """"file" or "user"."""
 
 
-def is_plausible(mpp: float) -> bool:
+def _is_plausible(mpp: float) -> bool:
     return MIN_MPP <= mpp <= MAX_MPP
+
+
+def check_given_mpp(mpp: float | None) -> None:
+    if mpp is not None and not _is_plausible(mpp):
+        remedy = f"give um/px from {MIN_MPP:g} to {MAX_MPP:g}, such as 0.5 for a 20x scan"
+        raise InputError("--slide-mpp", f"{mpp:g} is no plausible pixel size", remedy)
 
 
 def pixel_size(slide: Slide, given_mpp: float | None) -> PixelSize:
@@ -36,7 +43,7 @@ def pixel_size(slide: Slide, given_mpp: float | None) -> PixelSize:
     """
     x = _ome_mpp(slide, "X") or slide.number(openslide.PROPERTY_NAME_MPP_X)
     y = _ome_mpp(slide, "Y") or slide.number(openslide.PROPERTY_NAME_MPP_Y) or x
-    if x and y and is_plausible(x) and is_plausible(y):
+    if x and y and _is_plausible(x) and _is_plausible(y):
         return PixelSize(x, y, "file")
     if given_mpp is not None:
         return PixelSize(given_mpp, given_mpp, "user")

@@ -44,7 +44,10 @@ def write_status(folder: Path, results: Sequence[SlideResult]) -> None:
     """Write a row for each result, after the rows that earlier runs left for other slides."""
     path = folder / STATUS_FILE
     ids = {result.slide_id.strip() for result in results}
-    earlier = read_table(path, "slide_id").rows if path.exists() else ()
+    try:
+        earlier = read_table(path, "slide_id").rows
+    except InputError:  # there is none, or nothing in it to keep
+        earlier = ()
     kept = [
         [row.cells.get(column, "") for column in _COLUMNS]
         for row in earlier

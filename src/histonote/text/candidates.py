@@ -72,7 +72,7 @@ def find_candidates(page: str) -> list[Candidate]:
             found.append(candidate)
     # One letter is a heading only among the others of a SOAP note: "P:" is also a pulse.
     soap = {each.words for each in found} & _SOAP
-    letters = soap if len(soap) >= 3 else set()
+    letters = soap if len(soap) >= 3 or {"S", "O"} <= soap else set()
     found = [each for each in found if len(each.words) > 1 or each.words in letters]
     return sorted(found, key=lambda candidate: candidate.start)
 
@@ -81,7 +81,7 @@ def _matches(page: str) -> Iterator[Candidate]:
     for name, pattern in PATTERNS.items():
         for match in pattern.regex.finditer(page):
             start = match.start("title")
-            words = match["title"].rstrip(" _" if pattern.trust is Trust.MARKUP else " -,")
+            words = match["title"].rstrip(" \t_-,")
             if name.startswith("colon") and " " in words:
                 skipped = _run_in(words)
                 start, words = start + skipped, words[skipped:]
@@ -139,7 +139,7 @@ def _is_plausible(candidate: Candidate, page: str, uncased: bool) -> bool:
     if not words or words.count("(") != words.count(")") or kind is Kind.FIELD:
         return False
     if candidate.trust is Trust.MARKUP:
-        return candidate.rank[0] == "#" or kind is not Kind.PROSE
+        return "#" in candidate.rank or _is_underlined(candidate)
     if kind is Kind.PROSE or _DOSE.search(words):
         return False
     if candidate.pattern == "broken over two lines":
@@ -151,6 +151,13 @@ def _is_plausible(candidate: Candidate, page: str, uncased: bool) -> bool:
     if candidate.listed:
         return not words[0].islower() or candidate.place > Place.WITHIN_LINE or uncased
     return _reads_like_a_name(candidate, page)
+
+
+def _is_underlined(candidate: Candidate) -> bool:
+    """And not the last line of a section that a rule closes."""
+    if candidate.entry.kind is Kind.UNLISTED:
+        return candidate.place is Place.PARAGRAPH_START and not _DOSE.search(candidate.words)
+    return candidate.listed
 
 
 def _has_no_lines(page: str, position: int) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ _LINES_SUFFIXES = (".jsonl", ".ndjson")
 NOTE_SUFFIXES = (".txt", *_LINES_SUFFIXES)
 # Read as one note, any of these would give headings that look right at offsets that are wrong.
 _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet", ".xlsx", ".xls")
+_DOCUMENT_START = re.compile(r"(?:\xef\xbb\xbf)?(?:\[\s*\{|[\[{]\s*$)")
+_BAD_LINES_AT_START = 100
 
 
 class Note(NamedTuple):
@@ -31,42 +34,49 @@ def read_notes(
             if path.suffix.lower() in _TABLE_SUFFIXES:
                 cause = f"notes cannot be read from {path.suffix} files"
                 raise InputError(path, cause, "save them as .txt files or as JSON Lines (.jsonl)")
-            if path.suffix.lower() in _LINES_SUFFIXES:
-                yield from _json_notes(path, id_column, text_column, failures)
-            else:
-                yield Note(file_id(path, NOTE_SUFFIXES), decode(path.read_bytes(), path))
+            with path.open("rb") as file:
+                if _is_json_lines(path, file):
+                    yield from _json_notes(path, file, id_column, text_column, failures)
+                else:
+                    yield Note(file_id(path, NOTE_SUFFIXES), decode(file.read(), path))
         except InputError as error:
             failures.add(error)
         except OSError as error:
             failures.add(unreadable(path, error))
 
 
-def _json_notes(path: Path, id_column: str, text_column: str, failures: Failures) -> Iterator[Note]:
-    empty = True
-    for number, raw in enumerate(_lines(path), start=1):
-        # Joined files keep their byte order marks, and lines cut from an array their commas.
-        line = raw.lstrip("\ufeff").strip().removesuffix(",")
-        if not line:
-            continue
-        if empty and (line.startswith("[") or line == "{"):
-            cause = "is one JSON document, not JSON Lines"
-            raise InputError(path, cause, "save it with one note a line and no enclosing brackets")
-        empty = False
-        try:
-            yield _json_note(line, f"{path}, line {number}", id_column, text_column)
-        except InputError as error:
-            failures.add(error)
-    if empty:
+def _is_json_lines(path: Path, file: io.BufferedReader) -> bool:
+    """By its name, or by its start where the name does not tell, as with a pipe."""
+    suffix = path.suffix.lower()
+    return suffix in _LINES_SUFFIXES or (suffix != ".txt" and file.peek(2).startswith(b'{"'))
+
+
+def _json_notes(
+    path: Path, file: io.BufferedReader, id_column: str, text_column: str, failures: Failures
+) -> Iterator[Note]:
+    encoding = sniff(file.peek(HEAD_BYTES)[:HEAD_BYTES], path)
+    good = bad = 0
+    # Latin-1 passes every byte through, so that each line can be decoded by itself.
+    with io.TextIOWrapper(file, encoding or "latin-1", errors="replace") as lines:
+        for number, raw in enumerate(lines, start=1):
+            source = f"{path}, line {number}"
+            if not good and not bad and _DOCUMENT_START.match(raw):
+                remedy = "save it with one note a line and no enclosing brackets"
+                raise InputError(path, "is one JSON document, not JSON Lines", remedy)
+            try:
+                line = raw if encoding else decode_narrow(raw.encode("latin-1"), source)
+                # Joined files keep their byte order marks, and lines of an array their commas.
+                if line := line.lstrip("\ufeff").strip().removesuffix(","):
+                    yield _json_note(line, source, id_column, text_column)
+                    good += 1
+            except InputError as error:
+                failures.add(error)
+                bad += 1
+            if not good and bad == _BAD_LINES_AT_START:
+                cause = f"its first {bad} lines are all unusable, so the rest is not read"
+                raise InputError(path, cause, "mend the fault named above")
+    if not good and not bad:
         raise InputError(path, "the file holds no notes", "export it again")
-
-
-def _lines(path: Path) -> Iterator[str]:
-    with path.open("rb") as file:
-        encoding = sniff(file.peek(HEAD_BYTES)[:HEAD_BYTES], path)
-        # Latin-1 passes every byte through, so that each line can be decoded by itself.
-        with io.TextIOWrapper(file, encoding or "latin-1", errors="replace") as lines:
-            for line in lines:
-                yield line if encoding else decode_narrow(line.encode("latin-1"), path)
 
 
 def _json_note(line: str, source: str, id_column: str, text_column: str) -> Note:

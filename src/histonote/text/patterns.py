@@ -48,7 +48,9 @@ class Pattern(NamedTuple):
 _GAP = r"[ \t]{0,80}+"
 _SPACE = r"[ \t]{1,8}+"
 _NUMBER = r"(?P<number>\d{1,2}(?:\.\d{1,2}){1,3}\.?|\(?(?:\d{1,2}|[IVX]{1,4}|[A-Za-z])[.)])"
-_LEAD = rf"{_GAP}(?:(?P<bullet>[^\w\s(\"'\[<#]{{1,3}}+){_GAP})?(?:{_NUMBER}{_SPACE})?"
+_LEAD = (
+    rf"{_GAP}(?:(?P<bullet>[^\w\s(\"'\[<#]{{1,3}}+){_GAP})?(?:{_NUMBER}(?:{_SPACE}|(?<=\d[.)])))?"
+)
 # A full stop belongs to a title only inside a word, as in "I.V. Fluids" and "St. John's".
 _BODY = r"(?:[\w ,/&'()+#\u0300-\u036f-]|\.(?! )|(?<=[ .\n][A-Z])\.|(?<=\b[SD][tr])\.)"
 _FIRST = r"(?:\d{1,2}-?)?[^\W\d_]"
@@ -56,7 +58,7 @@ _TITLE = rf"(?P<title>{_FIRST}{_BODY}{{0,90}}+)"
 _SHORT = r"(?P<title>[^\W\d_][\w ,/&'()-]{1,70}+)"
 _CAPITALS = r"(?P<title>[A-Z][A-Z0-9 ,/&'()-]{1,70}+)"
 # Not the colon of 10:30, 1:2, https:// or C:\.
-_COLON = r"(?!(?<=\d):\d|(?<=\d ): ?\d):(?![/\\])"
+_COLON = r"(?!(?<=\d):\d|(?<=\d ): ?\d)\t?:(?![/\\])"
 _END = rf"{_GAP}(?=\n)"
 LIST_BELOW = re.compile(rf"\.?{_GAP}\n{_GAP}[-*\u2022] ")
 # A line that ends in a full stop is a sentence, unless it heads a list.
@@ -71,7 +73,7 @@ PATTERNS = {
     # "## Vital Signs"
     "markdown": _pattern(
         rf"\n {{0,3}}(?P<rank>#{{1,6}}){_SPACE}[*_]{{0,3}}+(?:{_NUMBER}{_SPACE})?"
-        rf"(?P<title>\w[^\n:*#]{{0,90}}+)(?=[\n:*#])",
+        rf"(?P<title>\w[^\n:*#]{{0,90}}+)(?=[\n*#]|{_COLON})",
         Trust.MARKUP,
     ),
     # "Findings" above "--------"
@@ -99,7 +101,9 @@ PATTERNS = {
     "colon, starting a line": _pattern(rf"\n{_LEAD}{_TITLE}{_COLON}", Trust.COLON),
     # "... no rash.  Neck: supple", and "Exam: Lungs: clear"
     "colon, within a line": _pattern(
-        rf"(?:[.;:!?,] |  |[.:]\t) {{0,40}}+(?:{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})", Trust.COLON
+        rf"(?:[.;:!?,] |  |[.:]\t|(?<=[a-z]{{2}})\.(?=[A-Z])) {{0,40}}+"
+        rf"(?:{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})",
+        Trust.COLON,
     ),
     # "Plan - rest"
     "dash": _pattern(

@@ -71,18 +71,18 @@ def _stands(candidate: Candidate, style: _Style | None, text: str) -> bool:
         return True
     prominent = candidate.place is Place.PARAGRAPH_START
     if prominent and LIST_BELOW.match(text, candidate.end):
-        return True
-    if candidate.number:
+        return True  # "Gout." above "- colchicine"
+    if candidate.number:  # "2. Examination" in an outline, but not "2. Aspirin" in a list
         in_outline = style is not None and style.numbered
         if candidate.nested:
             return candidate.listed or (in_outline and candidate.words[0].isupper())
         if not in_outline:
             return candidate.capitals and candidate.number[0] in "IVX"
-    if candidate.listed:
+    if candidate.listed:  # "Social History"
         return candidate.entry.kind is Kind.TITLE or not candidate.words[0].islower()
     if not prominent or _is_content(candidate, text):
         return False
-    if candidate.capitals:
+    if candidate.capitals:  # "WOUND CARE", but not "NKDA"
         return len(candidate.words) > 4
     names_the_note = candidate.start == len(MARGIN) and candidate.words.lower().endswith(_DOCUMENTS)
     like_the_titles = style is not None and style.bare and not style.capitals
@@ -102,6 +102,8 @@ def _title_ranks(candidates: Sequence[Candidate]) -> set[str]:
     hashed = sorted((each for each in candidates if "#" in each.rank), key=lambda c: len(c.rank))
     underlined = [each for each in candidates if each.rank and "#" not in each.rank]
     ranks = set()
+    if not any(each.listed for each in hashed) and any(map(_is_plain_title, candidates)):
+        hashed = []  # "# Sepsis" below "PLAN:" is a problem in a list, not Markdown
     for top, *others in filter(None, (hashed, underlined)):
         ranks.add(top.rank)
         # A lone top heading that is no section's title is the note's name, above its titles.
@@ -109,6 +111,10 @@ def _title_ranks(candidates: Sequence[Candidate]) -> set[str]:
         if len(others) > 1 and alone and top is candidates[0] and _is_name(top):
             ranks.add(others[0].rank)
     return ranks
+
+
+def _is_plain_title(candidate: Candidate) -> bool:
+    return candidate.entry.kind is Kind.TITLE and not candidate.rank
 
 
 def _is_name(candidate: Candidate) -> bool:
@@ -120,31 +126,34 @@ def _is_part_of_survey(candidate: Candidate, following: Candidate | None, title:
     if title.entry.category not in _BY_SYSTEM:
         return False
     more_systems = following is not None and following.entry.kind is Kind.SUBTITLE
-    if candidate.entry.category == "vital_signs":
-        return not (candidate.alone and candidate.rank == title.rank and not more_systems)
-    if candidate.entry.kind is Kind.UNLISTED:
+    if candidate.entry.category == "vital_signs":  # often a section of their own
+        return more_systems or not candidate.alone
+    if candidate.entry.kind is Kind.UNLISTED:  # "TONGUE: dry", with "LUNGS:" next
         return more_systems and not candidate.alone
     return candidate.entry.kind is Kind.SUBTITLE
 
 
 def _is_title(candidate: Candidate, above: Candidate, style: _Style | None) -> bool:
     """Whether it is set prominently enough to end the section of the title `above` it."""
-    if candidate.nested:
+    if candidate.nested:  # "2.1 Eyes"
         return False
     if style is None:
         # The start of a note is a paragraph's start in any style, so it sets no standard.
         place = Place.LINE_START if above.start == len(MARGIN) and not above.alone else above.place
-        return candidate.place >= place and candidate.capitals >= above.capitals
-    as_loud, as_placed = candidate.capitals >= style.capitals, candidate.place >= style.place
+        return candidate.place >= place and (candidate.capitals or not above.capitals)
+    as_loud = candidate.capitals or not style.capitals
+    as_placed = candidate.place >= style.place
     if (candidate.number and not style.numbered) or (candidate.bulleted and not candidate.listed):
+        # An item of a list, such as "1. Gout:", unless it is set like "IV. FINDINGS:".
         return candidate.capitals and candidate.place is Place.PARAGRAPH_START
     if candidate.entry.kind is Kind.TITLE:
-        if as_loud:
+        if as_loud:  # "PLAN:" needs no blank line above it
             return candidate.place >= min(style.place, Place.LINE_START)
+        # "Plan:" among titles in capitals needs their place and their colon.
         return as_placed and not candidate.bulleted and not style.bare
     if style.place is Place.WITHIN_LINE and not style.capitals:
         return False  # with neither layout nor case to go by, only the vocabulary makes a title
     if candidate.entry.kind is Kind.SUBTITLE and style.place < Place.PARAGRAPH_START:
-        return False
+        return False  # "Lungs:", in a note whose titles stand out no more than it does
     same_form = candidate.alone if style.bare else candidate.trust is not Trust.BARE
     return as_loud and as_placed and not above.rank and (same_form or candidate.capitals)

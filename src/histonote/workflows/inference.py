@@ -6,13 +6,22 @@ from pathlib import Path
 
 from histonote.bag import BAG_SUFFIXES, Extraction
 from histonote.errors import Failures, InputError
-from histonote.files import PathLike, Paths, check_file, file_id, find_files, prepare_folder
+from histonote.files import (
+    PathLike,
+    Paths,
+    as_paths,
+    check_file,
+    file_id,
+    find_files,
+    prepare_folder,
+)
 from histonote.mil.features import bags_by_id, only_bag
 from histonote.mil.model import load_model
 from histonote.prediction import PREDICTIONS_FILE, Prediction, write_predictions
 from histonote.progress import Progress, silent
 from histonote.slides.extraction import extract
 from histonote.slides.reader import SLIDE_SUFFIXES
+from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
 
 BAGS_FOLDER = "bags"
@@ -44,6 +53,7 @@ def predict(
         output: The folder for the results.
         slide_mpp: The level-0 pixel size of those slides that record no plausible one.
     """
+    check_given_mpp(slide_mpp)
     loaded, folder, failures = load_model(Path(model)), Path(output), Failures()
     settings = loaded.settings
     bags, slides = _sort_inputs(inputs, folder / BAGS_FOLDER, failures)
@@ -71,7 +81,8 @@ def _sort_inputs(
     """The bags, and the slides that came without one."""
     bags: list[Path] = []
     slides: list[Path] = []
-    for path in find_files(inputs, _SUFFIXES):
+    named = dict.fromkeys(as_paths(inputs))
+    for path in find_files(named, _SUFFIXES):
         try:
             check_file(path, "bags or slides", _SUFFIXES)
         except InputError as error:
@@ -83,9 +94,9 @@ def _sort_inputs(
     ids = {_slide_id(path) for path in slides}
     own = own_bags.resolve()
     bags = [bag for bag in bags if _slide_id(bag) not in ids or bag.parent.resolve() != own]
-    # Tools save previews under the slide's name beside its bag.
+    # In a folder, a slide or its preview often lies beside its bag. A slide that was named stays.
     ids = {_slide_id(path) for path in bags}
-    return bags, [path for path in slides if _slide_id(path) not in ids]
+    return bags, [path for path in slides if path in named or _slide_id(path) not in ids]
 
 
 def _slide_id(path: Path) -> str:
