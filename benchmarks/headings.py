@@ -16,7 +16,7 @@ def main() -> None:
     levels = (1,) if args.titles_only else (1, 2)
     for path in args.gold:
         with path.open(encoding="utf-8") as file:
-            rows = [row for row in map(json.loads, file) if row.get("headings")]
+            rows = [row for row in map(json.loads, file) if row.get("headings") is not None]
         rows = [row for row in rows if args.split in (None, row.get("split"))]
         hits = found = wanted = 0
         for row in rows:

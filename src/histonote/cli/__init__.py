@@ -23,5 +23,6 @@ def main() -> None:
 
     Exit status: 0 all done; 1 some inputs failed and the rest are done; 2 nothing could be done.
     """
-    # Left alone, torch's idle threads spin, and take the cores from the readers and other jobs.
+    # Left alone, torch's idle threads spin. That is somewhat quicker on a machine of its own, but
+    # several times slower as soon as another job wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -65,16 +65,16 @@ class _Lines:
 
     def __init__(self) -> None:
         self._shown_at = time.monotonic()
-        self._outermost: str | None = None
+        self._running: dict[str, str] = {}
 
     def __call__(self, task: str, done: int, total: int | None) -> None:
-        self._outermost = self._outermost or task
-        ended = task == self._outermost and done == total
-        if ended or time.monotonic() - self._shown_at > self.INTERVAL_S:
-            sys.stderr.write(f"{task}: {done}{'' if total is None else f'/{total}'}\n")
+        self._running[task] = f"{task}: {done}" + ("" if total is None else f"/{total}")
+        all_ended = done == total and len(self._running) == 1
+        if all_ended or time.monotonic() - self._shown_at > self.INTERVAL_S:
+            sys.stderr.write(", ".join(self._running.values()) + "\n")
             self._shown_at = time.monotonic()
-        if ended:
-            self._outermost = None
+        if done == total:
+            del self._running[task]
 
 
 @contextlib.contextmanager

@@ -54,8 +54,11 @@ def sections(
     failures = Failures()
 
     def stream() -> Iterator[SectionedNote]:
+        done = 0
         for done, note in enumerate(read_notes(inputs, id_column, text_column, failures), start=1):
             yield SectionedNote(note.id, note.text, tuple(DETECTORS[detector](note.text)))
             progress("notes", done, None)
+        if done:
+            progress("notes", done, done)
 
     return Sections(stream(), failures)

@@ -52,7 +52,8 @@ def demo(folder: PathLike, *, progress: Progress = silent) -> Demo:
         file.writelines(map(as_json_line, notes))
 
     test = [cohort.slides[slide_id] for slide_id in cohort.test_slides]
-    extracted = extract(files["slides"], files["bags"], progress=progress)
+    others = [path for path in cohort.slides.values() if path not in test]
+    extracted = extract(others, files["bags"], progress=progress)
     trained = train(
         cohort.table,
         files["bags"],

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from histonote.files import atomic_path
 
 _MPP, _TILE_PX = 0.5, 224
-_COLUMNS, _ROWS = 5, 4
+_COLUMNS, _ROWS = 4, 4
 _GLASS, _STROMA, _NUCLEUS = (243, 243, 243), (232, 170, 205), (75, 45, 130)
 _CYTOPLASM, _KERATIN = (175, 115, 185), (225, 95, 140)
 
