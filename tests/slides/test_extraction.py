@@ -221,3 +221,14 @@ def test_a_preview_does_not_stand_in_for_its_slide(tmp_path):
     [result] = histonote.extract(tmp_path, tmp_path / "out", slide_mpp=0.5).slides
 
     assert result.tiles == 3
+
+
+@pytest.mark.parametrize("damaged", [(1,), (1, 3)])
+def test_a_damaged_slide_leaves_no_task_in_the_progress(tmp_path, run, damaged):
+    path = write_slide(tmp_path / "a.tif", paint(LAYOUT), downsamples=(1,))
+    for index in damaged:
+        damage_tile(path, level=0, index=index)
+
+    result = run("extract", path, "-o", tmp_path / "out")
+
+    assert result.stderr.splitlines()[-1] == "slides: 1/1"

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import NoReturn
 
@@ -35,6 +35,12 @@ class _Messages(logging.Handler):
         sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
 
 
+def _inside(task: str, running: Iterable[str]) -> list[str]:
+    """The tasks that began after `task`. As it has moved on, they are over, finished or not."""
+    names = list(running)
+    return names[names.index(task) + 1 :]
+
+
 class _Bars:
     """Progress on a terminal. A task's bar goes when it is full."""
 
@@ -53,6 +59,8 @@ class _Bars:
     def __call__(self, task: str, done: int, total: int | None) -> None:
         if task not in self._tasks:
             self._tasks[task] = self.display.add_task(task, total=total)
+        for inner in _inside(task, self._tasks):
+            self.display.remove_task(self._tasks.pop(inner))
         self.display.update(self._tasks[task], completed=done, total=total)
         if done == total:
             self.display.remove_task(self._tasks.pop(task))
@@ -69,6 +77,8 @@ class _Lines:
 
     def __call__(self, task: str, done: int, total: int | None) -> None:
         self._running[task] = f"{task}: {done}" + ("" if total is None else f"/{total}")
+        for inner in _inside(task, self._running):
+            del self._running[inner]
         all_ended = done == total and len(self._running) == 1
         if all_ended or time.monotonic() - self._shown_at > self.INTERVAL_S:
             sys.stderr.write(", ".join(self._running.values()) + "\n")

@@ -84,7 +84,6 @@ def _encode_tiles(
         for batch in batches:
             lost += batch.unreadable
             if lost > len(tiles) / 2:
-                progress("tiles encoded", len(tiles), len(tiles))
                 cause = "the file is damaged: most of its tiles are unreadable"
                 raise SlideError(slide.path, cause, "copy it again from its source")
             if batch.coords:
