@@ -1,12 +1,15 @@
 """The errors that histonote raises, and how a batch keeps those that it survives."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pydantic
 
 log = logging.getLogger(__name__)
+
+_Settings = TypeVar("_Settings", bound=pydantic.BaseModel)
 
 
 class HistonoteError(Exception):
@@ -59,6 +62,14 @@ def first_problem(error: pydantic.ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return f"{place}: {problem['msg']}" if place else problem["msg"]
+
+
+def checked_settings(kind: type[_Settings], values: Mapping[str, object], job: str) -> _Settings:
+    """The `values` that a user gave to `job`, as a `kind`."""
+    try:
+        return kind.model_validate(values)
+    except pydantic.ValidationError as error:
+        raise InputError(job, first_problem(error), "correct that setting") from error
 
 
 def newer_format(path: Path, found: int, known: int) -> InputError:

@@ -7,6 +7,7 @@ import click
 import histonote
 from histonote.cli.terminal import PATH, counted, finish, reporting, say, slide_mpp_option
 from histonote.slides import defaults
+from histonote.slides.status import STATUS_FILE
 
 
 @click.command(epilog="Example: histonote extract slides/ -o bags/")
@@ -50,6 +51,6 @@ def extract(
         tiles = sum(slide.tiles for slide in result.slides)
         say(
             f"Extracted {bags} of {counted(len(result.slides), 'slide')} "
-            f"({counted(tiles, 'tile')}); see {output / 'status.csv'}"
+            f"({counted(tiles, 'tile')}); see {output / STATUS_FILE}"
         )
     finish(bags, result.failures)

@@ -1,8 +1,8 @@
 """What to train and how. This module needs no torch, so the command line can read it at once."""
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from histonote.errors import InputError, check_choice, first_problem
+from histonote.errors import check_choice, checked_settings
 
 PARTS = {
     "aggregator": ("abmil", "dsmil"),
@@ -40,10 +40,7 @@ def make_recipe(preset: str, **changes: str | float | None) -> Recipe:
     """The preset, with each change that is not None."""
     check_choice("preset", preset, PRESETS)
     given = {name: value for name, value in changes.items() if value is not None}
-    try:
-        recipe = Recipe.model_validate(PRESETS[preset].model_dump() | given)
-    except ValidationError as error:
-        raise InputError("train", first_problem(error), "correct that setting") from error
+    recipe = checked_settings(Recipe, PRESETS[preset].model_dump() | given, "train")
     for part, choices in PARTS.items():
         check_choice(part, getattr(recipe, part), choices)
     return recipe

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from histonote.bag import Extraction, write_bag
-from histonote.errors import Failures, InputError, check_choice, first_problem, unreadable
+from histonote.errors import Failures, InputError, check_choice, checked_settings, unreadable
 from histonote.files import PathLike, Paths, file_id, prepare_folder
 from histonote.progress import Progress, silent
 from histonote.slides import defaults
@@ -86,10 +84,7 @@ def extract(
 
 
 def _settings(**values: str | float) -> Extraction:
-    try:
-        settings = Extraction.model_validate(values)
-    except ValidationError as error:
-        raise InputError("extract", first_problem(error), "correct that setting") from error
+    settings = checked_settings(Extraction, values, "extract")
     check_choice("encoder", settings.encoder, ENCODERS)
     check_choice("precision", settings.precision, defaults.PRECISIONS)
     return settings

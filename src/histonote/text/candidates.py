@@ -107,7 +107,7 @@ def _run_in(words: str) -> int:
     """Where a heading starts in "no known allergies MEDICATIONS", whose line break was lost."""
     if look_up(words).kind in _LISTED:
         return 0
-    if "  " in words.rstrip() and not words.isupper():
+    if "  " in words and not words.isupper():
         return len(words) - len(words.rpartition("  ")[2].lstrip())
     if words.isupper() or is_title_case(words):
         return 0

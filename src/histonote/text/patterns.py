@@ -30,7 +30,7 @@ class Trust(enum.Enum):
     """How much a layout proves, and so what else is asked of the words that it holds."""
 
     MARKUP = enum.auto()
-    """Any words will do."""
+    """The words may be unlisted, and need not read like a name."""
     COLON = enum.auto()
     """The words must read like a name."""
     BARE = enum.auto()
