@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 # These libraries read the variables once, on import, and report usage unless they are set.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Otherwise transformers asks an online service to convert a model that has only .bin weights.
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 
 __version__ = "0.1.0"
 

@@ -29,6 +29,16 @@ class Case:
     """In lower case; empty where the table names none."""
     labels: Mapping[str, Label]
     """The known labels only."""
+    cells: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    """The whole row, by column."""
+
+    @property
+    def site(self) -> str:
+        return self.cells.get("site", "")
+
+    @property
+    def report_id(self) -> str:
+        return id_key(self.cells.get("report_id", ""))
 
     def targets(self, names: Sequence[str]) -> list[int]:
         return [self.labels.get(name, Label.UNKNOWN).target for name in names]
@@ -68,7 +78,7 @@ def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> C
     split = _keyword(row.cells.get("split", ""))
     if row.misfit and "test" in map(_keyword, (*row.cells.values(), *row.overflow)):
         split = "test"
-    return Case(id_key(row.cells["slide_id"]), id_key(patient), split, labels)
+    return Case(id_key(row.cells["slide_id"]), id_key(patient), split, labels, row.cells)
 
 
 def _keyword(cell: str) -> str:

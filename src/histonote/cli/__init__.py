@@ -1,20 +1,49 @@
 """The command line: the only code that prints. Commands import their work when they run."""
 
+import importlib.util
 import os
 
 import click
 
 from histonote import __version__
-from histonote.cli.demo import demo
-from histonote.cli.evaluate import evaluate
-from histonote.cli.extract import extract
-from histonote.cli.predict import predict
-from histonote.cli.sections import sections
-from histonote.cli.train import train
+
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    "demo",
+    "run",
+    "review",
+    "sections",
+    "titles",
+    "tagger",
+    "label",
+    "cohort",
+    "audit",
+    "extract",
+    "train",
+    "predict",
+    "evaluate",
+    "ablate",
+    "fetch",
+)
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, and lists them in the order of the work."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS or not importlib.util.find_spec(f"{__name__}.{cmd_name}"):
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
+        )
+        return command
 
 
 @click.group(
-    commands=[demo, extract, train, predict, evaluate, sections],
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="histonote")
