@@ -55,7 +55,7 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 
     def implied(self, known: Mapping[str, Label]) -> dict[str, Label]:
         """`known`, with the unknown labels filled in that follow from it. No known one changes."""
-        labels = {name: label for name, label in known.items() if label is not Label.UNKNOWN}
+        labels = {name: label for name, label in known.items() if label >= Label.ABSENT}
         pending = list(labels)
         for name in pending:
             for other, label in self._consequences(name, labels[name]):
