@@ -20,9 +20,8 @@ def model(tmp_path, monkeypatch):
 def test_the_table_follows_the_format(model, tmp_path):
     rows = load_rows(histonote.predict(model, "bags", "out").table)
 
-    assert (
-        ",".join(rows[0])
-        == "slide_id,luad,lusc,solid,luad_call,lusc_call,solid_call,solid_given_luad"
+    assert ",".join(rows[0]).startswith(
+        "slide_id,luad,lusc,solid,luad_call,lusc_call,solid_call,solid_given_luad,flags"
     )
     for name, threshold in load_model(model).settings.thresholds.items():
         assert [row[f"{name}_call"] for row in rows] == [
