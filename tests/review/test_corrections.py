@@ -1,0 +1,129 @@
+import contextlib
+import sqlite3
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from histonote.corrections import CORRECTIONS_FILE, correct, corrected, read_corrections
+from histonote.corrections.database import StaleError
+from histonote.corrections.history import history, undo
+from histonote.corrections.precedence import displaced
+from histonote.errors import InputError
+from histonote.labels import Label
+from histonote.scheme import lung_scheme
+
+LUNG = lung_scheme()
+UNKNOWN, ABSENT, PRESENT, PREDOMINANT = Label
+PATTERNS = LUNG.children("luad")
+SOLID_LUAD = LUNG.implied({"solid": PREDOMINANT})
+LUSC = LUNG.implied({"lusc": PRESENT})
+
+
+def edit(folder, slide="s1", blind=False, revision=None, **changes):
+    correct(folder, slide, changes, LUNG, author="A", blind=blind, revision=revision)
+
+
+def test_reading_makes_and_changes_nothing(tmp_path):
+    assert read_corrections(tmp_path) == ({}, {})
+    assert list(tmp_path.iterdir()) == []
+    edit(tmp_path, luad=PRESENT)
+    before = (tmp_path / CORRECTIONS_FILE).read_bytes()
+    read_corrections(tmp_path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_the_last_word_stands_and_says_if_it_was_blind(tmp_path):
+    edit(tmp_path, solid=PRESENT, acinar=ABSENT, blind=True)
+    edit(tmp_path, solid=UNKNOWN)
+    edit(tmp_path, "007", lusc=PRESENT)
+    edit(tmp_path, "007", lusc=None)
+    found = read_corrections(tmp_path)
+    assert found.labels == {"s1": {"solid": UNKNOWN, "acinar": ABSENT}}
+    assert found.blind == {"s1": {"acinar": ABSENT}}
+
+
+def test_one_undo_brings_back_all_that_an_edit_displaced(tmp_path):
+    edit(tmp_path, solid=PREDOMINANT, luad=PRESENT, blind=True)
+    before = read_corrections(tmp_path)
+    edit(tmp_path, lusc=PRESENT)
+    assert read_corrections(tmp_path).labels == {"s1": {"lusc": PRESENT}}
+    undo(tmp_path, "s1", author="B", blind=False, revision=2)
+    assert read_corrections(tmp_path) == before
+    undo(tmp_path, "s1", author="B", blind=False, revision=3)
+    assert read_corrections(tmp_path).labels == {}
+    assert [each.undoes for each in history(tmp_path, "s1")] == [None, None, 2, 1]
+    with pytest.raises(InputError, match="no correction to undo"):
+        undo(tmp_path, "s1", author="B", blind=False, revision=4)
+
+
+def test_an_edit_of_an_outdated_view_is_refused(tmp_path):
+    edit(tmp_path, revision=0, luad=PRESENT)
+    edit(tmp_path, "s2", revision=0, luad=PRESENT)
+    with pytest.raises(StaleError):
+        edit(tmp_path, revision=0, luad=ABSENT)
+    assert read_corrections(tmp_path).labels["s1"] == {"luad": PRESENT}
+
+
+def test_an_edit_that_contradicts_itself_is_refused(tmp_path):
+    with pytest.raises(InputError, match="lusc contradicts solid"):
+        edit(tmp_path, lusc=PRESENT, solid=PRESENT)
+
+
+@pytest.mark.parametrize(
+    ("reported", "corrections", "expected"),
+    [
+        (SOLID_LUAD, {"lusc": PRESENT}, LUSC),
+        (LUSC, {"luad": PRESENT}, {"luad": PRESENT, "lusc": ABSENT, "benign": ABSENT}),
+        (LUSC, {"solid": PREDOMINANT}, SOLID_LUAD),
+        (SOLID_LUAD, {"solid": ABSENT}, SOLID_LUAD | {"solid": ABSENT}),
+        (SOLID_LUAD, {"solid": PRESENT}, SOLID_LUAD | {"solid": PRESENT}),
+        (SOLID_LUAD, {"luad": PRESENT}, SOLID_LUAD),
+        (SOLID_LUAD, {"luad": UNKNOWN}, {}),
+        (SOLID_LUAD, {"luad": ABSENT}, dict.fromkeys(("luad", *PATTERNS), ABSENT)),
+        (SOLID_LUAD, {"lusc": UNKNOWN}, {"luad": PRESENT, "benign": ABSENT, "solid": PREDOMINANT}),
+        (
+            SOLID_LUAD,
+            {"acinar": PREDOMINANT},
+            SOLID_LUAD | {"acinar": PREDOMINANT, "solid": PRESENT},
+        ),
+        (LUSC, {"of_an_older_scheme": PRESENT}, LUSC),
+    ],
+)
+def test_corrections_overrule_the_report(reported, corrections, expected):
+    assert corrected(reported, corrections, LUNG) == expected
+
+
+@given(
+    st.sampled_from([{}, SOLID_LUAD, LUSC, dict.fromkeys(LUNG.labels, ABSENT)]),
+    st.lists(st.tuples(st.sampled_from(list(LUNG.labels)), st.sampled_from(Label)), max_size=8),
+)
+def test_no_series_of_keys_contradicts_the_scheme(reported, keys):
+    standing = {}
+    for name, label in keys:
+        standing |= displaced(standing, {name: label}, LUNG) | {name: label}
+        standing = {name: label for name, label in standing.items() if label is not None}
+        labels = corrected(reported, standing, LUNG)
+        assert labels.get(name, UNKNOWN) is label
+        assert LUNG.contradictions(labels) == []
+        assert [labels.get(pattern) for pattern in PATTERNS].count(PREDOMINANT) <= 1
+
+
+@pytest.mark.parametrize(
+    ("pragma", "cause"),
+    [("user_version = 2", "format version 2"), ("application_id = 0", "another program's")],
+)
+def test_a_database_that_is_not_ours_is_left_alone(tmp_path, pragma, cause):
+    edit(tmp_path, luad=PRESENT)
+    with contextlib.closing(sqlite3.connect(tmp_path / CORRECTIONS_FILE)) as database:
+        database.execute(f"PRAGMA {pragma}")
+    with pytest.raises(InputError, match=cause):
+        read_corrections(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        edit(tmp_path, luad=ABSENT)
+
+
+def test_a_damaged_database_is_an_error_and_not_an_empty_one(tmp_path):
+    (tmp_path / CORRECTIONS_FILE).write_bytes(b"something else" * 100)
+    with pytest.raises(InputError, match="is damaged"):
+        read_corrections(tmp_path)
