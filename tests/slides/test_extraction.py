@@ -54,6 +54,7 @@ def test_the_file_follows_the_format(tmp_path):
             "format_version": 1,
             "encoder": "timm/resnet18.a1_in1k",
             "precision": "exact",
+            "stain": "none",
             "mpp": 1.0,
             "tile_px": 112,
             "slide_mpp": [0.5, 0.5],

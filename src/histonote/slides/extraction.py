@@ -41,6 +41,8 @@ def extract(
     tile_px: int = defaults.TILE_PX,
     slide_mpp: float | None = None,
     precision: str = defaults.PRECISION,
+    stain: str = "none",
+    encoder_sha256: str | None = None,
     progress: Progress = silent,
 ) -> Extracted:
     """Write `<slide id>.h5` for each slide, and `status.csv`. A bad slide costs only itself.
@@ -54,7 +56,9 @@ def extract(
         slide_mpp: The level-0 pixel size of those slides that record no plausible one.
         precision: "exact" is float32.
     """
-    settings = _settings(encoder=encoder, mpp=mpp, tile_px=tile_px, precision=precision)
+    settings = _settings(
+        encoder=encoder, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain
+    )
     check_given_mpp(slide_mpp)
     paths, folder = find_slides(slides), Path(output)
     prepare_folder(folder)

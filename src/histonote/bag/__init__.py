@@ -1,0 +1,23 @@
+"""A bag: one slide's tile features, and the files that hold them, ours and other tools'."""
+
+from histonote.bag.contents import Bag, Header
+from histonote.bag.finding import BAG_SUFFIXES, bag_id, find_bags, is_bag
+from histonote.bag.hdf5 import write_bag
+from histonote.bag.origin import Extraction, Foreign, Origin, differences
+from histonote.bag.reading import read_bag, read_header
+
+__all__ = [
+    "BAG_SUFFIXES",
+    "Bag",
+    "Extraction",
+    "Foreign",
+    "Header",
+    "Origin",
+    "bag_id",
+    "differences",
+    "find_bags",
+    "is_bag",
+    "read_bag",
+    "read_header",
+    "write_bag",
+]

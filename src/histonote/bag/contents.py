@@ -1,0 +1,83 @@
+"""What a bag holds, and the checks that every format shares."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.bag.origin import Extraction, Foreign, Origin
+from histonote.errors import InputError
+
+MAX_VALUES = 2**30
+"""4 GiB as float32: two million tiles of width 512, or 400,000 of the widest encoder's."""
+REMAKE = "extract its features again"
+
+Rows = NDArray[np.integer[Any]] | slice
+
+
+@dataclass(frozen=True)
+class Header:
+    """A bag without its arrays."""
+
+    tiles: int
+    origin: Origin
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes of an HDF5 file, as plain Python values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bag:
+    features: NDArray[np.float32]
+    """(tiles, width)."""
+    coords: NDArray[np.int64] | None = None
+    """(tiles, 2): x and y of each tile's top-left corner, in level-0 pixels."""
+    extraction: Extraction | None = None
+    """None for another tool's features."""
+    foreign: Foreign | None = None
+    recorded_tile_size: tuple[int, int] | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(width=self.width, extraction=self.extraction, foreign=self.foreign)
+
+    @functools.cached_property
+    def tile_size_level0(self) -> tuple[int, int] | None:
+        """A tile's width and height in level-0 pixels: as recorded, or else their spacing."""
+        if self.recorded_tile_size or self.coords is None:
+            return self.recorded_tile_size
+        x, y = self.coords.T
+        across, down = _spacing(x, y), _spacing(y, x)
+        return (across or down, down or across) if across or down else None
+
+
+def _spacing(along: NDArray[np.int64], line: NDArray[np.int64]) -> int:
+    """The smallest common gap between neighbours on one line; 0 if none has a neighbour.
+
+    CLAM gives each piece of tissue its own grid, so a rare gap between two grids can be smaller.
+    """
+    order = np.lexsort((along, line))
+    gaps = np.diff(along[order])[np.diff(line[order]) == 0]
+    sizes, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    return int(sizes[counts >= counts.max() / 2][0]) if len(sizes) else 0
+
+
+def checked_shape(path: Path, shape: tuple[int, ...]) -> tuple[int, int]:
+    """Tiles and width. Readers call it before they load any features."""
+    if 0 in shape:
+        raise InputError(path, "the bag is empty (no tiles)", "check that the slide has tissue")
+    if len(shape) != 2:
+        remedy = "save one row a tile, with shape (tiles, width)"
+        raise InputError(path, f"its features have shape {shape}", remedy)
+    tiles, width = shape
+    if tiles * width > MAX_VALUES:
+        cause = f"its {tiles:,} tiles of width {width:,} pass the limit of {MAX_VALUES:,} values"
+        raise InputError(path, cause, "use fewer or larger tiles")
+    return tiles, width

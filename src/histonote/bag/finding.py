@@ -1,0 +1,44 @@
+"""Telling the bags in a folder from what lies beside them."""
+
+from pathlib import Path
+
+from histonote.bag import dsmil, hdf5
+from histonote.bag.reading import FORMATS
+from histonote.files import Paths, as_paths, file_id, find_files
+from histonote.tables import id_key
+
+BAG_SUFFIXES = (".h5", ".hdf5", ".pt")
+"""Those that only bags have. A CSV file can be a bag too: see `is_bag`."""
+
+
+def bag_id(path: Path) -> str:
+    """The id of the bag's slide, as ids are compared."""
+    return id_key(file_id(path, tuple(FORMATS)))
+
+
+def is_bag(path: Path) -> bool:
+    """Whether a file that was found in a folder is meant to hold the features of tiles."""
+    suffix, folder = path.suffix.lower(), path.parent.name
+    if suffix == ".csv":
+        return dsmil.holds_features(path)
+    if folder.startswith("slide_features_"):  # TRIDENT's single vector for each slide
+        return False
+    return suffix in BAG_SUFFIXES and not (folder == "patches" and hdf5.holds_only_coords(path))
+
+
+def find_bags(inputs: Paths) -> list[Path]:
+    """Each named file, and the bags below each named folder.
+
+    CLAM saves each bag twice, so a `.pt` file is left out where its slide has an HDF5 bag. A path
+    that is missing or holds no bag is returned as it is, and fails when it is read.
+    """
+    found: list[Path] = []
+    for path in as_paths(inputs):
+        files = find_files(path, tuple(FORMATS))
+        found += [file for file in files if not file.is_file() or is_bag(file)] or [path]
+    with_hdf5 = {bag_id(path) for path in found if path.suffix.lower() in (".h5", ".hdf5")}
+    return [
+        path
+        for path in {path.absolute(): path for path in found}.values()
+        if path.suffix.lower() != ".pt" or bag_id(path) not in with_hdf5
+    ]
