@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from histonote import find_headings
 from histonote.text.candidates import find_candidates
 from histonote.text.patterns import PATTERNS, page
+from histonote.text.vocabulary import load_vocabulary
 
 BY_PATTERN = {
     "markdown": "# «Visit»\n## ‹Left knee›\nSore.\n#20 tablets given.\n# «Next steps»\nRest.",
@@ -68,7 +69,7 @@ def plain(marked):
 
 
 def mark(note):
-    for heading in reversed(find_headings(note)):
+    for heading in reversed(find_headings(note, detector="rules")):
         left, right = "«»" if heading.level == 1 else "‹›"
         note = f"{note[: heading.start]}{left}{heading.text}{right}{note[heading.end :]}"
     return note
@@ -84,7 +85,9 @@ def test_layout(marked, line_end):
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_each_pattern_finds_something_that_no_earlier_one_does(name):
-    assert name in {each.pattern for each in find_candidates(page(plain(BY_PATTERN[name])))}
+    assert name in {
+        each.pattern for each in find_candidates(page(plain(BY_PATTERN[name])), load_vocabulary())
+    }
 
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n", " "])
@@ -96,7 +99,9 @@ def test_what_only_looks_like_a_title(line, gap):
 
 
 def test_a_subtitle_has_its_titles_category():
-    headings = find_headings("Discharge Meds: none\n\nExam:\nLungs: clear\n\nHobbies: chess")
+    headings = find_headings(
+        "Discharge Meds: none\n\nExam:\nLungs: clear\n\nHobbies: chess", detector="rules"
+    )
 
     assert [each.category for each in headings] == [
         "medications",
@@ -142,7 +147,7 @@ PIECES += [
 @settings(max_examples=1500)
 @given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=40).map("".join))
 def test_offsets_slice_out_each_headings_text(note):
-    headings = find_headings(note)
+    headings = find_headings(note, detector="rules")
 
     for each in headings:
         assert note[each.start : each.end] == each.text == each.text.strip() != ""

@@ -1,59 +1,63 @@
 """`histonote sections`."""
 
 import contextlib
+import io
 import itertools
 import sys
 from pathlib import Path
+from typing import Any, TextIO
 
 import click
 
-import histonote
+from histonote.cli import note_options
 from histonote.cli.terminal import PATH, finish, reporting
-from histonote.errors import InputError
-from histonote.files import atomic_text, find_files
-from histonote.text.detection import DEFAULT_DETECTOR, DETECTORS
+from histonote.files import atomic_text
 from histonote.text.formats import FORMATS
-from histonote.text.notes import NOTE_SUFFIXES
 
 
-@click.command(epilog="Example: histonote sections notes.jsonl --format jsonl -o headings.jsonl")
+@click.command(
+    epilog="Example: histonote sections notes.csv --drop medications --drop labs --format text"
+)
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-@click.option("--detector", type=click.Choice(list(DETECTORS)), default=DEFAULT_DETECTOR)
-@click.option("--format", "form", type=click.Choice(list(FORMATS)), default="toc")
-@click.option("--id-column", default="id", help="The field that names a note in JSON Lines.")
-@click.option("--text-column", default="text", help="The field that holds its text.")
+@note_options.detector_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS)),
+    default="toc",
+    help="A table of contents; offsets; the kept text; that as JSON Lines; a highlighted page.",
+)
+@click.option("--keep", multiple=True, metavar="CAT", help="Keep only such sections. Repeatable.")
+@click.option("--drop", multiple=True, metavar="CAT", help="Leave such sections out. Repeatable.")
 @click.option("-o", "--output", type=PATH, help="File to write.  [default: standard output]")
-def sections(
-    inputs: tuple[Path, ...],
-    detector: str,
-    form: str,
-    id_column: str,
-    text_column: str,
-    output: Path | None,
-) -> None:
-    """Find the titles and subtitles of clinical notes.
+@note_options.vocabulary_option
+@note_options.curation_option
+@note_options.id_column_option
+@note_options.text_column_option
+@note_options.workers_option
+def sections(inputs: tuple[Path, ...], form: str, output: Path | None, **options: Any) -> None:
+    """Find the titles and subtitles of clinical notes, and keep or drop their sections.
 
-    An INPUT is a .txt file of one note, a JSON Lines file, or a folder of either.
+    An INPUT is a text file or PDF of one note; JSON Lines, CSV, Parquet or xlsx with an id and a
+    text for each; or a folder of these. A CAT is a category such as medications, labs, radiology,
+    diagnosis or plan; an unknown one gets the whole list.
     """
+    from histonote.text import detection
+    from histonote.text.notes import refuse_to_overwrite
+
     output = None if output == Path("-") else output
     with reporting(bars=bool(output) or not sys.stdout.isatty()) as progress:
-        if output and output.is_file():
-            _refuse_to_overwrite(output, inputs)
-        notes = histonote.sections(
-            inputs,
-            detector=detector,
-            id_column=id_column,
-            text_column=text_column,
-            progress=progress,
-        )
+        refuse_to_overwrite(output, inputs)
+        notes = detection.sections(inputs, **options, progress=progress)
         first = list(itertools.islice(notes, 1))
         if first or not notes.failures:  # a run that gives nothing keeps an earlier output
-            with atomic_text(output) if output else contextlib.nullcontext(sys.stdout) as file:
-                for note in itertools.chain(first, notes):
-                    file.write(FORMATS[form](note))
+            with atomic_text(output) if output else _standard_output() as file:
+                file.writelines(FORMATS[form](itertools.chain(first, notes)))
     finish(len(first), notes.failures)
 
 
-def _refuse_to_overwrite(output: Path, inputs: tuple[Path, ...]) -> None:
-    if any(path.is_file() and path.samefile(output) for path in find_files(inputs, NOTE_SUFFIXES)):
-        raise InputError(output, "is one of the inputs", "write to a file outside them")
+def _standard_output() -> contextlib.nullcontext[TextIO]:
+    """As a file would be written: in UTF-8 whatever the locale, with line ends unchanged."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    return contextlib.nullcontext(sys.stdout)

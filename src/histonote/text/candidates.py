@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from histonote.text.patterns import MARGIN, PATTERNS, Trust
-from histonote.text.vocabulary import Entry, Kind, look_up
+from histonote.text.vocabulary import Entry, Kind, Vocabulary
 
 _LISTED = (Kind.TITLE, Kind.SUBTITLE)
 _SOAP = frozenset("SOAP")
@@ -45,7 +45,7 @@ class Candidate:
 
     @property
     def listed(self) -> bool:
-        return self.entry.kind in _LISTED
+        return self.entry.kind in _LISTED or self.entry.kept
 
     @property
     def capitals(self) -> bool:
@@ -61,13 +61,13 @@ class Candidate:
         return PATTERNS[self.pattern].trust
 
 
-def find_candidates(page: str) -> list[Candidate]:
+def find_candidates(page: str, vocabulary: Vocabulary) -> list[Candidate]:
     """In reading order, without overlaps."""
     taken = bytearray(len(page))
     found, uncased = [], page.islower()
-    for candidate in _matches(page):
+    for candidate in _matches(page, vocabulary):
         start, end = candidate.start, candidate.end
-        if taken.find(1, start, end) < 0 and _is_plausible(candidate, page, uncased):
+        if taken.find(1, start, end) < 0 and _is_plausible(candidate, page, uncased, vocabulary):
             taken[start:end] = b"\1" * (end - start)
             found.append(candidate)
     # One letter is a heading only among the others of a SOAP note: "P:" is also a pulse.
@@ -77,15 +77,15 @@ def find_candidates(page: str) -> list[Candidate]:
     return sorted(found, key=lambda candidate: candidate.start)
 
 
-def _matches(page: str) -> Iterator[Candidate]:
+def _matches(page: str, vocabulary: Vocabulary) -> Iterator[Candidate]:
     for name, pattern in PATTERNS.items():
         for match in pattern.regex.finditer(page):
             start = match.start("title")
             words = match["title"].rstrip(" \t_-,")
             if name.startswith("colon") and " " in words:
-                skipped = _run_in(words)
+                skipped = _run_in(words, vocabulary)
                 start, words = start + skipped, words[skipped:]
-            entry = look_up(words)
+            entry = vocabulary.look_up(words)
             if pattern.trust is Trust.LISTED and entry.kind not in _LISTED:
                 continue
             groups, end = match.groupdict(), start + len(words)
@@ -103,9 +103,9 @@ def _matches(page: str) -> Iterator[Candidate]:
             )
 
 
-def _run_in(words: str) -> int:
+def _run_in(words: str, vocabulary: Vocabulary) -> int:
     """Where a heading starts in "no known allergies MEDICATIONS", whose line break was lost."""
-    if look_up(words).kind in _LISTED:
+    if vocabulary.look_up(words).kind in _LISTED:
         return 0
     if "  " in words and not words.isupper():
         return len(words) - len(words.rpartition("  ")[2].lstrip())
@@ -114,7 +114,7 @@ def _run_in(words: str) -> int:
     for word in _WORD_START.finditer(words):
         rest = words[word.start() :]
         # An abbreviation ends many a longer name, as in "Results of the PE".
-        if rest[0].isupper() and len(rest) > 3 and look_up(rest).kind in _LISTED:
+        if rest[0].isupper() and len(rest) > 3 and vocabulary.look_up(rest).kind in _LISTED:
             before = words[: word.start()].split()[-1]
             return 0 if before in _SMALL_WORDS else word.start()
     capitals = _CAPITALS_AT_END.search(words)
@@ -133,10 +133,10 @@ def is_title_case(words: str) -> bool:
     return all(not word[0].islower() or word in _SMALL_WORDS for word in words.split())
 
 
-def _is_plausible(candidate: Candidate, page: str, uncased: bool) -> bool:
+def _is_plausible(candidate: Candidate, page: str, uncased: bool, vocabulary: Vocabulary) -> bool:
     """`uncased` says that the whole note is in lower case."""
     words, kind = candidate.words, candidate.entry.kind
-    if not words or words.count("(") != words.count(")") or kind is Kind.FIELD:
+    if not words or words.count("(") != words.count(")") or kind in (Kind.FIELD, Kind.REJECTED):
         return False
     if candidate.trust is Trust.MARKUP:
         return "#" in candidate.rank or _is_underlined(candidate)
@@ -145,7 +145,10 @@ def _is_plausible(candidate: Candidate, page: str, uncased: bool) -> bool:
     if candidate.pattern == "broken over two lines":
         # "Neck" above "Exam:" is two headings, although together they would be one.
         first = words.partition("\n")[0]
-        return look_up(first).kind not in _LISTED or first.split()[-1].lower() in _SMALL_WORDS
+        return (
+            vocabulary.look_up(first).kind not in _LISTED
+            or first.split()[-1].lower() in _SMALL_WORDS
+        )
     if candidate.pattern == "between full stops":
         return kind is Kind.TITLE and _has_no_lines(page, candidate.start)
     if candidate.listed:

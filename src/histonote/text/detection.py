@@ -1,22 +1,131 @@
-"""`sections`: notes in, their titles and subtitles out."""
+"""`sections`: notes in, their titles and subtitles out, by one of the detectors."""
 
-from collections.abc import Callable, Iterator
+import functools
+import importlib
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 from histonote.errors import Failures, InputError, check_choice
-from histonote.files import Paths
+from histonote.files import PathLike, Paths
 from histonote.progress import Progress, silent
 from histonote.text import rules
-from histonote.text.headings import Heading, SectionedNote
-from histonote.text.notes import read_notes
+from histonote.text.headings import TITLE, Heading, Section, SectionedNote, select
+from histonote.text.notes import Note, counting, read_notes
+from histonote.text.parallel import map_batches
+from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
+from histonote.text.vocabulary import Kind, Vocabulary, load_vocabulary
 
-DETECTORS: dict[str, Callable[[str], list[Heading]]] = {"rules": rules.detect}
+DETECTORS = ("builtin", "rules")
 DEFAULT_DETECTOR = "rules"
 
+_Result = TypeVar("_Result")
+_Spans = Sequence[tuple[int, int, int]]
+_Tagger = Callable[[Sequence[str]], Sequence[_Spans]]
 
-def find_headings(text: str, *, detector: str = DEFAULT_DETECTOR) -> list[Heading]:
-    """One note's titles and subtitles, in reading order."""
-    check_choice("detector", detector, DETECTORS)
-    return DETECTORS[detector](text)
+
+class Detector:
+    """Gives the headings of each of a batch of texts. A tagger is loaded at the first call."""
+
+    def __init__(self, source: str | Path, vocabulary: Vocabulary) -> None:
+        self.source = source
+        """One of `DETECTORS`, or a trained tagger's folder."""
+        self.vocabulary = vocabulary
+
+    def __call__(self, texts: Sequence[str]) -> list[list[Heading]]:
+        if self.source == "rules":
+            found: Sequence[_Spans] = [rules.find_spans(text, self.vocabulary) for text in texts]
+        elif isinstance(self.source, Path):
+            found = self._trained(texts)
+        else:
+            found = _builtin()(texts)
+        return [self.describe(text, spans) for text, spans in zip(texts, found, strict=True)]
+
+    @functools.cached_property
+    def _trained(self) -> _Tagger:
+        tagger: _Tagger = importlib.import_module("histonote.text.tagger.bert").load(self.source)
+        return tagger
+
+    def describe(self, text: str, spans: _Spans) -> list[Heading]:
+        """Spans as headings: curated, and with their categories."""
+        headings = []
+        category, under_title = None, False
+        for start, end, found_level in spans:
+            entry = self.vocabulary.look_up(words := text[start:end])
+            if entry.kind is Kind.REJECTED:
+                continue
+            level = entry.level or found_level
+            if level == TITLE or not under_title:
+                category, under_title = entry.category, level == TITLE
+            loinc = self.vocabulary.loinc.get(category or "")
+            headings.append(Heading(start, end, level, words, category, loinc))
+        return headings
+
+
+@functools.cache
+def _builtin() -> _Tagger:
+    tagger: _Tagger = importlib.import_module("histonote.text.tagger.builtin").load()
+    return tagger
+
+
+def load_detector(
+    detector: PathLike = DEFAULT_DETECTOR,
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
+) -> Detector:
+    if detector not in DETECTORS and not Path(detector).is_dir():
+        remedy = f"choose {', '.join(DETECTORS)}, or a folder that `tagger train` wrote"
+        raise InputError("detector", f"{str(detector)!r} is no detector or folder", remedy)
+    source = str(detector) if detector in DETECTORS else Path(detector)
+    return Detector(source, load_vocabulary(vocabulary, curation))
+
+
+def map_sections(
+    work: Callable[[SectionedNote], _Result],
+    notes: Iterable[Note],
+    detector: Detector,
+    workers: int | None = None,
+) -> Iterator[tuple[Note, _Result]]:
+    """`map_batches`, in which the worker that finds a note's headings also does `work` on it."""
+    # A trained tagger has torch's threads, and a copy for each core would not fit in memory.
+    workers = 1 if isinstance(detector.source, Path) else workers
+    return map_batches(functools.partial(_section_batch, work, detector), notes, workers)
+
+
+def _section_batch(
+    work: Callable[[SectionedNote], _Result], detector: Detector, notes: list[Note]
+) -> list[_Result]:
+    found = zip(notes, detector([note.text for note in notes]), strict=True)
+    return [work(SectionedNote(note.id, note.text, tuple(headings))) for note, headings in found]
+
+
+def find_headings(
+    text: str,
+    *,
+    detector: PathLike = DEFAULT_DETECTOR,
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
+) -> list[Heading]:
+    """One note's titles and subtitles, in reading order. The options are those of `sections`.
+
+    Files and folders that the options name are read at each call; for many notes, use `sections`.
+    """
+    if len(text) > MAX_NOTE_CHARS:
+        raise too_long("text")
+    return load_detector(detector, vocabulary, curation)([text])[0]
+
+
+def find_sections(
+    text: str,
+    *,
+    detector: PathLike = DEFAULT_DETECTOR,
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
+) -> list[Section]:
+    """One note's tree of sections, whose texts add up to `text`. See `find_headings`."""
+    headings = find_headings(text, detector=detector, vocabulary=vocabulary, curation=curation)
+    return list(SectionedNote("", text, tuple(headings)).sections)
 
 
 class Sections(Iterator[SectionedNote]):
@@ -37,28 +146,49 @@ class Sections(Iterator[SectionedNote]):
 def sections(
     inputs: Paths,
     *,
-    detector: str = DEFAULT_DETECTOR,
+    detector: PathLike = DEFAULT_DETECTOR,
+    keep: Iterable[str] = (),
+    drop: Iterable[str] = (),
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
     id_column: str = "id",
     text_column: str = "text",
+    workers: int | None = None,
     progress: Progress = silent,
 ) -> Sections:
-    """Stream the notes of `inputs` with their headings, in order, past any bad file or line.
+    """Stream the notes of `inputs` with their headings, in order, past any bad file or row.
 
     Args:
-        inputs: `.txt` files of one note each, JSON Lines files, or folders of either.
-        detector: "rules" is TocRegex.
-        id_column: The field of a JSON line that names the note.
-        text_column: The field that holds its text.
+        inputs: Text files of one note each; JSON Lines, CSV, Parquet or xlsx; or folders of them.
+        detector: "builtin", "rules", or a folder that `train_tagger` wrote.
+        keep: Categories of the only sections to keep. "other" is all text without a category.
+        drop: Categories of sections to leave out. A subtitle goes with its title.
+        vocabulary: A TOML file of further headings and categories.
+        curation: A file that `titles` wrote and somebody edited.
+        id_column: The column or field that names a note.
+        text_column: The one that holds its text.
+        workers: How many processes; by default one for each core.
     """
-    check_choice("detector", detector, DETECTORS)
-    failures = Failures()
+    detect, failures = load_detector(detector, vocabulary, curation), Failures()
+    kept = _categories("keep", keep, detect.vocabulary.categories)
+    dropped = _categories("drop", drop, detect.vocabulary.categories)
+    notes = read_notes(inputs, id_column, text_column, failures)
+    found = map_sections(operator.attrgetter("headings"), notes, detect, workers)
+    stream = (SectionedNote(note.id, note.text, headings) for note, headings in found)
+    if kept or dropped:
+        stream = (select(note, kept, dropped) for note in stream)
+    return Sections(counting(stream, progress), failures)
 
-    def stream() -> Iterator[SectionedNote]:
-        done = 0
-        for done, note in enumerate(read_notes(inputs, id_column, text_column, failures), start=1):
-            yield SectionedNote(note.id, note.text, tuple(DETECTORS[detector](note.text)))
-            progress("notes", done, None)
-        if done:
-            progress("notes", done, done)
 
-    return Sections(stream(), failures)
+def _categories(setting: str, given: Iterable[str], known: Iterable[str]) -> set[str]:
+    """They may be typed as "Family history", and several as "labs,medications"."""
+    spellings = {_plain(category): category for category in known}
+    text = given if isinstance(given, str) else ",".join(given)
+    names = [_plain(name) for name in text.split(",")] if text else []
+    for name in names:
+        check_choice(setting, name, spellings)
+    return {spellings[name] for name in names}
+
+
+def _plain(category: str) -> str:
+    return "_".join(category.lower().replace("-", " ").split())

@@ -1,11 +1,13 @@
-"""A sectioned note as text, for people and for programs."""
+"""Sectioned notes as text, for people and for programs."""
 
-import dataclasses
+import functools
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
+from histonote import pages
 from histonote.errors import printable
-from histonote.text.headings import SectionedNote
+from histonote.text.headings import Heading, Section, SectionedNote
 
 
 def as_toc(note: SectionedNote) -> str:
@@ -14,8 +16,65 @@ def as_toc(note: SectionedNote) -> str:
 
 
 def as_json_line(note: SectionedNote) -> str:
-    headings = [dataclasses.asdict(heading) for heading in note.headings]
-    return json.dumps({"id": note.id, "headings": headings}) + "\n"
+    return json.dumps({"id": note.id, "headings": [_fields(each) for each in note.headings]}) + "\n"
 
 
-FORMATS: dict[str, Callable[[SectionedNote], str]] = {"toc": as_toc, "jsonl": as_json_line}
+def _fields(heading: Heading, shift: int = 0) -> dict[str, object]:
+    return {
+        "start": heading.start + shift,
+        "end": heading.end + shift,
+        "level": heading.level,
+        "text": heading.text,
+        "category": heading.category,
+        "loinc": heading.loinc,
+    }
+
+
+def _as_corpus_line(note: SectionedNote) -> str:
+    """The kept text as a note of its own, with offsets into that. Nothing, if none is kept."""
+    text, headings = _kept_text(note), []
+    length = 0
+    for section in note.sections:
+        parts = (section, *section.subsections)
+        headings += [_fields(p.heading, length - section.start) for p in parts if p.heading]
+        length += len(section.text)
+    line = json.dumps({"id": note.id, "text": text, "headings": headings}) + "\n"
+    return line if text.strip() else ""
+
+
+def _kept_text(note: SectionedNote) -> str:
+    return "".join(section.text for section in note.sections)
+
+
+def _as_text(notes: Iterable[SectionedNote]) -> Iterator[str]:
+    """The kept text, unchanged, with an empty line between two notes."""
+    gap = ""
+    for text in filter(str.strip, map(_kept_text, notes)):
+        yield gap + text + ("" if text.endswith(("\n", "\r")) else "\n")
+        gap = "\n"
+
+
+def _as_html(notes: Iterable[SectionedNote]) -> Iterator[str]:
+    pieces = pages.render("notes.html", notes=notes, runs=_runs)
+    while chunk := list(itertools.islice(pieces, 512)):
+        yield "".join(chunk)
+
+
+def _runs(section: Section) -> Iterator[tuple[str, Heading | None]]:
+    """The section's text, cut into its headings and what lies between them."""
+    done = 0
+    for part in (section, *section.subsections):
+        if heading := part.heading:
+            yield section.text[done : heading.start - section.start], None
+            yield heading.text, heading
+            done = heading.end - section.start
+    yield section.text[done:], None
+
+
+FORMATS: dict[str, Callable[[Iterable[SectionedNote]], Iterable[str]]] = {
+    "toc": functools.partial(map, as_toc),
+    "jsonl": functools.partial(map, as_json_line),
+    "text": _as_text,
+    "corpus": functools.partial(map, _as_corpus_line),
+    "html": _as_html,
+}

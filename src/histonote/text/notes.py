@@ -1,113 +1,167 @@
-"""Reading notes from text files and JSON Lines. The text is never changed, so offsets hold."""
+"""Reading notes. The text is never changed, so offsets hold."""
 
 import io
+import itertools
 import json
-import re
-from collections.abc import Iterator
+import numbers
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from histonote.decoding import HEAD_BYTES, decode, decode_narrow, sniff
+from histonote.decoding import decode
 from histonote.errors import Failures, InputError, unreadable
-from histonote.files import Paths, check_file, file_id, find_files
+from histonote.files import PathLike, Paths, check_file, file_id, find_files
+from histonote.progress import Progress
+from histonote.text.headings import SUBTITLE, TITLE, Span
+from histonote.text.pdf import read_pdf
+from histonote.text.sources.delimited import read_delimited
+from histonote.text.sources.json_lines import read_json_lines
+from histonote.text.sources.parquet import read_parquet
+from histonote.text.sources.records import MAX_NOTE_BYTES, MAX_NOTE_CHARS, Columns, Record, too_long
+from histonote.text.sources.streams import open_stream
+from histonote.text.sources.workbook import read_workbook
 
-_LINES_SUFFIXES = (".jsonl", ".ndjson")
-NOTE_SUFFIXES = (".txt", *_LINES_SUFFIXES)
-# Read as one note, any of these would give headings that look right at offsets that are wrong.
-_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet", ".xlsx", ".xls")
-_DOCUMENT_START = re.compile(r"(?:\xef\xbb\xbf)?(?:\[\s*\{|[\[{]\s*$)")
-_BAD_LINES_AT_START = 100
+_Item = TypeVar("_Item")
+_Reader = Callable[[io.BufferedReader, Path, Columns], Iterator[Record | InputError]]
+
+_DOCUMENTS: dict[str, Callable[[Path], str]] = {".pdf": read_pdf}
+"""Files of one note that is not plain text, by suffix."""
+
+_COLLECTIONS: dict[str, _Reader] = {
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".parquet": read_parquet,
+    ".xlsx": read_workbook,
+}
+# These are read when they are named, but not looked for in folders.
+_ALSO: dict[str, _Reader] = {".json": read_json_lines} | dict.fromkeys(
+    (".xls", ".xlsm", ".ods"), read_workbook
+)
+_STARTS: dict[bytes, _Reader] = {b'{"': read_json_lines, b"PAR1": read_parquet}
+NOTE_SUFFIXES = (".txt", *_DOCUMENTS, *_COLLECTIONS, ".jsonl.gz", ".csv.gz", ".tsv.gz")
+_BAD_ROWS_AT_START = 100
 
 
 class Note(NamedTuple):
     id: str
     text: str
+    split: str | None = None
+    """In lower case."""
+    headings: tuple[Span, ...] | None = None
+    """Those that the row itself gives, in order."""
 
 
 def read_notes(
-    inputs: Paths, id_column: str, text_column: str, failures: Failures
+    inputs: Paths, id_column: str, text_column: str, failures: Failures, annotated: bool = False
 ) -> Iterator[Note]:
-    """Yield the notes one at a time, in order. A bad file or line goes to `failures`."""
+    """Yield the notes one at a time, in order. A bad file or row goes to `failures`.
+
+    With `annotated`, a row's `split` and `headings` are read too.
+    """
+    columns = Columns(id_column, text_column, ("split", "headings") if annotated else ())
     for path in find_files(inputs, NOTE_SUFFIXES):
         try:
             check_file(path, "notes", NOTE_SUFFIXES)
-            if path.suffix.lower() in _TABLE_SUFFIXES:
-                cause = f"notes cannot be read from {path.suffix} files"
-                raise InputError(path, cause, "save them as .txt files or as JSON Lines (.jsonl)")
-            with path.open("rb") as file:
-                if _is_json_lines(path, file):
-                    yield from _json_notes(path, file, id_column, text_column, failures)
-                else:
-                    yield Note(file_id(path, NOTE_SUFFIXES), decode(file.read(), path))
+            yield from _notes(_records(path, columns), path, columns, failures)
         except InputError as error:
             failures.add(error)
         except OSError as error:
             failures.add(unreadable(path, error))
 
 
-def _is_json_lines(path: Path, file: io.BufferedReader) -> bool:
-    """By its name, or by its start where the name does not tell, as with a pipe."""
-    suffix = path.suffix.lower()
-    return suffix in _LINES_SUFFIXES or (suffix != ".txt" and file.peek(2).startswith(b'{"'))
+def counting(notes: Iterable[_Item], progress: Progress) -> Iterator[_Item]:
+    """Pass on a stream of unknown length, and report how far it has come."""
+    done = 0
+    for done, note in enumerate(notes, start=1):
+        yield note
+        progress("notes", done, None)
+    if done:
+        progress("notes", done, done)
 
 
-def _json_notes(
-    path: Path, file: io.BufferedReader, id_column: str, text_column: str, failures: Failures
+def refuse_to_overwrite(output: PathLike | None, inputs: Paths) -> None:
+    if output is not None and Path(output).is_file():
+        files = find_files(inputs, NOTE_SUFFIXES)
+        if any(path.is_file() and path.samefile(output) for path in files):
+            raise InputError(Path(output), "is one of the inputs", "write to a file outside them")
+
+
+def _records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _DOCUMENTS:
+        yield Record(str(path), (file_id(path, NOTE_SUFFIXES), _DOCUMENTS[suffix](path)))
+        return
+    with open_stream(path) as file:
+        if read := _reader(suffix, file):
+            yield from read(file, path, columns)
+        elif len(data := file.read(MAX_NOTE_BYTES)) == MAX_NOTE_BYTES:
+            yield too_long(path)
+        else:
+            yield Record(str(path), (file_id(path, NOTE_SUFFIXES), decode(data, path)))
+
+
+def _reader(suffix: str, file: io.BufferedReader) -> _Reader | None:
+    """By the name, or by the start where the name does not tell, as with a pipe."""
+    named = _COLLECTIONS.get(suffix) or _ALSO.get(suffix)
+    if named or suffix == ".txt":
+        return named
+    return next((read for start, read in _STARTS.items() if file.peek(4).startswith(start)), None)
+
+
+def _notes(
+    records: Iterator[Record | InputError], path: Path, columns: Columns, failures: Failures
 ) -> Iterator[Note]:
-    encoding = sniff(file.peek(HEAD_BYTES)[:HEAD_BYTES], path)
     good = bad = 0
-    # Latin-1 passes every byte through, so that each line can be decoded by itself.
-    with io.TextIOWrapper(file, encoding or "latin-1", errors="replace") as lines:
-        for number, raw in enumerate(lines, start=1):
-            source = f"{path}, line {number}"
-            if not good and not bad and _DOCUMENT_START.match(raw):
-                remedy = "save it with one note a line and no enclosing brackets"
-                raise InputError(path, "is one JSON document, not JSON Lines", remedy)
-            try:
-                line = raw if encoding else decode_narrow(raw.encode("latin-1"), source)
-                # Joined files keep their byte order marks, and lines of an array their commas.
-                if line := line.lstrip("\ufeff").strip().removesuffix(","):
-                    yield _json_note(line, source, id_column, text_column)
-                    good += 1
-            except InputError as error:
-                failures.add(error)
-                bad += 1
-            if not good and bad == _BAD_LINES_AT_START:
-                cause = f"its first {bad} lines are all unusable, so the rest is not read"
-                raise InputError(path, cause, "mend the fault named above")
+    for record in records:
+        try:
+            if isinstance(record, InputError):
+                raise record
+            yield _note(record, columns)
+            good += 1
+        except InputError as error:
+            failures.add(error)
+            bad += 1
+        if not good and bad == _BAD_ROWS_AT_START:
+            cause = f"its first {bad} rows are all unusable, so the rest is not read"
+            raise InputError(path, cause, "mend the fault named above")
     if not good and not bad:
         raise InputError(path, "the file holds no notes", "export it again")
 
 
-def _json_note(line: str, source: str, id_column: str, text_column: str) -> Note:
-    remedy = f'write one object a line, as in {{"{id_column}": "1", "{text_column}": "..."}}'
+def _note(record: Record, columns: Columns) -> Note:
+    name, text, split, headings = (*record.values, None, None)[:4]
+    is_name = isinstance(name, str | numbers.Number | uuid.UUID) and not isinstance(name, bool)
+    if not is_name or not str(name).strip():
+        cause = f"its {columns.id} is empty, or is neither text nor a number"
+        raise InputError(record.source, cause, "give every note one")
+    if not isinstance(text, str):
+        raise InputError(record.source, f"its {columns.text} is not text", "correct or remove it")
+    if len(text) > MAX_NOTE_CHARS:
+        raise too_long(record.source)
+    return Note(
+        str(name).strip(),
+        text,
+        str(split or "").strip().lower() or None,
+        None if headings in (None, "") else _spans(headings, text, record.source),
+    )
+
+
+def _spans(headings: object, text: str, source: str) -> tuple[Span, ...]:
+    """From a list of objects, or from a table's cell that holds one as JSON."""
+    remedy = 'give a list such as [{"start": 0, "end": 4, "level": 1}]'
     try:
-        # Numbers are kept as typed: an id of 1.10 is not the id 1.1.
-        record = json.loads(line, parse_int=_Number, parse_float=_Number, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise InputError(source, "is not valid JSON", remedy) from error
-    if not isinstance(record, dict):
-        raise InputError(source, "is not a JSON object", remedy)
-    note_id = _field(record, id_column, source, "--id-column")
-    text = _field(record, text_column, source, "--text-column")
-    if not isinstance(note_id, str) or not note_id.strip():
-        raise InputError(
-            source, f"its {id_column} is empty, or is neither text nor a number", remedy
-        )
-    if not isinstance(text, str) or isinstance(text, _Number):
-        raise InputError(source, f"its {text_column} is not text", remedy)
-    return Note(str(note_id), text)
-
-
-class _Number(str):
-    """A JSON number, as it was written."""
-
-
-def _field(record: dict[str, object], name: str, source: str, option: str) -> object:
-    if name in record:
-        return record[name]
-    for key, value in record.items():
-        if key.strip().lower() == name.lower():
-            return value
-    cause = f"has no field {name} (found {', '.join(key[:24] for key in list(record)[:12])})"
-    raise InputError(source, cause, f"name the right one with {option}")
+        items = json.loads(headings) if isinstance(headings, str) else headings
+        if not isinstance(items, list):
+            raise TypeError
+        spans = sorted(Span(*(int(item[key]) for key in Span._fields)) for item in items)
+    except (TypeError, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise InputError(source, "its headings cannot be read", remedy) from error
+    remedy = "count offsets in code points of the unchanged text, and levels from 1"
+    if any(not 0 <= start < end <= len(text) or level < TITLE for start, end, level in spans):
+        raise InputError(source, "a heading lies outside its text, or has no level", remedy)
+    if any(left.end > right.start for left, right in itertools.pairwise(spans)):
+        raise InputError(source, "two of its headings overlap", remedy)
+    return tuple(span._replace(level=min(span.level, SUBTITLE)) for span in spans)

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from histonote.text.candidates import Candidate, Place, find_candidates, is_title_case
-from histonote.text.headings import SUBTITLE, TITLE, Heading
+from histonote.text.headings import SUBTITLE, TITLE, Span
 from histonote.text.patterns import LIST_BELOW, MARGIN, Trust, page
-from histonote.text.vocabulary import Kind
+from histonote.text.vocabulary import Kind, Vocabulary
 
 # Under these titles a body system is a subtitle, however it is set.
 _BY_SYSTEM = ("physical_exam", "review_of_systems")
@@ -29,13 +29,13 @@ class _Style(NamedTuple):
     numbered: bool
 
 
-def detect(note: str) -> list[Heading]:
+def find_spans(note: str, vocabulary: Vocabulary) -> list[Span]:
     text = page(note)
-    candidates = find_candidates(text)
+    candidates = find_candidates(text, vocabulary)
     style = _house_style(candidates)
     candidates = [each for each in candidates if _stands(each, style, text)]
     ranks = _title_ranks(candidates)
-    headings: list[Heading] = []
+    spans: list[Span] = []
     title: Candidate | None = None
     for candidate, following in itertools.zip_longest(candidates, candidates[1:]):
         if title is None:
@@ -46,8 +46,8 @@ def detect(note: str) -> list[Heading]:
             title = candidate if _is_title(candidate, title, style) else title
         start, end = candidate.start - len(MARGIN), candidate.end - len(MARGIN)
         level = TITLE if candidate is title else SUBTITLE
-        headings.append(Heading(start, end, level, note[start:end], title.entry.category))
-    return headings
+        spans.append(Span(start, end, level))
+    return spans
 
 
 def _house_style(candidates: Sequence[Candidate]) -> _Style | None:

@@ -1,19 +1,32 @@
-"""What a phrase is known to be, from `vocabulary.toml`."""
+"""What a phrase is known to be: from `vocabulary.toml`, a user's additions, and a curation file."""
 
 import enum
 import functools
 import re
 import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from histonote.decoding import decode
+from histonote.errors import InputError, newer_format
+from histonote.files import PathLike, read_bytes
+from histonote.text.curation import Verdict, read_curation
+from histonote.text.headings import SUBTITLE, TITLE, UNCATEGORISED
+
+FORMAT_VERSION = 1
 
 _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _EXAM = ("exam", "examination")
+_REMEMBERED = 1 << 16  # phrases
+_LISTS = ("modifiers", "subtitles", "fields", "sentence_words")
+_TABLES = {"titles": list, "keywords": list, "loinc": str}
 
-_Key = tuple[str, ...]
+Key = tuple[str, ...]
 
 
 class Kind(enum.Enum):
@@ -23,14 +36,21 @@ class Kind(enum.Enum):
     """An administrative field, a measurement or part of a prescription."""
     PROSE = enum.auto()
     UNLISTED = enum.auto()
+    REJECTED = enum.auto()
+    """By a curation file."""
 
 
 class Entry(NamedTuple):
     kind: Kind
     category: str | None = None
+    kept: bool = False
+    """By a curation file."""
+    level: int | None = None
+    """The level that a curation file gives it everywhere."""
 
 
-def _key(phrase: str) -> _Key:
+def key_of(phrase: str) -> Key:
+    """What phrases are compared by."""
     words = _WORD.findall(_OPTIONAL_PLURAL.sub("", phrase.lower()))
     return tuple(_singular(word) for word in words if word not in _FILLERS)
 
@@ -44,44 +64,122 @@ def _singular(word: str) -> str:
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
 
 
-class _Vocabulary(NamedTuple):
-    entries: dict[_Key, Entry]
-    modifiers: frozenset[_Key]
-    sentence_words: frozenset[str]
+class Vocabulary:
+    """The contents of vocabulary files, of which the later overrule the earlier."""
+
+    def __init__(self, files: Sequence[Mapping[str, Any]], verdicts: Iterable[Verdict] = ()):
+        self.loinc: dict[str, str] = {}
+        self._entries: dict[Key, Entry] = {}
+        self._keywords: dict[Key, str] = {}
+        self._modifiers: set[Key] = set()
+        self._sentence_words: set[str] = set()
+        self._seen: dict[str, Entry] = {}
+        for file in files:
+            self._add(file)
+        self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
+        entries = [*self._entries.values(), *self._curated.values()]
+        named = {entry.category for entry in entries if entry.category}
+        self.categories = (*sorted(named | set(self._keywords.values())), UNCATEGORISED)
+
+    def _add(self, file: Mapping[str, Any]) -> None:
+        for name, kind in (("fields", Kind.FIELD), ("subtitles", Kind.SUBTITLE)):
+            self._entries |= dict.fromkeys(map(key_of, file.get(name, ())), Entry(kind))
+        for category, phrases in file.get("titles", {}).items():
+            self._entries |= dict.fromkeys(map(key_of, phrases), Entry(Kind.TITLE, category))
+        for category, words in file.get("keywords", {}).items():
+            self._keywords |= dict.fromkeys(map(key_of, words), category)
+        self._modifiers.update(map(key_of, file.get("modifiers", ())))
+        self._sentence_words.update(map(str.lower, file.get("sentence_words", ())))
+        self.loinc |= file.get("loinc", {})
+
+    def _overruled(self, verdict: Verdict) -> Entry:
+        if verdict.keep is False:
+            return Entry(Kind.REJECTED)
+        known = self._classify(verdict.heading, key_of(verdict.heading))
+        category = verdict.category or known.category
+        if not verdict.keep and not verdict.level:
+            return known._replace(category=category)
+        kind = {TITLE: Kind.TITLE, SUBTITLE: Kind.SUBTITLE}.get(verdict.level or 0, known.kind)
+        kind = Kind.UNLISTED if kind in (Kind.FIELD, Kind.PROSE) else kind
+        return Entry(kind, category, kept=True, level=verdict.level)
+
+    def look_up(self, phrase: str) -> Entry:
+        if (entry := self._seen.get(phrase)) is None:
+            if len(self._seen) >= _REMEMBERED:
+                self._seen.clear()
+            key = key_of(phrase)
+            entry = self._seen[phrase] = self._curated.get(key) or self._classify(phrase, key)
+        return entry
+
+    def _classify(self, phrase: str, key: Key) -> Entry:
+        if not key or len(key) > _MAX_WORDS:
+            return Entry(Kind.PROSE)
+        if entry := self._entries.get(key) or self._modified_title(key):
+            return entry
+        if not self._sentence_words.isdisjoint(phrase.lower().split()):
+            return Entry(Kind.PROSE)
+        of_system = self._entries.get(key[:-1]) == Entry(Kind.SUBTITLE)
+        if of_system and key[-1] in (*_EXAM, "system"):  # "Neurologic Examination"
+            return Entry(Kind.SUBTITLE, "physical_exam" if key[-1] in _EXAM else None)
+        return Entry(Kind.UNLISTED, self._by_keyword(key))
+
+    def _modified_title(self, key: Key) -> Entry | None:
+        for length in (1, 2):
+            if key[:length] in self._modifiers and len(key[-1]) > 1:  # not "Patient A"
+                entry = self._entries.get(key[length:]) or self._modified_title(key[length:])
+                if entry and entry.kind is Kind.TITLE:
+                    return entry
+        return None
+
+    def _by_keyword(self, key: Key) -> str | None:
+        """The category of the first keyword in the phrase, the longer one where two start alike."""
+        parts = (key[start : start + size] for start in range(len(key)) for size in (3, 2, 1))
+        return next(filter(None, map(self._keywords.get, parts)), None)
+
+
+def load_vocabulary(
+    additions: PathLike | None = None, curation: PathLike | None = None
+) -> Vocabulary:
+    if additions is None and curation is None:
+        return _standard()
+    files = [_shipped(), *([] if additions is None else [_read(Path(additions))])]
+    return Vocabulary(files, () if curation is None else read_curation(Path(curation)))
 
 
 @functools.cache
-def _vocabulary() -> _Vocabulary:
-    text = resources.files(__package__).joinpath("vocabulary.toml").read_text("utf-8")
-    data = tomllib.loads(text)
-    entries = {_key(phrase): Entry(Kind.FIELD) for phrase in data["fields"]}
-    entries |= {_key(phrase): Entry(Kind.SUBTITLE) for phrase in data["subtitles"]}
-    for category, phrases in data["titles"].items():
-        entries |= {_key(phrase): Entry(Kind.TITLE, category) for phrase in phrases}
-    return _Vocabulary(
-        entries, frozenset(map(_key, data["modifiers"])), frozenset(data["sentence_words"])
+def _standard() -> Vocabulary:
+    return Vocabulary([_shipped()])
+
+
+def _shipped() -> dict[str, Any]:
+    return tomllib.loads(
+        resources.files(__package__).joinpath("vocabulary.toml").read_text("utf-8")
     )
 
 
-@functools.lru_cache(maxsize=1 << 16)
-def look_up(phrase: str) -> Entry:
-    vocabulary, key = _vocabulary(), _key(phrase)
-    if entry := vocabulary.entries.get(key) or _modified_title(key):
-        return entry
-    if not key or len(key) > _MAX_WORDS or vocabulary.sentence_words & set(phrase.lower().split()):
-        return Entry(Kind.PROSE)
-    category = "physical_exam" if key[-1] in _EXAM else None  # "Neurologic Examination"
-    of_system = vocabulary.entries.get(key[:-1]) == Entry(Kind.SUBTITLE)
-    if of_system and (category or key[-1] == "system"):
-        return Entry(Kind.SUBTITLE, category)
-    return Entry(Kind.UNLISTED)
+def _read(path: Path) -> dict[str, Any]:
+    remedy = 'write lines such as wound_care = ["dressings"] below a line [titles]'
+    try:
+        file = tomllib.loads(decode(read_bytes(path), path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(path, f"is not valid TOML ({error})", remedy) from error
+    version = file.pop("format_version", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise newer_format(path, version, FORMAT_VERSION)
+    for name, value in file.items():
+        if name not in (*_LISTS, *_TABLES):
+            known = ", ".join((*_TABLES, *_LISTS))
+            raise InputError(path, f"has the unknown key {name}", f"use only {known}")
+        if not _is_well_formed(name, value):
+            raise InputError(path, f"its {name} has the wrong form", remedy)
+    return file
 
 
-def _modified_title(key: _Key) -> Entry | None:
-    vocabulary = _vocabulary()
-    for length in (1, 2):
-        if key[:length] in vocabulary.modifiers and len(key[-1]) > 1:  # not "Patient A"
-            entry = vocabulary.entries.get(key[length:]) or _modified_title(key[length:])
-            if entry and entry.kind is Kind.TITLE:
-                return entry
-    return None
+def _is_well_formed(name: str, value: object) -> bool:
+    def holds(kind: type, item: object) -> bool:
+        texts = item if isinstance(item, list) else [item]
+        return isinstance(item, kind) and all(isinstance(text, str) for text in texts)
+
+    if name in _LISTS:
+        return holds(list, value)
+    return isinstance(value, dict) and all(holds(_TABLES[name], item) for item in value.values())
