@@ -1,0 +1,100 @@
+"""Which steps of a long job are done, and from what, so that only changed ones are redone."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from histonote import __version__
+from histonote.errors import Failures, InputError, newer_format, unreadable
+from histonote.files import atomic_text, read_bytes
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Name, size and time of change, for files too large to read each time."""
+    return [(path.name, *_size_and_time(path)) for path in paths]
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def digest(path: Path) -> str:
+    """Stands for a file's content; empty where there is no file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def fingerprint(inputs: object) -> str:
+    """Stands for a step's inputs and settings, and for the release that worked on them."""
+    text = json.dumps([__version__, inputs], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+class Ledger:
+    """A JSON file of `facts` about the job, and of its finished steps."""
+
+    def __init__(self, path: Path, failures: Failures) -> None:
+        self.path = path
+        self.redone: list[str] = []
+        self._failures = failures
+        self.facts = _read(path)
+        self._stages: dict[str, dict[str, Any]] = self.facts.pop("stages", {})
+
+    def step(
+        self,
+        name: str,
+        inputs: object,
+        outputs: Sequence[Path],
+        work: Callable[[], Iterable[InputError]],
+    ) -> None:
+        """Do `work`, unless it has already made `outputs` from the same `inputs`.
+
+        `work` returns its failures. They are kept, so that a second run ends as the first did.
+        """
+        key, earlier = fingerprint(inputs), self._stages.get(name, {})
+        if earlier.get("inputs") == key and all(path.exists() for path in outputs):
+            for parts in earlier["failures"]:
+                self._failures.add(InputError(*parts))
+            return
+        if self._stages.pop(name, None):  # its outputs are about to change
+            self.save()
+        failures = list(work())
+        self._failures.extend(failures)
+        kept = [[each.source, each.cause, each.remedy] for each in failures]
+        self._stages[name] = {"inputs": key, "failures": kept}
+        self.redone.append(name)
+        self.save()
+
+    def save(self) -> None:
+        content = self.facts | {"format_version": FORMAT_VERSION, "stages": self._stages}
+        with atomic_text(self.path) as file:
+            file.write(json.dumps(content, indent=2, default=str) + "\n")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        content: dict[str, Any] = json.loads(read_bytes(path))
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+    except (KeyError, TypeError, ValueError):
+        log.warning("%s: is damaged, so every step is done again.", path)
+        return {}
+    return content
