@@ -1,9 +1,11 @@
 import errno
+import subprocess
+import sys
 
 import pytest
 
 from histonote import InputError
-from histonote.files import atomic_text, find_files
+from histonote.files import atomic_path, atomic_text, find_files, prepare_folder
 
 
 def test_a_full_disk_leaves_the_earlier_file_and_no_other(tmp_path):
@@ -46,3 +48,21 @@ def test_a_private_file_behind_a_link_stays_private_and_linked(tmp_path):
 
     real = tmp_path / "real"
     assert (real.read_text(), real.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_a_killed_writers_file_is_cleared_and_a_live_ones_is_kept(tmp_path):
+    script = (
+        "import os, pathlib, sys\n"
+        "from histonote.files import atomic_path\n"
+        "with atomic_path(pathlib.Path(sys.argv[1])) as path:\n"
+        "    path.write_text('half')\n"
+        "    os._exit(9)\n"
+    )
+    with atomic_path(tmp_path / "live.txt") as live:
+        live.write_text("whole")
+        subprocess.run([sys.executable, "-c", script, tmp_path / "dead.txt"], check=False)
+        assert len(list(tmp_path.iterdir())) == 2
+
+        prepare_folder(tmp_path)
+
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]

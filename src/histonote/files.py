@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from histonote.errors import InputError, unreadable
+from histonote.temporaries import clear_leftovers, temporary_file
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -84,13 +84,13 @@ def prepare_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise _unwritable(folder, error) from error
+    clear_leftovers(folder)
 
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, which becomes `path` only if the block succeeds."""
     target = Path(os.path.realpath(path))  # a link is written through, not replaced
-    temporary = target.parent / f".histonote-{secrets.token_hex(6)}.tmp"
     try:
         if path.is_dir():
             raise InputError(path, "is a folder", "name a file to write")
@@ -98,19 +98,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
             yield path
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary.touch()
-        if target.exists():  # a file that was kept private stays so
-            with contextlib.suppress(OSError):  # some network shares have no modes
-                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
+        with temporary_file(target.parent) as temporary:
+            if target.exists():  # a file that was kept private stays so
+                with contextlib.suppress(OSError):  # some network shares have no modes
+                    temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
 
 
 @contextlib.contextmanager

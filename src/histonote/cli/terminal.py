@@ -35,10 +35,20 @@ labels_option = click.option(
 
 
 class _Messages(logging.Handler):
+    """Shows each message once, although several stages may read the same faulty table."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[int] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if hash(message) in self._shown:
+            return
+        self._shown.add(hash(message))
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # Looked up for each message, as rich replaces it in order to print above its bars.
-        sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
+        sys.stderr.write(f"{prefix}{printable(message)}\n")
 
 
 def _inside(task: str, running: Iterable[str]) -> list[str]:
