@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from histonote.slides.tissue import stained
+from histonote.slides.tissue import find_tissue
 
 
 def swatch(colour, grain):
@@ -23,4 +23,4 @@ def swatch(colour, grain):
     ],
 )
 def test_what_counts_as_stained(colour, grain, share):
-    assert stained(swatch(colour, grain)).mean() == pytest.approx(share, abs=0.05)
+    assert find_tissue(swatch(colour, grain)).mean() == pytest.approx(share, abs=0.05)

@@ -1,23 +1,44 @@
-"""One slide's way to its bag: scale, grid, tissue, tiles, features."""
+"""One slide's way to its bag: scale, grid, tissue, tiles, features.
+
+Each thread takes a batch of tiles from the file to its features, so no core waits for another.
+The batches depend on the slide alone, and so the features do not depend on threads or timing.
+"""
 
 import contextlib
 import os
-from collections.abc import Sequence
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from histonote.bag import Bag, Extraction
-from histonote.progress import Progress
-from histonote.slides.encoders import Encoder
-from histonote.slides.reader import Region, Slide
+from histonote.progress import Progress, silent
+from histonote.slides.formats.source import RECOPY, Pixels
+from histonote.slides.reader import Slide, open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
+from histonote.slides.stain import STAINS, Normalise
 from histonote.slides.status import SlideError, Status
-from histonote.slides.tiles import Grid, read_batches
-from histonote.slides.tissue import find_tissue
+from histonote.slides.survey import survey
+from histonote.slides.tiles import Grid, reading_order
 
-_CPU_BATCH, _CUDA_BATCH = 8, 64
+_CACHE_BYTES = 192 << 20
+_STAIN_SAMPLE_TILES = 128
+
+
+class TileEncoder(Protocol):
+    @property
+    def batch_size(self) -> int: ...
+
+    def __call__(self, tiles: Pixels, /) -> NDArray[np.float32]:
+        """(tiles, side, side, 3) becomes (tiles, width). Several threads call it at once."""
 
 
 class Encoded(NamedTuple):
@@ -26,68 +47,145 @@ class Encoded(NamedTuple):
     """For the bag's attributes. No vendor tag is among them: those can name the patient."""
     status: Status
     remarks: list[str]
+    preview: Image.Image
+    """The slide with its chosen tiles outlined."""
+    seconds: dict[str, float]
+    """By stage. Time that threads spend side by side is divided among them."""
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def __call__(self, stage: str, threads: int = 1) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        with self._lock:
+            self.seconds[stage] += (time.perf_counter() - start) / threads
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    slide: Slide
+    grid: Grid
+    corners: NDArray[np.int64]
+    side_px: int
+
+    def read(self, indices: NDArray[np.intp]) -> tuple[NDArray[np.intp], Pixels]:
+        """Those of the tiles that are undamaged, and their pixels."""
+        pixels = np.empty((len(indices), self.side_px, self.side_px, 3), np.uint8)
+        whole = np.empty(len(indices), bool)
+        for row, (x, y) in enumerate(self.corners[indices].tolist()):
+            pixels[row], holes = self.slide.render(self.grid.tile(x, y), (self.side_px,) * 2)
+            whole[row] = not holes
+        return (indices, pixels) if whole.all() else (indices[whole], pixels[whole])
+
+    def batches(self, size: int) -> list[NDArray[np.intp]]:
+        level = self.slide.level_for(self.grid.tile(0, 0), (self.side_px,) * 2)
+        order = reading_order(self.corners, self.grid, level, _CACHE_BYTES)
+        return np.split(order, range(size, len(order), size))
 
 
 def encode_slide(
-    path: Path, settings: Extraction, encoder: Encoder, slide_mpp: float | None, progress: Progress
+    path: Path,
+    settings: Extraction,
+    encoder: TileEncoder,
+    *,
+    slide_mpp: float | None = None,
+    overrule_mpp: bool = False,
+    mask: Path | None = None,
+    threads: int | None = None,
+    progress: Progress = silent,
 ) -> Encoded:
-    tile_um = settings.tile_px * settings.mpp
-    with Slide(path) as slide:
-        size = pixel_size(slide, slide_mpp)
-        grid = Grid.over(slide, size, tile_um)
-        tiles = _tissue_tiles(slide, grid, tile_um, progress)
-        bag = _encode_tiles(
-            slide, tiles, grid.level(slide, settings.tile_px), settings, encoder, progress
-        )
-    remarks = scale_remarks(size, slide_mpp, settings.mpp)
-    if lost := len(tiles) - len(bag.features):
-        remarks.append(f"{lost} of {len(tiles)} tiles are unreadable and left out; copy it again")
+    """Raises `InputError`, or its subclass `SlideError` where a status other than `error` fits.
+
+    Args:
+        slide_mpp: The level-0 pixel size, if the file records no plausible one.
+        overrule_mpp: Use `slide_mpp` whatever the file records.
+        mask: An image or GeoJSON outline that takes the place of tissue finding.
+        threads: By default, one for each core that this process may use.
+    """
+    threads, timed = threads or _usable_cores(), _Stopwatch()
+    with contextlib.ExitStack() as stack:
+        with timed("opening"):
+            slide = stack.enter_context(open_slide(path, cache_bytes=_CACHE_BYTES))
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="histonote")
+        stack.callback(pool.shutdown, cancel_futures=True)
+        size = pixel_size(path, slide.source, slide_mpp, overrule_mpp)
+        grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
+        with timed("finding tissue"):
+            corners, preview = survey(slide, size, grid, mask, pool, progress)
+        tiles = _Tiles(slide, grid, corners, settings.tile_px)
+        normalise = _fit_stain(tiles, getattr(settings, "stain", "none"), pool, timed)
+
+        def encode(batch: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.float32] | None]:
+            with timed("reading", threads):
+                indices, pixels = tiles.read(batch)
+            if normalise:
+                with timed("normalising", threads):
+                    pixels = normalise(pixels)
+            with timed("encoding", threads):
+                return indices, encoder(pixels) if len(pixels) else None
+
+        batches = tiles.batches(getattr(encoder, "batch_size", 8))
+        results = zip(batches, pool.map(encode, batches), strict=True)
+        features, kept = _collect(path, results, len(corners), progress)
+
+    remarks = [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
+    if lost := len(corners) - len(features):
+        remarks.append(f"{lost} of {len(corners)} tiles are unreadable and left out; copy it again")
     details: dict[str, object] = {
         "slide_mpp": (size.x, size.y),
         "slide_mpp_source": size.source,
         "slide_size_level0": (slide.width, slide.height),
+        "slide_offset_level0": slide.offset,
         "tile_size_level0": (grid.tile_width, grid.tile_height),
+        "tissue_source": "user" if mask else "found",
+        "reader": slide.source.reader,
         "unreadable_tiles": lost,
     }
-    return Encoded(bag, details, Status.PARTIAL if lost else Status.OK, remarks)
+    bag, status = Bag(features, corners[kept], settings), Status.PARTIAL if lost else Status.OK
+    return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
 
 
-def _tissue_tiles(slide: Slide, grid: Grid, tile_um: float, progress: Progress) -> list[Region]:
-    if not (grid.columns and grid.rows):
-        cause = f"is too small for one tile of {tile_um:g} um"
-        raise SlideError(slide.path, cause, "check its pixel size", Status.NO_TISSUE)
-    tissue = find_tissue(slide, grid, tile_um, progress)
-    if tissue.greyscale:
-        cause = "is greyscale, not a colour H&E image"
-        raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
-    if not tissue.tiles:
-        remedy = "check that the scan shows an H&E section"
-        raise SlideError(slide.path, "no tissue was found", remedy, Status.NO_TISSUE)
-    return tissue.tiles
+def _usable_cores() -> int:
+    """A batch scheduler or `taskset` may grant fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _encode_tiles(
-    slide: Slide,
-    tiles: Sequence[Region],
-    level: int,
-    settings: Extraction,
-    encoder: Encoder,
+def _fit_stain(tiles: _Tiles, method: str, pool: Executor, timed: _Stopwatch) -> Normalise | None:
+    if (fit := STAINS[method]) is None:
+        return None
+    count, step = len(tiles.corners), max(1, tiles.side_px // 56)
+    spread = np.linspace(0, count - 1, min(count, _STAIN_SAMPLE_TILES)).astype(np.intp)
+    with timed("normalising"):
+        samples = pool.map(
+            lambda one: tiles.read(one)[1][:, ::step, ::step].copy(), spread[:, None]
+        )
+        if normalise := fit(np.concatenate(list(samples))):
+            return normalise
+    cause = "its stain cannot be normalised, as its tissue does not show two stains"
+    raise SlideError(tiles.slide.path, cause, "check that it is H&E, or leave out --stain")
+
+
+def _collect(
+    path: Path,
+    results: Iterator[tuple[NDArray[np.intp], tuple[NDArray[np.intp], NDArray[np.float32] | None]]],
+    count: int,
     progress: Progress,
-) -> Bag:
-    on_cpu = encoder.device.type == "cpu"
-    # On a CPU the encoder is the slower side and needs most of the cores.
-    readers = min(8, max(1, (os.cpu_count() or 1) // (4 if on_cpu else 1)))
-    size = _CPU_BATCH if on_cpu else _CUDA_BATCH
-    features, coords, lost = [], [], 0
-    batches = read_batches(slide, tiles, level, settings.tile_px, size, readers)
-    with contextlib.closing(batches):
-        for batch in batches:
-            lost += batch.unreadable
-            if lost > len(tiles) / 2:
-                cause = "the file is damaged: most of its tiles are unreadable"
-                raise SlideError(slide.path, cause, "copy it again from its source")
-            if batch.coords:
-                features.append(encoder(batch.pixels))
-                coords += batch.coords
-            progress("tiles encoded", len(coords) + lost, len(tiles))
-    return Bag(np.concatenate(features), np.array(coords, np.int64), settings)
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The features in rows from the top, and which tiles have them."""
+    features, kept = np.empty((0, 0), np.float32), np.zeros(count, bool)
+    done = lost = 0
+    for batch, (indices, rows) in results:
+        done, lost = done + len(batch), lost + len(batch) - len(indices)
+        if lost > count / 2:
+            raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
+        if rows is not None:
+            if not features.size:
+                features = np.empty((count, rows.shape[1]), np.float32)
+            features[indices], kept[indices] = rows, True
+        progress("tiles encoded", done, count)
+    return features[kept] if lost else features, kept

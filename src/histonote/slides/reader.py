@@ -1,118 +1,189 @@
-"""Opening a slide and reading RGB regions from it."""
+"""Opening a slide of any format, and reading any part of it at any size."""
 
+import itertools
 import math
-import threading
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, Self
 
-import openslide
+import numpy as np
 from PIL import Image
 
-from histonote.files import Paths, check_file, file_id, find_files
-from histonote.slides.damage import check_whole, explain_refusal
+from histonote.errors import unreadable
+from histonote.files import PathLike, check_file
+from histonote.slides.discovery import SLIDE_SUFFIXES as SLIDE_SUFFIXES
+from histonote.slides.discovery import find_slides as find_slides
+from histonote.slides.formats.choice import open_source
+from histonote.slides.formats.chunks import Store
+from histonote.slides.formats.source import Box, Level, Patch, Pixels, white
+from histonote.slides.scale import is_plausible
 from histonote.slides.status import SlideError
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-SLIDE_SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".ome.tif", ".ome.tiff", ".ndpi", ".mrxs", ".scn", ".bif"),
-    *(".vms", ".vmu", ".svslide", ".avs", ".czi", ".dcm"),
-    *PICTURE_SUFFIXES,
-)
-_PICTURE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
-# Downsamples are seldom whole numbers: a level at 2.003 should serve a request for 2.
-_LEVEL_TOLERANCE = 1.02
+MAX_SIDE_PX = 2_000_000
+# Downsamples are seldom whole numbers, and 40x scans range from 0.22 to 0.265 um/px.
+_LEVEL_TOLERANCE = 1.07
+_PIECE_PX = 2048
+_THUMBNAIL_BUDGET_PX = 2**30
+_SAMPLES_ACROSS = 128
 
-
-def find_slides(inputs: Paths) -> list[Path]:
-    """The slides among `inputs`. A picture with another slide's id is its preview, not a slide."""
-    paths = find_files(inputs, SLIDE_SUFFIXES)
-    scans = {path for path in paths if path.suffix.lower() not in PICTURE_SUFFIXES}
-    ids = {file_id(path, SLIDE_SUFFIXES) for path in scans}
-    return [path for path in paths if path in scans or file_id(path, SLIDE_SUFFIXES) not in ids]
-
-
-class Region(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
+Size = tuple[int, int]
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""`map`, or a thread pool's."""
 
 
 class Slide:
-    """A slide that several threads may read. Each has a handle of its own."""
+    """An open slide, which several threads may read at once. It never shows a label or macro."""
 
-    def __init__(self, path: Path) -> None:
-        check_file(path, "slides", SLIDE_SUFFIXES)
-        check_whole(path)
-        self.path = path
-        self._absolute = path.absolute()  # OpenSlide reopens the file by name for later reads
-        self._picture = self._load_picture()
-        self._handles: dict[int, openslide.AbstractSlide] = {}
-        try:
-            handle = self._handle()
-        except openslide.OpenSlideError as error:
-            raise explain_refusal(path, error) from error
-        self.width, self.height = handle.dimensions
-        self.downsamples = handle.level_downsamples
-        self.properties = dict(handle.properties)
+    def __init__(self, path: Path, store: Store) -> None:
+        source = open_source(path, store)
+        if max(source.size) > MAX_SIDE_PX:
+            cause = f"is over {MAX_SIDE_PX:,} pixels long, more than any glass slide"
+            raise SlideError(path, cause, "check that the file is undamaged")
+        self.path, self.source, self._store = path, source, store
+        self.width, self.height = source.size
+        self.mpp = source.mpp if source.mpp and all(map(is_plausible, source.mpp)) else None
+        """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
+        self.offset = source.bounds[:2] if source.bounds else (0, 0)
+        """The corner of the scanned part, from which QuPath counts its coordinates."""
+        # Coarsest first. Of two alike, the one that the file stores is the quicker to read.
+        self._levels = sorted(
+            source.levels,
+            key=lambda level: (-round(math.log2(level.downsample[0]), 1), level.reduction),
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._handles:
-            self._handles.popitem()[1].close()
+        self.close()
 
-    def level_for(self, downsample: float) -> int:
-        """The smallest level that has enough detail for `downsample`."""
-        limit = downsample * _LEVEL_TOLERANCE
-        return max((i for i, each in enumerate(self.downsamples) if each <= limit), default=0)
+    def close(self) -> None:
+        self._store.close()
 
-    def read(self, region: Region, level: int) -> Image.Image | None:
-        """The region at that level's size, with transparent parts white; None if it is damaged."""
-        scale = self.downsamples[level]
-        # Between two of the level's pixels OpenSlide interpolates, and so blurs.
-        x, y = (round(round(value / scale) * scale) for value in (region.x, region.y))
-        size = (max(1, round(region.width / scale)), max(1, round(region.height / scale)))
-        try:
-            rgba = self._handle().read_region((x, y), level, size)
-        except openslide.OpenSlideError:
-            # After one error a handle refuses everything, so the next read opens a new one.
-            if (handle := self._handles.pop(threading.get_ident(), None)) is not None:
-                handle.close()
-            return None
-        rgb = Image.new("RGB", size, "white")
-        rgb.paste(rgba, mask=rgba)
-        return rgb
+    def read(self, x: int, y: int, width: int, height: int, size: Size) -> Image.Image:
+        """A region in level-0 pixels, as an RGB image of `size`.
 
-    def number(self, name: str) -> float | None:
-        """A numeric property, if the file records it."""
-        try:
-            value = float(self.properties[name])
-        except (KeyError, ValueError):
-            return None
-        return value if math.isfinite(value) else None
+        What is transparent, damaged or outside the slide is white.
+        """
+        return Image.fromarray(self.render(Box(x, y, width, height), size).pixels)
 
-    def _handle(self) -> openslide.AbstractSlide:
-        thread = threading.get_ident()
-        if thread not in self._handles:
-            self._handles[thread] = (
-                openslide.OpenSlide(self._absolute)
-                if self._picture is None
-                else openslide.ImageSlide(self._picture)
-            )
-        return self._handles[thread]
+    def thumbnail(self, side_px: int) -> Image.Image:
+        """The whole slide, at most `side_px` long. A huge one without a pyramid is only sampled."""
+        whole, size = Box(0, 0, self.width, self.height), self.fit(side_px)
+        level = self.level_for(whole, size)
+        decoded_px = self.width * self.height / math.prod(level.downsample) * level.reduction**2
+        if decoded_px <= _THUMBNAIL_BUDGET_PX:
+            return self.read(*whole, size)
+        chunk_px = level.chunk[0] * level.chunk[1] * level.reduction**2
+        across = math.isqrt(_THUMBNAIL_BUDGET_PX // chunk_px) if level.chunk[0] < _PIECE_PX else 128
+        return _sampled(level, whole, self.fit(min(across, _SAMPLES_ACROSS))).resize(size)
 
-    def _load_picture(self) -> Image.Image | None:
-        """A PNG or JPEG, whole. `open_slide` is not used: it lets Pillow open a broken SVS too."""
-        with self.path.open("rb") as file:
-            if not file.read(4).startswith(_PICTURE_SIGNATURES):
-                return None
-        try:
-            with Image.open(self.path) as picture:
-                return picture.convert("RGBA")
-        except Image.DecompressionBombError as error:
-            cause = "is too large to read in one piece"
-            raise SlideError(self.path, cause, "convert it to a tiled TIFF") from error
-        except (OSError, SyntaxError, ValueError) as error:
-            raise SlideError(self.path, "the image is damaged", "copy it again") from error
+    def fit(self, side_px: int) -> Size:
+        """The size of the whole slide when it is shrunk to at most `side_px`."""
+        scale = min(1, side_px / max(self.width, self.height))
+        return max(1, round(self.width * scale)), max(1, round(self.height * scale))
+
+    def level_for(self, region: Box, size: Size) -> Level:
+        """The coarsest level that has enough detail."""
+        return self._levels_for(region, size)[0]
+
+    def render(
+        self,
+        region: Box,
+        size: Size,
+        resample: Image.Resampling = Image.Resampling.LANCZOS,
+        each: Map = map,
+    ) -> Patch:
+        """`read` as an array, with the damaged parts in level-0 pixels. `each` maps the pieces."""
+        return _render(self._levels_for(region, size), region, size, resample, each)
+
+    def _levels_for(self, region: Box, size: Size) -> list[Level]:
+        limit = max(1, min(region.width / size[0], region.height / size[1])) * _LEVEL_TOLERANCE
+        return [level for level in self._levels if level.downsample[0] <= limit]
+
+
+def open_slide(path: PathLike, *, cache_bytes: int = 32 << 20) -> Slide:
+    """Open a slide in any supported format, or raise an `InputError` that gives the cause."""
+    path, store = Path(path), Store(cache_bytes)
+    check_file(path, "slides", SLIDE_SUFFIXES)
+    try:
+        return Slide(path, store)
+    except BaseException as error:
+        store.close()
+        if isinstance(error, OSError):
+            raise unreadable(path, error) from error
+        raise
+
+
+def _render(
+    levels: Sequence[Level], region: Box, size: Size, resample: Image.Resampling, each: Map = map
+) -> Patch:
+    """Read from the first of `levels`, in pieces if the region is large."""
+    box = _in_level(region, levels[0])
+    if box.width * box.height <= _PIECE_PX**2:
+        return _render_piece(levels, box, size, resample)
+    piece_width = max(_PIECE_PX, levels[0].chunk[0])  # a strip is decoded once, for its whole width
+    across = math.ceil(box.width / piece_width)
+    down = math.ceil(box.height * piece_width / _PIECE_PX**2)
+    canvas = Box(0, 0, max(size[0], across), max(size[1], down))
+    parts = list(
+        zip(_split(box, across, down, canvas), _split(canvas, across, down, canvas), strict=True)
+    )
+    pixels, holes = white(canvas.width, canvas.height), []
+    patches = each(lambda part: _render_piece(levels, part[0], part[1][2:], resample), parts)
+    for (_, place), patch in zip(parts, patches, strict=True):
+        pixels[place.slices(canvas)] = patch.pixels
+        holes += patch.holes
+    return Patch(_resized(pixels, size, resample), holes)
+
+
+def _render_piece(
+    levels: Sequence[Level], box: Box, size: Size, resample: Image.Resampling
+) -> Patch:
+    """Where a level is damaged, the finer ones stand in."""
+    (level, *finer), lost = levels, []
+    pixels, holes = level.read(box)
+    for hole in holes:
+        region = Box(
+            *(round(n * scale) for n, scale in zip(hole, level.downsample * 2, strict=True))
+        )
+        if finer:
+            pixels[hole.slices(box)], still = _render(finer, region, hole[2:], resample)
+            lost += still
+        else:
+            lost.append(region)
+    return Patch(_resized(pixels, size, resample), lost)
+
+
+def _in_level(region: Box, level: Level) -> Box:
+    """Snapped to the level's pixels: to interpolate between them would blur."""
+    x, y, width, height = (round(n / s) for n, s in zip(region, level.downsample * 2, strict=True))
+    return Box(x, y, max(1, width), max(1, height))
+
+
+def _split(box: Box, across: int, down: int, canvas: Box) -> list[Box]:
+    """Pieces of `box`, in rows, whose edges fall where the pixels of `canvas` have theirs."""
+
+    def spans(start: int, length: int, count: int, steps: int) -> list[tuple[int, int]]:
+        edges = [start + round(i * steps // count * length / steps) for i in range(count + 1)]
+        return [(first, max(1, last - first)) for first, last in itertools.pairwise(edges)]
+
+    rows = spans(box.y, box.height, down, canvas.height)
+    columns = spans(box.x, box.width, across, canvas.width)
+    return [Box(x, y, width, height) for y, height in rows for x, width in columns]
+
+
+def _resized(pixels: Pixels, size: Size, resample: Image.Resampling) -> Pixels:
+    if pixels.shape[1::-1] == size:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).resize(size, resample, reducing_gap=3))
+
+
+def _sampled(level: Level, region: Box, size: Size) -> Image.Image:
+    box, pixels = _in_level(region, level), white(*size)
+    side = max(1, 32 // level.reduction)
+    for row, column in np.ndindex(size[1], size[0]):
+        x, y = (column + 0.5) * box.width / size[0], (row + 0.5) * box.height / size[1]
+        sample = Box(int(x) // side * side, int(y) // side * side, side, side)
+        pixels[row, column] = level.read(sample).pixels.mean(axis=(0, 1))
+    return Image.fromarray(pixels)

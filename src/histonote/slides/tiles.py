@@ -1,18 +1,19 @@
-"""The grid of tiles on a slide, and reading them while the encoder works."""
+"""The grid of tiles on a slide, and the order in which to read them."""
 
-import itertools
-from collections import deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from histonote.slides.reader import Region, Slide
+from histonote.slides.formats.source import Box, Level
+from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
+from histonote.slides.status import SlideError, Status
+
+# A whole 75 by 25 mm slide has 150,000 tiles at the default settings.
+MAX_GRID_TILES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -23,54 +24,47 @@ class Grid:
     tile_height: int
     columns: int
     rows: int
+    slide_size: tuple[int, int]
 
     @classmethod
-    def over(cls, slide: Slide, size: PixelSize, tile_um: float) -> "Grid":
+    def over(cls, slide: Slide, size: PixelSize, tile_um: float) -> Self:
         width, height = max(1, round(tile_um / size.x)), max(1, round(tile_um / size.y))
-        return cls(width, height, slide.width // width, slide.height // height)
+        columns, rows = slide.width // width, slide.height // height
+        if not (columns and rows):
+            cause = f"is too small for one tile of {tile_um:g} um"
+            raise SlideError(slide.path, cause, "check its pixel size", Status.NO_TISSUE)
+        if columns * rows > MAX_GRID_TILES:
+            cause = f"has room for {columns * rows:,} tiles, and the limit is {MAX_GRID_TILES:,}"
+            raise SlideError(slide.path, cause, "raise --mpp or --tile-px")
+        return cls(width, height, columns, rows, (slide.width, slide.height))
 
-    def region(self, column: int, row: int, columns: int = 1, rows: int = 1) -> Region:
-        width, height = self.tile_width, self.tile_height
-        return Region(column * width, row * height, columns * width, rows * height)
+    def shares(self, mask: Image.Image) -> NDArray[np.float32]:
+        """(rows, columns): how much of each tile is white in a mask that spans the slide."""
+        right = self.columns * self.tile_width / self.slide_size[0] * mask.width
+        bottom = self.rows * self.tile_height / self.slide_size[1] * mask.height
+        cells = mask.resize((self.columns, self.rows), Image.Resampling.BOX, (0, 0, right, bottom))
+        return np.asarray(cells, np.float32) / 255
 
-    def level(self, slide: Slide, tile_px: int) -> int:
-        """The level from which to read tiles that are to be `tile_px` wide."""
-        return slide.level_for(min(self.tile_width, self.tile_height) / tile_px)
+    def touching(self, regions: list[Box]) -> NDArray[np.bool_]:
+        cells = np.zeros((self.rows, self.columns), bool)
+        for x, y, width, height in regions:
+            rows = slice(y // self.tile_height, (y + height - 1) // self.tile_height + 1)
+            cells[rows, x // self.tile_width : (x + width - 1) // self.tile_width + 1] = True
+        return cells
 
+    def corners(self, cells: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """(tiles, 2): x and y of the chosen cells, in rows from the top."""
+        return np.argwhere(cells)[:, ::-1].astype(np.int64) * (self.tile_width, self.tile_height)
 
-class Batch(NamedTuple):
-    coords: list[tuple[int, int]]
-    pixels: NDArray[np.uint8]  # (tiles, tile_px, tile_px, 3)
-    unreadable: int
-
-
-def read_batches(
-    slide: Slide, tiles: Sequence[Region], level: int, tile_px: int, size: int, readers: int
-) -> Generator[Batch, None, None]:
-    """Yield the tiles in order, `size` at a time, while threads read a few batches ahead.
-
-    Close the generator before the slide.
-    """
-    pool = ThreadPoolExecutor(readers, thread_name_prefix="histonote-reader")
-    jobs = (
-        pool.submit(_read_batch, slide, tiles[start : start + size], level, tile_px)
-        for start in range(0, len(tiles), size)
-    )
-    try:
-        pending = deque(itertools.islice(jobs, 2 * readers))
-        while pending:
-            pending.extend(itertools.islice(jobs, 1))
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def tile(self, x: int, y: int) -> Box:
+        return Box(x, y, self.tile_width, self.tile_height)
 
 
-def _read_batch(slide: Slide, tiles: Sequence[Region], level: int, tile_px: int) -> Batch:
-    coords: list[tuple[int, int]] = []
-    pixels = np.empty((len(tiles), tile_px, tile_px, 3), np.uint8)
-    for tile in tiles:
-        if (image := slide.read(tile, level)) is not None:
-            image = image.resize((tile_px, tile_px), Image.Resampling.LANCZOS)
-            pixels[len(coords)] = np.asarray(image)
-            coords.append((tile.x, tile.y))
-    return Batch(coords, pixels[: len(coords)], len(tiles) - len(coords))
+def reading_order(
+    corners: NDArray[np.int64], grid: Grid, level: Level, cache_bytes: int
+) -> NDArray[np.intp]:
+    """Row by row, within bands so narrow that the chunks shared by two rows stay in the cache."""
+    (chunk_width, chunk_height), (scale_x, scale_y) = level.chunk, level.downsample
+    live_rows = 2 * (grid.tile_height / scale_y + chunk_height)
+    band = max(chunk_width, cache_bytes / (3 * live_rows)) * scale_x
+    return np.argsort(corners[:, 0] // band, kind="stable")

@@ -12,11 +12,10 @@ from pathlib import Path
 import openslide
 import tifffile
 
+from histonote.slides.formats.source import CONVERT, RECOPY
 from histonote.slides.status import SlideError
 
 _TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
-_COPY = "copy it again from its source"
-_CONVERT = "convert it to a tiled pyramid TIFF with JPEG compression"
 
 # tifffile logs each fault that it steps over; ours is the one message that a user needs.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -26,25 +25,26 @@ def check_whole(path: Path) -> None:
     """Raise if the file is empty, or is a TIFF that points beyond its own end."""
     size = path.stat().st_size
     if size == 0:
-        raise SlideError(path, "the file is empty", _COPY)
-    if _is_tiff(path) and _is_cut_short(path, size):
-        raise SlideError(path, "the file is damaged: it is truncated (cut short)", _COPY)
+        raise SlideError(path, "the file is damaged: it is empty", RECOPY)
+    if is_tiff(path) and _is_cut_short(path, size):
+        raise truncated(path)
+
+
+def truncated(path: Path) -> SlideError:
+    return SlideError(path, "the file is damaged: it is truncated (cut short)", RECOPY)
 
 
 def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
     """Why OpenSlide would not open a file that passed `check_whole`."""
     if not isinstance(error, openslide.OpenSlideUnsupportedFormatError):
         reason = str(error).replace(f"Reading {path.absolute()}: ", "")
-        remedy = _CONVERT if "Unsupported" in reason else _COPY
+        remedy = CONVERT if "Unsupported" in reason else RECOPY
         return SlideError(path, f"OpenSlide cannot read it ({reason})", remedy)
-    if _is_tiff(path):
-        cause = "is a TIFF that OpenSlide cannot read (untiled, or damaged)"
-        return SlideError(path, cause, f"{_CONVERT}, or {_COPY}")
-    cause = "is damaged, or is no slide that OpenSlide reads"
-    return SlideError(path, cause, f"{_COPY}, or {_CONVERT}")
+    cause = "is damaged, or is in no format that can be read"
+    return SlideError(path, cause, f"{RECOPY}, or {CONVERT}")
 
 
-def _is_tiff(path: Path) -> bool:
+def is_tiff(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) in _TIFF_SIGNATURES
 

@@ -1,0 +1,60 @@
+"""Which files are slides, and what each is called."""
+
+from pathlib import Path
+
+from histonote.files import Paths, as_paths, file_id, find_files
+from histonote.slides.formats.dicom import Instance, is_dicom, series_in
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
+_SCAN_SUFFIXES = (
+    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ome.tif", ".ome.tiff", ".ome.btf"),
+    *(".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".avs", ".czi"),
+    *(".isyntax", ".vsi", ".kfb", ".sdpc"),  # not read, but refused by name rather than overlooked
+)
+SLIDE_SUFFIXES = (*_SCAN_SUFFIXES, ".dcm", *PICTURE_SUFFIXES)
+
+
+def find_slides(inputs: Paths) -> list[Path]:
+    """One path for each slide among `inputs`: for a DICOM series, that of its largest level.
+
+    A picture found in a folder is no slide if it is a scan's preview or one of its parts.
+    """
+    named = as_paths(inputs)
+    paths = find_files(named, SLIDE_SUFFIXES)
+    scans = [path for path in paths if path.suffix.lower() not in PICTURE_SUFFIXES]
+    folders = {path.parent for path in scans if is_dicom(path)}
+    series = {path: members for folder in folders for path, members in series_in(folder).items()}
+    ids = {_id(path, series) for path in scans}
+    # Hamamatsu's VMS keeps its pixels in JPEG files that are named after it.
+    parts = tuple(str(path.with_suffix("")) for path in scans if path.suffix.lower() == ".vms")
+    certain = {*scans, *named}
+    slides = (
+        series[path][0].path if path in series else path
+        for path in paths
+        if path in certain or not (_id(path, {}) in ids or str(path).startswith(parts))
+    )
+    return list(dict.fromkeys(slides))
+
+
+def slide_id(path: Path) -> str:
+    """The file's name without its extension.
+
+    A DICOM series of several files takes the name of its folder, if no other scan lies there, and
+    else that of its largest level.
+    """
+    return _id(path, series_in(path.parent) if is_dicom(path) else {})
+
+
+def _id(path: Path, series: dict[Path, list[Instance]]) -> str:
+    if members := series.get(path):
+        path, folder = members[0].path, path.parent.resolve()
+        if len(members) > 1 and all(
+            series[other] is members if other in series else not _is_scan(other)
+            for other in path.parent.iterdir()
+        ):
+            return (folder.parent if folder.name.lower() == "dicom" else folder).name
+    return file_id(path, SLIDE_SUFFIXES)
+
+
+def _is_scan(path: Path) -> bool:
+    return path.name.lower().endswith(_SCAN_SUFFIXES)

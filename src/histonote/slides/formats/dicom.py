@@ -1,0 +1,135 @@
+"""DICOM: a slide is a series, whose files lie in one folder and hold a level or photograph each."""
+
+import functools
+import struct
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from histonote.slides.formats import jpeg
+from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
+from histonote.slides.formats.damage import truncated
+from histonote.slides.formats.source import Box, Level, Pixels, Source, positive, size_pair
+
+_BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
+_PIXEL_DATA, _ITEM, _END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+
+
+class Instance(NamedTuple):
+    path: Path
+    series: str
+    size: tuple[int, int]
+    """(0, 0) for a photograph, or an image that is no slide."""
+    frame: tuple[int, int]
+    mpp: tuple[float, float] | None
+    is_plain_jpeg: bool
+    """One JPEG frame for each place of the grid, in rows: what is read here."""
+    holds_rgb: bool
+    pixels_at: int
+
+
+def is_dicom(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False
+
+
+def series_in(folder: Path) -> dict[Path, list[Instance]]:
+    """For each DICOM file of the folder, the files of its series, the largest level first."""
+    series: dict[str, list[Instance]] = {}
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(".") and is_dicom(path):
+            status = path.stat()
+            if found := _instance(path.absolute(), status.st_mtime_ns, status.st_size):
+                series.setdefault(found.series, []).append(found._replace(path=path))
+    for members in series.values():
+        members.sort(key=lambda member: -member.size[0])
+    return {member.path: members for members in series.values() for member in members}
+
+
+@functools.lru_cache(maxsize=100_000)
+def _instance(path: Path, *_version: int) -> Instance | None:
+    """None if the header is damaged. Each slide of a folder asks about all its files."""
+    import pydicom
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(file, stop_before_pixels=True)
+            series, pixels_at = str(header.SeriesInstanceUID), file.tell()
+            if "VOLUME" not in header.get("ImageType", ()):
+                return Instance(path, series, (0, 0), (0, 0), None, False, False, pixels_at)
+            size = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+            frame = header.Columns, header.Rows
+            places = -(-size[0] // frame[0]) * -(-size[1] // frame[1])
+            is_plain_jpeg = (
+                header.file_meta.TransferSyntaxUID == _BASELINE_JPEG
+                and header.get("DimensionOrganizationType") == "TILED_FULL"
+                and header.get("NumberOfFrames", 1) == places
+            )
+            shared = header.get("SharedFunctionalGroupsSequence") or [{}]
+            measures = shared[0].get("PixelMeasuresSequence") or [{}]
+            y_mm, x_mm = map(positive, measures[0].get("PixelSpacing") or (0, 0))  # rows first
+            mpp = size_pair(x_mm and x_mm * 1e3, y_mm and y_mm * 1e3)
+            holds_rgb = header.PhotometricInterpretation == "RGB"
+    except Exception:  # a damaged file can fail anywhere in the parser
+        return None
+    return Instance(path, series, size, frame, mpp, is_plain_jpeg, holds_rgb, pixels_at)
+
+
+def open_dicom(path: Path, store: Store) -> Source | None:
+    """None if the series is of a kind that is left to OpenSlide."""
+    members = [member for member in series_in(path.parent).get(path, []) if member.size[0]]
+    frames = [_frames(member) for member in members]
+    if not members or not all(frames):
+        return None
+    base = members[0]
+    levels: list[Level] = []
+    for member, places in zip(members, frames, strict=True):
+        decode = _decoder(member, places, store)
+        levels += chunked_levels(
+            member.size, base.size, member.frame, decode, jpeg.REDUCTIONS, store
+        )
+    busiest = max(range(len(frames[0])), key=lambda index: frames[0][index][1])
+    probe: Box = chunk_box(busiest, base.size, base.frame)
+    return Source("dicom", base.size, levels, base.mpp, probe=probe)
+
+
+def _decoder(
+    member: Instance, places: list[tuple[int, int]], store: Store
+) -> Callable[[int, int], Pixels | None]:
+    read, start = store.reader(member.path), jpeg.header(None, member.holds_rgb)
+    return lambda index, reduction: jpeg.decode(
+        start, read(*places[index]), member.frame, reduction
+    )
+
+
+def _frames(member: Instance) -> list[tuple[int, int]]:
+    """The offset and length of each frame, if they are plain JPEG. Raises if the file is cut."""
+    with member.path.open("rb", buffering=0) as file:
+        file.seek(member.pixels_at)
+        element = file.read(12)
+        if len(element) < 12:
+            raise truncated(member.path)
+        length = int.from_bytes(element[8:], "little")
+        if not element.startswith(_PIXEL_DATA) or length != _UNDEFINED_LENGTH:
+            return []
+        fragments = _items(file, member.path)[1:]  # the first is a table of offsets, often empty
+    places = -(-member.size[0] // member.frame[0]) * -(-member.size[1] // member.frame[1])
+    return fragments if member.is_plain_jpeg and len(fragments) == places else []
+
+
+def _items(file: BinaryIO, path: Path) -> list[tuple[int, int]]:
+    items = []
+    while len(item := file.read(8)) == 8:
+        tag, length = struct.unpack("<4sI", item)
+        if tag != _ITEM:
+            return items if tag == _END else []
+        items.append((file.tell(), length))
+        file.seek(length, 1)
+    raise truncated(path)

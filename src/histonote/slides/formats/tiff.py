@@ -1,0 +1,104 @@
+"""Aperio, OME and plain TIFF: which of a file's pages are the slide, and what scale it records."""
+
+import html
+import re
+from pathlib import Path
+
+import tifffile
+from tifffile import TiffPage
+
+from histonote.slides.formats.chunks import Store
+from histonote.slides.formats.source import Source, positive, size_pair
+from histonote.slides.formats.tiff_pixels import TiffImage
+from histonote.slides.status import SlideError, Status
+
+_MICROMETRES = {
+    **{"nm": 1e-3, "um": 1, "\u00b5m": 1, "\u03bcm": 1, "mm": 1e3, "cm": 1e4, "m": 1e6},
+    **{"micron": 1, "microns": 1, "\\u00B5m": 1},  # ImageJ's spellings
+}
+_TAG_UNITS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm and um
+_FLUORESCENCE = re.compile(r'<(?:\w+:)?Channel\b[^<>]*\b(?:Fluor="[^"]|EmissionWavelength=|DAPI)')
+_PHOTOGRAPH = re.compile(r"^(?:label|macro)\b", re.IGNORECASE | re.MULTILINE)
+
+
+def open_tiff(path: Path, store: Store) -> Source:
+    """Raises `NotImplementedError` for pixels of a kind that only OpenSlide might read."""
+    tiff = tifffile.TiffFile(path)
+    store.on_close(tiff.close)
+    pages = [page.aspage() for page in tiff.pages]
+    description = pages[0].description
+    scans = [page for page in pages if not _PHOTOGRAPH.search(page.description)] or pages
+    base = max(scans, key=_area)
+    twins = [page for page in scans if page.shape == base.shape]
+    is_ome, is_aperio = tiff.is_ome, description.startswith("Aperio")
+    if is_ome and _FLUORESCENCE.search(description) and base.samplesperpixel == 1:
+        cause = "is a fluorescence image, not a colour H&E image"
+        raise SlideError(path, cause, "give the brightfield scan", Status.NOT_COLOUR)
+
+    # OME-TIFF and ImageJ may keep red, green and blue in a page each.
+    split = len(twins) == 3 and base.samplesperpixel == 1
+    planes = twins if split else [base]
+    read = store.reader(path)
+    full = TiffImage(path, planes, read)
+    below = zip(*([each.aspage() for each in page.pages or ()] for page in planes), strict=False)
+    beside = [(page,) for page in scans if page.is_tiled and (page.is_reduced or is_aperio)]
+    images = [
+        TiffImage(path, level, read, full.bits, gaps_are_holes=is_aperio)
+        for level in [*below, *([] if split else beside)]
+        if _is_level(level[0], base)
+    ]
+    others = 0 if split else len(twins) - 1
+    others += sum(page.is_tiled and bool(page.subifds) for page in scans if page not in twins)
+    return Source(
+        "tiff",
+        full.size,
+        [level for image in (full, *images) for level in image.levels(full.size, store)],
+        _ome_mpp(description, base) or _aperio_mpp(description) or _tag_mpp(description, base),
+        _field(r"\|\s*AppMag\s*=([^|]+)|NominalMagnification=\"([^\"]+)", description),
+        probe=None if is_ome else full.probe,
+        remarks=(f"it holds {others + 1} images, of which one is read",) if others else (),
+    )
+
+
+def _area(page: TiffPage) -> int:
+    return page.imagewidth * page.imagelength
+
+
+def _is_level(page: TiffPage, base: TiffPage) -> bool:
+    """Whether the page is smaller than `base`, and of its shape but for rounding."""
+    if not 0 < _area(page) < _area(base) or page.samplesperpixel != base.samplesperpixel:
+        return False
+    aspect = base.imagelength / base.imagewidth
+    return abs(page.imagewidth * aspect - page.imagelength) <= 2 * max(1, aspect)
+
+
+def _field(pattern: str, description: str) -> float | None:
+    found = re.search(pattern, description)
+    return positive(found[found.lastindex or 0]) if found else None
+
+
+def _aperio_mpp(description: str) -> tuple[float, float] | None:
+    return size_pair(_field(r"\|\s*MPP\s*=([^|]+)", description), None)
+
+
+def _ome_mpp(xml: str, page: TiffPage) -> tuple[float, float] | None:
+    """The XML describes every image of the file, the label and the overview too."""
+    for element in re.findall(r"<(?:\w+:)?Pixels\b[^<>]*>", xml):
+        values = {name: value for name, _, value in re.findall(r"\b(\w+)=([\"'])(.*?)\2", element)}
+        if values.get("SizeX") == str(page.imagewidth):
+            x, y = (
+                (positive(values.get(name)) or 0)
+                * _MICROMETRES.get(html.unescape(values.get(f"{name}Unit", "um")), 0)
+                for name in ("PhysicalSizeX", "PhysicalSizeY")
+            )
+            return size_pair(x, y)
+    return None
+
+
+def _tag_mpp(description: str, page: TiffPage) -> tuple[float, float] | None:
+    if "XResolution" not in page.tags:
+        return None
+    named = re.search(r"^unit=(\S+)", description, re.MULTILINE)  # ImageJ's, with no unit tag
+    unit = _MICROMETRES.get(named[1]) if named else _TAG_UNITS.get(page.resolutionunit)
+    x, y = (unit and dots and unit / dots for dots in map(positive, page.resolution))
+    return size_pair(x, y)

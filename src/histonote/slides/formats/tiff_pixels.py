@@ -1,0 +1,164 @@
+"""From the tiles or strips of a TIFF page to 8-bit RGB."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
+
+from histonote.slides.formats import jpeg
+from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
+from histonote.slides.formats.source import CONVERT, MAX_WHOLE_PIXELS, Box, Level, Pixels
+from histonote.slides.status import SlideError
+
+_RAW_ROWS = 32
+_COLOURS = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+
+
+class TiffImage:
+    """One level: a page, or a page for each of red, green and blue."""
+
+    def __init__(
+        self,
+        path: Path,
+        pages: Sequence[TiffPage],
+        read: Callable[[int, int], bytes],
+        bits: int | None = None,
+        *,
+        gaps_are_holes: bool = False,
+    ) -> None:
+        """`bits` are those in use, if known. A gap is a tile of no bytes, and else means glass."""
+        self._page = page = pages[0]
+        _check_supported(page)
+        self._read, self._gaps_are_holes = read, gaps_are_holes
+        self.size = page.imagewidth, page.imagelength
+        self._is_raw = not page.is_tiled and all(each.is_final for each in pages)
+        rows = _RAW_ROWS if self._is_raw else page.tilelength or page.rowsperstrip
+        self._chunk = page.tilewidth or page.imagewidth, rows
+        if self._chunk[0] * rows > MAX_WHOLE_PIXELS:
+            cause = f"is compressed in pieces of over {MAX_WHOLE_PIXELS // 10**6} megapixels"
+            raise SlideError(path, cause, CONVERT)
+        self._count = -(-self.size[0] // self._chunk[0]) * -(-self.size[1] // rows)
+        self._planes = [(each, plane) for each in pages for plane in range(each.shaped[0])]
+        self._decoders = {each.offset: each.decode for each in pages}
+        # The chunks that compress worst show the most detail.
+        lengths = np.array(page.databytecounts[: self._count])
+        self._busiest = [0] if self._is_raw else np.argsort(-lengths, kind="stable")[:3].tolist()
+        self.bits = bits or self._bits_in_use()
+        self._jpeg_header = self._working_jpeg_header()
+
+    def levels(self, full_size: tuple[int, int], store: Store) -> list[Level]:
+        reductions = jpeg.REDUCTIONS if self._jpeg_header else (1,)
+        return chunked_levels(self.size, full_size, self._chunk, self._decode, reductions, store)
+
+    @property
+    def probe(self) -> Box | None:
+        """None where OpenSlide is known to give wrong colours, or cannot read the page."""
+        page, index = self._page, self._busiest[0]
+        if not page.is_tiled or page.bitspersample != 8:
+            return None
+        if page.photometric == PHOTOMETRIC.RGB and jpeg.is_jfif(self._stored(page, index)):
+            return None
+        return chunk_box(index, self.size, self._chunk)
+
+    def _working_jpeg_header(self) -> bytes | None:
+        page = self._page
+        if page.compression != COMPRESSION.JPEG or len(self._planes) > 1 or self.bits != 8:
+            return None
+        start = jpeg.header(page.jpegtables, page.photometric == PHOTOMETRIC.RGB)
+        tried = (jpeg.decode(start, self._stored(page, i), self._chunk, 8) for i in self._busiest)
+        return start if page.samplesperpixel == 3 and any(x is not None for x in tried) else None
+
+    def _bits_in_use(self) -> int:
+        """Cameras put 10, 12 or 14 bits into 16, and a brightfield image is bright somewhere."""
+        if self._page.bitspersample <= 8:
+            return self._page.bitspersample
+        chunks = (self._samples(index) for index in {*self._busiest, self._count // 2})
+        peak = max((int(chunk[..., :3].max()) for chunk in chunks if chunk is not None), default=0)
+        return next(bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
+
+    def _stored(self, page: TiffPage, index: int) -> bytes:
+        if index >= min(len(page.dataoffsets), len(page.databytecounts)):
+            return b""
+        return self._read(page.dataoffsets[index], page.databytecounts[index])
+
+    def _decode(self, index: int, reduction: int) -> Pixels | None:
+        page = self._page
+        if not self._is_raw and page.databytecounts[index : index + 1] == (0,):
+            shape = self._chunk[1] // reduction, self._chunk[0] // reduction, 3
+            return None if self._gaps_are_holes else np.broadcast_to(np.uint8(255), shape)
+        if self._jpeg_header:
+            return jpeg.decode(self._jpeg_header, self._stored(page, index), self._chunk, reduction)
+        samples = self._samples(index)
+        return None if samples is None else _as_rgb(samples, page, self.bits)
+
+    def _samples(self, index: int) -> NDArray[Any] | None:
+        """(rows, columns, samples), as the file holds them."""
+        read = self._raw_rows if self._is_raw else self._segment
+        try:
+            planes = [read(page, plane, index) for page, plane in self._planes]
+            return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        except (RuntimeError, ValueError, IndexError):  # every codec's error is a RuntimeError
+            return None
+
+    def _segment(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
+        index += plane * self._count
+        data = self._stored(page, index)
+        segment = self._decoders[page.offset](data, index, jpegtables=page.jpegtables)[0]
+        if segment is None:
+            raise ValueError("no data")
+        if page.compression == COMPRESSION.APERIO_JP2000_YCBC and not _is_subsampled(data):
+            size = segment.shape[2], segment.shape[1]
+            return np.asarray(Image.frombytes("YCbCr", size, segment.tobytes()).convert("RGB"))
+        return np.asarray(segment[0])
+
+    def _raw_rows(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
+        """An uncompressed image is often one strip, which must not be read whole."""
+        (width, height), samples = self.size, page.shaped[-1]
+        dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        row_bytes, top = width * samples * dtype.itemsize, index * _RAW_ROWS
+        start = page.dataoffsets[0] + (plane * height + top) * row_bytes
+        data = self._read(start, min(_RAW_ROWS, height - top) * row_bytes)
+        return np.frombuffer(data, dtype).reshape(-1, width, samples)
+
+
+def _check_supported(page: TiffPage) -> None:
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise NotImplementedError(f"compression {_name(page.compression)}")
+    if page.dtype is None or page.dtype.kind not in "ub" or page.bitspersample > 16:
+        raise NotImplementedError(f"pixels of type {page.dtype}")
+    if page.photometric not in _COLOURS and not (
+        page.photometric == PHOTOMETRIC.YCBCR and page.compression in TIFF.IMAGE_COMPRESSIONS
+    ):
+        raise NotImplementedError(f"colour space {_name(page.photometric)}")
+    if page.samplesperpixel > 4 or page.imagedepth > 1:
+        raise NotImplementedError("more than four channels, or depth")
+
+
+def _name(code: int) -> str:
+    return getattr(code, "name", str(code))
+
+
+def _is_subsampled(codestream: bytes) -> bool:
+    """Whether the second JPEG 2000 component is narrower, in which case the codec gives RGB."""
+    return codestream[codestream.find(b"\xff\x4f\xff\x51") + 46] > 1  # XRsiz, in the SIZ marker
+
+
+def _as_rgb(samples: NDArray[Any], page: TiffPage, bits: int) -> Pixels:
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return (page.colormap.T >> 8).astype(np.uint8)[samples[..., 0]]
+    if bits != 8 or samples.dtype != np.uint8:
+        samples = np.minimum(samples.astype(np.uint32) * 255 // (2**bits - 1), 255).astype(np.uint8)
+    if samples.shape[2] < 3:
+        grey = ~samples if page.photometric == PHOTOMETRIC.MINISWHITE else samples
+        return grey[..., :1].repeat(3, axis=2)
+    if samples.shape[2] == 3 or page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
+        return samples[..., :3]
+    mode = "RGBa" if page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,) else "RGBA"
+    rgba = Image.frombytes(mode, samples.shape[1::-1], samples.tobytes()).convert("RGBA")
+    rgb = Image.new("RGB", rgba.size, "white")
+    rgb.paste(rgba, mask=rgba)
+    return np.asarray(rgb)

@@ -1,0 +1,68 @@
+"""Stain normalisation (Macenko et al., ISBI 2009), fitted once for each slide.
+
+Fitting each tile would turn a tile of pure stroma or pure lymphocytes into a balanced one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.slides.formats.source import Pixels
+
+Normalise = Callable[[Pixels], Pixels]
+
+# The target that implementations of the paper share: the optical densities of haematoxylin and
+# eosin in columns, and the 99th percentile of each one's concentration.
+_TARGET_STAINS = np.array([[0.5626, 0.2159], [0.7201, 0.8012], [0.4062, 0.5581]])
+_TARGET_PEAKS = np.array([1.9705, 1.0308])
+_LIGHT = 240
+_MIN_DENSITY = 0.15  # the paper's beta
+_PERCENTILE = 1  # its alpha
+_MIN_PIXELS = 500
+_MIN_ANGLE = np.radians(3)
+
+_DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / _LIGHT)
+
+
+def fit_macenko(sample: Pixels) -> Normalise | None:
+    """From (..., 3) pixels of one slide. None if they do not show two stains."""
+    density = _DENSITY[sample.reshape(-1, 3)].astype(np.float64)
+    # The paper asks this of every channel, which leaves nothing of a faint section.
+    density = density[density.mean(axis=1) > _MIN_DENSITY]
+    if len(density) < _MIN_PIXELS or (stains := _stain_vectors(density)) is None:
+        return None
+    unmix = np.linalg.pinv(stains)
+    peaks = np.percentile(density @ unmix.T, 100 - _PERCENTILE, axis=0)
+    if (peaks <= 0).any():
+        return None
+    change = (-(_TARGET_STAINS * _TARGET_PEAKS / peaks) @ unmix).astype(np.float32)
+
+    def normalise(pixels: Pixels) -> Pixels:
+        result = np.empty_like(pixels)
+        for tile, target in zip(pixels, result, strict=True):  # one at a time fits the CPU's cache
+            # einsum never calls BLAS, whose threads would change the rounding with the machine.
+            light = np.einsum("ij,j...->i...", change, _DENSITY[np.moveaxis(tile, -1, 0).copy()])
+            light = np.exp(light, out=light) * _LIGHT - 0.5
+            target[:] = np.moveaxis(light.clip(0, 255), 0, -1)
+        return result
+
+    return normalise
+
+
+def _stain_vectors(density: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """(3, 2): the extreme directions within the plane that holds most of the densities."""
+    plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
+    plane[:, 0] *= np.sign(plane[:, 0].sum())
+    along, across = (density @ plane).T
+    angles = np.percentile(np.arctan2(across, along), (_PERCENTILE, 100 - _PERCENTILE))
+    if angles[1] - angles[0] < _MIN_ANGLE:
+        return None
+    stains: NDArray[np.float64] = plane @ np.array([np.cos(angles), np.sin(angles)])
+    return stains if stains[0, 0] > stains[0, 1] else stains[:, ::-1]  # haematoxylin absorbs red
+
+
+STAINS: dict[str, Callable[[Pixels], Normalise | None] | None] = {
+    "none": None,
+    "macenko": fit_macenko,
+}

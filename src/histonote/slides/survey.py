@@ -1,0 +1,89 @@
+"""A first look at the whole slide: which tiles to encode, and a picture of that choice."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageChops
+
+from histonote.progress import Progress
+from histonote.slides.formats.source import Box
+from histonote.slides.masks import read_mask
+from histonote.slides.reader import Size, Slide
+from histonote.slides.scale import PixelSize
+from histonote.slides.status import SlideError, Status
+from histonote.slides.tiles import Grid
+from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_greyscale
+
+MIN_TISSUE_SHARE = 0.25
+_MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
+_PREVIEW_PX = 1024
+_OUTLINE = (0, 114, 178)
+
+
+class NoTissueError(SlideError):
+    def __init__(self, source: Path, cause: str, remedy: str, status: Status) -> None:
+        super().__init__(source, cause, remedy, status)
+        self.preview: Image.Image | None = None
+
+
+class Survey(NamedTuple):
+    corners: NDArray[np.int64]
+    """In rows from the top. Tiles that could not be seen are included, to be counted as lost."""
+    preview: Image.Image
+
+
+def survey(
+    slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
+) -> Survey:
+    def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+        pieces = list(pieces)
+        for done, patch in enumerate(pool.map(read, pieces), 1):
+            progress("pieces surveyed", done, len(pieces))
+            yield patch
+
+    shape = _overview_size(slide, size)
+    chosen = read_mask(mask, slide, shape) if mask else None
+    whole = Box(0, 0, slide.width, slide.height)
+    overview, holes = slide.render(whole, shape, Image.Resampling.BOX, each)
+    if is_greyscale(overview):
+        cause = "is greyscale, not a colour H&E image"
+        raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
+    if chosen is None:
+        found = Image.fromarray(find_tissue(overview, pool.map)).convert("L")
+        cells = (grid.shares(found) >= MIN_TISSUE_SHARE) | grid.touching(holes)
+    else:
+        cells = grid.shares(chosen) >= MIN_TISSUE_SHARE
+    preview = _preview(Image.fromarray(overview), cells, grid)
+    if not cells.any():
+        cause, remedy = "no tissue was found", "check that it shows H&E, or give a mask"
+        if mask:
+            cause, remedy = f"its mask {mask} covers no tile", "check the mask's coordinates"
+        error = NoTissueError(slide.path, cause, remedy, Status.NO_TISSUE)
+        error.preview = preview
+        raise error
+    return Survey(grid.corners(cells), preview)
+
+
+def _overview_size(slide: Slide, size: PixelSize) -> Size:
+    width_um, height_um = slide.width * size.x, slide.height * size.y
+    mpp = max(OVERVIEW_MPP, math.sqrt(width_um * height_um / _MAX_OVERVIEW_PX))
+    return max(1, round(width_um / mpp)), max(1, round(height_um / mpp))
+
+
+def _preview(overview: Image.Image, cells: NDArray[np.bool_], grid: Grid) -> Image.Image:
+    """The slide with its chosen tiles outlined, and all else dimmed."""
+    scale = min(4, _PREVIEW_PX / max(overview.size))
+    size = max(1, round(overview.width * scale)), max(1, round(overview.height * scale))
+    picture = overview.resize(size, Image.Resampling.BILINEAR, reducing_gap=1)
+    # The extra row and column stand for the strips at the edges, too narrow for a tile.
+    extent = grid.slide_size[0] / grid.tile_width, grid.slide_size[1] / grid.tile_height
+    kept = Image.fromarray(np.pad(cells, (0, 1))).convert("L")
+    kept = kept.resize(size, Image.Resampling.NEAREST, (0, 0, *extent))
+    picture = Image.composite(picture, picture.point(lambda value: value * 0.55 + 40), kept)
+    picture.paste(_OUTLINE, mask=ImageChops.difference(kept, ImageChops.offset(kept, 1)))
+    return picture
