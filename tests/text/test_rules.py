@@ -24,7 +24,7 @@ BY_PATTERN = {
     "numbered": "1. «History»\nA fall.\n\n2. «Exam»\n2.1 ‹Wrist›\nSore.\n\n3. «Plan»\n1. Splint",
     "capitals": "«ALLERGIES»\nNONE KNOWN\n\n«WOUND CARE»\nKEEP IT DRY.\nChange it daily.",
     "alone on a line": "«Clinic Note»\n\n«Social History»\nLives alone\n\n«Plan»\nReview soon",
-    "between full stops": "«Clinical History». A mass. «Gross Description». One lobe. It is firm.",
+    "between gaps": "«CHIEF COMPLAINT»  A fall.  «SOCIAL HISTORY» Lives alone. EKG was normal.",
 }
 LAYOUTS = [
     "1.«HISTORY»:\nA fall.\n\n2.«PLAN»:\nRest.",
@@ -35,6 +35,8 @@ LAYOUTS = [
     "«Exam»:\n‹Lungs›:clear.‹Heart›:regular.",
     "«PHYSICAL EXAM»:\n\n‹VITALS›: stable.\n\n‹TONGUE›: dry.\n\n‹LUNGS›: clear.\n\n«PLAN»: fluids.",
     "«PLAN»\n\n1. ‹Gout›.\n- ‹Medical Treatment›: colchicine.\n\n«INSTRUCTIONS»\n\nCall us.",
+    "Cough for a week\n\n«PMH» Asthma\n«DH» Inhaler\n\n«Plan»: rest",
+    "«Diagnosis»:\n‹Procedure›: wedge\n‹Distance to the nearest margin›: 4 mm\n«Comment»:\nNone.",
     "«Allergies»:\n«Medications»:\n«Plan»:",
     "«HISTORY»: fell twice and denies pain «MEDICATIONS»: none",
     "«chief complaint»: cough\n\n«plan»: rest",
@@ -42,6 +44,14 @@ LAYOUTS = [
     "🩺 «Assessment»:\nBetter 🙂\n\n«Plan»:\nHome.",
     "«S»: tired\n«O»: pale\n«A»: anaemia\n«P»: iron",
     "# «Discharge Summary»\n## «History»\nA fall.\n## «Exam»\n### ‹Hip›\nSore.",
+]
+SCANS = [
+    "«Clinical History». A mass. «Gross Description». One lobe. It is firm.",
+    "«DIAGNOSIS»: PART 1: LUNG, LEFT, WEDGE BIOPSY: CARCINOMA. SEE. COMMENT. «SYNOPTIC REPORT». "
+    "‹PROCEDURE›: WEDGE. ‹TUMOR SIZE›: 2 CM. ‹MARGINS›: - ‹BRONCHIAL›: CLEAR. ‹pTNM STAGE›: pT1.",
+    "«Macroscopic Descriptlon»: The specimen. is one lobe. ‹Block summary›: A1-3: tumor. B2: node. "
+    "«Final Diagnosls». Right upper lobe: Carcinoma. Number involved: 0. Signed by: X.",
+    "«Clinical History»: ‹Preoperative diagnosis›: mass. «Microscopy». Glands are seen.",
 ]
 LOOKALIKES = [
     "tablet(s)*refills: 2",
@@ -79,6 +89,17 @@ def mark(note):
 @pytest.mark.parametrize("marked", [*BY_PATTERN.values(), *LAYOUTS])
 def test_layout(marked, line_end):
     marked = marked.replace("\n", line_end)
+
+    assert mark(plain(marked)) == marked
+
+
+@pytest.mark.parametrize("marked", SCANS)
+def test_a_report_whose_line_breaks_became_full_stops(marked):
+    assert mark(plain(marked)) == marked
+
+
+def test_an_operation_on_one_line_is_not_taken_for_a_scanned_report():
+    marked = "«ANESTHESIA»: local.  «FROZEN SECTION»: carcinoma.  «CLOSURE»: nylon."
 
     assert mark(plain(marked)) == marked
 

@@ -12,7 +12,8 @@ HEADINGS = [
     {"start": 31, "end": 35, "level": 1, "text": "Exam", "category": "physical_exam"},
     {"start": 38, "end": 42, "level": 2, "text": "Ears", "category": "physical_exam"},
 ]
-HEADINGS = [heading | {"loinc": None} for heading in HEADINGS]
+CODES = {"history": "11329-0", "physical_exam": "29545-1"}
+HEADINGS = [heading | {"loinc": CODES[heading["category"]]} for heading in HEADINGS]
 ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 

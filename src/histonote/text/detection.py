@@ -50,16 +50,15 @@ class Detector:
     def describe(self, text: str, spans: _Spans) -> list[Heading]:
         """Spans as headings: curated, and with their categories."""
         headings = []
-        category, under_title = None, False
+        title = None
         for start, end, found_level in spans:
-            entry = self.vocabulary.look_up(words := text[start:end])
+            entry = self.vocabulary.look_up_misread(words := text[start:end])
             if entry.kind is Kind.REJECTED:
                 continue
             level = entry.level or found_level
-            if level == TITLE or not under_title:
-                category, under_title = entry.category, level == TITLE
-            loinc = self.vocabulary.loinc.get(category or "")
-            headings.append(Heading(start, end, level, words, category, loinc))
+            title = entry if level == TITLE else title
+            top = title or entry
+            headings.append(Heading(start, end, level, words, top.category, top.loinc))
         return headings
 
 

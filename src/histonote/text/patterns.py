@@ -6,6 +6,7 @@ number of characters, so the time is linear in the note's length.
 
 import enum
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 MARGIN = "\n\n"
@@ -26,6 +27,18 @@ def page(note: str) -> str:
     return MARGIN + note.replace("\r\n", " \n").translate(_SAME_LENGTH) + MARGIN
 
 
+_SPECIMEN = re.compile(
+    # "Lung, left, wedge biopsy", "Right upper lobe", "Part B", and blocks such as "B4-8" or "FSA"
+    r"(?i:(?:ectomy|[,(;].*(?:biops(?:y|ies)|(?<! of )resection|excision|aspiration))\)?$"
+    r"|^(?:(?:right|left) \w+ lobe|(?:part|block|cassette|container)\b.{0,4}|lung,.*)$"
+    r"|^lymph nodes?,)|^(?:[A-Z]{1,3}\d{1,2}(?:-[A-Z]{0,3}\d{1,2})?|FS[A-Z]?)$"
+)
+
+
+def names_specimen(words: str) -> bool:
+    return _SPECIMEN.search(words) is not None
+
+
 class Trust(enum.Enum):
     """How much a layout proves, and so what else is asked of the words that it holds."""
 
@@ -43,8 +56,21 @@ class Pattern(NamedTuple):
     regex: re.Pattern[str]
     """Has the group `title`; it may have `bullet`, `number`, and `rank` for the depth."""
     trust: Trust
+    reach: int = 0
+    """If set, matches lie within so many characters before a colon, and are only sought there."""
+
+    def matches(self, page: str) -> Iterator[re.Match[str]]:
+        if not self.reach:
+            yield from self.regex.finditer(page)
+            return
+        previous = 0
+        for colon in _COLONS.finditer(page):
+            start, previous = max(previous, colon.start() - self.reach), colon.end() - 1
+            if match := self.regex.search(page, start, colon.start() + 3):
+                yield match
 
 
+_COLONS = re.compile("::*")
 _GAP = r"[ \t]{0,80}+"
 _SPACE = r"[ \t]{1,8}+"
 _NUMBER = r"(?P<number>\d{1,2}(?:\.\d{1,2}){1,3}\.?|\(?(?:\d{1,2}|[IVX]{1,4}|[A-Za-z])[.)])"
@@ -65,8 +91,8 @@ LIST_BELOW = re.compile(rf"\.?{_GAP}\n{_GAP}[-*\u2022] ")
 _STOP = rf"(?:(?={LIST_BELOW.pattern})\.)?"
 
 
-def _pattern(expression: str, trust: Trust) -> Pattern:
-    return Pattern(re.compile(expression), trust)
+def _pattern(expression: str, trust: Trust, reach: int = 0) -> Pattern:
+    return Pattern(re.compile(expression), trust, reach)
 
 
 PATTERNS = {
@@ -102,8 +128,9 @@ PATTERNS = {
     # "... no rash.  Neck: supple", and "Exam: Lungs: clear"
     "colon, within a line": _pattern(
         rf"(?:[.;:!?,] |  |[.:]\t|(?<=[a-z]{{2}})\.(?=[A-Z])) {{0,40}}+"
-        rf"(?:{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})",
+        rf"(?:(?P<bullet>[-*\u2022]) |{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})",
         Trust.COLON,
+        reach=130,
     ),
     # "Plan - rest"
     "dash": _pattern(
@@ -115,9 +142,11 @@ PATTERNS = {
     "capitals": _pattern(rf"\n{_GAP}{_CAPITALS}{_END}", Trust.BARE),
     # "Social History", and the name of a note on its first line
     "alone on a line": _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Trust.BARE),
-    # "... negative. Gross Description. Received ...", where OCR made full stops of line breaks
-    "between full stops": _pattern(
-        r"(?:\n|[.:] )(?P<title>[A-Z][A-Za-z ()/-]{5,40}+)(?=\.\s)", Trust.LISTED
+    # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
+    "between gaps": _pattern(
+        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5}+)"
+        r"(?=\. | ++[^a-z])",
+        Trust.LISTED,
     ),
 }
 """Where two match the same words, the earlier one wins."""

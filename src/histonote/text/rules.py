@@ -12,10 +12,12 @@ from typing import NamedTuple
 from histonote.text.candidates import Candidate, Place, find_candidates, is_title_case
 from histonote.text.headings import SUBTITLE, TITLE, Span
 from histonote.text.patterns import LIST_BELOW, MARGIN, Trust, page
+from histonote.text.scans import find_in_scan
 from histonote.text.vocabulary import Kind, Vocabulary
 
 # Under these titles a body system is a subtitle, however it is set.
 _BY_SYSTEM = ("physical_exam", "review_of_systems")
+_BY_PROBLEM = ("assessment", "assessment_and_plan", "plan")
 _DOCUMENTS = (" consultation", " letter", " note", " report", " summary")
 
 
@@ -31,6 +33,13 @@ class _Style(NamedTuple):
 
 def find_spans(note: str, vocabulary: Vocabulary) -> list[Span]:
     text = page(note)
+    spans = find_in_scan(text, vocabulary)
+    if spans is None:
+        spans = _find_by_layout(text, vocabulary)
+    return [Span(start - len(MARGIN), end - len(MARGIN), level) for start, end, level in spans]
+
+
+def _find_by_layout(text: str, vocabulary: Vocabulary) -> list[Span]:
     candidates = find_candidates(text, vocabulary)
     style = _house_style(candidates)
     candidates = [each for each in candidates if _stands(each, style, text)]
@@ -42,11 +51,13 @@ def find_spans(note: str, vocabulary: Vocabulary) -> list[Span]:
             title = candidate
         elif candidate.rank:
             title = candidate if candidate.rank in ranks else title
-        elif not _is_part_of_survey(candidate, following, title):
+        elif not _is_in_survey(candidate, following, title) and not _is_in_checklist(
+            candidate, following
+        ):
             title = candidate if _is_title(candidate, title, style) else title
-        start, end = candidate.start - len(MARGIN), candidate.end - len(MARGIN)
-        level = TITLE if candidate is title else SUBTITLE
-        spans.append(Span(start, end, level))
+        spans.append(
+            Span(candidate.start, candidate.end, TITLE if candidate is title else SUBTITLE)
+        )
     return spans
 
 
@@ -121,7 +132,16 @@ def _is_name(candidate: Candidate) -> bool:
     return not candidate.listed or candidate.words.lower().endswith(_DOCUMENTS)
 
 
-def _is_part_of_survey(candidate: Candidate, following: Candidate | None, title: Candidate) -> bool:
+def _is_in_checklist(candidate: Candidate, following: Candidate | None) -> bool:
+    """Whether it is a field of a pathology report's checklist, as "Procedure:" too may be."""
+    more_fields = following is not None and following.entry.kind is Kind.SYNOPTIC
+    if candidate.entry.kind is Kind.SYNOPTIC:
+        return more_fields or candidate.listed or candidate.place < Place.PARAGRAPH_START
+    may_be = candidate.entry.category in (None, "procedure", "specimen")
+    return may_be and more_fields and not candidate.alone
+
+
+def _is_in_survey(candidate: Candidate, following: Candidate | None, title: Candidate) -> bool:
     """Whether it is one of the body systems that an examination or a review goes through."""
     if title.entry.category not in _BY_SYSTEM:
         return False
@@ -137,6 +157,8 @@ def _is_title(candidate: Candidate, above: Candidate, style: _Style | None) -> b
     """Whether it is set prominently enough to end the section of the title `above` it."""
     if candidate.nested:  # "2.1 Eyes"
         return False
+    if candidate.stopped and not candidate.listed and above.entry.category in _BY_PROBLEM:
+        return False  # "GOUT." in a plan
     if style is None:
         # The start of a note is a paragraph's start in any style, so it sets no standard.
         place = Place.LINE_START if above.start == len(MARGIN) and not above.alone else above.place
@@ -156,4 +178,5 @@ def _is_title(candidate: Candidate, above: Candidate, style: _Style | None) -> b
     if candidate.entry.kind is Kind.SUBTITLE and style.place < Place.PARAGRAPH_START:
         return False  # "Lungs:", in a note whose titles stand out no more than it does
     same_form = candidate.alone if style.bare else candidate.trust is not Trust.BARE
-    return as_loud and as_placed and not above.rank and (same_form or candidate.capitals)
+    shouted = candidate.capitals and not candidate.listed
+    return as_loud and as_placed and not above.rank and (same_form or shouted)

@@ -23,7 +23,8 @@ _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _EXAM = ("exam", "examination")
 _REMEMBERED = 1 << 16  # phrases
-_LISTS = ("modifiers", "subtitles", "fields", "sentence_words")
+_LISTS = ("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields", "sentence_words")
+_MISREAD_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
 _TABLES = {"titles": list, "keywords": list, "loinc": str}
 
 Key = tuple[str, ...]
@@ -32,6 +33,8 @@ Key = tuple[str, ...]
 class Kind(enum.Enum):
     TITLE = enum.auto()
     SUBTITLE = enum.auto()
+    SYNOPTIC = enum.auto()
+    """A field of a pathology report's checklist, which is a subtitle."""
     FIELD = enum.auto()
     """An administrative field, a measurement or part of a prescription."""
     PROSE = enum.auto()
@@ -40,13 +43,19 @@ class Kind(enum.Enum):
     """By a curation file."""
 
 
+_KINDS = {"fields": Kind.FIELD, "subtitles": Kind.SUBTITLE, "synoptic_fields": Kind.SYNOPTIC}
+
+
 class Entry(NamedTuple):
     kind: Kind
     category: str | None = None
+    listed: bool = False
+    """As a heading, by a vocabulary or a curation file."""
     kept: bool = False
     """By a curation file."""
     level: int | None = None
     """The level that a curation file gives it everywhere."""
+    loinc: str | None = None
 
 
 def key_of(phrase: str) -> Key:
@@ -64,15 +73,20 @@ def _singular(word: str) -> str:
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
 
 
+def _gapped(word: str) -> list[str]:
+    return [f"{word[:index]}?{word[index + 1 :]}" for index in range(len(word))]
+
+
 class Vocabulary:
     """The contents of vocabulary files, of which the later overrule the earlier."""
 
     def __init__(self, files: Sequence[Mapping[str, Any]], verdicts: Iterable[Verdict] = ()):
-        self.loinc: dict[str, str] = {}
+        self._loinc: dict[Key, str] = {}
         self._entries: dict[Key, Entry] = {}
         self._keywords: dict[Key, str] = {}
         self._modifiers: set[Key] = set()
         self._sentence_words: set[str] = set()
+        self._synoptic_words: set[str] = set()
         self._seen: dict[str, Entry] = {}
         for file in files:
             self._add(file)
@@ -82,15 +96,18 @@ class Vocabulary:
         self.categories = (*sorted(named | set(self._keywords.values())), UNCATEGORISED)
 
     def _add(self, file: Mapping[str, Any]) -> None:
-        for name, kind in (("fields", Kind.FIELD), ("subtitles", Kind.SUBTITLE)):
-            self._entries |= dict.fromkeys(map(key_of, file.get(name, ())), Entry(kind))
+        for name, kind in _KINDS.items():
+            entry = Entry(kind, listed=kind is not Kind.FIELD)
+            self._entries |= dict.fromkeys(map(key_of, file.get(name, ())), entry)
         for category, phrases in file.get("titles", {}).items():
-            self._entries |= dict.fromkeys(map(key_of, phrases), Entry(Kind.TITLE, category))
+            entry = Entry(Kind.TITLE, category, listed=True)
+            self._entries |= dict.fromkeys(map(key_of, phrases), entry)
         for category, words in file.get("keywords", {}).items():
             self._keywords |= dict.fromkeys(map(key_of, words), category)
         self._modifiers.update(map(key_of, file.get("modifiers", ())))
         self._sentence_words.update(map(str.lower, file.get("sentence_words", ())))
-        self.loinc |= file.get("loinc", {})
+        self._synoptic_words.update(key_of(" ".join(file.get("synoptic_words", ()))))
+        self._loinc |= {key_of(name): code for name, code in file.get("loinc", {}).items()}
 
     def _overruled(self, verdict: Verdict) -> Entry:
         if verdict.keep is False:
@@ -101,15 +118,37 @@ class Vocabulary:
             return known._replace(category=category)
         kind = {TITLE: Kind.TITLE, SUBTITLE: Kind.SUBTITLE}.get(verdict.level or 0, known.kind)
         kind = Kind.UNLISTED if kind in (Kind.FIELD, Kind.PROSE) else kind
-        return Entry(kind, category, kept=True, level=verdict.level)
+        return Entry(kind, category, listed=True, kept=True, level=verdict.level)
 
     def look_up(self, phrase: str) -> Entry:
         if (entry := self._seen.get(phrase)) is None:
             if len(self._seen) >= _REMEMBERED:
                 self._seen.clear()
             key = key_of(phrase)
-            entry = self._seen[phrase] = self._curated.get(key) or self._classify(phrase, key)
+            entry = self._curated.get(key) or self._classify(phrase, key)
+            if entry.category:
+                code = self._loinc.get(key) or self._loinc.get(key_of(entry.category))
+                entry = entry._replace(loinc=code)
+            self._seen[phrase] = entry
         return entry
+
+    def look_up_misread(self, phrase: str) -> Entry:
+        """`look_up`, allowing each long word one wrong letter if that makes the phrase known."""
+        entry = self.look_up(phrase)
+        if entry.listed or entry.kind not in (Kind.UNLISTED, Kind.SYNOPTIC):
+            return entry
+        mended = self.look_up(" ".join(map(self._mended, phrase.lower().split())))
+        return mended if mended.listed or mended.kind is Kind.SYNOPTIC else entry
+
+    def _mended(self, word: str) -> str:
+        if len(word) < _MISREAD_LETTERS:
+            return word
+        return next(filter(None, map(self._by_gap.get, (word, *_gapped(word)))), word)
+
+    @functools.cached_property
+    def _by_gap(self) -> dict[str, str]:
+        words = sorted({word for key in self._entries for word in key} | self._synoptic_words)
+        return {gap: word for word in words for gap in _gapped(word)} | {w: w for w in words}
 
     def _classify(self, phrase: str, key: Key) -> Entry:
         if not key or len(key) > _MAX_WORDS:
@@ -118,10 +157,12 @@ class Vocabulary:
             return entry
         if not self._sentence_words.isdisjoint(phrase.lower().split()):
             return Entry(Kind.PROSE)
-        of_system = self._entries.get(key[:-1]) == Entry(Kind.SUBTITLE)
+        of_system = self._entries.get(key[:-1]) == Entry(Kind.SUBTITLE, listed=True)
         if of_system and key[-1] in (*_EXAM, "system"):  # "Neurologic Examination"
-            return Entry(Kind.SUBTITLE, "physical_exam" if key[-1] in _EXAM else None)
-        return Entry(Kind.UNLISTED, self._by_keyword(key))
+            return Entry(Kind.SUBTITLE, "physical_exam" if key[-1] in _EXAM else None, True)
+        category = self._by_keyword(key)
+        synoptic = category != "synoptic_report" and not self._synoptic_words.isdisjoint(key)
+        return Entry(Kind.SYNOPTIC if synoptic else Kind.UNLISTED, category)
 
     def _modified_title(self, key: Key) -> Entry | None:
         for length in (1, 2):
