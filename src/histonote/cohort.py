@@ -3,10 +3,10 @@
 import dataclasses
 import logging
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from histonote.errors import Failures, InputError
 from histonote.labels import Label, parse_label
@@ -15,7 +15,16 @@ from histonote.tables import Row, Table, id_key, read_table
 
 log = logging.getLogger(__name__)
 
-_OWN_COLUMNS = ("slide_id", "patient_id", "case_id", "report_id", "site", "split")
+FACTS = ("patient_id", "report_id", "site", "source", "split")
+"""The columns that say something of a slide and are no label."""
+# The first paper's tables name a slide by `wsi_id`, or only by the paths of its features.
+_PATH_COLUMNS = ("h5_file_path", "pt_file_path", "features_csv_file_path")
+SLIDE_COLUMNS = ("slide_id", "wsi_id", *_PATH_COLUMNS)
+_SPLITS = {
+    **dict.fromkeys(("training", "trainval"), "train"),
+    **dict.fromkeys(("valid", "validation", "dev"), "val"),
+    "testing": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,20 @@ class Case:
     patient_id: str
     """Empty where the table names none."""
     split: str
-    """In lower case; empty where the table names none."""
+    """As `split_name` gives it; empty where the table names none."""
     labels: Mapping[str, Label]
     """The known labels only."""
     cells: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
     """The whole row, by column."""
+
+    @property
+    def patient(self) -> str:
+        """A key for the patient. P1 and p1 are one; a slide without a patient id is its own."""
+        return self.patient_id.casefold() or f"slide {self.slide_id}"
+
+    @property
+    def source(self) -> str:
+        return self.cells.get("source", "")
 
     @property
     def site(self) -> str:
@@ -50,6 +68,8 @@ class Cohort:
     labels: tuple[str, ...]
     """The scheme's labels that the table has a column for."""
     cases: tuple[Case, ...]
+    repeated: tuple[str, ...] = ()
+    """The slides that have several rows."""
 
 
 def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
@@ -57,32 +77,72 @@ def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
 
     It keeps its patient and split, so that a typing error cannot move a test patient into training.
     """
-    table = read_table(path, "slide_id")
+    table = standardised(read_table(path, *SLIDE_COLUMNS), scheme)
     names = tuple(name for name in scheme.labels if name in table.columns)
     if not names:
         cause = f"has no label column (found {', '.join(table.columns)})"
-        raise InputError(path, cause, f"add one or more of {', '.join(scheme.labels)}")
-    _warn_of_ignored_columns(table, scheme)
+        remedy = f"add one or more of {', '.join(scheme.labels)}"
+        if "label" in table.columns:
+            remedy = "make a table with a column for each label from it, with histonote cohort"
+        raise InputError(path, cause, remedy)
+    warn_of_ignored_columns(table, scheme)
 
     cases = [_case(table, row, names, failures) for row in table.rows]
-    return Cohort(path, names, tuple(_without_repeats(table, cases, failures)))
+    rows = Counter(case.slide_id for case in cases if case.slide_id)
+    repeated = tuple(slide_id for slide_id, count in rows.items() if count > 1)
+    return Cohort(path, names, tuple(_without_repeats(table, cases, failures)), repeated)
+
+
+def standardised(table: Table, scheme: Scheme, own: Mapping[str, str] | None = None) -> Table:
+    """`table` with our names for the first paper's columns, for CLAM's, and for a user's `own`.
+
+    Args:
+        own: Our name to the table's.
+    """
+    others = {"slide_id": SLIDE_COLUMNS, "patient_id": ("patient_id", "case_id")}
+    others |= {
+        child: (child, f"{up}_{child}") for child, up in scheme.parents(scheme.labels).items()
+    }
+    for ours, theirs in (own or {}).items():
+        others[ours] = (theirs, *others.get(ours, ()))
+    found = {
+        ours: [name for name in names if name in table.columns] for ours, names in others.items()
+    }
+    origins = {ours: names[0] for ours, names in found.items() if names and names[0] != ours}
+    if not origins:
+        return table
+    origins = {name: name for name in table.columns if name not in origins.values()} | origins
+
+    def renamed(row: Row) -> Row:
+        cells = {ours: row.cells[theirs] for ours, theirs in origins.items()}
+        if origins.get("slide_id") in _PATH_COLUMNS:
+            cells["slide_id"] = PureWindowsPath(cells["slide_id"]).stem  # it takes either slash
+        return dataclasses.replace(row, cells=cells)
+
+    return Table(table.path, tuple(origins), tuple(map(renamed, table.rows)))
 
 
 def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> Case:
     try:
-        labels = _labels(table, row, names)
+        labels = row_labels(table, row, names)
     except InputError as error:
         failures.add(error)
         labels = {}
-    patient = row.cells.get("patient_id", row.cells.get("case_id", ""))  # CLAM's name for it
-    split = _keyword(row.cells.get("split", ""))
-    if row.misfit and "test" in map(_keyword, (*row.cells.values(), *row.overflow)):
-        split = "test"
-    return Case(id_key(row.cells["slide_id"]), id_key(patient), split, labels, row.cells)
+    patient = id_key(row.cells.get("patient_id", ""))
+    return Case(id_key(row.cells["slide_id"]), patient, row_split(row), labels, row.cells)
 
 
-def _keyword(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).lower().rstrip(".")
+def row_split(row: Row) -> str:
+    """A test row stays one even where its cells have slipped."""
+    if row.misfit and "test" in map(split_name, (*row.cells.values(), *row.overflow)):
+        return "test"
+    return split_name(row.cells.get("split", ""))
+
+
+def split_name(cell: str) -> str:
+    """In lower case, and with one name each for train, val and test."""
+    word = unicodedata.normalize("NFKC", cell).lower().rstrip(".")
+    return _SPLITS.get(word, word)
 
 
 def _without_repeats(table: Table, cases: Sequence[Case], failures: Failures) -> Iterator[Case]:
@@ -100,10 +160,13 @@ def _without_repeats(table: Table, cases: Sequence[Case], failures: Failures) ->
             yield dataclasses.replace(case, labels={})
 
 
-def _labels(table: Table, row: Row, names: Sequence[str]) -> dict[str, Label]:
+def row_labels(
+    table: Table, row: Row, names: Sequence[str], key: str = "slide_id"
+) -> dict[str, Label]:
+    """The known labels of a row whose id is in the column `key`. Raises if the row is faulty."""
     table.check_fit(row)
-    if not row.cells["slide_id"]:
-        raise table.error(row, "slide_id is empty", "fill it in or remove the row")
+    if not row.cells[key]:
+        raise table.error(row, f"{key} is empty", "fill it in or remove the row")
     known: dict[str, Label] = {}
     for name in names:
         label = parse_label(row.cells[name])
@@ -116,15 +179,15 @@ def _labels(table: Table, row: Row, names: Sequence[str]) -> dict[str, Label]:
     return known
 
 
-def _warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
+def warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
     """A misnamed label or split column would otherwise be dropped in silence."""
     for column in table.columns:
-        if column in scheme.labels or column in _OWN_COLUMNS:
+        if column in scheme.labels or column in (*SLIDE_COLUMNS, *FACTS, "case_id"):
             continue
         cells = [row.cells[column] for row in table.rows if row.cells[column]]
         if sum(parse_label(cell) is not None for cell in cells) > 0.75 * len(cells):
             message = "%s: column %s is ignored; if it is a label, name it one of %s."
             log.warning(message, table.path, column, ", ".join(scheme.labels))
-        elif "split" not in table.columns and "test" in map(_keyword, cells):
+        elif "split" not in table.columns and "test" in map(split_name, cells):
             message = "%s: column %s is ignored; to hold out its test rows, name it split."
             log.warning(message, table.path, column)

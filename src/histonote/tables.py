@@ -5,22 +5,33 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histonote.decoding import decode
 from histonote.errors import InputError
 from histonote.files import atomic_text, read_bytes
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN_ROWS = 30
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+if TYPE_CHECKING:
+    import zipfile
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_ROWS = 30
+MAX_UNPACKED_BYTES = 1 << 30
+MAX_SHEET_CELLS = 30_000_000
+"""Rows times columns, up to the last filled cell. The reader holds 32 bytes for each."""
+
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 # A spreadsheet runs a cell that starts with one of these. Apostrophes before it are matched too,
 # so that adding one on writing and taking one off on reading always gives the cell back.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_FORCED_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from making 7 of 007
+_NEEDS_QUOTES = re.compile(f'[{DELIMITERS}"\r\n]')
 
-_Grid = Iterable[list[str]]
+Grid = Iterable[list[str]]
 
 
 @dataclass(frozen=True)
@@ -49,19 +60,21 @@ class Table:
             raise self.error(row, cause, "look for a stray or missing separator")
 
 
-def read_table(path: Path, key: str) -> Table:
-    """Read delimited text or a workbook, whose header is the first row with the column `key`.
+def read_table(path: Path, key: str, *other_keys: str) -> Table:
+    """Read delimited text or a workbook, whose header is the first row with one of the keys.
 
-    Column names come back in lower case with underscores: "Slide ID" is `slide_id`.
+    Column names come back as `column_name` gives them.
     """
-    data = read_bytes(path)
-    grids = _sheets(data, path) if data.startswith(_WORKBOOK_SIGNATURES) else _splits(data, path)
+    data, keys = read_bytes(path), {key, *other_keys}
+    grids = (
+        _sheets(data, path) if data.startswith((_ZIP, _OLD_OFFICE)) else _splits(data, path, keys)
+    )
     found: list[str] = []
     for grid in grids:
         rows = enumerate(grid, start=1)
-        for _, cells in itertools.islice(rows, _HEADER_WITHIN_ROWS):
-            names = [_column_name(cell) for cell in cells]
-            if key in names:
+        for _, cells in itertools.islice(rows, HEADER_WITHIN_ROWS):
+            names = [column_name(cell) for cell in cells]
+            if keys.intersection(names):
                 return _table(path, names, rows)
             found = max(found, [name for name in names if name], key=len)
     if not found:
@@ -90,17 +103,19 @@ def _table(path: Path, header: list[str], body: Iterator[tuple[int, list[str]]])
 
 def _repeats(cell: str, name: str) -> bool:
     """Tables joined end to end keep their headers."""
-    return _column_name(cell) == name
+    return column_name(cell) == name
 
 
-def _splits(data: bytes, path: Path) -> Iterator[_Grid]:
-    """The text split by each delimiter in turn."""
+def _splits(data: bytes, path: Path, keys: Collection[str]) -> Iterator[Grid]:
+    """The text split by each delimiter in turn, those of the likely header first."""
     text = decode(data, path).rstrip("\x1a")  # the DOS end-of-file mark
-    for delimiter in sorted(_DELIMITERS, key=text[:4096].count, reverse=True):
+    lines = text[:65536].splitlines()[:HEADER_WITHIN_ROWS]
+    header = next((line for line in lines if any(key in column_name(line) for key in keys)), "")
+    for delimiter in sorted(DELIMITERS, key=header.count, reverse=True):
         yield _split(text, delimiter, path)
 
 
-def _split(text: str, delimiter: str, path: Path) -> _Grid:
+def _split(text: str, delimiter: str, path: Path) -> Grid:
     # The blank line that is added comes back as an empty row, unless an open quote swallows it.
     lines = io.StringIO(text + "\n\n\n", newline="")
     number, cells = 0, list[str]()
@@ -115,28 +130,61 @@ def _split(text: str, delimiter: str, path: Path) -> _Grid:
         raise InputError(f"{path}, row {number}", "a quote is never closed", "close or remove it")
 
 
-def _sheets(data: bytes, path: Path) -> Iterator[_Grid]:
+def sheets(path: Path) -> Iterator[Grid]:
+    """Each sheet of a workbook, with its cells as they were typed."""
+    return _sheets(read_bytes(path), path)
+
+
+def _sheets(data: bytes, path: Path) -> Iterator[Grid]:
+    import zipfile
+    import zlib
+
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        if data.startswith(_ZIP):
+            _check_size(zipfile.ZipFile(io.BytesIO(data)), path)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in workbook.sheet_names:
             rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            yield [[_as_typed(value) for value in row] for row in rows]
-    except CalamineError as error:
-        raise InputError(path, "is no readable workbook", "save it again, or as CSV") from error
+            yield ([_as_typed(value) for value in row] for row in rows)
+    # zipfile raises RuntimeError for a password and for an unknown kind of compression.
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        remedy = "save it again without a password, or as CSV"
+        raise InputError(path, "is no readable workbook", remedy) from error
+
+
+def _check_size(archive: "zipfile.ZipFile", path: Path) -> None:
+    if (size := sum(part.file_size for part in archive.infolist())) > MAX_UNPACKED_BYTES:
+        cause = f"unpacks to {size >> 20} MiB, and the limit is {MAX_UNPACKED_BYTES >> 20} MiB"
+        raise InputError(path, cause, "save it as CSV")
+    for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        last_row, letters = 0, {b"A"}
+        with archive.open(name) as sheet:
+            while piece := sheet.read(1 << 22):
+                cells = _FILLED_CELL.findall(piece)
+                letters.update(column for column, _ in cells)
+                last_row = int(cells[-1][1]) if cells else last_row
+        last_column = max(letters, key=lambda column: (len(column), column))
+        width = sum((letter - 64) * 26**place for place, letter in enumerate(last_column[::-1]))
+        if last_row * width > MAX_SHEET_CELLS:
+            cause = f"a sheet reaches to column {last_column.decode()} and row {last_row}"
+            raise InputError(path, cause, "delete stray cells outside the table, or save it as CSV")
 
 
 def _as_typed(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
+    """In lower case with underscores: "Slide ID" is `slide_id`."""
     return re.sub(r"[\s_-]+", "_", _clean(cell).lower())
 
 
 def _clean(cell: str) -> str:
     cell = cell.strip().strip("\ufeff\u200b\0").strip()
+    if cell.startswith("=") and (forced := _FORCED_TEXT.fullmatch(cell)):
+        return forced[1]
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -148,9 +196,13 @@ def id_key(text: str) -> str:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write UTF-8 CSV in which no text cell is a formula."""
     with atomic_text(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
         for row in itertools.chain([columns], rows):
-            writer.writerow(
-                f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-                for cell in row
-            )
+            file.write(",".join(map(_written, row)) + "\n")
+
+
+def _written(cell: object) -> str:
+    """The csv module would leave bare the other delimiters, at which some spreadsheets split."""
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell)
+    text = f"'{cell}" if _FORMULA.match(cell) else cell
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
