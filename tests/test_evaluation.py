@@ -40,7 +40,7 @@ def test_a_worked_example(files, run):
     report = json.loads(result.stdout)
     assert result.exit_code == 0
     assert "only measure luad against the rest" in report.pop("caveats")[0]
-    assert report == {
+    expected = {
         "split": "test",
         "subset_accuracy": 3 / 4,  # only c is wrong; b's solid is unknown
         "correct": 3,
@@ -54,13 +54,14 @@ def test_a_worked_example(files, run):
         "without_labels": ["e"],
         "not_in_cohort": ["z"],
     }
+    assert {key: report[key] for key in expected} == expected
 
 
 def test_the_text_gives_the_same_figures(files, run):
     lines = [line.split() for line in run("evaluate", *files).stdout.splitlines()]
 
-    assert ["luad", "0.750", "2", "2", "0"] in lines
-    assert ["benign", "undefined", "0", "4", "0"] in lines
+    assert ["luad", "2", "of", "4", "0.750", "given", "0.500"] in lines
+    assert ["benign", "0", "of", "4", "undefined", "given", "undefined"] in lines
 
 
 def test_all_rows_on_request(files):
@@ -80,7 +81,7 @@ def test_a_bad_probability_costs_its_row(files, run):
 
     assert result.exit_code == 1
     assert "row 4: 'nan' in column luad" in errors(result)[0]
-    assert "3 of 3 slides" in result.stdout
+    assert "3 of 3" in result.stdout
 
 
 def test_nothing_to_score(files, run):

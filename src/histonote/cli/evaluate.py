@@ -1,54 +1,96 @@
 """`histonote evaluate`."""
 
-import dataclasses
-import json
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-import histonote
-from histonote.cli.scores import scores_table
-from histonote.cli.terminal import PATH, finish, reporting, say
+from histonote.cli.scores import figures_table
+from histonote.cli.terminal import (
+    PATH,
+    counted,
+    finish,
+    labels_option,
+    reporting,
+    say,
+    scheme_option,
+)
 
 if TYPE_CHECKING:
-    from histonote.evaluation.scoring import Evaluation
+    from histonote.evaluation.results import Evaluation
 
 
-@click.command(epilog="Example: histonote evaluate results/predictions.csv cohort.csv")
+@click.command(epilog="Example: histonote evaluate results/ cohort.csv -o results/")
 @click.argument("predictions", type=PATH)
 @click.argument("cohort", type=PATH)
+@click.option("-o", "--output", type=PATH, help="An .html or .json file, or a folder for both.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "html"]),
+    default="text",
+    help="Of standard output.",
+)
 @click.option("--split", help="Rows to score, or all.  [default: test if predicted, else all]")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
-def evaluate(predictions: Path, cohort: Path, split: str | None, form: str) -> None:
+@click.option("--model", type=PATH, help="The model's folder, to check whom it was trained on.")
+@click.option("--from-reports", is_flag=True, help="Labels come from reports: say agreement.")
+@scheme_option
+@labels_option
+def evaluate(
+    predictions: Path,
+    cohort: Path,
+    output: Path | None,
+    form: str,
+    split: str | None,
+    model: Path | None,
+    from_reports: bool,
+    scheme: Path | None,
+    labels: tuple[str, ...],
+) -> None:
     """Score predictions against a cohort's known labels.
 
-    Gives subset accuracy and each label's AUC, with the counts behind them.
+    Gives subset accuracy, each label's AUC and the AUCs within a parent label, with intervals by
+    patient, beside predictors that never see a slide. The HTML report adds plots, results by site
+    and the worst mistakes.
     """
+    from histonote.evaluation import report, scoring
+
     with reporting():
-        result = histonote.evaluate(predictions, cohort, split=split)
-        say(_as_json(result) if form == "json" else _as_text(result))
+        result = scoring.evaluate(
+            predictions,
+            cohort,
+            output=output,
+            split=split,
+            model=model,
+            from_reports=from_reports,
+            scheme=scheme,
+            labels=labels,
+        )
+        if form != "text":
+            say("".join(report.FORMATS[form](result)).rstrip())
+        elif output is None:
+            say(f"{evaluation_text(result)}\n\nFor plots, sites and mistakes, add -o report.html")
+        else:
+            files = " and ".join(map(str, report.report_files(output).values()))
+            say(f"{evaluation_text(result)}\n\nThe report is in {files}")
     finish(1, result.failures)
 
 
-def _left_out(result: "Evaluation") -> dict[str, tuple[str, ...]]:
-    return {
-        "without_prediction": result.without_prediction,
-        "without_labels": result.without_labels,
-        "not_in_cohort": result.not_in_cohort,
-    }
-
-
-def _as_json(result: "Evaluation") -> str:
-    content = {"split": result.split, **dataclasses.asdict(result.scores), **_left_out(result)}
-    return json.dumps(content | {"caveats": result.caveats}, indent=2)
-
-
-def _as_text(result: "Evaluation") -> str:
-    lines = [f"Split: {result.split}", scores_table(result.scores)]
-    counts = [
-        f"{len(ids)} {why.replace('_', ' ')}" for why, ids in _left_out(result).items() if ids
+def evaluation_text(result: "Evaluation") -> str:
+    lines = [
+        f"{counted(result.scores.slides, 'slide')} of {counted(result.patients, 'patient')} "
+        f"(split: {result.split})"
     ]
-    if counts:
-        lines.append(f"Slides not scored: {', '.join(counts)}")
-    return "\n".join([*lines, *result.caveats])
+    if result.from_reports:
+        lines.append("The figures are agreement with labels from reports, not accuracy.")
+    subset = "Subset agreement" if result.from_reports else "Subset accuracy"
+    lines += ["", figures_table({"model": result.figures, **result.baselines}, subset)]
+    left_out = {
+        "without prediction": result.without_prediction,
+        "without labels": result.without_labels,
+        "not in cohort": result.not_in_cohort,
+    }
+    if counts := [f"{len(ids):,} {why}" for why, ids in left_out.items() if ids]:
+        lines += ["", f"Slides not scored: {', '.join(counts)}"]
+    return "\n".join([*lines, *(f"\n{textwrap.fill(each, 100)}" for each in result.caveats)])

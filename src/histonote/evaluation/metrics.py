@@ -1,11 +1,16 @@
-"""The first paper's metrics (section 4). A target is 1, 0, or -1 for unknown, which is ignored."""
+"""The first paper's metrics (section 4), and the within-parent AUC.
 
-from collections.abc import Sequence
+A target is 1, 0, or -1 for unknown, which is ignored.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score, roc_curve
+from numpy.typing import ArrayLike, NDArray
+
+from histonote.labels import Label
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -29,6 +34,105 @@ class Scores:
     labels: dict[str, LabelScore]
 
 
+class Ranking:
+    """How the positives' scores stand among the negatives'. Sorted once, for many resamples.
+
+    Args:
+        targets, scores: One for each case. Cases with an unknown target are left out.
+        units: The index of each case's patient; by default each case is its own.
+    """
+
+    def __init__(
+        self,
+        targets: NDArray[np.int64],
+        scores: NDArray[np.float64],
+        units: NDArray[np.int64] | None = None,
+    ) -> None:
+        units = np.arange(len(targets)) if units is None else units
+        order = np.argsort(scores[targets == 0])
+        self.positives, self.negatives = scores[targets == 1], scores[targets == 0][order]
+        self._positive_units, self._negative_units = units[targets == 1], units[targets == 0][order]
+        self._below = np.searchsorted(self.negatives, self.positives, "left")
+        self._not_above = np.searchsorted(self.negatives, self.positives, "right")
+
+    @property
+    def auc(self) -> float | None:
+        """The chance that a positive outscores a negative, a tie counting half."""
+        pairs = len(self.positives) * len(self.negatives)
+        return float((self._below + self._not_above).sum() / (2 * pairs)) if pairs else None
+
+    @property
+    def patients(self) -> tuple[int, int]:
+        """How many have a positive case, and how many a negative one."""
+        return len(np.unique(self._positive_units)), len(np.unique(self._negative_units))
+
+    def resampled(self, draws: NDArray[np.uint8]) -> NDArray[np.float64]:
+        """The AUC for each column of `draws`: (units, resamples), how often each unit is drawn."""
+        passed = np.zeros((len(self.negatives) + 1, draws.shape[1]), np.int32)
+        np.cumsum(draws[self._negative_units], axis=0, dtype=np.int32, out=passed[1:])
+        weights = draws[self._positive_units]
+        wins = (weights * (passed[self._below] + passed[self._not_above])).sum(axis=0)
+        with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
+            return np.asarray(wins / (2.0 * weights.sum(axis=0) * passed[-1]))
+
+    def curve(self) -> "Curve":
+        cuts = np.append(np.inf, np.unique(np.append(self.positives, self.negatives))[::-1])
+        false, true = (
+            (len(scores) - np.searchsorted(scores, cuts)) / len(scores)
+            for scores in (self.negatives, np.sort(self.positives))
+        )
+        return Curve(false, true, cuts)
+
+
+class Curve(NamedTuple):
+    """A ROC curve: the shares of negatives and of positives at or above each falling cut."""
+
+    false: NDArray[np.float64]
+    true: NDArray[np.float64]
+    cuts: NDArray[np.float64]
+
+
+def predominance_rankings(
+    cells: NDArray[np.int64], scores: NDArray[np.float64], units: NDArray[np.int64]
+) -> list[Ranking]:
+    """The rankings behind `within_parent_aucs`, for patients numbered from 0."""
+    predominant = cells == Label.PREDOMINANT
+    rows = predominant.any(axis=1)
+    patients, index, slides = np.unique(units[rows], return_inverse=True, return_counts=True)
+    return [
+        Ranking(
+            (np.bincount(index, marks) > 0).astype(np.int64),
+            # Single precision, so that the mean of equal scores ties with them.
+            (np.bincount(index, values) / slides).astype(np.float32).astype(np.float64),
+            patients,
+        )
+        for marks, values in zip(predominant[rows].T, scores[rows].T, strict=True)
+    ]
+
+
+def within_parent_aucs(
+    cells: ArrayLike, scores: ArrayLike, patients: ArrayLike
+) -> list[float | None]:
+    """For each child of one parent: its predominant cases against the other predominant cases.
+
+    Slides with no predominant child are left out, and a patient has the mean score of the rest.
+
+    Args:
+        cells: (slides, children), the labels as in a table, with 2 for predominant.
+        scores: (slides, children), each child's score given the parent.
+        patients: (slides,), an id of any kind.
+    """
+    units = np.unique(patients, return_inverse=True)[1]
+    rankings = predominance_rankings(np.asarray(cells), np.asarray(scores, np.float64), units)
+    return [ranking.auc for ranking in rankings]
+
+
+def macro(aucs: Iterable[float | None]) -> float | None:
+    """The mean of those that are defined."""
+    defined = [auc for auc in aucs if auc is not None]
+    return sum(defined) / len(defined) if defined else None
+
+
 def score(
     names: Sequence[str],
     targets: NDArray[np.int64],
@@ -48,12 +152,9 @@ def score(
 
 
 def _score_label(targets: NDArray[np.int64], probabilities: NDArray[np.float64]) -> LabelScore:
-    known = targets >= 0
-    positives, negatives = int((targets == 1).sum()), int((targets == 0).sum())
-    auc = None
-    if positives and negatives:
-        auc = float(roc_auc_score(targets[known], probabilities[known]))
-    return LabelScore(auc, positives, negatives, int((~known).sum()))
+    ranking = Ranking(targets, probabilities)
+    unknown = int((targets < 0).sum())
+    return LabelScore(ranking.auc, len(ranking.positives), len(ranking.negatives), unknown)
 
 
 def best_threshold(targets: NDArray[np.int64], probabilities: NDArray[np.float64]) -> float:
@@ -62,10 +163,10 @@ def best_threshold(targets: NDArray[np.int64], probabilities: NDArray[np.float64
     It lies halfway between the scores on either side, which changes no call on these slides and
     leaves a margin for new ones. Where no cut beats chance, it is `DEFAULT_THRESHOLD`.
     """
-    known = targets >= 0
-    if len(np.unique(targets[known])) < 2:
+    ranking = Ranking(targets, probabilities)
+    if ranking.auc is None:
         return DEFAULT_THRESHOLD
-    false, true, cuts = roc_curve(targets[known], probabilities[known], drop_intermediate=False)
+    false, true, cuts = ranking.curve()
     best = int(np.argmax(true - false))
     if true[best] <= false[best]:
         return DEFAULT_THRESHOLD

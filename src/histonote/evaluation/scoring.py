@@ -1,108 +1,198 @@
 """`evaluate`: join predictions to a cohort and score them."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from histonote.cohort import Case, Cohort, read_cohort
+from histonote.cohort import Case, Cohort, read_cohort, split_name
 from histonote.errors import Failures, InputError
-from histonote.evaluation.metrics import Scores, score
+from histonote.evaluation.auditing import chosen_labels
+from histonote.evaluation.baselines import constant, trivial_predictors
+from histonote.evaluation.exposure import check_exposure, read_exposure
+from histonote.evaluation.figures import Draws, draw_patients, measure
+from histonote.evaluation.findings import no_negatives
+from histonote.evaluation.metrics import score
+from histonote.evaluation.report import write_report
+from histonote.evaluation.results import Evaluation, Group, Mistake
+from histonote.evaluation.truth import Predictor, Truth
 from histonote.files import PathLike
-from histonote.labels import Label
-from histonote.prediction import PREDICTIONS_FILE, read_predictions
-from histonote.scheme import lung_scheme
+from histonote.prediction import PREDICTIONS_FILE, Prediction, read_predictions, read_ranks_only
+from histonote.scheme import load_scheme
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Evaluation:
-    split: str
-    """The rows that were scored: a value of the `split` column, or "all"."""
-    scores: Scores
-    without_prediction: tuple[str, ...]
-    """Labelled slides of that split that have no prediction."""
-    without_labels: tuple[str, ...]
-    """Predicted slides of that split that have no known label."""
-    not_in_cohort: tuple[str, ...]
-    caveats: tuple[str, ...]
-    """Sentences on what the figures cannot show."""
-    failures: tuple[InputError, ...]
+_MISTAKES = 20
 
 
-def evaluate(predictions: PathLike, cohort: PathLike, *, split: str | None = None) -> Evaluation:
-    """Subset accuracy and each label's AUC, ignoring unknown labels.
+def evaluate(
+    predictions: PathLike,
+    cohort: PathLike,
+    *,
+    output: PathLike | None = None,
+    split: str | None = None,
+    model: PathLike | None = None,
+    from_reports: bool = False,
+    scheme: PathLike | None = None,
+    labels: Sequence[str] | None = None,
+) -> Evaluation:
+    """Score predictions against a cohort's known labels, beside predictors that see no slide.
 
     Args:
         predictions: A `predictions.csv`, or the folder that holds it.
         cohort: The table of true labels.
+        output: An `.html` or `.json` file, or a folder for `evaluation.html` and `evaluation.json`.
         split: The rows to score, or "all". By default the `test` rows if any of them has a
             prediction, and otherwise all.
+        model: The model's folder, which tells who was trained on. By default the
+            `predictions.json` beside the predictions does.
+        from_reports: The labels were read from reports: call the figures agreement with them.
+        scheme: A TOML file of labels; the lung scheme by default.
+        labels: Only these labels or tasks.
     """
-    failures = Failures()
-    table = read_cohort(Path(cohort), lung_scheme(), failures)
+    failures, hierarchy = Failures(), load_scheme(scheme)
+    table = read_cohort(Path(cohort), hierarchy, failures)
     path = Path(predictions)
     path = path / PREDICTIONS_FILE if path.is_dir() else path
-    predicted = {each.slide_id: each for each in read_predictions(path, table.labels, failures)}
+    wanted = chosen_labels(table, hierarchy, labels)
+    predicted = {each.slide_id: each for each in read_predictions(path, wanted, failures)}
     if not predicted:
         raise InputError(path, "holds no usable prediction", "run predict again")
-    names = list(next(iter(predicted.values())).probabilities)
+    names = [name for name in wanted if name in next(iter(predicted.values())).probabilities]
+    exposure = read_exposure(path, None if model is None else Path(model))
 
-    split = split.lower() if split else _default_split(table, predicted)
-    chosen = [case for case in table.cases if split in ("all", case.split)]
+    tested = any(case.split == "test" and case.slide_id in predicted for case in table.cases)
+    split = split_name(split) if split else "test" if tested else "all"
+    cases, missing, unlabelled = _select(table, split, names, predicted.keys(), path)
+    answers = [predicted[case.slide_id] for case in cases]
+    truth = Truth.of(cases, names, hierarchy)
+    predictor, trivial = _predictor(answers, truth), trivial_predictors(truth, cases)
+    patients = int(truth.units.max()) + 1
+    draws = draw_patients(patients)
+
+    exposed = [case for case in cases if not predicted[case.slide_id].out_of_fold]
+    trained_on, warnings = check_exposure(exposed, table, exposure)
+    for warning in warnings:
+        log.warning("%s", warning)
+    uncalibrated = {*exposure.ranks_only, *read_ranks_only(path)}
+    ranks_only = tuple(name for name in names if name in uncalibrated)
+    scores = score(names, truth.targets, predictor.scores, predictor.calls)
+    result = Evaluation(
+        split=split,
+        scores=scores,
+        patients=patients,
+        figures=measure(truth, predictor, draws),
+        baselines={name: measure(truth, each) for name, each in trivial.items()},
+        sites=_groups([case.site for case in cases], truth, predictor, trivial, draws),
+        sources=_groups([case.source for case in cases], truth, predictor, trivial, draws),
+        mistakes=_mistakes(cases, answers, truth, predictor, ranks_only),
+        ranks_only=ranks_only,
+        from_reports=from_reports,
+        out_of_fold=len(cases) - len(exposed),
+        trained_on=tuple(trained_on),
+        without_prediction=missing,
+        without_labels=unlabelled,
+        not_in_cohort=tuple(sorted(predicted.keys() - {case.slide_id for case in table.cases})),
+        warnings=tuple(warnings),
+        caveats=tuple(finding.message for finding in no_negatives(truth)),
+        failures=tuple(failures),
+        _truth=truth,
+        _predictors={"model": predictor, **trivial},
+    )
+    if output is not None:
+        write_report(result, Path(output))
+    return result
+
+
+def _select(
+    cohort: Cohort, split: str, names: Sequence[str], predicted: Collection[str], path: Path
+) -> tuple[list[Case], tuple[str, ...], tuple[str, ...]]:
+    """The cases to score, the labelled slides without a prediction, and the reverse."""
+    chosen = [case for case in cohort.cases if split in ("all", case.split)]
     labelled = {case.slide_id: case for case in chosen if case.labels.keys() & names}
-    pairs = [(case, predicted[key]) for key, case in labelled.items() if key in predicted]
-    if not pairs:
-        cause = f"none of its slides has a known label in {table.path} (rows: {split})"
+    cases = [labelled[slide] for slide in sorted(labelled) if slide in predicted]
+    if not cases:
+        cause = f"none of its slides has a known label in {cohort.path} (rows: {split})"
         raise InputError(path, cause, "check that slide ids and --split match that table")
-    if missing := sorted(labelled.keys() - predicted.keys()):
+    if missing := sorted(slide for slide in labelled if slide not in predicted):
         message = "%s: %d of %d labelled slides, such as %s, have no prediction and are not scored."
         log.warning(message, path, len(missing), len(labelled), missing[0])
+    unlabelled = {case.slide_id for case in chosen if case.slide_id in predicted} - labelled.keys()
+    return cases, tuple(missing), tuple(sorted(unlabelled))
 
-    scores = score(
-        names,
-        np.array([case.targets(names) for case, _ in pairs]),
-        np.array([[each.probabilities[name] for name in names] for _, each in pairs]),
-        np.array([[each.calls[name] for name in names] for _, each in pairs]),
+
+def _predictor(answers: Sequence[Prediction], truth: Truth) -> Predictor:
+    parents = truth.parents
+
+    def given(answer: Prediction, name: str) -> float:
+        if name in answer.conditionals or parents.get(name) in answer.probabilities:
+            return answer.given(name, parents.get(name, name))
+        return answer.probabilities[name]
+
+    return Predictor(
+        np.array([[each.probabilities[name] for name in truth.names] for each in answers]),
+        np.array([[each.calls[name] for name in truth.names] for each in answers]),
+        np.array([[given(each, name) for name in truth.names] for each in answers]),
     )
-    unlabelled = ({case.slide_id for case in chosen} - labelled.keys()) & predicted.keys()
-    strangers = predicted.keys() - {case.slide_id for case in table.cases}
-    return Evaluation(
-        split,
-        scores,
-        without_prediction=tuple(missing),
-        without_labels=tuple(sorted(unlabelled)),
-        not_in_cohort=tuple(sorted(strangers)),
-        caveats=_caveats([case for case, _ in pairs], scores),
-        failures=tuple(failures),
-    )
 
 
-def _default_split(cohort: Cohort, predicted: Collection[str]) -> str:
-    if any(case.split == "test" and case.slide_id in predicted for case in cohort.cases):
-        return "test"
-    log.warning(
-        "%s: no predicted slide has split test, so all are scored; the figures are too high "
-        "if the model was trained on them.",
-        cohort.path,
-    )
-    return "all"
+def _groups(
+    cells: Sequence[str],
+    truth: Truth,
+    predictor: Predictor,
+    trivial: dict[str, Predictor],
+    draws: Draws,
+) -> tuple[Group, ...]:
+    """The largest first; none where all slides are of one group."""
+    keys, first, index = np.unique([cell.casefold() for cell in cells], True, True)
+    groups = []
+    for number in range(len(keys) if len(keys) > 1 else 0):
+        rows = index == number
+        part = truth.take(rows)
+        baselines = {name: trivial[name].take(rows) for name in trivial.keys() & {"parent_only"}}
+        baselines["constant"] = constant(part)
+        groups.append(
+            Group(
+                cells[first[number]],
+                slides=len(part.units),
+                patients=len(np.unique(part.units)),
+                figures=measure(part, predictor.take(rows), draws),
+                baselines={name: measure(part, each) for name, each in baselines.items()},
+            )
+        )
+    return tuple(sorted(groups, key=lambda group: -group.slides))
 
 
-def _caveats(cases: Sequence[Case], scores: Scores) -> tuple[str, ...]:
-    """Name the child labels whose AUC a model gets full marks on by knowing only the parent."""
-    trivial = defaultdict(list)
-    for child, parent in lung_scheme().parents(scores.labels).items():
-        negatives = [case for case in cases if case.labels.get(child) is Label.ABSENT]
-        outside = all(case.labels.get(parent) is Label.ABSENT for case in negatives)
-        if outside and scores.labels[child].auc is not None:
-            trivial[parent].append(child)
-    return tuple(
-        f"No {parent} slide is marked negative for {', '.join(children)}, so those AUCs only "
-        f"measure {parent} against the rest."
-        for parent, children in trivial.items()
-    )
+def _mistakes(
+    cases: Sequence[Case],
+    answers: Sequence[Prediction],
+    truth: Truth,
+    predictor: Predictor,
+    ranks_only: Collection[str],
+) -> tuple[Mistake, ...]:
+    wrong = (predictor.calls != truth.targets) & (truth.targets >= 0)
+    # Mistakes at the top of the scheme come first. A child's score is mostly its parent's, and one
+    # that only ranks says nothing of confidence.
+    tier = [2 * (name not in truth.parents) + 2 * (name not in ranks_only) for name in truth.names]
+    gravity = np.where(wrong, np.abs(predictor.scores - truth.targets) + tier, -1)
+    worst = np.argsort(-gravity.max(axis=1), kind="stable")[
+        : min(_MISTAKES, wrong.any(axis=1).sum())
+    ]
+    mistakes = []
+    for row in worst:
+        case, column = cases[row], gravity[row].argmax()
+        others = (truth.names[each] for each in np.flatnonzero(wrong[row]) if each != column)
+        mistakes.append(
+            Mistake(
+                case.slide_id,
+                case.patient_id,
+                case.site,
+                label=truth.names[column],
+                present=bool(truth.targets[row, column]),
+                score=float(predictor.scores[row, column]),
+                also_wrong=tuple(others),
+                flags=answers[row].flags,
+            )
+        )
+    return tuple(mistakes)

@@ -1,0 +1,203 @@
+"""What a cohort table cannot teach, in plain words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.cohort import Case, Cohort
+from histonote.evaluation.baselines import trivial_predictors
+from histonote.evaluation.metrics import Ranking
+from histonote.evaluation.truth import Truth
+from histonote.scheme import Scheme
+
+FEW_PATIENTS = 10
+_TELLING_AUC = 0.7
+_TELLING_ERRORS = 2.5  # standard errors above chance, as several labels are tried
+
+# Each kind of finding: whether it bears on training, and what to do about it.
+KINDS = {
+    "faulty_rows": (True, "Mend the rows that the errors name; until then they have no labels."),
+    "patients_in_several_splits": (
+        True,
+        "Put all slides of a patient in one split; histonote cohort --test-share draws such a "
+        "split. Until then, train leaves out the other slides of patients who have a test slide.",
+    ),
+    "slides_without_patient": (
+        True,
+        "Fill in patient_id. Each of these slides counts as a patient of its own, so one person's "
+        "slides can end up on both sides of a split.",
+    ),
+    "repeated_slides": (False, "Keep one row for each slide."),
+    "contradictions": (True, "Look these slides up, and correct or empty the wrong cell."),
+    "no_negatives_within_parent": (
+        True,
+        "Judge these labels by their within-parent AUC, and read their scores as ranks. To do "
+        "better, have a pathologist mark some of them absent in histonote review.",
+    ),
+    "too_few_positives": (True, "Label more patients, or leave these labels out with --labels."),
+    "too_few_negatives": (True, "Label more patients, or leave these labels out with --labels."),
+    "too_few_test_positives": (
+        False,
+        "Expect wide intervals for these labels, or score the out-of-fold predictions of all "
+        "patients instead.",
+    ),
+    "predicted_by_site": (
+        True,
+        "A model can learn a site's stain or scanner in place of the disease. Train with "
+        "--group-by site, and test on whole sites (histonote cohort --hold-out).",
+    ),
+    "predicted_by_source": (
+        True,
+        "A model can learn a source's stain or scanner in place of the disease. Compare the "
+        "results within each source, or test on a whole one (histonote cohort --hold-out).",
+    ),
+    "missing_bags": (False, "Extract these slides, or correct their slide_id."),
+    "unreadable_bags": (False, "Extract these slides again."),
+    "mismatched_bags": (False, "Extract these slides again, with the others' encoder and scale."),
+    "duplicate_bags": (False, "Keep one bag and one row for each slide."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    """A key of `KINDS`."""
+    message: str
+    items: tuple[str, ...]
+    """All the ids or labels that it is about."""
+
+    @property
+    def advice(self) -> str:
+        return KINDS[self.kind][1]
+
+    @property
+    def bears_on_training(self) -> bool:
+        return KINDS[self.kind][0]
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.advice}"
+
+
+def examine(cohort: Cohort, scheme: Scheme, labels: Sequence[str] | None = None) -> list[Finding]:
+    """The findings that the table alone gives, on those of `labels` that it has."""
+    names = [name for name in cohort.labels if labels is None or name in labels]
+    findings = [*_patients(cohort), *_contradictions(cohort.cases, scheme)]
+    cases = [case for case in cohort.cases if case.labels.keys() & names]
+    if names:
+        truth = Truth.of(cases, names, scheme)
+        tested = {case.patient for case in cohort.cases if case.split == "test"}
+        training = truth.take(np.array([case.patient not in tested for case in cases], bool))
+        test = truth.take(np.array([case.split == "test" for case in cases], bool))
+        findings += [*no_negatives(truth), *_scarce(training, test)]
+        findings += _origins(truth, cases) if cases else ()
+    return findings
+
+
+def about(kind: str, items: Collection[str], what: str) -> Iterator[Finding]:
+    """A finding such as "Slides without a bag: 7 (a, b, c and 4 more).", if there are items."""
+    if items:
+        yield Finding(kind, f"{what}: {len(items):,} ({some(items)}).", tuple(items))
+
+
+def some(items: Collection[str], shown: int = 3) -> str:
+    more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
+    return ", ".join(list(items)[:shown]) + more
+
+
+def _patients(cohort: Cohort) -> Iterator[Finding]:
+    splits, ids = defaultdict(set), dict[str, str]()
+    for case in cohort.cases:
+        splits[case.patient].add(case.split or "train")  # rows without a split are trained on
+        ids.setdefault(case.patient, case.patient_id or case.slide_id)
+    several = sorted(ids[patient] for patient in ids if len(splits[patient]) > 1)
+    yield from about("patients_in_several_splits", several, "Patients in several splits")
+    nameless = [case.slide_id for case in cohort.cases if case.labels and not case.patient_id]
+    yield from about("slides_without_patient", nameless, "Labelled slides without a patient")
+    yield from about("repeated_slides", cohort.repeated, "Slides with several rows")
+
+
+def _contradictions(cases: Sequence[Case], scheme: Scheme) -> Iterator[Finding]:
+    rows = {tuple(case.labels.items()) for case in cases}
+    pairs = {row: scheme.contradictions(dict(row)) for row in rows}
+    found = {
+        case.slide_id: each[0] for case in cases if (each := pairs[tuple(case.labels.items())])
+    }
+    if found:
+        shown = some([f"{slide}: {one} against {other}" for slide, (one, other) in found.items()])
+        message = f"Slides whose labels contradict each other: {len(found):,} ({shown})."
+        yield Finding("contradictions", message, tuple(found))
+
+
+def no_negatives(truth: Truth) -> Iterator[Finding]:
+    """The children that no slide with their parent is known to lack."""
+    lacking = defaultdict(list)
+    for child, parent in truth.parents.items():
+        if (truth.implied[parent] > 0).any() and not (truth.within_parent(child) == 0).any():
+            lacking[parent].append(child)
+    for parent, children in lacking.items():
+        message = (
+            f"No {parent} slide is marked negative for {', '.join(children)}, so the plain AUCs of "
+            f"these only measure {parent} against the rest."
+        )
+        yield Finding("no_negatives_within_parent", message, tuple(children))
+
+
+def _scarce(training: Truth, test: Truth) -> Iterator[Finding]:
+    def patients(truth: Truth, rows: NDArray[np.bool_]) -> int:
+        return len(np.unique(truth.units[rows]))
+
+    def negatives(name: str) -> int:
+        if name not in training.parents:
+            return patients(training, training.column(name) == 0)
+        count = patients(training, training.within_parent(name) == 0)
+        # None anywhere is a finding of its own.
+        return count if count or (test.within_parent(name) == 0).any() else FEW_PATIENTS
+
+    names = training.names
+    counts = {
+        ("too_few_positives", "training patients have"): {
+            name: patients(training, training.column(name) == 1) for name in names
+        },
+        ("too_few_negatives", "training patients (with the parent, for a child) lack"): {
+            name: negatives(name) for name in names
+        },
+        ("too_few_test_positives", "test patients have"): {
+            name: patients(test, test.column(name) == 1) for name in names if len(test.units)
+        },
+    }
+    for (kind, who), by_label in counts.items():
+        if few := {name: count for name, count in by_label.items() if count < FEW_PATIENTS}:
+            listed = ", ".join(f"{name} ({count})" for name, count in few.items())
+            yield Finding(kind, f"Fewer than {FEW_PATIENTS} {who} {listed}.", tuple(few))
+
+
+def _origins(truth: Truth, cases: Sequence[Case]) -> Iterator[Finding]:
+    predictors = trivial_predictors(truth, cases)
+    for column in ("site", "source"):
+        if predictor := predictors.get(f"{column}_only"):
+            telling: dict[str, str] = {}
+            for name, ranking in truth.rankings(predictor).items():
+                if _is_telling(ranking):
+                    telling[name] = f"{name} (AUC {ranking.auc:.2f})"
+            for within in (truth.predominance(predictor), truth.presence(predictor)):
+                for name, ranking in within.items():
+                    if _is_telling(ranking):
+                        telling[name] = (
+                            f"{name} (AUC {ranking.auc:.2f} within {truth.parents[name]})"
+                        )
+            if telling:
+                message = f"The {column} alone predicts {', '.join(telling.values())}."
+                yield Finding(f"predicted_by_{column}", message, tuple(telling))
+
+
+def _is_telling(ranking: Ranking) -> bool:
+    if ranking.auc is None:
+        return False
+    positives, negatives = ranking.patients
+    # The standard error of Mann and Whitney's statistic where there is no effect.
+    error = math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+    return ranking.auc >= max(_TELLING_AUC, 0.5 + _TELLING_ERRORS * error)

@@ -1,0 +1,89 @@
+"""What `evaluate` returns."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from histonote.errors import InputError
+from histonote.evaluation.figures import Figures
+from histonote.evaluation.metrics import Scores
+from histonote.evaluation.truth import Predictor, Truth
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A slide's most confident wrong call."""
+
+    slide_id: str
+    patient_id: str
+    site: str
+    label: str
+    present: bool
+    """According to the cohort."""
+    score: float
+    also_wrong: tuple[str, ...]
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The slides of one site, or of one source."""
+
+    name: str
+    slides: int
+    patients: int
+    figures: Figures
+    baselines: dict[str, Figures]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    split: str
+    """The rows that were scored: a value of the `split` column, or "all"."""
+    scores: Scores
+    """The first paper's metrics, with their counts."""
+    patients: int
+    figures: Figures
+    """Those metrics and ours, with intervals."""
+    baselines: dict[str, Figures]
+    """The same figures for predictors that never see a slide."""
+    sites: tuple[Group, ...]
+    sources: tuple[Group, ...]
+    mistakes: tuple[Mistake, ...]
+    """The worst first."""
+    ranks_only: tuple[str, ...]
+    """The labels whose scores are not calibrated."""
+    from_reports: bool
+    """The labels were read from reports, so the figures show agreement and not accuracy."""
+    out_of_fold: int
+    """The scored slides that were predicted by members that never saw their patient."""
+    trained_on: tuple[str, ...]
+    """The scored patients that the model is known to have learned from."""
+    without_prediction: tuple[str, ...]
+    """Labelled slides of that split that have no prediction."""
+    without_labels: tuple[str, ...]
+    """Predicted slides of that split that have no known label."""
+    not_in_cohort: tuple[str, ...]
+    warnings: tuple[str, ...]
+    """Sentences on why the figures may be too high."""
+    caveats: tuple[str, ...]
+    """Sentences on what the figures cannot show."""
+    failures: tuple[InputError, ...]
+    _truth: Truth = field(repr=False, compare=False)
+    _predictors: dict[str, Predictor] = field(repr=False, compare=False)
+    """For the plots: the model's answers under "model", and the trivial predictors'."""
+
+    def as_json(self) -> dict[str, object]:
+        names = (each.name for each in dataclasses.fields(self) if not each.name.startswith("_"))
+        content = {name: _plain(getattr(self, name)) for name in names}
+        del content["failures"], content["scores"]
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self.scores), **content}
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -1,0 +1,107 @@
+"""Known labels and a predictor's answers, as arrays with one row a slide."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.cohort import Case
+from histonote.evaluation.metrics import Ranking, predominance_rankings
+from histonote.labels import Label
+from histonote.scheme import Scheme
+
+Rows = NDArray[np.int64] | NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Each array is (slides, labels)."""
+
+    scores: NDArray[np.float64]
+    calls: NDArray[np.bool_]
+    given: NDArray[np.float64]
+    """A child's score given its parent. For a label without a parent, its score."""
+
+    def take(self, rows: Rows) -> "Predictor":
+        return Predictor(self.scores[rows], self.calls[rows], self.given[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    scheme: Scheme
+    names: tuple[str, ...]
+    """The labels that are scored."""
+    targets: NDArray[np.int64]
+    """(slides, names): as the table states them."""
+    implied: Mapping[str, NDArray[np.int64]]
+    """Every label of the scheme, as a cell's value, with what follows from the table filled in."""
+    units: NDArray[np.int64]
+    """Each slide's patient, numbered from 0."""
+
+    @classmethod
+    def of(cls, cases: Sequence[Case], names: Sequence[str], scheme: Scheme) -> Self:
+        @functools.cache  # a large table has few different rows
+        def filled(known: tuple[tuple[str, Label], ...]) -> list[int]:
+            labels = scheme.implied(dict(known))
+            return [int(labels.get(name, Label.UNKNOWN)) for name in scheme.labels]
+
+        cells = np.array([filled(tuple(case.labels.items())) for case in cases], np.int64)
+        stated = np.array([[name in case.labels for name in names] for case in cases], bool)
+        implied = dict(zip(scheme.labels, cells.reshape(-1, len(scheme.labels)).T, strict=True))
+        targets = np.stack([implied[name] for name in names], axis=1).clip(max=1)
+        targets[~stated.reshape(targets.shape)] = Label.UNKNOWN
+        units = np.unique([case.patient for case in cases], return_inverse=True)[1]
+        return cls(scheme, tuple(names), targets, implied, units)
+
+    def take(self, rows: Rows) -> Self:
+        implied = {name: cells[rows] for name, cells in self.implied.items()}
+        return dataclasses.replace(
+            self, targets=self.targets[rows], implied=implied, units=self.units[rows]
+        )
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """Each scored child's parent, scored or not."""
+        everyone = self.scheme.parents(self.scheme.labels)
+        return {name: everyone[name] for name in self.names if name in everyone}
+
+    def column(self, name: str) -> NDArray[np.int64]:
+        return self.targets[:, self.names.index(name)]
+
+    def within_parent(self, child: str) -> NDArray[np.int64]:
+        """The child's targets on the slides that have its parent, and unknown on the others."""
+        return np.where(self.implied[self.parents[child]] > 0, self.column(child), Label.UNKNOWN)
+
+    def right(self, calls: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The slides on which every known label is called correctly."""
+        return np.asarray(((calls == self.targets) | (self.targets < 0)).all(axis=1))
+
+    def rankings(self, predictor: Predictor) -> dict[str, Ranking]:
+        """Each label on all slides that know it, as the first paper scores it."""
+        columns = zip(self.names, self.targets.T, predictor.scores.T, strict=True)
+        return {name: Ranking(targets, scores, self.units) for name, targets, scores in columns}
+
+    def presence(self, predictor: Predictor) -> dict[str, Ranking]:
+        """Each child, present against absent, on the slides that have its parent."""
+        given = dict(zip(self.names, predictor.given.T, strict=True))
+        return {
+            child: Ranking(self.within_parent(child), given[child], self.units)
+            for child in self.parents
+        }
+
+    def predominance(self, predictor: Predictor) -> dict[str, Ranking]:
+        """Each child's predominant patients against those of its siblings, scored or not."""
+        given = dict(zip(self.names, predictor.given.T, strict=True))
+        rankings: dict[str, Ranking] = {}
+        for parent in set(self.parents.values()):
+            family = self.scheme.children(parent)
+            cells = np.stack([self.implied[child] for child in family], axis=1)
+            scores = np.stack([given.get(child, np.zeros(len(cells))) for child in family], axis=1)
+            rankings.update(
+                zip(family, predominance_rankings(cells, scores, self.units), strict=True)
+            )
+        return {child: rankings[child] for child in self.parents}
