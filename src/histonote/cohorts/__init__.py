@@ -1,0 +1,1 @@
+"""Slides, patients and tables of labels in, one cohort table out."""

@@ -1,0 +1,104 @@
+"""Which rows of a table belong to a slide. The surest rule that finds any row decides."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import PureWindowsPath
+
+from histonote.bag import BAG_SUFFIXES
+from histonote.cohorts.barcodes import read_barcode
+from histonote.cohorts.sheets import Entry, Sheet
+from histonote.slides.discovery import SLIDE_SUFFIXES
+
+_SUFFIXES = tuple(sorted({*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt"}, key=len, reverse=True))
+_SEPARATOR = re.compile(r"[\W_]")
+
+
+def bare(name: str) -> str:
+    """A file's name or path as an id. Anything else stays, as ids such as 123/21 have slashes."""
+    suffix = next((each for each in _SUFFIXES if name.lower().endswith(each)), None)
+    return name if suffix is None else PureWindowsPath(name).name[: -len(suffix)]
+
+
+class Index:
+    """A table's rows, by each of the names that a slide can find them under.
+
+    Args:
+        slides: Every slide's id. A row with exactly one's id is no near match for another.
+    """
+
+    def __init__(self, sheet: Sheet, slides: Collection[str]) -> None:
+        self.sheet = sheet
+        self._rows: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        for entry in sheet.entries:
+            for name in self._names(entry, taken=bare(entry.id) in slides):
+                self._rows[name].append(entry)
+
+    def _names(self, entry: Entry, taken: bool) -> Iterator[tuple[str, str]]:
+        name, barcode = bare(entry.id), read_barcode(entry.id)
+        yield from {("exact", entry.id), ("exact", name)}
+        yield "folded", name.casefold()
+        if not taken:
+            yield "near", name.casefold()
+            yield "barcode", barcode.slide
+        if self.sheet.key != "slide_id":
+            stated = entry.facts.get("patient_id") or barcode.patient or name
+            yield "patient", stated.casefold()
+
+    def find(self, slide: str, facts: Mapping[str, str]) -> list[Entry]:
+        """The slide's rows, given what is known of it so far. Several are an ambiguous match."""
+        rules = {
+            "slide_id": self._of_slide,
+            "report_id": self._of_report,
+            "patient_id": self._of_patient,
+        }
+        return next(filter(None, rules[self.sheet.key](slide, facts)), [])
+
+    def _get(self, kind: str, name: str) -> list[Entry]:
+        return self._rows.get((kind, name), []) if name else []
+
+    def _of_slide(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+        yield self._get("exact", slide)
+        yield self._get("near", slide.casefold())
+        # Two long names of one barcode are two scans, so one of the names must be the short one.
+        short = read_barcode(slide).slide
+        rows = self._get("barcode", short)
+        yield [row for row in rows if short in (slide.upper(), bare(row.id).upper())]
+
+    def _of_report(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+        if stated := facts.get("report_id"):
+            yield self._get("exact", stated)
+            yield self._get("folded", bare(stated).casefold())
+            return
+        yield from self._of_slide(slide, facts)
+        patient = facts.get("patient_id", "").casefold()
+        # A part that is only the patient's id says no more than the patient does.
+        parts = [part for part in _leading_parts(slide) if part != patient]
+        yield _same_patient(self._all("folded", parts), patient)
+        rows = self._get("patient", patient)
+        rows = rows + [row for row in self._get("folded", patient) if row not in rows]
+        sample = read_barcode(slide).sample
+        yield [row for row in rows if not sample or read_barcode(row.id).sample in ("", sample)]
+
+    def _of_patient(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+        if stated := facts.get("patient_id"):
+            yield self._get("folded", stated.casefold())
+        else:
+            yield self._all("folded", [slide.casefold(), *_leading_parts(slide)])
+
+    def _all(self, kind: str, names: Iterable[str]) -> list[Entry]:
+        return [row for name in names for row in self._get(kind, name)]
+
+
+def _leading_parts(slide: str) -> list[str]:
+    """S21-123_A1 has s21 and s21-123, and never s21-12."""
+    return [slide[: found.start()].casefold() for found in _SEPARATOR.finditer(slide)]
+
+
+def _same_patient(rows: list[Entry], patient: str) -> list[Entry]:
+    """Without the rows that are stated to be of another patient."""
+    return [
+        row
+        for row in rows
+        if not patient or row.facts.get("patient_id", patient).casefold() == patient
+    ]

@@ -1,0 +1,150 @@
+"""The combined dataset of Batchkala et al. (section 3), from the sheets behind their Table 1."""
+
+import dataclasses
+import functools
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from histonote.cohort import SLIDE_COLUMNS, Case, standardised
+from histonote.cohorts.barcodes import read_barcode
+from histonote.cohorts.matching import bare
+from histonote.cohorts.sheets import Entry, Sheet
+from histonote.cohorts.splitting import split
+from histonote.decoding import decode
+from histonote.errors import Failures, InputError
+from histonote.files import read_bytes
+from histonote.labels import Label
+from histonote.scheme import Scheme, lung_scheme
+from histonote.tables import Table, read_table
+
+log = logging.getLogger(__name__)
+
+_TCGA = "tcga_classes_extended_info.csv"
+_CPTAC = "tcia_cptac_luad_lusc_cohort.csv"
+_CPTAC_FILES = "tcia_cptac_md5sum_hashes.txt"
+_DHMC = "DHMC_MetaData_Release_1.0.csv"
+_PUBLISHED = {"train": "published_trainval.csv", "test": "published_test.csv"}
+_TEST_SHARES = {"TCGA": 0.2, "CPTAC": 0.5}
+# The paper leaves out the slides that Li et al. did. The sheet does not mark them.
+_EXCLUDED = tuple(
+    f"TCGA-05-{person}-01Z-00-DX1" for person in (4384, 4410, 4425, 5420, 5423, 5425, 5715)
+)
+
+
+def paper_sheets(
+    folder: Path, own: Sequence[Sheet], scheme: Scheme, published: bool, failures: Failures
+) -> list[Sheet]:
+    """The user's `own` tables, which join as the private DART slides did, and the public three."""
+    if missing := [name for name in lung_scheme().labels if name not in scheme.labels]:
+        cause = f"the paper's dataset has the label {missing[0]}, which this scheme lacks"
+        raise InputError("scheme", cause, "use the lung scheme")
+    splits = _published_splits(folder, scheme) if published else None
+    readers = {"TCGA": (_TCGA, _tcga), "CPTAC": (_CPTAC, _cptac), "DHMC": (_DHMC, _dhmc)}
+    sheets = list(own)
+    for source, (name, read) in readers.items():
+        entries = []
+        for entry in read(folder / name, scheme):
+            facts = {**entry.facts, "source": source}
+            if splits is not None:
+                if (side := splits.get(_short(entry.id))) is None:
+                    cause = f"slide {entry.id} is in neither published table, so it is left out"
+                    failures.add(InputError(folder / name, cause, "draw a new split to keep it"))
+                    continue
+                facts["split"] = side
+            entries.append(dataclasses.replace(entry, facts=facts))
+        sheets.append(Sheet(str(folder / name), "slide_id", tuple(entries)))
+    return sheets
+
+
+def paper_split(cases: Sequence[Case], scheme: Scheme, seed: int) -> list[Case]:
+    """Fill in the splits that no table gives, by the paper's design: a fifth of TCGA's patients,
+    half of CPTAC's and all of DHMC are for testing, and the user's own slides for training."""
+    sides = {}
+    for source, share in _TEST_SHARES.items():
+        undecided = [case for case in cases if case.source == source and not case.split]
+        if len({case.patient for case in undecided}) > 1:
+            sides |= {
+                case.slide_id: case.split for case in split(undecided, scheme, share, seed=seed)
+            }
+
+    def completed(case: Case) -> Case:
+        side = case.split or sides.get(case.slide_id, "test" if case.source == "DHMC" else "train")
+        return dataclasses.replace(
+            case, split=side, cells={**case.cells, "source": case.source or "own"}
+        )
+
+    return list(map(completed, cases))
+
+
+def _short(slide: str) -> str:
+    return read_barcode(slide).slide or slide
+
+
+def _published_splits(folder: Path, scheme: Scheme) -> dict[str, str]:
+    return {
+        _short(row.cells["slide_id"]): side
+        for side, name in _PUBLISHED.items()
+        for row in standardised(read_table(folder / name, *SLIDE_COLUMNS), scheme).rows
+    }
+
+
+def _rows(path: Path, *columns: str) -> Table:
+    table = read_table(path, columns[0])
+    if missing := [name for name in columns if name not in table.columns]:
+        raise InputError(path, f"has no {missing[0]} column", "give the sheet as it was published")
+    for row in table.rows:
+        table.check_fit(row)
+    return table
+
+
+def _labelled(path: Path, key: str, column: str, scheme: Scheme) -> Iterator[tuple[str, str]]:
+    """Each slide's id, and the label that `column` names."""
+    table = _rows(path, key, column)
+    for row in table.rows:
+        if (name := row.cells[column].lower()) not in scheme.labels:
+            cause = f"{name[:20]!r} in column {column} is no label"
+            raise table.error(row, cause, "give the sheet as it was published")
+        yield bare(row.cells[key]), name
+
+
+def _tcga(path: Path, scheme: Scheme) -> Iterator[Entry]:
+    for slide, subtype in _labelled(path, "slide_file_name", "cancer_type", scheme):
+        if not slide.startswith(_EXCLUDED):
+            yield Entry(slide, labels={subtype: Label.PRESENT})
+
+
+def _dhmc(path: Path, scheme: Scheme) -> Iterator[Entry]:
+    for slide, pattern in _labelled(path, "file_name", "class", scheme):
+        yield Entry(slide, {"patient_id": slide}, {pattern: Label.PREDOMINANT})
+
+
+def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
+    """A tumour slide takes its case's diagnosis, so its patterns were never seen on the slide."""
+    from histonote.reports.reading import label_text
+
+    @functools.cache
+    def diagnosed(text: str) -> Mapping[str, Label]:
+        return label_text(text, scheme, close_percentages=False).labels
+
+    listing = path.with_name(_CPTAC_FILES)
+    lines = decode(read_bytes(listing), listing).splitlines()
+    scanned = {bare(line.split()[-1]) for line in lines if line.strip()}
+    columns = ("slide_id", "case_id", "specimen_type", "tumor_histological_type")
+    left_out = Counter[str]()
+    for row in _rows(path, *columns, "normal_free_of_tumor", "tumor_segment_acceptable").rows:
+        slide, patient, kind, text = (row.cells[name] for name in columns)
+        normal = kind == "normal_tissue"
+        labels = {"benign": Label.PRESENT} if normal else diagnosed(text)
+        sound = row.cells["normal_free_of_tumor" if normal else "tumor_segment_acceptable"]
+        if sound.lower() != "yes":
+            left_out["not free of tumour" if normal else "with an unacceptable segment"] += 1
+        elif slide not in scanned:
+            left_out["without a file"] += 1
+        elif Label.PRESENT not in labels.values():
+            left_out["of another or an undecided type"] += 1
+        else:
+            yield Entry(slide, {"patient_id": patient}, labels)
+    reasons = ", ".join(f"{count} {why}" for why, count in left_out.items())
+    log.info("CPTAC slides left out, as in the paper: %s.", reasons or "none")
