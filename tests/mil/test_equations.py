@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from histonote.mil.aggregators import AGGREGATORS
-from histonote.mil.communicators import COMMUNICATORS
-from histonote.mil.heads import HEADS
-from histonote.mil.loss import masked_cross_entropy
-from histonote.mil.network import Output
+from histonote.mil.paper.aggregators import AGGREGATORS
+from histonote.mil.paper.communicators import COMMUNICATORS
+from histonote.mil.paper.heads import HEADS
+from histonote.mil.paper.loss import masked_cross_entropy
+from histonote.mil.paper.network import Output
 
 B = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
 EYE = [[1, 0], [0, 1]]

@@ -1,50 +1,78 @@
 import json
+import os
+from pathlib import Path
 
 import pytest
 from inputs import write_cohort
 
 import histonote
-from histonote.mil import model as store
+from histonote.mil.folder import companion
+from histonote.mil.model import load_model
+from histonote.mil.record import read_record
 
 
 @pytest.fixture
 def folder(tmp_path):
     write_cohort(tmp_path, patients=12)
-    return histonote.train(
-        tmp_path / "cohort.csv", tmp_path / "bags", tmp_path / "m", epochs=1
-    ).folder
+    return retrain(tmp_path / "m", seed=0)
 
 
-def retrain(folder):
-    histonote.train(folder.parent / "cohort.csv", folder.parent / "bags", folder, epochs=1, seed=1)
+def retrain(folder, seed=1, **options):
+    inputs = (folder.parent / "cohort.csv", folder.parent / "bags")
+    return histonote.train(*inputs, folder, epochs=1, seed=seed, **options).folder
 
 
-def test_training_again_leaves_one_model_of_json_and_safetensors(folder):
-    retrain(folder)
+def state(folder):
+    model = load_model(folder)
+    answer = model.predict("s", model.read(folder.parent / "bags/s00.pt"))
+    table = companion(folder, "out_of_fold.csv").read_bytes()
+    return answer.prediction, read_record(folder), table
 
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".json", ".safetensors"]
-    assert store.load_model(folder).settings.recipe.seed == 1
+
+def names(folder):
+    return sorted(path.name.partition("-")[0] for path in folder.iterdir())
 
 
-def test_a_stop_between_weights_and_manifest_leaves_the_earlier_model(folder, monkeypatch):
-    bag = folder.parent / "bags/s00.pt"
-    before = store.load_model(folder).predict("s", bag)
+def test_training_again_leaves_one_model(folder):
+    assert names(retrain(folder)) == ["model.json", "out_of_fold.csv", "training.json", "weights"]
+    assert load_model(folder).settings.recipe.seed == 1
+    assert names(retrain(folder, preset="paper-abmil")) == [
+        "model.json",
+        "training.json",
+        "weights",
+    ]
 
-    def stop(path):
-        raise KeyboardInterrupt
 
-    monkeypatch.setattr(store, "atomic_text", stop)
-    with pytest.raises(KeyboardInterrupt):
-        retrain(folder)
+@pytest.mark.parametrize("renames", range(6))
+def test_a_stop_at_any_rename_leaves_one_whole_model(folder, monkeypatch, renames):
+    earlier, later = state(folder), state(retrain(folder.parent / "later"))
+    plain = {path: path.read_bytes() for path in folder.iterdir()}
+    allowed = iter(range(renames))
 
-    assert store.load_model(folder).predict("s", bag) == before
+    def replace(source, target):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        os.replace(source, target)  # noqa: PTH105
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(KeyboardInterrupt):
+            retrain(folder)
+
+    if renames < 4:  # the fourth is that of model.json
+        assert state(folder) == earlier
+        assert {path: path.read_bytes() for path in plain} == plain
+    else:
+        assert state(folder) == later
+    assert len(names(retrain(folder, seed=2))) == 4
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
         ({"format_version": 2}, "upgrade histonote"),
-        ({"width": 7}, "does not describe its weights"),
+        ({"origin": {"width": 7}}, "does not describe its weights"),
+        ({"calibration": []}, "does not describe its weights"),
         ({"thresholds": {}}, "disagree"),
         ({"weights_sha256": "0" * 64}, "weights are missing"),
     ],
@@ -54,7 +82,7 @@ def test_a_changed_manifest_is_explained(folder, change, words):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
 
     with pytest.raises(histonote.InputError, match=words):
-        store.load_model(folder)
+        load_model(folder)
 
 
 def test_damaged_weights_are_noticed(folder):
@@ -62,4 +90,15 @@ def test_damaged_weights_are_noticed(folder):
     path.write_bytes(path.read_bytes()[:-4] + b"oops")
 
     with pytest.raises(histonote.InputError, match="weights are damaged"):
-        store.load_model(folder)
+        load_model(folder)
+
+
+def test_a_model_works_without_the_files_that_name_patients(folder):
+    before = state(folder)[0]
+    (folder / "training.json").unlink()
+    (folder / "out_of_fold.csv").unlink()
+
+    model = load_model(folder)
+
+    assert model.predict("s", model.read(folder.parent / "bags/s00.pt")).prediction == before
+    assert read_record(folder) is None

@@ -3,11 +3,11 @@ import itertools
 import pytest
 import torch
 
-from histonote.mil.aggregators import AGGREGATORS
-from histonote.mil.communicators import COMMUNICATORS
-from histonote.mil.heads import HEADS
-from histonote.mil.loss import masked_cross_entropy
-from histonote.mil.network import Network
+from histonote.mil.paper.aggregators import AGGREGATORS
+from histonote.mil.paper.communicators import COMMUNICATORS
+from histonote.mil.paper.heads import HEADS
+from histonote.mil.paper.loss import masked_cross_entropy
+from histonote.mil.paper.network import Network
 from histonote.mil.recipes import PARTS, make_recipe
 
 COMBINATIONS = list(itertools.product(AGGREGATORS, COMMUNICATORS, HEADS))

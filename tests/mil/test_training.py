@@ -11,6 +11,7 @@ import histonote
 from histonote.bag import Bag, Extraction, write_bag
 from histonote.mil.model import load_model
 from histonote.mil.recipes import PARTS
+from histonote.mil.record import read_record
 
 
 @pytest.fixture
@@ -70,7 +71,9 @@ def test_test_rows_have_no_effect(rows, tmp_path):
 
 
 def test_the_rate_follows_the_cosine(rows):
-    rates = [epoch.learning_rate for epoch in train(preset="paper-dsmil", epochs=4).history]
+    record = read_record(train(preset="paper-dsmil", epochs=4).folder)
+
+    rates = [epoch["learning_rate"] for epoch in record.details["epochs"]]
 
     expected = [5e-6 + (2e-4 - 5e-6) * (1 + math.cos(math.pi * t / 4)) / 2 for t in range(4)]
     assert rates == pytest.approx(expected)
@@ -89,8 +92,10 @@ def test_the_saved_model_is_that_of_the_best_epoch_not_the_last(rows, tmp_path):
         for row, each in zip(rows[:6], predicted, strict=False)
         for name, p in each.probabilities.items()
     ]
-    assert result.best.number < 4
-    assert -np.log(likelihoods).mean() == pytest.approx(result.best.validation_loss, rel=1e-4)
+    details = read_record(result.folder).details
+    best = details["epochs"][details["chosen_epoch"] - 1]
+    assert best["number"] < 4
+    assert -np.log(likelihoods).mean() == pytest.approx(best["validation_loss"], rel=1e-4)
 
 
 def test_a_table_without_split_trains_on_every_row(rows, tmp_path):
@@ -101,8 +106,7 @@ def test_a_table_without_split_trains_on_every_row(rows, tmp_path):
 
     result = train()
 
-    assert (len(result.training_slides), len(result.validation_slides)) == (24, 6)
-    assert list(result.best.thresholds) == ["lusc"]
+    assert (len(result.trained_slides), result.labels) == (30, ("lusc",))
 
 
 def test_constant_and_unknown_labels_do_not_stop_it(rows, run, tmp_path):
@@ -116,7 +120,7 @@ def test_constant_and_unknown_labels_do_not_stop_it(rows, run, tmp_path):
     assert "benign  undefined" in result.stdout
     assert "no training slide has a known solid" in result.stderr
     settings = load_model(tmp_path / "model").settings
-    assert (settings.labels, settings.thresholds["benign"]) == (("luad", "lusc", "benign"), 0.5)
+    assert (settings.labels, settings.ranks_only) == (("luad", "lusc", "benign"), ("benign",))
 
 
 def test_each_bad_input_gets_a_line_and_the_rest_train(rows, run, tmp_path):
@@ -135,13 +139,12 @@ def test_each_bad_input_gets_a_line_and_the_rest_train(rows, run, tmp_path):
         "s01.pt: its features hold NaN",
         "s02.pt: the bag is empty",
         "no bag for slide s03",
-        "s00.pt: its features have width 9",
+        "s00.pt: its features are unlike the other bags': width 9, not 6",
     ]
     for line, words in zip(errors(result), expected, strict=True):
         assert words in line
     record = json.loads((tmp_path / "model/training.json").read_text())
-    used = sorted(record["training_slides"] + record["validation_slides"])
-    assert used == [f"s{n:02}" for n in range(5, 24)]
+    assert record["trained_slides"] == [f"s{n:02}" for n in range(5, 24)]
 
 
 def test_bags_of_another_scale_are_refused_in_training_and_prediction(rows, tmp_path):
@@ -153,7 +156,7 @@ def test_bags_of_another_scale_are_refused_in_training_and_prediction(rows, tmp_
     for result in (train(), histonote.predict("model", "bags", "out")):
         [failure] = result.failures
         assert failure.source.endswith("s00.h5")
-        assert "at 1 um/px" in failure.cause
+        assert "mpp 1.0, not 0.5" in failure.cause
     assert len(load_rows(tmp_path / "out/predictions.csv")) == 29
 
 
@@ -182,13 +185,14 @@ def test_a_bad_setting_is_named(rows, option):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_and_the_cpu_agree_on_a_saved_model(rows, tmp_path):
-    model = load_model(train().folder)
-    assert model.network.device.type == "cuda"
-    on_cuda = model.predict("s00", tmp_path / "bags/s00.pt").probabilities
+@pytest.mark.parametrize("preset", ["default", "paper-dsmil"])
+def test_cuda_and_the_cpu_agree_on_a_saved_model(rows, tmp_path, monkeypatch, preset):
+    def probabilities(folder):
+        model = load_model(folder)
+        return model.predict("s", model.read(tmp_path / "bags/s00.pt")).prediction.probabilities
 
-    model.network.cpu()
+    folder = train(preset=preset).folder
+    on_cuda = probabilities(folder)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
-    assert model.predict("s00", tmp_path / "bags/s00.pt").probabilities == pytest.approx(
-        on_cuda, abs=1e-4
-    )
+    assert probabilities(folder) == pytest.approx(on_cuda, abs=1e-4)

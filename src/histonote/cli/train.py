@@ -6,7 +6,15 @@ import click
 
 import histonote
 from histonote.cli.scores import scores_table
-from histonote.cli.terminal import PATH, counted, finish, reporting, say
+from histonote.cli.terminal import (
+    PATH,
+    counted,
+    finish,
+    labels_option,
+    reporting,
+    say,
+    scheme_option,
+)
 from histonote.mil.recipes import PARTS, PRESETS
 
 _OVERRULES = "In place of the preset's."
@@ -17,6 +25,9 @@ _OVERRULES = "In place of the preset's."
 @click.option("--features", required=True, type=PATH, help="Folder of .h5 or .pt bags.")
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the model.")
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
+@scheme_option
+@labels_option
+@click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
 @click.option("--aggregator", type=click.Choice(PARTS["aggregator"]), help=_OVERRULES)
 @click.option("--communicator", type=click.Choice(PARTS["communicator"]), help=_OVERRULES)
 @click.option("--head", type=click.Choice(PARTS["head"]), help=_OVERRULES)
@@ -28,6 +39,9 @@ def train(
     features: Path,
     output: Path,
     preset: str,
+    scheme: Path | None,
+    labels: tuple[str, ...],
+    group_by: str | None,
     aggregator: str | None,
     communicator: str | None,
     head: str | None,
@@ -46,6 +60,9 @@ def train(
             features,
             output,
             preset=preset,
+            scheme=scheme,
+            labels=labels,
+            group_by=group_by,
             aggregator=aggregator,
             communicator=communicator,
             head=head,
@@ -54,11 +71,7 @@ def train(
             seed=seed,
             progress=progress,
         )
-        say(
-            f"Trained on {counted(len(result.training_slides), 'slide')} and kept epoch "
-            f"{result.best.number} of {len(result.history)}.\n"
-            "The validation slides chose the epoch and thresholds, so their scores flatter:\n"
-        )
-        say(scores_table(result.best.validation))
+        say(f"Trained on {counted(len(result.trained_slides), 'slide')}. On held-out slides:\n")
+        say(scores_table(result.scores))
         say(f"\nThe model is in {output}")
     finish(1, result.failures)

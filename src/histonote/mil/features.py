@@ -6,34 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, Bag, Extraction, read_bag
+from histonote.bag import BAG_SUFFIXES, Origin, bag_id, differences, find_bags, read_bag
 from histonote.cohort import Case
 from histonote.errors import Failures, InputError
-from histonote.files import check_file, file_id, find_files
+from histonote.files import check_file
 from histonote.progress import Progress
 from histonote.tables import id_key
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class FeatureSpace:
-    width: int
-    extraction: Extraction | None
-
-    @classmethod
-    def of(cls, bag: Bag) -> "FeatureSpace":
-        return cls(bag.width, bag.extraction)
-
-    def check(self, other: "FeatureSpace", path: Path, owner: str) -> None:
-        """Raise if the bag at `path`, of space `other`, is known to differ from `owner`'s."""
-        remedy = "extract it again with the same encoder and scale"
-        if other.width != self.width:
-            cause = f"its features have width {other.width}, but {owner} {self.width}"
-            raise InputError(path, cause, remedy)
-        if self.extraction and other.extraction and other.extraction != self.extraction:
-            cause = f"its features are from {other.extraction}, but {owner} {self.extraction}"
-            raise InputError(path, cause, remedy)
+def check_origin(found: Origin, wanted: Origin, path: Path, owner: str) -> None:
+    """Raise if the bag at `path` is known to differ from `owner`, such as "the model's"."""
+    if named := differences(found, wanted):
+        cause = f"its features are unlike {owner}: {'; '.join(named)}"
+        raise InputError(path, cause, "extract it again with the same encoder and scale")
 
 
 @dataclass(frozen=True)
@@ -48,7 +35,7 @@ def bags_by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
     """Group bag files by slide id. CLAM writes each bag twice, so HDF5 stands in for `.pt`."""
     groups = defaultdict(list)
     for path in paths:
-        groups[id_key(file_id(path, BAG_SUFFIXES))].append(path)
+        groups[id_key(bag_id(path))].append(path)
     return {
         slide_id: [path for path in group if path.suffix.lower() != ".pt"] or group
         for slide_id, group in groups.items()
@@ -64,9 +51,9 @@ def only_bag(slide_id: str, paths: Sequence[Path]) -> Path:
 
 def find_examples(
     cases: Sequence[Case], folder: Path, failures: Failures, progress: Progress
-) -> tuple[list[Example], FeatureSpace]:
-    """Read each case's bag once, and keep those of the commonest feature space."""
-    files = find_files(folder, BAG_SUFFIXES)
+) -> tuple[list[Example], Origin]:
+    """Read each case's bag once, and keep those of the commonest origin."""
+    files = find_bags(folder)
     if files == [folder]:
         check_file(folder, "bags", BAG_SUFFIXES)
     bags = bags_by_id(files)
@@ -74,39 +61,43 @@ def find_examples(
         cause = f"no bag matches a slide id: {files[0].name} is here, {cases[0].slide_id} is wanted"
         raise InputError(folder, cause, "make slide_id the bag's file name without its extension")
 
-    spaces: list[tuple[Example, FeatureSpace]] = []
+    origins: list[tuple[Example, Origin]] = []
     for done, case in enumerate(cases, start=1):
         try:
             if case.slide_id not in bags:
                 cause = f"has no bag for slide {case.slide_id}"
                 raise InputError(folder, cause, "extract that slide, or remove its row")
             path = only_bag(case.slide_id, bags[case.slide_id])
-            spaces.append((Example(case, path), FeatureSpace.of(read_bag(path))))
+            origins.append((Example(case, path), read_bag(path).origin))
         except InputError as error:
             failures.add(error)
         progress("bags checked", done, len(cases))
-    if not spaces:
+    if not origins:
         raise InputError(folder, "holds no usable bag of a labelled slide", "mend the bags above")
 
-    common = _commonest([space for _, space in spaces], folder)
+    common = _commonest([origin for _, origin in origins], folder)
     examples = []
-    for example, space in spaces:
+    for example, origin in origins:
         try:
-            common.check(space, example.path, "the other bags have")
+            check_origin(origin, common, example.path, "the other bags'")
             examples.append(example)
         except InputError as error:
             failures.add(error)
     return examples, common
 
 
-def _commonest(spaces: Sequence[FeatureSpace], folder: Path) -> FeatureSpace:
-    [(width, _)] = Counter(space.width for space in spaces).most_common(1)
-    origins = Counter(space.extraction for space in spaces if space.width == width)
-    unrecorded = origins.pop(None, 0)
-    if not origins:
-        return FeatureSpace(width, None)
-    [(extraction, _)] = origins.most_common(1)
+def _commonest(origins: Sequence[Origin], folder: Path) -> Origin:
+    [(width, _)] = Counter(origin.width for origin in origins).most_common(1)
+    counts = Counter(origin for origin in origins if origin.width == width)
+    unrecorded = counts.pop(Origin(width=width), 0)
+    if not counts:
+        return Origin(width=width)
+    # Origins that are not equal can still agree, as with two precisions of one encoder.
+    common = max(
+        counts,
+        key=lambda one: (sum(n for o, n in counts.items() if not differences(o, one)), counts[one]),
+    )
     if unrecorded:
         message = "%s: %d bags do not say how they were made; they are taken to be from %s too."
-        log.warning(message, folder, unrecorded, extraction)
-    return FeatureSpace(width, extraction)
+        log.warning(message, folder, unrecorded, common.maker)
+    return common

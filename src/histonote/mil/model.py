@@ -1,135 +1,173 @@
-"""A trained model, and the folder that holds it: JSON and safetensors, never a pickle."""
+"""A trained model: what it says of a bag, and which tiles made it say so."""
 
-import hashlib
-import json
 import logging
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, NamedTuple
 
+import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from numpy.typing import NDArray
+from scipy.special import expit
+from torch import Tensor, nn
 
-from histonote.bag import Extraction, read_bag
-from histonote.decoding import decode
+from histonote.bag import Bag, read_bag
 from histonote.device import best_device
-from histonote.errors import InputError, first_problem, newer_format
-from histonote.files import atomic_path, atomic_text, read_bytes
-from histonote.mil.features import FeatureSpace
-from histonote.mil.network import Network
-from histonote.mil.recipes import Recipe
-from histonote.prediction import Prediction
-from histonote.scheme import Scheme
+from histonote.errors import InputError
+from histonote.mil.ensemble.members import Members
+from histonote.mil.features import check_origin
+from histonote.mil.folder import MODEL_FILE, RESTORE, read_folder
+from histonote.mil.hierarchy import Hierarchy
+from histonote.mil.paper.network import Network
+from histonote.mil.recipes import PaperRecipe
+from histonote.mil.settings import Settings
+from histonote.prediction import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-MODEL_FILE = "model.json"
-_RESTORE = "restore the model folder from a copy, or train again"
+_DISAGREEMENT = 0.4
+"""How far apart members' probabilities must lie, on either side of the threshold, for a flag."""
 
 
-class Settings(BaseModel, frozen=True, extra="forbid"):
-    """All that prediction needs beside the weights."""
-
-    scheme: Scheme
-    labels: tuple[str, ...] = Field(min_length=1)
-    thresholds: dict[str, float]
-    """A probability at or above its threshold is called present."""
-    calibration: None = None
-    """The paper's models are not calibrated."""
-    width: int = Field(ge=1)
-    extraction: Extraction | None
-    recipe: Recipe
-
-    @model_validator(mode="after")
-    def _labels_agree(self) -> Self:
-        if not self.thresholds.keys() == set(self.labels) <= self.scheme.labels.keys():
-            raise ValueError("the labels, their thresholds and the scheme disagree")
-        return self
-
-
-class _Manifest(Settings, frozen=True):
-    format_version: int
-    weights_sha256: str = Field(pattern="^[0-9a-f]{64}$")
+class Answer(NamedTuple):
+    prediction: Prediction
+    tiles: NDArray[np.float32]
+    """(tiles, labels)."""
+    kind: Literal["contribution", "attention"]
+    """A label's contributions and its `bias` add up to its logit: for a child, that given its
+    parent. Attention adds up to 1, and does not say for or against."""
+    bias: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(ABC):
     settings: Settings
-    network: Network
+    network: nn.Module = field(repr=False)
+
+    def read(self, path: Path) -> Bag:
+        """The bag at `path`, unless its features are of another kind than the model's."""
+        bag, origin = read_bag(path), self.settings.origin
+        check_origin(bag.origin, origin, path, "the model's")
+        if origin.maker and not bag.origin.maker:
+            message = "%s: does not say how it was made; the model is valid only for %s."
+            log.warning(message, path, origin.maker)
+        return bag
 
     @torch.no_grad()
-    def predict(self, slide_id: str, path: Path) -> Prediction:
-        """Predict from the bag at `path`, unless its features are of another kind."""
-        bag, settings = read_bag(path), self.settings
-        space = FeatureSpace(settings.width, settings.extraction)
-        space.check(FeatureSpace.of(bag), path, "the model needs")
-        if settings.extraction and not bag.extraction:
-            message = "%s: does not say how it was made; the model is valid only for %s."
-            log.warning(message, path, settings.extraction)
-        values = self.network(torch.from_numpy(bag.features).to(self.network.device)).probabilities
-        if not values.isfinite().all():
-            raise InputError(path, "its features overflow the model", "check their scale")
-        probabilities = dict(zip(settings.labels, values.tolist(), strict=True))
-        calls = {name: value >= settings.thresholds[name] for name, value in probabilities.items()}
-        return Prediction(slide_id, probabilities, calls)
+    def predict(self, slide_id: str, bag: Bag, fold: int | None = None) -> Answer:
+        """With a `fold`, only the member that never saw that fold answers."""
+        answer = self._answer(slide_id, torch.from_numpy(bag.features).to(best_device()), fold)
+        if not np.isfinite([answer.tiles.sum(), *answer.prediction.probabilities.values()]).all():
+            raise InputError(slide_id, "its features overflow the model", "check their scale")
+        return answer
+
+    def weights(self) -> bytes:
+        tensors = self.network.state_dict()
+        return safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
+
+    @abstractmethod
+    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer: ...
 
 
-def save_model(model: Model, folder: Path) -> None:
-    """Replace the folder's model in one step.
+class PaperModel(Model):
+    """Each label is called on its own, as in the paper."""
 
-    The weights are named by their hash, so the earlier model stays whole until the rename of
-    `model.json` switches to the new one.
-    """
-    tensors = {name: tensor.cpu() for name, tensor in model.network.state_dict().items()}
-    weights = safetensors.torch.save(tensors)
-    digest = hashlib.sha256(weights).hexdigest()
-    with atomic_path(folder / _weights_file(digest)) as temporary:
-        temporary.write_bytes(weights)
-    manifest = _Manifest(
-        **dict(model.settings), format_version=FORMAT_VERSION, weights_sha256=digest
-    )
-    with atomic_text(folder / MODEL_FILE) as file:
-        file.write(manifest.model_dump_json(indent=2) + "\n")
-    for path in folder.glob("weights-????????????.safetensors"):
-        if path.name != _weights_file(digest):
-            path.unlink(missing_ok=True)
+    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer:
+        if fold is not None:
+            raise ValueError("the paper's presets have no folds")
+        labels, output = self.settings.labels, self.network(tiles)
+        probabilities = dict(zip(labels, output.probabilities.tolist(), strict=True))
+        calls = {name: probabilities[name] >= self.settings.thresholds[name] for name in labels}
+        attention = output.attention.T.cpu().numpy()
+        prediction = Prediction(slide_id, probabilities, calls)
+        return Answer(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
+
+
+class EnsembleModel(Model):
+    network: Members
+
+    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer:
+        labels, reading = self.settings.labels, self.network.read(tiles, fold)
+        scores = reading.streams @ self.network.mixing.cpu().numpy()
+        prediction = self.conclude(slide_id, scores, reading.distance, fold is not None)
+        slopes, intercepts = self._calibration
+        mixing = (self.network.mixing.cpu().numpy() * slopes)[:, : len(labels)]
+        bias = reading.bias @ mixing + intercepts[: len(labels)]
+        contributions = (reading.tiles @ mixing).astype(np.float32)
+        biases = dict(zip(labels, bias.tolist(), strict=True))
+        return Answer(prediction, contributions, "contribution", biases)
+
+    def conclude(
+        self, slide_id: str, scores: NDArray[np.float64], distance: float, out_of_fold: bool
+    ) -> Prediction:
+        """From the members' scores, (M, O), and the bag's distance from the training tiles."""
+        settings, hierarchy = self.settings, self._hierarchy
+        labels, (slopes, intercepts) = settings.labels, self._calibration
+        logits = scores * slopes + intercepts
+        values = expit(logits.mean(axis=0)).tolist()
+        conditional = dict(zip(labels, values, strict=False))
+        dominance = dict(zip(hierarchy.contenders, values[len(labels) :], strict=True))
+        joint = hierarchy.joint(conditional)
+        passed = [name for name in labels if conditional[name] >= settings.thresholds[name]]
+        called, predominant = hierarchy.decide(joint, passed, dominance, self._undeniable)
+        flags = {
+            MEMBERS_DISAGREE: self._disagree(expit(logits), called),
+            UNFAMILIAR_FEATURES: not self.network.familiarity.knows(distance),
+        }
+        return Prediction(
+            slide_id,
+            joint,
+            {name: name in called for name in labels},
+            {name: conditional[name] for name in labels if hierarchy.ancestors[name]},
+            predominant,
+            tuple(flag for flag, raised in flags.items() if raised),
+            out_of_fold,
+        )
+
+    def _disagree(self, probabilities: NDArray[np.float64], called: set[str]) -> bool:
+        """A child counts only where its parent is called."""
+        spans = zip(probabilities.min(axis=0), probabilities.max(axis=0), strict=True)
+        return any(
+            low < self.settings.thresholds[name] <= high and high - low >= _DISAGREEMENT
+            for name, (low, high) in zip(self.settings.labels, spans, strict=False)
+            if called.issuperset(self._hierarchy.ancestors[name])
+        )
+
+    @cached_property
+    def _hierarchy(self) -> Hierarchy:
+        return Hierarchy(self.settings.scheme, self.settings.labels)
+
+    @cached_property
+    def _calibration(self) -> NDArray[np.float64]:
+        """(2, O): slopes and intercepts."""
+        return np.array([(each.slope, each.intercept) for each in self.settings.calibration]).T
+
+    @cached_property
+    def _undeniable(self) -> list[str]:
+        """A score that only ranks cannot rule a child out, unless the child was never seen."""
+        return [name for name in self.settings.ranks_only if self.settings.thresholds[name] < 1]
 
 
 def load_model(folder: Path) -> Model:
-    manifest = _read_manifest(folder)
-    path = folder / _weights_file(manifest.weights_sha256)
-    if not path.is_file():
-        raise InputError(path, "the model's weights are missing", _RESTORE)
-    weights = read_bytes(path)
-    if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
-        raise InputError(path, "the model's weights are damaged", _RESTORE)
+    settings, weights = read_folder(folder)
     try:
         with torch.device("meta"):  # allocates nothing and draws no random numbers
-            network = Network(manifest.recipe, manifest.width, len(manifest.labels))
-        network.load_state_dict(safetensors.torch.load(weights), assign=True)
+            model = _untrained(settings)
+        model.network.load_state_dict(safetensors.torch.load(weights), assign=True)
     except (KeyError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(folder / MODEL_FILE, "does not describe its weights", _RESTORE) from error
-    settings = Settings(**{name: getattr(manifest, name) for name in Settings.model_fields})
-    return Model(settings, network.to(best_device()).eval())
+        raise InputError(folder / MODEL_FILE, "does not describe its weights", RESTORE) from error
+    model.network.to(best_device()).eval()
+    return model
 
 
-def _read_manifest(folder: Path) -> _Manifest:
-    path = folder / MODEL_FILE
-    if not path.is_file():
-        cause = f"is no model folder (it has no {MODEL_FILE})"
-        raise InputError(folder, cause, "give the folder that train wrote")
-    try:
-        content = json.loads(decode(read_bytes(path), path))
-        if (version := content["format_version"]) > FORMAT_VERSION:
-            raise newer_format(path, version, FORMAT_VERSION)
-        return _Manifest.model_validate(content)
-    except ValidationError as error:
-        raise InputError(path, f"is damaged ({first_problem(error)})", _RESTORE) from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(path, "is damaged, or is not a histonote model", _RESTORE) from error
-
-
-def _weights_file(digest: str) -> str:
-    return f"weights-{digest[:12]}.safetensors"
+def _untrained(settings: Settings) -> Model:
+    recipe = settings.recipe
+    if isinstance(recipe, PaperRecipe):
+        return PaperModel(settings, Network(recipe, settings.width, len(settings.labels)))
+    outputs = len(settings.labels) + len(Hierarchy(settings.scheme, settings.labels).contenders)
+    if len(settings.calibration) != outputs:
+        raise KeyError("calibration")
+    return EnsembleModel(settings, Members(recipe, settings.width, outputs))

@@ -1,5 +1,7 @@
 """What to train and how. This module needs no torch, so the command line can read it at once."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from histonote.errors import check_choice, checked_settings
@@ -12,9 +14,10 @@ PARTS = {
 """The keys of `AGGREGATORS`, `COMMUNICATORS` and `HEADS`."""
 
 
-class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class PaperRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """The defaults are those of the paper's section 4. A batch is always one bag."""
 
+    kind: Literal["paper"] = "paper"
     aggregator: str
     learning_rate: float = Field(gt=0, le=1)
     communicator: str = "transformer"
@@ -27,20 +30,44 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     seed: int = Field(default=0, ge=0, lt=2**63)
 
 
-_PAPER_DSMIL = Recipe(aggregator="dsmil", learning_rate=2e-4)
+class EnsembleRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The default model. docs/results/models.md has the comparisons behind these values."""
 
-PRESETS = {
-    "default": _PAPER_DSMIL,
-    "paper-abmil": Recipe(aggregator="abmil", learning_rate=1e-4),
-    "paper-dsmil": _PAPER_DSMIL,
+    kind: Literal["ensemble"] = "ensemble"
+    folds: int = Field(default=5, ge=2)
+    hidden: int = Field(default=64, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
+    """None leaves it to the size of the cohort."""
+    learning_rate: float = Field(default=4e-3, gt=0, le=1)
+    weight_decay: float = 0.5
+    feature_dropout: float = 0.4
+    ridge: float = 2.0
+    """The linear stream's penalty, for bag means whose mean squared length is 1."""
+    site_penalty: float = 300.0
+    """How much more it penalises directions in which sites differ, for each unit of variance."""
+    borrowing: float = 5.0
+    """How far siblings' scores are drawn towards the directions in which they vary together."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+
+Recipe = EnsembleRecipe | PaperRecipe
+
+PRESETS: dict[str, Recipe] = {
+    "default": EnsembleRecipe(),
+    "paper-abmil": PaperRecipe(aggregator="abmil", learning_rate=1e-4),
+    "paper-dsmil": PaperRecipe(aggregator="dsmil", learning_rate=2e-4),
 }
 
 
 def make_recipe(preset: str, **changes: str | float | None) -> Recipe:
-    """The preset, with each change that is not None."""
+    """The preset, with each change that is not None.
+
+    Only the paper's networks have `PARTS`, so naming one makes "default" mean "paper-dsmil".
+    """
     check_choice("preset", preset, PRESETS)
     given = {name: value for name, value in changes.items() if value is not None}
-    recipe = checked_settings(Recipe, PRESETS[preset].model_dump() | given, "train")
-    for part, choices in PARTS.items():
-        check_choice(part, getattr(recipe, part), choices)
-    return recipe
+    parts = [part for part in PARTS if part in given]
+    for part in parts:
+        check_choice(part, str(given[part]), PARTS[part])
+    base = PRESETS["paper-dsmil" if parts and preset == "default" else preset]
+    return checked_settings(type(base), base.model_dump() | given, "train")

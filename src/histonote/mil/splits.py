@@ -1,11 +1,17 @@
-"""Which slides train and which validate. No patient is ever on two sides."""
+"""Which slides train, and how they are split or folded. No patient is ever on two sides."""
 
 import logging
 import random
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from histonote.cohort import Case, Cohort
+from histonote.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -57,3 +63,47 @@ def validation_slides(
         count = max(1, round(share * len(order)))
         chosen = {order[int((pick + 0.5) * len(order) / count)] for pick in range(count)}
     return {case.slide_id for case in cases if patient(case) in chosen}
+
+
+def groups(cases: Sequence[Case], column: str | None, path: Path) -> list[int]:
+    """Number the cases so that one patient, and one value of `column`, has one number.
+
+    A patient with slides from two sites thus joins those sites.
+    """
+    nodes: dict[object, int] = {}
+    links = []
+    for case in cases:
+        value = case.cells.get(column, "").casefold() if column else ""
+        ends = (patient(case), value or patient(case))
+        links.append([nodes.setdefault(end, len(nodes)) for end in ends])
+    patients, values = np.transpose(links)
+    graph = coo_array((np.ones(len(cases)), (patients, values)), shape=(len(nodes),) * 2)
+    count, components = connected_components(graph, directed=False)
+    if count < 2:
+        cause = f"all its usable slides form one group by {column} and patient"
+        raise InputError(path, cause, "group by another column, or by patient alone")
+    if column and (blank := int((patients == values).sum())):
+        message = "%s: %d slides have no %s, so they are grouped by patient."
+        log.warning(message, path, blank, column)
+    numbers: list[int] = components[patients].tolist()
+    return numbers
+
+
+def assign_folds(
+    cases: Sequence[Case], numbers: Sequence[int], labels: Sequence[str], folds: int, seed: int
+) -> dict[str, int]:
+    """Each slide's fold, with the groups `numbers` whole and each label's classes spread evenly.
+
+    There are fewer than `folds` only if there are fewer groups.
+    """
+    targets = np.array([case.targets(labels) for case in cases])
+    counts = np.zeros((max(numbers) + 1, 2 * len(labels) + 1))
+    np.add.at(counts, numbers, np.column_stack([targets == 1, targets == 0, [1] * len(cases)]))
+    shares = counts / counts.sum(axis=0).clip(min=1)
+    # The groups that hold most of some class go first, each to where its classes are scarcest.
+    order = np.random.default_rng(seed).permutation(len(shares))
+    loads, fold_of = np.zeros((folds, shares.shape[1])), {}
+    for group in sorted(order, key=lambda each: -shares[each].max()):
+        fold_of[group] = int(np.argmin(loads @ shares[group]))
+        loads[fold_of[group]] += shares[group]
+    return {case.slide_id: fold_of[group] for case, group in zip(cases, numbers, strict=True)}

@@ -1,7 +1,7 @@
 """`train`: a cohort table and a folder of bags become a model folder."""
 
 import dataclasses
-import json
+import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,27 +9,32 @@ from pathlib import Path
 
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import Failures, InputError
-from histonote.files import PathLike, atomic_text, prepare_folder
-from histonote.mil.features import Example, find_examples
-from histonote.mil.fitting import Epoch, fit
-from histonote.mil.model import Model, Settings, save_model
-from histonote.mil.recipes import make_recipe
-from histonote.mil.splits import learnable_cases, patient, validation_slides
+from histonote.evaluation.metrics import Scores
+from histonote.files import PathLike, prepare_folder
+from histonote.mil.features import find_examples
+from histonote.mil.folder import OUT_OF_FOLD_FILE, RECORD_FILE, write_folder, write_json
+from histonote.mil.jobs import Job, Outcome, train_ensemble, train_paper
+from histonote.mil.recipes import PaperRecipe, make_recipe
+from histonote.mil.record import Record
+from histonote.mil.splits import learnable_cases, patient
+from histonote.prediction import write_predictions
 from histonote.progress import Progress, silent
-from histonote.scheme import lung_scheme
+from histonote.scheme import Scheme, load_scheme
 
 log = logging.getLogger(__name__)
-
-RECORD_FILE = "training.json"
 
 
 @dataclass(frozen=True)
 class Training:
     folder: Path
-    best: Epoch
-    history: tuple[Epoch, ...]
-    training_slides: tuple[str, ...]
-    validation_slides: tuple[str, ...]
+    labels: tuple[str, ...]
+    ranks_only: tuple[str, ...]
+    """The labels whose scores are not calibrated."""
+    trained_slides: tuple[str, ...]
+    folds: int
+    """0 for the paper's presets, which validate on one share of the patients."""
+    scores: Scores
+    """On the out-of-fold predictions, or on the validation slides."""
     failures: tuple[InputError, ...]
 
 
@@ -39,6 +44,9 @@ def train(
     output: PathLike,
     *,
     preset: str = "default",
+    scheme: PathLike | None = None,
+    labels: Sequence[str] | None = None,
+    group_by: str | None = None,
     aggregator: str | None = None,
     communicator: str | None = None,
     head: str | None = None,
@@ -49,18 +57,21 @@ def train(
 ) -> Training:
     """Learn the label columns that `cohort` has, from patients who have no `test` slide.
 
-    A share of those patients validates: they choose the epoch and the thresholds. Faulty rows and
-    bags are left out and listed in `failures`.
+    Faulty rows and bags are left out and listed in `failures`.
 
     Args:
         cohort: The table of slides, patients and labels.
-        features: The folder of `<slide id>.h5` or `.pt` bags.
+        features: The folder of bags, each named after its slide.
         output: The model folder to write.
-        preset: "default", "paper-abmil" or "paper-dsmil". The next five arguments overrule it.
-        aggregator: "abmil" or "dsmil".
+        preset: "default", an ensemble over folds; or "paper-abmil" or "paper-dsmil".
+        scheme: A TOML file of labels; the lung scheme for None.
+        labels: Only these labels, or tasks such as "comb-3".
+        group_by: A column, such as "site", whose groups stay in one fold, as patients always do.
+        aggregator: "abmil" or "dsmil". This and the next two choose one of the paper's networks.
         communicator: "identity", "bahdanau" or "transformer".
         head: "linear", "communicating" or "depthwise".
-        seed: Sets the validation patients, the first weights and the order of the bags.
+        epochs: In place of the preset's, like `learning_rate`.
+        seed: Sets the folds, the first weights and the order of the bags.
     """
     recipe = make_recipe(
         preset,
@@ -71,74 +82,74 @@ def train(
         learning_rate=learning_rate,
         seed=seed,
     )
-    failures, scheme, folder = Failures(), lung_scheme(), Path(output)
-    table = read_cohort(Path(cohort), scheme, failures)
+    failures, definitions, folder = Failures(), load_scheme(scheme), Path(output)
+    table = _only(read_cohort(Path(cohort), definitions, failures), definitions, labels)
     cases = learnable_cases(table)
     if not cases:
         cause = "has no labelled slide outside the test patients"
         raise InputError(table.path, cause, "label some rows whose split is not test")
-    examples, space = find_examples(cases, Path(features), failures, progress)
+    column = _group_column(table, group_by)
+    examples, origin = find_examples(cases, Path(features), failures, progress)
     if len({patient(example.case) for example in examples}) < 2:
         cause = "only one patient has labels and a usable bag"
         raise InputError(table.path, cause, "give at least two: one to train and one to validate")
     prepare_folder(folder)
 
-    subtypes = set(table.labels) - scheme.parents(table.labels).keys()
-    usable = [example.case for example in examples]
-    held_out = validation_slides(usable, subtypes, recipe.validation_share, seed)
-    training = [example for example in examples if example.case.slide_id not in held_out]
-    validation = [example for example in examples if example.case.slide_id in held_out]
-    labels = _learnable_labels(table, training, validation)
-
-    result = fit(recipe, space.width, labels, training, validation, progress)
-    settings = Settings(
-        scheme=scheme,
-        labels=labels,
-        thresholds=result.best.thresholds,
-        width=space.width,
-        extraction=space.extraction,
-        recipe=recipe,
-    )
-    save_model(Model(settings, result.network), folder)
-    summary = Training(
+    job = Job(table, definitions, examples, origin, column, folder, progress)
+    if isinstance(recipe, PaperRecipe):
+        outcome = train_paper(job, recipe)
+    else:
+        outcome = train_ensemble(job, recipe)
+    _save(outcome, job)
+    settings = outcome.model.settings
+    return Training(
         folder,
-        result.best,
-        result.history,
-        training_slides=tuple(example.case.slide_id for example in training),
-        validation_slides=tuple(example.case.slide_id for example in validation),
+        settings.labels,
+        settings.ranks_only,
+        trained_slides=tuple(case.slide_id for case in job.cases),
+        folds=len(set(outcome.folds.values())),
+        scores=outcome.scores,
         failures=tuple(failures),
     )
-    _write_record(summary)
-    return summary
 
 
-def _learnable_labels(
-    cohort: Cohort, training: Sequence[Example], validation: Sequence[Example]
-) -> tuple[str, ...]:
-    """The labels known on some training slide. Any other output would be an untrained guess."""
-    seen = {
-        name: {each.case.labels[name].target for each in training if name in each.case.labels}
-        for name in cohort.labels
-    }
-    if unseen := [name for name, targets in seen.items() if not targets]:
-        message = "%s: no training slide has a known %s, so the model leaves that out."
-        log.warning(message, cohort.path, " or ".join(unseen))
-    if constant := [name for name, targets in seen.items() if len(targets) == 1]:
-        message = "%s: only one class to train on for %s, so those scores mean nothing."
-        log.warning(message, cohort.path, ", ".join(constant))
-    labels = tuple(name for name, targets in seen.items() if targets)
-    if not any(each.case.labels.keys() & labels for each in validation):
-        cause = "the validation and training patients share no known label"
-        raise InputError(cohort.path, cause, "label more slides")
-    return labels
+def _only(cohort: Cohort, scheme: Scheme, labels: Sequence[str] | None) -> Cohort:
+    """The cohort with the chosen columns. A row that says nothing of them loses its labels."""
+    wanted = scheme.choose(labels)
+    names = tuple(name for name in cohort.labels if name in wanted)
+    if not names:
+        cause = f"has no column for any of {', '.join(wanted)}"
+        raise InputError(cohort.path, cause, f"choose labels among {', '.join(cohort.labels)}")
+    if labels and (absent := [name for name in wanted if name not in names]):
+        log.warning("%s: no column for %s, so that is not learned.", cohort.path, ", ".join(absent))
+    cases = tuple(
+        case if scheme.implied(case.labels).keys() & names else dataclasses.replace(case, labels={})
+        for case in cohort.cases
+    )
+    return dataclasses.replace(cohort, labels=names, cases=cases)
 
 
-def _write_record(training: Training) -> None:
-    record = {
-        "chosen_epoch": training.best.number,
-        "epochs": [dataclasses.asdict(epoch) for epoch in training.history],
-        "training_slides": training.training_slides,
-        "validation_slides": training.validation_slides,
-    }
-    with atomic_text(training.folder / RECORD_FILE) as file:
-        file.write(json.dumps(record, indent=2) + "\n")
+def _group_column(cohort: Cohort, name: str | None) -> str | None:
+    column = "_".join((name or "patient").lower().replace("-", " ").split())
+    if column in ("patient", "patient_id", "case_id"):
+        return None
+    if column not in (found := cohort.cases[0].cells):
+        cause = f"has no column {name} to group by"
+        raise InputError(cohort.path, cause, f"choose one of {', '.join(found)}")
+    return column
+
+
+def _save(outcome: Outcome, job: Job) -> None:
+    settings = outcome.model.settings
+    record = Record.of(job.cases, outcome.folds, job.group_by, outcome.details)
+    companions = {RECORD_FILE: functools.partial(write_json, content=record)}
+    if outcome.out_of_fold:
+        companions[OUT_OF_FOLD_FILE] = functools.partial(
+            write_predictions,
+            predictions=outcome.out_of_fold,
+            labels=settings.labels,
+            scheme=settings.scheme,
+            out_of_fold=True,
+            ranks_only=settings.ranks_only,
+        )
+    write_folder(job.folder, settings, outcome.model.weights(), companions)

@@ -65,7 +65,9 @@ def predict(
     groups = bags_by_id(bags)
     for done, (slide_id, paths) in enumerate(groups.items(), start=1):
         try:
-            predictions.append(loaded.predict(slide_id, only_bag(slide_id, paths)))
+            predictions.append(
+                loaded.predict(slide_id, loaded.read(only_bag(slide_id, paths))).prediction
+            )
         except InputError as error:
             failures.add(error)
         progress("bags predicted", done, len(groups))

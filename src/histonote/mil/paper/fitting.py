@@ -15,9 +15,9 @@ from histonote.device import best_device
 from histonote.errors import InputError
 from histonote.evaluation.metrics import Scores, best_threshold, score
 from histonote.mil.features import Example
-from histonote.mil.loss import masked_cross_entropy
-from histonote.mil.network import Network, Output
-from histonote.mil.recipes import Recipe
+from histonote.mil.paper.loss import masked_cross_entropy
+from histonote.mil.paper.network import Network, Output
+from histonote.mil.recipes import PaperRecipe
 from histonote.progress import Progress
 
 
@@ -46,7 +46,7 @@ class Fit:
 
 
 def fit(
-    recipe: Recipe,
+    recipe: PaperRecipe,
     width: int,
     labels: Sequence[str],
     training: Sequence[Example],

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from histonote.mil.aggregators import AGGREGATORS
-from histonote.mil.communicators import COMMUNICATORS
-from histonote.mil.heads import HEADS
-from histonote.mil.recipes import Recipe
+from histonote.mil.paper.aggregators import AGGREGATORS
+from histonote.mil.paper.communicators import COMMUNICATORS
+from histonote.mil.paper.heads import HEADS
+from histonote.mil.recipes import PaperRecipe
 
 
 class Output(NamedTuple):
@@ -22,7 +22,7 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, recipe: Recipe, width: int, labels: int) -> None:
+    def __init__(self, recipe: PaperRecipe, width: int, labels: int) -> None:
         super().__init__()
         self.aggregator = AGGREGATORS[recipe.aggregator](width, labels)
         self.communicator = COMMUNICATORS[recipe.communicator](width)

@@ -1,0 +1,92 @@
+"""The members of the ensemble, side by side in one module, so that one product serves them all.
+
+With x_n a standardised tile, a member scores each output o in two streams:
+
+    attention   y_o = sum_n softmax_n(a_o . h_n) (s_o . h_n) + c_o,   h_n = ReLU(W x_n + b)
+    linear      z_o = sum_n (u_o . x_n) / N + d_o
+
+Everything after them is linear, so each logit is a sum over tiles, plus a bias.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from histonote.mil.ensemble.familiarity import Familiarity
+from histonote.mil.recipes import EnsembleRecipe
+
+OWN = 0.3
+"""An output's attention is a shared one, plus this much of its own. Rare labels thus learn where
+to look from the common ones."""
+_CHUNK_TILES = 4096
+
+
+class Reading(NamedTuple):
+    """Of 2 O streams, the attention ones come first."""
+
+    streams: NDArray[np.float64]  # (M, 2 O)
+    tiles: NDArray[np.float64]  # (N, 2 O); with `bias`, they add up to the members' mean
+    bias: NDArray[np.float64]  # (2 O,)
+    distance: float
+
+
+class Attention(nn.Module):
+    def __init__(self, members: int, width: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden = nn.Parameter(torch.zeros(width, members, hidden))
+        self.hidden_bias = nn.Parameter(torch.zeros(members, hidden))
+        self.heads = nn.Parameter(torch.zeros(members, 2 * outputs + 1, hidden))
+        self.bias = nn.Parameter(torch.zeros(members, outputs))
+
+    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+        """From (N, E), the tiles' scores and the logits of their attention, each (M, O, N)."""
+        _, members, hidden = self.hidden.shape
+        layer = torch.addmm(self.hidden_bias.view(-1, 1), self.hidden.flatten(1).T, tiles.T)
+        outputs = self.bias.shape[1]
+        heads = self.heads[:, :outputs], OWN * self.heads[:, outputs:-1] + self.heads[:, -1:]
+        both = torch.cat(heads, dim=1) @ layer.relu_().view(members, hidden, -1)
+        scores, attention = both.chunk(2, dim=1)
+        return scores, attention
+
+
+class Members(nn.Module):
+    centre: Tensor  # (E,)
+    scale: Tensor  # (E,)
+    linear: Tensor  # (M, O, E)
+    linear_bias: Tensor  # (M, O)
+    mixing: Tensor  # (2 O, O): from the streams to the scores
+
+    def __init__(self, recipe: EnsembleRecipe, width: int, outputs: int) -> None:
+        super().__init__()
+        self.attention = Attention(recipe.folds, width, recipe.hidden, outputs)
+        self.familiarity = Familiarity(recipe.folds, width)
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("linear", torch.zeros(recipe.folds, outputs, width))
+        self.register_buffer("linear_bias", torch.zeros(recipe.folds, outputs))
+        self.register_buffer("mixing", torch.zeros(2 * outputs, outputs, dtype=torch.float64))
+
+    def standardise(self, tiles: Tensor) -> Tensor:
+        return (tiles - self.centre).mul_(self.scale)
+
+    @torch.no_grad()
+    def read(self, tiles: Tensor, fold: int | None) -> Reading:
+        """What all members, or the one that never saw `fold`, make of a whole bag, (N, E)."""
+        if fold is not None and not 0 <= fold < len(self.linear):
+            raise ValueError(f"there is no fold {fold}")
+        chosen = slice(None) if fold is None else slice(fold, fold + 1)
+        pieces, distance = [], 0.0
+        for chunk in map(self.standardise, tiles.split(_CHUNK_TILES)):
+            scores, attention = self.attention(chunk)
+            linear = self.linear[chosen] @ chunk.T
+            pieces.append(torch.stack([scores[chosen], attention[chosen], linear]))
+            distance += self.familiarity.distances(chunk, chosen).sum().item() / len(tiles)
+        scores, attention, linear = torch.cat(pieces, dim=3)
+        shares = torch.cat([scores * attention.softmax(dim=2), linear / len(tiles)], dim=1).double()
+        bias = torch.cat([self.attention.bias, self.linear_bias], dim=1)[chosen].double()
+        parts = (shares.sum(dim=2) + bias, shares.mean(dim=0).T, bias.mean(dim=0))
+        streams, by_tile, mean_bias = (part.cpu().numpy() for part in parts)
+        return Reading(streams, by_tile, mean_bias, distance)

@@ -1,0 +1,124 @@
+"""What each output learns from each slide's partly unknown labels."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.cohort import Case
+from histonote.labels import Label
+from histonote.mil.hierarchy import Hierarchy
+from histonote.mil.splits import patient
+
+UNNAMED = 0.5
+"""The weight, as a negative, of a child that goes unnamed where a sibling is named."""
+SILENT = 0.1
+"""The same where none is named, for a child that has no other negative."""
+MINOR = 0.7
+"""The target of a child that is present while a sibling is predominant."""
+_FEWEST_PATIENTS = 5
+"""In each class, for a score to be called calibrated."""
+
+_Known = Mapping[str, Label]
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: NDArray[np.float64]
+    """(S, O), from 0 to 1."""
+    weights: NDArray[np.float64]
+    """(S, O); 0 where a slide teaches nothing. A patient's slides share one weight."""
+    shares: NDArray[np.float64]
+    """(S,): one over the patient's number of slides."""
+    applies: NDArray[np.bool_]
+    """(S, O): the output's parent, if the model has one, is present."""
+    trusted: NDArray[np.bool_]
+    """(S, O): the slides that can calibrate the output. None can for one that only ranks."""
+    families: tuple[list[int], ...]
+    """The outputs, in groups of siblings."""
+
+    @property
+    def varied(self) -> NDArray[np.bool_]:
+        """(O,): there is more than one class to learn from."""
+        taught = np.ma.masked_where(self.weights == 0, self.values)
+        return np.asarray((taught.max(axis=0) > taught.min(axis=0)).filled(False))
+
+    def among(self, slides: NDArray[np.bool_]) -> "Targets":
+        """The same, with only `slides` left to teach."""
+        return replace(self, weights=self.weights * slides[:, None])
+
+
+def make_targets(cases: Sequence[Case], hierarchy: Hierarchy) -> Targets:
+    """A child learns only where its parent is present, so its output is a conditional."""
+    scheme, labels = hierarchy.scheme, hierarchy.labels
+    known = [scheme.implied(case.labels) for case in cases]
+    slides = Counter(map(patient, cases))
+    shares = np.array([1 / slides[patient(case)] for case in cases])
+    outputs = (*labels, *hierarchy.contenders)
+    values, weights = np.zeros((2, len(cases), len(outputs)))
+    applies, trusted = np.zeros((2, *values.shape), bool)
+    families: dict[tuple[str | None, bool], list[int]] = {}
+    for column, name in enumerate(outputs):
+        parent, of_presence = scheme.labels[name].parent, column < len(labels)
+        families.setdefault((parent, of_presence), []).append(column)
+        siblings = scheme.children(parent) if parent else ()
+        above = hierarchy.ancestors[name][:1]
+        applies[:, column] = [all(_present(row, each) for each in above) for row in known]
+        rule = _presence if of_presence else _dominance
+        values[:, column], weight = np.transpose([rule(row, name, siblings) for row in known])
+        weight *= applies[:, column]
+        if of_presence:
+            within = np.array([parent is not None and _present(row, parent) for row in known])
+            if (values[weight > 0, column] > 0).all() and weight.any():
+                weight[within & (weight == 0)] = SILENT
+            fair = applies[:, column] & _fair_sample(known, name, siblings, labels)
+            trusted[:, column] = fair & _enough(values[fair, column] > 0, shares[fair])
+        weights[:, column] = weight * shares
+    return Targets(values, weights, shares, applies, trusted, tuple(families.values()))
+
+
+def _present(row: _Known, name: str) -> bool:
+    return row.get(name, Label.UNKNOWN) >= Label.PRESENT
+
+
+def _presence(row: _Known, name: str, siblings: Sequence[str]) -> tuple[float, float]:
+    """The target and its weight."""
+    if name not in row:
+        return 0, UNNAMED * any(_present(row, each) for each in siblings)
+    if row[name] is Label.PRESENT and Label.PREDOMINANT in map(row.get, siblings):
+        return MINOR, 1
+    return row[name].target, 1
+
+
+def _dominance(row: _Known, name: str, siblings: Sequence[str]) -> tuple[float, float]:
+    """The same for being predominant. Where none is marked so, those present share the chance."""
+    if marked := [each for each in siblings if row.get(each) is Label.PREDOMINANT]:
+        return (name in marked) / len(marked), 1
+    if named := [each for each in siblings if _present(row, each)]:
+        return (name in named) / len(named), UNNAMED
+    return 0, 0
+
+
+def _fair_sample(
+    known: Sequence[_Known], name: str, siblings: Sequence[str], labels: Sequence[str]
+) -> NDArray[np.bool_]:
+    """The slides on which the label's being known does not give away its value.
+
+    Reports name the patterns that are present and seldom those that are absent, so calibrating on
+    every known cell would make each pattern near certain. If a child is more often passed over than
+    denied beside a named sibling, only the slides that settle all siblings count.
+    """
+    beside = [row.get(name) for row in known if any(_present(row, each) for each in siblings)]
+    selective = beside.count(None) > beside.count(Label.ABSENT)
+    if not selective:
+        return np.array([name in row for row in known])
+    wanted = [each for each in siblings if each in labels]
+    settled = np.array([all(each in row for each in wanted) for row in known])
+    return settled & [any(_present(row, each) for each in siblings) for row in known]
+
+
+def _enough(present: NDArray[np.bool_], shares: NDArray[np.float64]) -> bool:
+    patients = min(shares[present].sum(), shares[~present].sum())
+    return bool(round(patients) >= _FEWEST_PATIENTS)

@@ -1,0 +1,110 @@
+"""The model folder: JSON, CSV and safetensors, never a pickle. This module needs no torch.
+
+A save has one moment at which the new model takes over: the rename of `model.json`. Before it, the
+weights and the companions (the training record and the out-of-fold table) are written under names
+that hold the weights' hash. After it, the companions get their plain names.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from histonote.decoding import decode
+from histonote.errors import InputError, first_problem, newer_format
+from histonote.files import atomic_path, atomic_text, read_bytes
+from histonote.mil.settings import Settings
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.json"
+RECORD_FILE = "training.json"
+OUT_OF_FOLD_FILE = "out_of_fold.csv"
+RESTORE = "restore the model folder from a copy, or train again"
+
+_COMPANIONS = (RECORD_FILE, OUT_OF_FOLD_FILE)
+_ANY_HASH = "?" * 12
+_Content = TypeVar("_Content", bound=BaseModel)
+
+
+class _Manifest(Settings, frozen=True):
+    format_version: int
+    weights_sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+def write_folder(
+    folder: Path,
+    settings: Settings,
+    weights: bytes,
+    companions: Mapping[str, Callable[[Path], None]],
+) -> None:
+    """Replace the folder's model. `companions` gives a function that writes each, by file name."""
+    digest = hashlib.sha256(weights).hexdigest()
+    with atomic_path(folder / _weights_file(digest)) as temporary:
+        temporary.write_bytes(weights)
+    for name, write in companions.items():
+        write(folder / _staged(name, digest))
+    manifest = _Manifest(**dict(settings), format_version=FORMAT_VERSION, weights_sha256=digest)
+    write_json(folder / MODEL_FILE, manifest)
+
+    for name in _COMPANIONS:
+        if name in companions:
+            (folder / _staged(name, digest)).replace(folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
+    for pattern in (_weights_file(_ANY_HASH), *(_staged(name, _ANY_HASH) for name in _COMPANIONS)):
+        for path in folder.glob(pattern):
+            if path.name != _weights_file(digest):
+                path.unlink(missing_ok=True)
+
+
+def read_folder(folder: Path) -> tuple[Settings, bytes]:
+    """The settings and the weights."""
+    manifest = _read_manifest(folder)
+    path = folder / _weights_file(manifest.weights_sha256)
+    if not path.is_file():
+        raise InputError(path, "the model's weights are missing", RESTORE)
+    weights = read_bytes(path)
+    if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
+        raise InputError(path, "the model's weights are damaged", RESTORE)
+    return Settings(**{name: getattr(manifest, name) for name in Settings.model_fields}), weights
+
+
+def companion(folder: Path, name: str) -> Path:
+    """The file `name` of the folder's present model, even if its save was stopped at the end."""
+    staged = folder / _staged(name, _read_manifest(folder).weights_sha256)
+    return staged if staged.is_file() else folder / name
+
+
+def write_json(path: Path, content: BaseModel) -> None:
+    with atomic_text(path) as file:
+        file.write(content.model_dump_json(indent=2) + "\n")
+
+
+def read_json(path: Path, kind: type[_Content]) -> _Content:
+    try:
+        content = json.loads(decode(read_bytes(path), path))
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+        return kind.model_validate(content)
+    except ValidationError as error:
+        raise InputError(path, f"is damaged ({first_problem(error)})", RESTORE) from error
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(path, "is damaged, or is not from a histonote model", RESTORE) from error
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    if not (folder / MODEL_FILE).is_file():
+        cause = f"is no model folder (it has no {MODEL_FILE})"
+        raise InputError(folder, cause, "give the folder that train wrote")
+    return read_json(folder / MODEL_FILE, _Manifest)
+
+
+def _weights_file(digest: str) -> str:
+    return f"weights-{digest[:12]}.safetensors"
+
+
+def _staged(name: str, digest: str) -> str:
+    return f".{digest[:12]}-{name}"
