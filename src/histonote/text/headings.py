@@ -12,7 +12,7 @@ UNCATEGORISED = "other"
 
 # The numbering or markup that opens a heading's line: "## ", "2.1 ", "**", "<b>".
 _LEAD_IN = re.compile(
-    r"(?:\A|(?<=[\n\r\f]))(?:[^\w\n\r\f]|_|<\w{1,6}>|\d{1,2}+|(?:[IVX]{1,4}|[A-Za-z])[.)])*+\Z"
+    r"(?:\A|(?<=[\n\r\f]))(?:[^\w\n\r\f]|_|<\w{1,6}>|\d|(?:[IVX]{1,4}|[A-Za-z])[.)])*\Z"
 )
 _LEAD_IN_CHARS = 48
 

@@ -144,7 +144,7 @@ PATTERNS = {
     "alone on a line": _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Trust.BARE),
     # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
     "between gaps": _pattern(
-        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5}+)"
+        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})"
         r"(?=\. | ++[^a-z])",
         Trust.LISTED,
     ),
