@@ -1,0 +1,1 @@
+"""Learned detectors of headings: the small one that ships, and TocBERT, which users train."""

@@ -1,0 +1,88 @@
+"""A trained TocBERT as one safetensors file, so that it is whole or absent."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import safetensors
+import safetensors.torch
+from pydantic import BaseModel
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import AutoModel
+
+from histonote.errors import HistonoteError, InputError, newer_format
+from histonote.files import atomic_path, check_file
+from histonote.text.tagger.bert.network import TocBert
+from histonote.text.tagger.bert.pretrained import quietly, safe_config
+from histonote.text.tagger.recipes import Recipe
+
+FORMAT_VERSION = 1
+TAGGER_FILE, CHECKPOINT_FILE = "tagger.safetensors", "checkpoint.safetensors"
+_OPTIMISER = "optimiser."
+
+
+class Run(BaseModel):
+    """How far training has come. Notes are cut into windows a pool at a time."""
+
+    corpus: str
+    """A digest of the labelled notes."""
+    pool: int = 0
+    batch: int = 0
+    steps: int = 0
+    loss: float = 0
+
+
+class Stored(NamedTuple):
+    model: TocBert
+    run: Run
+    optimiser: Mapping[str, Tensor]
+    """Empty but in a checkpoint."""
+
+
+def save(path: Path, stored: Stored) -> None:
+    model = stored.model
+    tensors = model.state_dict() | {_OPTIMISER + key: t for key, t in stored.optimiser.items()}
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "recipe": model.recipe.model_dump_json(),
+        "config": safe_config(model.encoder.config.to_dict()).to_json_string(use_diff=False),
+        "tokenizer": model.tokenizer.to_str(),
+        "run": stored.run.model_dump_json(),
+    }
+    content = safetensors.torch.save(
+        {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read(path: Path) -> Stored:
+    check_file(path, "taggers", [".safetensors"])
+    with _understood(path), safetensors.safe_open(path, "pt") as file, quietly():
+        metadata = file.metadata()
+        if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+        config = safe_config(json.loads(metadata["config"]))
+        model = TocBert(
+            AutoModel.from_config(config, trust_remote_code=False),
+            Tokenizer.from_str(metadata["tokenizer"]),
+            Recipe.model_validate_json(metadata["recipe"]),
+        )
+        model.load_state_dict({name: file.get_tensor(name) for name in model.state_dict()})
+        names = [name for name in file.offset_keys() if name.startswith(_OPTIMISER)]
+        optimiser = {name.removeprefix(_OPTIMISER): file.get_tensor(name).clone() for name in names}
+        return Stored(model, Run.model_validate_json(metadata["run"]), optimiser)
+
+
+@contextlib.contextmanager
+def _understood(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except HistonoteError:
+        raise
+    except Exception as error:  # tokenizers raises Exception itself
+        remedy = "copy it again, or delete it and train again"
+        raise InputError(path, "is damaged, or is no tagger of histonote's", remedy) from error
