@@ -1,15 +1,24 @@
 """The options of the commands that read notes or reports."""
 
+from collections.abc import Callable
+from typing import Any
+
 import click
 
 from histonote.cli.terminal import PATH
+from histonote.text import DEFAULT_DETECTOR
 
-detector_option = click.option(
-    "--detector",
-    default="rules",
-    metavar="builtin|rules|DIR",
-    help="What finds the headings. DIR is a folder that `tagger train` wrote.",
-)
+
+def detector_choice(default: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--detector",
+        default=default,
+        metavar="builtin|rules|DIR",
+        help="What finds the headings. DIR is a folder that `tagger train` wrote.",
+    )
+
+
+detector_option = detector_choice(DEFAULT_DETECTOR)
 vocabulary_option = click.option(
     "--vocabulary", type=PATH, help="A TOML file of further headings and categories."
 )

@@ -1,1 +1,3 @@
 """Notes in, headings out (Baghdadi et al., TocBERT)."""
+
+DEFAULT_DETECTOR = "rules"

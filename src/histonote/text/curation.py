@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from histonote.errors import InputError
 from histonote.tables import Row, Table, read_table
 from histonote.text.headings import SUBTITLE, TITLE
+
+DECIDED_COLUMNS = ("decision", "level", "category")
 
 _DECISIONS: dict[str, bool | None] = (
     {"": None}
@@ -28,15 +31,16 @@ class Verdict(NamedTuple):
 def read_curation(path: Path) -> list[Verdict]:
     """The rows in which somebody decided something."""
     table = read_table(path, "heading")
+    if not set(DECIDED_COLUMNS) & set(table.columns):
+        cause = f"has none of the columns {', '.join(DECIDED_COLUMNS)}"
+        raise InputError(path, cause, "keep the header that `titles` wrote")
     verdicts = (_verdict(table, row) for row in table.rows)
     return [each for each in verdicts if each != Verdict(each.heading)]
 
 
 def _verdict(table: Table, row: Row) -> Verdict:
     table.check_fit(row)
-    decision, level, category = (
-        row.cells.get(name, "").lower() for name in ("decision", "level", "category")
-    )
+    decision, level, category = (row.cells.get(name, "").lower() for name in DECIDED_COLUMNS)
     if decision not in _DECISIONS:
         raise table.error(row, "its decision is unknown", "write keep or reject, or nothing")
     if level not in _LEVELS:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from histonote.errors import Failures, InputError, check_choice
 from histonote.files import PathLike, Paths
 from histonote.progress import Progress, silent
-from histonote.text import rules
+from histonote.text import DEFAULT_DETECTOR, rules
 from histonote.text.headings import TITLE, Heading, Section, SectionedNote, select
 from histonote.text.notes import Note, counting, read_notes
 from histonote.text.parallel import map_batches
@@ -18,7 +18,6 @@ from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
 from histonote.text.vocabulary import Kind, Vocabulary, load_vocabulary
 
 DETECTORS = ("builtin", "rules")
-DEFAULT_DETECTOR = "rules"
 
 _Result = TypeVar("_Result")
 _Spans = Sequence[tuple[int, int, int]]

@@ -22,7 +22,7 @@ from histonote.errors import HistonoteError, InputError
 from histonote.text.notes import Note
 
 _Result = TypeVar("_Result")
-_Work = Callable[[list[Note]], list[_Result]]
+_Work = Callable[[list[Note]], Iterable[_Result]]
 
 _BATCH_NOTES, _BATCH_CHARS = 256, 250_000
 _WORTH_WORKERS = 8  # batches; fewer are done in about the time that a worker takes to start
@@ -137,7 +137,7 @@ def _serve() -> None:
     while True:
         batch = pickle.load(sys.stdin.buffer)
         try:
-            answer = work(batch)
+            answer: object = list(work(batch))
         except Exception as error:
             error.add_note(f"In a worker:\n{traceback.format_exc()}")
             answer = error

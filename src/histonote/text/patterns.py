@@ -138,15 +138,15 @@ PATTERNS = {
     ),
     # "2.1 Eyes"
     "numbered": _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Trust.BARE),
+    # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
+    "between gaps": _pattern(
+        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})"
+        r"(?=\. | ++[^a-z\n])",
+        Trust.LISTED,
+    ),
     # "CHIEF COMPLAINT"
     "capitals": _pattern(rf"\n{_GAP}{_CAPITALS}{_END}", Trust.BARE),
     # "Social History", and the name of a note on its first line
     "alone on a line": _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Trust.BARE),
-    # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
-    "between gaps": _pattern(
-        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})"
-        r"(?=\. | ++[^a-z])",
-        Trust.LISTED,
-    ),
 }
 """Where two match the same words, the earlier one wins."""

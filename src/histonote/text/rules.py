@@ -39,6 +39,13 @@ def find_spans(note: str, vocabulary: Vocabulary) -> list[Span]:
     return [Span(start - len(MARGIN), end - len(MARGIN), level) for start, end, level in spans]
 
 
+def find_doubtful(note: str, vocabulary: Vocabulary) -> list[tuple[int, int]]:
+    """The start and end of all that a colon or markup sets off, be it a heading or not."""
+    candidates = find_candidates(page(note), vocabulary, doubtful=True)
+    marked = [each for each in candidates if each.trust in (Trust.MARKUP, Trust.COLON)]
+    return [(each.start - len(MARGIN), each.end - len(MARGIN)) for each in marked]
+
+
 def _find_by_layout(text: str, vocabulary: Vocabulary) -> list[Span]:
     candidates = find_candidates(text, vocabulary)
     style = _house_style(candidates)

@@ -10,7 +10,8 @@ from histonote.errors import Failures, InputError
 from histonote.files import PathLike, Paths, as_paths, find_files
 from histonote.progress import Progress, silent
 from histonote.tables import write_table
-from histonote.text.detection import DEFAULT_DETECTOR, Detector, load_detector
+from histonote.text import DEFAULT_DETECTOR
+from histonote.text.detection import Detector, load_detector
 from histonote.text.headings import SUBTITLE, TITLE, Heading
 from histonote.text.notes import NOTE_SUFFIXES, Note, counting, read_notes, refuse_to_overwrite
 from histonote.text.parallel import map_batches
