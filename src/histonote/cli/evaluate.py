@@ -84,6 +84,7 @@ def evaluation_text(result: "Evaluation") -> str:
     ]
     if result.from_reports:
         lines.append("The figures are agreement with labels from reports, not accuracy.")
+    lines.append(f"{result.scores.correct:,} of them are called as labelled in every known label.")
     subset = "Subset agreement" if result.from_reports else "Subset accuracy"
     lines += ["", figures_table({"model": result.figures, **result.baselines}, subset)]
     left_out = {

@@ -1,6 +1,6 @@
 """Figures as plain tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from histonote.errors import printable
@@ -8,6 +8,12 @@ from histonote.errors import printable
 if TYPE_CHECKING:
     from histonote.evaluation.figures import Estimate, Figures
     from histonote.evaluation.metrics import Scores
+
+_AUCS = {
+    "auc": "AUC",
+    "within_parent_auc": "Within-parent AUC",
+    "presence_auc": "AUC of presence in the parent",
+}
 
 
 def columns(rows: Iterable[Sequence[object]]) -> str:
@@ -33,42 +39,36 @@ def scores_table(scores: "Scores") -> str:
 
 def figures_table(predictors: Mapping[str, "Figures"], subset: str = "Subset accuracy") -> str:
     """A row for each figure, and a column for each predictor. Only "model" has intervals."""
-    first = next(iter(predictors.values()))
+    constant = predictors["constant"]  # it has every figure
 
-    def row(title: str, pick: Callable[["Figures"], "Estimate"], given: bool = False) -> list[str]:
-        cells = []
+    def row(title: str, kind: str, label: str = "") -> list[str]:
+        cells = [title]
         for name, figures in predictors.items():
-            figure = pick(figures)
-            cells.append("given" if given and name == "parent_only" else _number(figure.value))
+            figure = figures.get(kind, label)
+            cells.append(_number(figure.value) if figure else "given")
             if name == "model":
-                cells.append("{:.3f}-{:.3f}".format(*figure.interval) if figure.interval else "")
-        return [title, f"{pick(first).count} of {pick(first).total}", *cells]
+                interval = figure and figure.interval
+                cells.append("{:.3f}-{:.3f}".format(*interval) if interval else "")
+        return cells
 
-    header = ["", "count"]
+    header = [""]
     for name in predictors:
         header += [name, "95% interval"] if name == "model" else [name.replace("_", " ")]
-    rows = [header, row(subset, lambda figures: figures.subset_accuracy)]
-    for field, title in _AUCS.items():
-        by_label = getattr(first, field)
-        if field != "auc" and all(figure.value is None for figure in by_label.values()):
-            continue
-        rows.append([title] + [""] * (len(header) - 1))
-        for label in by_label:
-            given = field == "auc" and label not in first.presence_auc
-            rows.append(row(f"  {label}", _picker(field, label), given))
+    rows = [[*header, "positives"], [*row(subset, "subset_accuracy"), ""]]
+    for kind, title in _AUCS.items():
+        by_label: dict[str, Estimate] = getattr(constant, kind)
+        if kind == "auc" or any(figure.value is not None for figure in by_label.values()):
+            rows.append([title] + [""] * len(header))
+            rows += [
+                [*row(f"  {label}", kind, label), f"{figure.count} of {figure.total}"]
+                for label, figure in by_label.items()
+            ]
+            if kind == "within_parent_auc":
+                means = constant.within_parent_macro_auc
+                rows += [
+                    [*row(f"  mean in {up}", "within_parent_macro_auc", up), ""] for up in means
+                ]
     return columns(rows)
-
-
-_AUCS = {
-    "auc": "AUC",
-    "within_parent_auc": "Within-parent AUC",
-    "within_parent_macro_auc": "Their mean, within",
-    "presence_auc": "Present or absent",
-}
-
-
-def _picker(field: str, label: str) -> Callable[["Figures"], "Estimate"]:
-    return lambda figures: getattr(figures, field)[label]
 
 
 def _number(value: float | None) -> str:

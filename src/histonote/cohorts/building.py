@@ -8,6 +8,7 @@ from pathlib import Path
 
 from histonote.bag import BAG_SUFFIXES, bag_id, find_bags
 from histonote.cohort import FACTS, Case
+from histonote.cohorts.barcodes import read_barcode
 from histonote.cohorts.joining import Joined, join, name_pattern
 from histonote.cohorts.matching import Index, bare
 from histonote.cohorts.merging import Remark
@@ -116,6 +117,7 @@ def build_cohort(
         cases = split(cases, hierarchy, test_share or 0, hold_out, group_by, seed)
     elif paper is not None:
         cases = paper_split(cases, hierarchy, seed)
+    _warn(cases)
     return _write(path, names, cases, joined, failures)
 
 
@@ -197,6 +199,19 @@ def _check_join(joined: Joined, sheets: Sequence[Sheet]) -> None:
             f"have {joined.cases[0].slide_id}"
         )
         raise InputError(sheet.name, cause, "join them with --mapping or --pattern")
+
+
+def _warn(cases: Sequence[Case]) -> None:
+    tested = {case.patient for case in cases if case.split == "test"}
+    if both := tested & {case.patient for case in cases if case.labels and case.split != "test"}:
+        log.warning("Patients with both test and other slides: %d; audit lists them.", len(both))
+    reports = [read_barcode(case.report_id) for case in cases if case.source == "CPTAC"]
+    if by_case := sum(bool(report.patient) and not report.sample for report in reports):
+        message = (
+            "CPTAC slides that take their patient's report: %d. Many CPTAC slides are normal "
+            "tissue, which their names do not tell; mark those benign in an earlier table."
+        )
+        log.warning(message, by_case)
 
 
 def _write(

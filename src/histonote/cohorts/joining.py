@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from histonote.cohort import FACTS, Case, split_name
 from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.matching import Index
+from histonote.cohorts.matching import Index, outline
 from histonote.cohorts.merging import Remark, merge
 from histonote.cohorts.sheets import KEYS, Entry, Sheet
 from histonote.errors import InputError
@@ -52,6 +52,8 @@ def join(
     `tables` about slides, about reports and about patients, and last from a barcode.
     """
     ids = dict.fromkeys(slides)
+    if pattern and not any(map(pattern.search, ids)):
+        raise InputError("pattern", f"matches no slide id, such as {next(iter(ids))}", "correct it")
     indexes = [Index(sheet, ids) for sheet in (*mappings, *tables)]
     joined, used = Joined(), set[int]()
     for slide in ids:
@@ -69,7 +71,19 @@ def join(
         for entry in sheet.entries
         if id(entry) not in used
     ]
+    joined.unmatched_slides = _with_hints(joined.unmatched_slides, joined.unmatched_rows)
     return joined
+
+
+def _with_hints(slides: Sequence[Remark], rows: Sequence[Remark]) -> list[Remark]:
+    """A spreadsheet turns 007 into 7, and people write S21-123 as S21/123."""
+    similar = {outline(row.id): row.id for row in rows}
+    return [
+        slide._replace(detail=f"{slide.detail}; if {row} is meant, correct that id")
+        if (row := similar.get(outline(slide.id)))
+        else slide
+        for slide in slides
+    ]
 
 
 class _Match:
@@ -101,7 +115,7 @@ class _Match:
         self._used.update(map(id, rows))
         if len(rows) > 1:
             self.is_ambiguous = True
-            detail = f"matches {len(rows)} rows: {', '.join(row.id for row in rows[:5])}"
+            detail = "matches " + " and ".join(f"row {row.row} ({row.id})" for row in rows[:5])
             self._joined.ambiguous.append(Remark(self.slide, sheet.name, detail))
             self.learn(_common_facts(rows), sheet.name)
         if len(rows) != 1:
@@ -110,7 +124,9 @@ class _Match:
         own = sheet.key == "slide_id" or "report_id" in self._facts or row.id == self.slide
         if self._barcode.is_normal_tissue and not own and not read_barcode(row.id).sample:
             # The patient's diagnosis is not this slide's.
-            self.learn({name: cell for name, cell in row.facts.items() if name != "report_id"}, "")
+            self.learn(
+                {name: cell for name, cell in row.facts.items() if name != "report_id"}, sheet.name
+            )
             return None
         if sheet.key in self._facts:  # found by this id, however the row spells it
             self._facts[sheet.key] = row.id

@@ -75,7 +75,7 @@ class Index:
         # A part that is only the patient's id says no more than the patient does.
         parts = [part for part in _leading_parts(slide) if part != patient]
         yield _same_patient(self._all("folded", parts), patient)
-        rows = self._get("patient", patient)
+        rows = self._all("patient", [patient] if patient else [slide.casefold(), *parts])
         rows = rows + [row for row in self._get("folded", patient) if row not in rows]
         sample = read_barcode(slide).sample
         yield [row for row in rows if not sample or read_barcode(row.id).sample in ("", sample)]
@@ -88,6 +88,11 @@ class Index:
 
     def _all(self, kind: str, names: Iterable[str]) -> list[Entry]:
         return [row for name in names for row in self._get(kind, name)]
+
+
+def outline(name: str) -> str:
+    """An id without case, separators and leading zeros. Too loose to match by, but a good hint."""
+    return "".join(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", bare(name).casefold()))
 
 
 def _leading_parts(slide: str) -> list[str]:

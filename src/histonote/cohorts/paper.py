@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from histonote.cohort import SLIDE_COLUMNS, Case, standardised
@@ -42,7 +42,7 @@ def paper_sheets(
         raise InputError("scheme", cause, "use the lung scheme")
     splits = _published_splits(folder, scheme) if published else None
     readers = {"TCGA": (_TCGA, _tcga), "CPTAC": (_CPTAC, _cptac), "DHMC": (_DHMC, _dhmc)}
-    sheets = list(own)
+    sheets = []
     for source, (name, read) in readers.items():
         entries = []
         for entry in read(folder / name, scheme):
@@ -55,27 +55,34 @@ def paper_sheets(
                 facts["split"] = side
             entries.append(dataclasses.replace(entry, facts=facts))
         sheets.append(Sheet(str(folder / name), "slide_id", tuple(entries)))
-    return sheets
+    public = {entry.id for sheet in sheets for entry in sheet.entries}
+    return [*(_named(sheet, public) for sheet in own), *sheets]
+
+
+def _named(sheet: Sheet, public: Collection[str]) -> Sheet:
+    """A user's table is a source of its own, except where it is about public slides."""
+    source = {"source": Path(sheet.name).stem}
+    entries = (
+        entry
+        if bare(entry.id) in public or read_barcode(entry.id).source
+        else dataclasses.replace(entry, facts={**source, **entry.facts})
+        for entry in sheet.entries
+    )
+    return dataclasses.replace(sheet, entries=tuple(entries))
 
 
 def paper_split(cases: Sequence[Case], scheme: Scheme, seed: int) -> list[Case]:
-    """Fill in the splits that no table gives, by the paper's design: a fifth of TCGA's patients,
-    half of CPTAC's and all of DHMC are for testing, and the user's own slides for training."""
-    sides = {}
+    """Give the labelled slides that have no split one by the paper's design, drawn by patient.
+
+    A fifth of TCGA, half of CPTAC and all of DHMC are for testing, and other sources for training.
+    """
+    undecided = [case for case in cases if case.labels and not case.split]
+    sides = {case.slide_id: "test" if case.source == "DHMC" else "train" for case in undecided}
     for source, share in _TEST_SHARES.items():
-        undecided = [case for case in cases if case.source == source and not case.split]
-        if len({case.patient for case in undecided}) > 1:
-            sides |= {
-                case.slide_id: case.split for case in split(undecided, scheme, share, seed=seed)
-            }
-
-    def completed(case: Case) -> Case:
-        side = case.split or sides.get(case.slide_id, "test" if case.source == "DHMC" else "train")
-        return dataclasses.replace(
-            case, split=side, cells={**case.cells, "source": case.source or "own"}
-        )
-
-    return list(map(completed, cases))
+        part = [case for case in undecided if case.source == source]
+        if len({case.patient for case in part}) > 1:
+            sides |= {case.slide_id: case.split for case in split(part, scheme, share, seed=seed)}
+    return [dataclasses.replace(case, split=sides.get(case.slide_id, case.split)) for case in cases]
 
 
 def _short(slide: str) -> str:

@@ -31,6 +31,7 @@ class Entry:
     """The filled cells among `FACTS`."""
     labels: Mapping[str, Label] = field(default_factory=dict)
     """`Label.UNKNOWN` only where the row says so in order to overrule other tables."""
+    row: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def read_sheet(
             failures.add(error)
             labels = {}
         if row.cells[key]:
-            entries.append(Entry(id_key(row.cells[key]), _facts(row), labels))
+            entries.append(Entry(id_key(row.cells[key]), _facts(row), labels, row.number))
     distinct = {repr(entry): entry for entry in entries}  # equal rows count once
     return Sheet(str(path), key, tuple(distinct.values()))
 

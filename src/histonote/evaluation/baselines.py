@@ -58,7 +58,8 @@ def parent_only(truth: Truth) -> Predictor:
     for child, parent in truth.parents.items():
         above = truth.implied[parent].clip(max=1) + 1
         scores[:, truth.names.index(child)] = _rates(truth.column(child), above, 3)[above]
-    return Predictor(scores, scores > 0.5, np.zeros_like(scores))
+    told = tuple(name for name in truth.names if name not in truth.parents)
+    return Predictor(scores, scores > 0.5, np.zeros_like(scores), told)
 
 
 def group_only(truth: Truth, groups: Sequence[str]) -> Predictor:

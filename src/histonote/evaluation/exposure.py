@@ -32,8 +32,10 @@ def read_exposure(predictions: Path, model: Path | None) -> Exposure:
     try:
         exposure = Exposure.model_validate_json(decode(read_bytes(path), path))
     except pydantic.ValidationError as error:
+        if model is None:  # perhaps another tool's file, which happens to have that name
+            return Exposure()
         cause = f"is no record of a model's training ({first_problem(error)})"
-        raise InputError(path, cause, "remove it, or name the model with --model") from error
+        raise InputError(path, cause, "leave out --model") from error
     if exposure.format_version > FORMAT_VERSION:
         raise newer_format(path, exposure.format_version, FORMAT_VERSION)
     return exposure

@@ -42,6 +42,11 @@ class Figures:
     presence_auc: dict[str, Estimate]
     """By child: present against absent, on the slides that have the parent."""
 
+    def get(self, kind: str, label: str = "") -> Estimate | None:
+        """A figure by its field's name. None for a label that the predictor was given."""
+        figure: Estimate | dict[str, Estimate] = getattr(self, kind)
+        return figure.get(label) if isinstance(figure, dict) else figure
+
 
 def draw_patients(patients: int) -> Draws:
     """Always the same, so that two models scored on one cohort meet the same resamples."""
@@ -58,7 +63,8 @@ def draw_patients(patients: int) -> Draws:
 
 def measure(truth: Truth, predictor: Predictor, draws: Draws = ()) -> Figures:
     """The figures on slides that each have a known label. Without `draws`, no intervals."""
-    columns = list(zip(truth.names, truth.targets.T, predictor.calls.T, strict=True))
+    every = zip(truth.names, truth.targets.T, predictor.calls.T, strict=True)
+    columns = [column for column in every if column[0] not in predictor.told]
     within = truth.predominance(predictor)
     families = {
         parent: [within[child] for child in within if truth.parents[child] == parent]

@@ -111,7 +111,8 @@ def some(items: Collection[str], shown: int = 3) -> str:
 def _patients(cohort: Cohort) -> Iterator[Finding]:
     splits, ids = defaultdict(set), dict[str, str]()
     for case in cohort.cases:
-        splits[case.patient].add(case.split or "train")  # rows without a split are trained on
+        if case.split or case.labels:
+            splits[case.patient].add(case.split or "train")  # without a split, it is trained on
         ids.setdefault(case.patient, case.patient_id or case.slide_id)
     several = sorted(ids[patient] for patient in ids if len(splits[patient]) > 1)
     yield from about("patients_in_several_splits", several, "Patients in several splits")

@@ -35,6 +35,8 @@ def roc_plot(rankings: Mapping[str, Mapping[str, Ranking]]) -> str | None:
     for name, axes in zip(names, panels, strict=True):
         axes.set_title(f"{name}  {rankings['model'][name].auc:.2f}", fontsize=10)
         for predictor, by_label in rankings.items():
+            if name not in by_label:
+                continue
             legend, colour, dashes, width = _STYLES[predictor]
             false, true, _ = by_label[name].curve()
             kept = np.linspace(0, len(true) - 1, min(len(true), _CURVE_POINTS)).round().astype(int)
@@ -55,12 +57,13 @@ def calibration_plot(rankings: Mapping[str, Ranking]) -> str | None:
         present = np.arange(len(scores)) < len(positives)
         means, shares, counts = calibration_bins(scores, present)
         low, high = _wilson(shares, counts)
-        axes.set_title(f"{name}  Brier {np.mean((scores - present) ** 2):.3f}", fontsize=10)
+        axes.set_title(name, fontsize=10)
+        rate = present.mean()
+        brier = f"Brier {np.mean((scores - present) ** 2):.3f}\nconstant {rate * (1 - rate):.3f}"
+        axes.text(0.02, 1, brier, fontsize=8, verticalalignment="top")
         axes.plot([0, 1], [0, 1], ":", color=COLOURS[7], linewidth=1.1, label="calibrated")
         axes.vlines(means, low, high, color=COLOURS[0], linewidth=1, alpha=0.45)
         axes.plot(means, shares, "o-", color=COLOURS[0], markersize=3.5, label="model")
-        rate = present.mean()
-        axes.plot(rate, rate, "s", color=COLOURS[1], markersize=4.5, label="constant")
     _legend(figure)
     return embedded(figure)
 
@@ -107,5 +110,7 @@ def _panels(count: int, x_label: str, y_label: str) -> tuple["Figure", list["Axe
 
 
 def _legend(figure: "Figure") -> None:
-    lines, names = figure.axes[0].get_legend_handles_labels()
-    figure.legend(lines, names, loc="lower left", ncols=len(names), frameon=False, fontsize=8)
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    figure.legend(
+        handles=list(lines.values()), loc="lower left", ncols=len(lines), frameon=False, fontsize=8
+    )

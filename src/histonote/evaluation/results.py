@@ -13,16 +13,17 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Mistake:
-    """A slide's most confident wrong call."""
+    """A slide with a wrong call."""
 
     slide_id: str
     patient_id: str
     site: str
+    labelled: tuple[str, ...]
+    """The labels that the cohort has as present."""
+    called: tuple[str, ...]
     label: str
-    present: bool
-    """According to the cohort."""
+    """The worst call's."""
     score: float
-    also_wrong: tuple[str, ...]
     flags: tuple[str, ...]
 
 

@@ -9,21 +9,20 @@ import numpy as np
 from histonote.cohort import Case, Cohort, read_cohort, split_name
 from histonote.errors import Failures, InputError
 from histonote.evaluation.auditing import chosen_labels
-from histonote.evaluation.baselines import constant, trivial_predictors
+from histonote.evaluation.baselines import trivial_predictors
+from histonote.evaluation.details import by_group, worst_mistakes
 from histonote.evaluation.exposure import check_exposure, read_exposure
-from histonote.evaluation.figures import Draws, draw_patients, measure
+from histonote.evaluation.figures import draw_patients, measure
 from histonote.evaluation.findings import no_negatives
 from histonote.evaluation.metrics import score
 from histonote.evaluation.report import write_report
-from histonote.evaluation.results import Evaluation, Group, Mistake
+from histonote.evaluation.results import Evaluation
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.files import PathLike
 from histonote.prediction import PREDICTIONS_FILE, Prediction, read_predictions, read_ranks_only
 from histonote.scheme import load_scheme
 
 log = logging.getLogger(__name__)
-
-_MISTAKES = 20
 
 
 def evaluate(
@@ -84,9 +83,9 @@ def evaluate(
         patients=patients,
         figures=measure(truth, predictor, draws),
         baselines={name: measure(truth, each) for name, each in trivial.items()},
-        sites=_groups([case.site for case in cases], truth, predictor, trivial, draws),
-        sources=_groups([case.source for case in cases], truth, predictor, trivial, draws),
-        mistakes=_mistakes(cases, answers, truth, predictor, ranks_only),
+        sites=by_group([case.site for case in cases], truth, predictor, trivial, draws),
+        sources=by_group([case.source for case in cases], truth, predictor, trivial, draws),
+        mistakes=worst_mistakes(cases, answers, truth, predictor, ranks_only),
         ranks_only=ranks_only,
         from_reports=from_reports,
         out_of_fold=len(cases) - len(exposed),
@@ -135,64 +134,3 @@ def _predictor(answers: Sequence[Prediction], truth: Truth) -> Predictor:
         np.array([[each.calls[name] for name in truth.names] for each in answers]),
         np.array([[given(each, name) for name in truth.names] for each in answers]),
     )
-
-
-def _groups(
-    cells: Sequence[str],
-    truth: Truth,
-    predictor: Predictor,
-    trivial: dict[str, Predictor],
-    draws: Draws,
-) -> tuple[Group, ...]:
-    """The largest first; none where all slides are of one group."""
-    keys, first, index = np.unique([cell.casefold() for cell in cells], True, True)
-    groups = []
-    for number in range(len(keys) if len(keys) > 1 else 0):
-        rows = index == number
-        part = truth.take(rows)
-        baselines = {name: trivial[name].take(rows) for name in trivial.keys() & {"parent_only"}}
-        baselines["constant"] = constant(part)
-        groups.append(
-            Group(
-                cells[first[number]],
-                slides=len(part.units),
-                patients=len(np.unique(part.units)),
-                figures=measure(part, predictor.take(rows), draws),
-                baselines={name: measure(part, each) for name, each in baselines.items()},
-            )
-        )
-    return tuple(sorted(groups, key=lambda group: -group.slides))
-
-
-def _mistakes(
-    cases: Sequence[Case],
-    answers: Sequence[Prediction],
-    truth: Truth,
-    predictor: Predictor,
-    ranks_only: Collection[str],
-) -> tuple[Mistake, ...]:
-    wrong = (predictor.calls != truth.targets) & (truth.targets >= 0)
-    # Mistakes at the top of the scheme come first. A child's score is mostly its parent's, and one
-    # that only ranks says nothing of confidence.
-    tier = [2 * (name not in truth.parents) + 2 * (name not in ranks_only) for name in truth.names]
-    gravity = np.where(wrong, np.abs(predictor.scores - truth.targets) + tier, -1)
-    worst = np.argsort(-gravity.max(axis=1), kind="stable")[
-        : min(_MISTAKES, wrong.any(axis=1).sum())
-    ]
-    mistakes = []
-    for row in worst:
-        case, column = cases[row], gravity[row].argmax()
-        others = (truth.names[each] for each in np.flatnonzero(wrong[row]) if each != column)
-        mistakes.append(
-            Mistake(
-                case.slide_id,
-                case.patient_id,
-                case.site,
-                label=truth.names[column],
-                present=bool(truth.targets[row, column]),
-                score=float(predictor.scores[row, column]),
-                also_wrong=tuple(others),
-                flags=answers[row].flags,
-            )
-        )
-    return tuple(mistakes)

@@ -25,9 +25,11 @@ class Predictor:
     calls: NDArray[np.bool_]
     given: NDArray[np.float64]
     """A child's score given its parent. For a label without a parent, its score."""
+    told: tuple[str, ...] = ()
+    """The labels whose true values it is given, and on which it is therefore not scored."""
 
     def take(self, rows: Rows) -> "Predictor":
-        return Predictor(self.scores[rows], self.calls[rows], self.given[rows])
+        return Predictor(self.scores[rows], self.calls[rows], self.given[rows], self.told)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,11 @@ class Truth:
     def rankings(self, predictor: Predictor) -> dict[str, Ranking]:
         """Each label on all slides that know it, as the first paper scores it."""
         columns = zip(self.names, self.targets.T, predictor.scores.T, strict=True)
-        return {name: Ranking(targets, scores, self.units) for name, targets, scores in columns}
+        return {
+            name: Ranking(targets, scores, self.units)
+            for name, targets, scores in columns
+            if name not in predictor.told
+        }
 
     def presence(self, predictor: Predictor) -> dict[str, Ranking]:
         """Each child, present against absent, on the slides that have its parent."""
