@@ -6,7 +6,7 @@ from typing import NamedTuple
 _TCGA = re.compile(
     r"(?<![A-Z0-9])TCGA[-_.](?P<site>[A-Z0-9]{2})[-_.](?P<person>[A-Z0-9]{4})(?![A-Z0-9])"
     r"(?:[-_.](?P<sample>\d\d)(?P<vial>[A-Z]?)(?![A-Z0-9])"
-    r"(?:[-_.](?P<portion>\d\d)[-_.](?P<slide>[A-Z]{2}[A-Z0-9])(?![A-Z0-9]))?)?"
+    r"(?:[-_.](?P<portion>\d\d)[-_.](?P<slide>[A-Z]{2}[A-Z0-9]+))?)?"
 )
 _CPTAC = re.compile(r"(?<![A-Z0-9])(C3[LN])[-_](\d{5})(?![A-Z0-9])(?:[-_](\d\d)(?![A-Z0-9]))?")
 

@@ -133,7 +133,7 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
 
     @functools.cache
     def diagnosed(text: str) -> Mapping[str, Label]:
-        return label_text(text, scheme, close_percentages=False).labels
+        return label_text(text, scheme, paper_rules=True).labels
 
     listing = path.with_name(_CPTAC_FILES)
     lines = decode(read_bytes(listing), listing).splitlines()
