@@ -32,7 +32,7 @@ CREATE TABLE changes (
 CREATE TABLE notes (
     key TEXT PRIMARY KEY,
     id TEXT NOT NULL,
-    text TEXT NOT NULL
+    record TEXT NOT NULL
 );
 CREATE TABLE heading_edits (
     id INTEGER PRIMARY KEY,

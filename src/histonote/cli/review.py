@@ -1,0 +1,63 @@
+"""`histonote review`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from histonote.cli.note_options import detector_option, id_column_option, text_column_option
+from histonote.cli.terminal import PATH, reporting, say
+
+
+@click.command(epilog="Example: histonote review results/")
+@click.argument("folder", type=PATH, required=False, metavar="[DIR]")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="0 picks a free one.  [default: 8765, or a free one if that is taken]",
+)
+@click.option("--blind", is_flag=True, help="Withhold the model's answer until the server stops.")
+@click.option(
+    "--notes",
+    type=PATH,
+    multiple=True,
+    metavar="INPUT",
+    help="Check the headings of these notes. Repeatable.",
+)
+@detector_option
+@id_column_option
+@text_column_option
+def review(
+    folder: Path | None,
+    port: int | None,
+    blind: bool,
+    notes: tuple[Path, ...],
+    detector: str,
+    id_column: str,
+    text_column: str,
+) -> None:
+    """Check and correct labels and headings in your browser.
+
+    DIR is the folder that `run` or `demo` wrote. With --notes it may be any folder, in which the
+    edits are kept; by default histonote-review. Open the address that is printed.
+    """
+    from histonote.review.server import review
+
+    # Bars would hold the terminal for as long as the server runs, and wrap the address.
+    with reporting(bars=False) as progress:
+        review(
+            folder,
+            ready=_announce,
+            notes=notes,
+            port=port,
+            blind=blind,
+            detector=detector,
+            id_column=id_column,
+            text_column=text_column,
+            progress=progress,
+        )
+
+
+def _announce(address: str) -> None:
+    say(address)
+    sys.stdout.flush()

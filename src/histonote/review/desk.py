@@ -1,0 +1,83 @@
+"""One server's view of a run's folder. It follows new runs, and corrections from any process."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from histonote.corrections.history import histories, revision_of, standing
+from histonote.errors import InputError
+from histonote.evidence import evidence_path
+from histonote.labels import Label
+from histonote.review.folder import LABELS_FILE, SECTIONS_FILE, Entry, Run, load_run, stamps
+from histonote.review.lines import LineIndex
+from histonote.review.replies import NotFoundError, WithheldError
+from histonote.review.worklist import Worklist
+from histonote.tables import id_key
+
+
+class Desk:
+    def __init__(self, folder: Path, always_blind: bool) -> None:
+        self.folder = folder
+        self.always_blind = self.blind = always_blind
+        self.reports = LineIndex(folder / SECTIONS_FILE)
+        self.evidence = LineIndex(evidence_path(folder / LABELS_FILE))
+        self._lock = threading.RLock()
+        self._run = load_run(folder)
+        self._worklists: dict[bool, Worklist] = {}
+        self._corrections: dict[str, dict[str, Label]] = {}
+        self._last_edit = 0
+        self._revealed: set[str] = set()
+        with self.worklist():
+            pass  # a damaged database stops the start, not the first correction
+
+    @property
+    def run(self) -> Run:
+        with self._lock:
+            if stamps(self.folder) != self._run.stamps:
+                self._run, self._worklists = load_run(self.folder), {}
+            return self._run
+
+    @contextlib.contextmanager
+    def worklist(self) -> Iterator[Worklist]:
+        """The worklist of this moment and mode, which nothing changes during the block."""
+        with self._lock:
+            run = self.run
+            for slide_id, edits in histories(self.folder, after=self._last_edit).items():
+                labels = {name: each.label for name, each in standing(edits).items()}
+                self._corrections[slide_id] = labels
+                self._last_edit = max(self._last_edit, revision_of(edits))
+                for worklist in self._worklists.values():
+                    worklist.update(slide_id, labels)
+            if self.blind not in self._worklists:
+                self._worklists[self.blind] = Worklist(run, self._corrections, self.blind)
+            yield self._worklists[self.blind]
+
+    def set_blind(self, blind: bool) -> None:
+        if self.always_blind and not blind:
+            raise InputError("--blind", "this server was started blind", "start it without")
+        with self._lock:
+            self.blind = blind
+
+    def entry(self, slide_id: str) -> Entry:
+        """The slide without the model's answer, which only `reveal` gives."""
+        if (entry := self.run.entries.get(id_key(slide_id))) is None:
+            raise NotFoundError("This run has no such slide.")
+        return entry.blinded()
+
+    def reveal(self, slide_id: str) -> Entry:
+        """The slide with the model's answer. From now on no correction of it counts as blind."""
+        with self._lock:
+            self.check_not_blind()
+            blinded = self.entry(slide_id)
+            entry = self._run.entries[blinded.slide_id]
+            if entry.prediction is not None:
+                self._revealed.add(entry.slide_id)
+            return entry
+
+    def check_not_blind(self) -> None:
+        if self.blind:
+            raise WithheldError("The model's answer is withheld in blind mode.")
+
+    def is_blind_to(self, slide_id: str) -> bool:
+        return self.blind and slide_id not in self._revealed

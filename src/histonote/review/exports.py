@@ -1,0 +1,35 @@
+"""Corrections as tables."""
+
+from collections.abc import Iterator
+
+from histonote.corrections import corrected, read_corrections
+from histonote.corrections.history import histories, standing
+from histonote.labels import Label
+from histonote.review.folder import Run
+
+_Rows = Iterator[list[object]]
+
+
+def history_table(run: Run) -> _Rows:
+    """A header, then a row for each label of each edit, and for each undo."""
+    yield ["edit", "slide_id", "label", "value", "author", "time", "blind", "undoes", "stands"]
+    for edits in histories(run.folder).values():
+        stands = {(name, each.edit.id) for name, each in standing(edits).items()}
+        for edit in edits:
+            for name, label in edit.changes.items() or [("", None)]:
+                value = "" if not name else "withdrawn" if label is None else label.name.lower()
+                facts = [edit.author, edit.time, int(edit.blind), edit.undoes or ""]
+                yield [edit.id, edit.slide_id, name, value, *facts, int((name, edit.id) in stands)]
+
+
+def label_table(run: Run, only_blind: bool) -> _Rows:
+    """A cohort table of what people have set and what follows from it, with no report's label."""
+    scheme, corrections = run.settings.scheme, read_corrections(run.folder)
+    yield ["slide_id", "patient_id", "site", *scheme.labels]
+    for slide_id, by_people in sorted(
+        (corrections.blind if only_blind else corrections.labels).items()
+    ):
+        entry, known = run.entries.get(slide_id), corrected({}, by_people, scheme)
+        labels = (known.get(name, Label.UNKNOWN) for name in scheme.labels)
+        cells = ["" if label is Label.UNKNOWN else label.value for label in labels]
+        yield [slide_id, entry.patient_id if entry else "", entry.site if entry else "", *cells]

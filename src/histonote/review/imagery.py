@@ -1,0 +1,138 @@
+"""A slide's pixels and its tiles' scores. Positions are level-0 pixels."""
+
+import csv
+import functools
+import io
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from histonote.bag import Bag, read_header
+from histonote.errors import InputError, unreadable
+from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap
+from histonote.review.folder import Entry, Run
+from histonote.review.lines import Stamp, stamp
+from histonote.review.replies import NotFoundError
+from histonote.slides.reader import Slide, open_slide
+
+TILE_PX = 512
+_PATCH_PX = 128
+_JPEG_QUALITY = 85
+_TOP_TILES = 12
+# Full colour starts at this quantile, so that one extreme tile does not bleach all others.
+_COLOUR_QUANTILE = 0.98
+
+
+def slide_of(run: Run, entry: Entry) -> Slide:
+    if not entry.slide:
+        raise NotFoundError("This run has no image of this slide.")
+    path = run.folder / entry.slide
+    return _opened(path, stamp(path))
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(path: Path, _: Stamp) -> Slide:
+    """One that leaves the cache is not closed here, as a thread may still be reading it."""
+    return open_slide(path)
+
+
+def full_zoom(width: int, height: int) -> int:
+    """The zoom at which a pixel is the slide's. At zoom 0 the whole slide fits in one tile."""
+    return max(0, math.ceil(math.log2(max(width, height) / TILE_PX)))
+
+
+def tile(slide: Slide, zoom: int, column: int, row: int) -> bytes:
+    """A JPEG of the viewer's pyramid. The last of a row or column is cut off with the slide."""
+    steps = full_zoom(slide.width, slide.height) - zoom
+    side = TILE_PX << max(0, steps)
+    x, y = column * side, row * side
+    if steps < 0 or zoom < 0 or not (0 <= x < slide.width and 0 <= y < slide.height):
+        raise NotFoundError("The slide has no such tile.")
+    if zoom == 0:
+        return _jpeg(slide.thumbnail(math.ceil(max(slide.width, slide.height) / 2**steps)))
+    width, height = min(side, slide.width - x), min(side, slide.height - y)
+    size = (math.ceil(width / 2**steps), math.ceil(height / 2**steps))
+    return _jpeg(slide.read(x, y, width, height, size))
+
+
+def patch(slide: Slide, x: int, y: int, width: int, height: int) -> bytes:
+    return _jpeg(slide.read(x, y, width, height, (_PATCH_PX, _PATCH_PX)))
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=_JPEG_QUALITY)
+    return file.getvalue()
+
+
+def describe(run: Run, entry: Entry, with_scores: bool) -> dict[str, object]:
+    """What the viewer can show: the slide, or else the outline of its tiles, or else nothing."""
+    found: dict[str, object] = {"has_pixels": False, "trouble": None, "tile_px": TILE_PX}
+    size, mpp = None, _details(run, entry).get("slide_mpp")
+    try:
+        if entry.slide:
+            slide = slide_of(run, entry)
+            size, found["has_pixels"] = (slide.width, slide.height), True
+            mpp = mpp or slide.mpp
+    except InputError as error:
+        found["trouble"] = str(error)
+    try:
+        heat = heatmap(run, entry) if size is None and with_scores else None
+    except InputError:  # the page hears of it when it asks for the scores
+        heat = None
+    if heat is not None and heat.coords is not None:
+        size = tuple((heat.coords.max(axis=0) + heat.tile_size).tolist())
+    if size is not None:
+        found |= {"width": size[0], "height": size[1], "full_zoom": full_zoom(*size)}
+    return found | {"mpp": mpp and float(np.ravel(mpp)[0])}
+
+
+def heatmap(run: Run, entry: Entry) -> Heatmap | None:
+    path = run.folder / TILES_FOLDER / f"{entry.slide_id}.csv"
+    if (current := stamp(path)) is None:
+        return None
+    size = _details(run, entry).get("tile_size_level0")
+    kind = run.settings.tile_scores or "contribution"
+    return _read_scores(path, current, kind, size and tuple(size))
+
+
+def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
+    scores = heat.scores[:, heat.labels.index(label)]
+    limit = np.quantile(np.abs(scores), _COLOUR_QUANTILE) or np.abs(scores).max() or 1
+    view = {"kind": heat.kind, "scores": scores.tolist(), "limit": float(limit)}
+    if heat.coords is not None:
+        view |= dict(zip("xy", heat.coords.T.tolist(), strict=True), size=heat.tile_size)
+    return view | {"top": heat.top_tiles(label, _TOP_TILES)}
+
+
+def _details(run: Run, entry: Entry) -> dict[str, Any]:
+    """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
+    try:
+        is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))
+        return dict(read_header(run.folder / entry.bag).details) if is_hdf5 else {}
+    except InputError:  # the slide's own pixel size and the tiles' spacing stand in
+        return {}
+
+
+@functools.lru_cache(maxsize=4)
+def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[int, int] | None) -> Heatmap:
+    """NumPy reads the numbers: a slide can have 100,000 tiles, and a person is waiting."""
+    try:
+        with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
+            columns = next(csv.reader([file.readline()]))
+            table = np.loadtxt(file, delimiter=",", ndmin=2)
+        if table.shape[1:] != (len(columns),) or not table.size or not np.isfinite(table).all():
+            raise ValueError
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except ValueError as error:
+        raise InputError(path, "is no table of tile scores", "run `histonote run` again") from error
+    if columns[:2] != ["x", "y"]:
+        return Heatmap(tuple(columns[1:]), table[:, 1:], kind, None, None)
+    coords = table[:, :2].astype(np.int64)
+    size = Bag(np.empty(0, np.float32), coords, recorded_tile_size=size).tile_size_level0
+    return Heatmap(tuple(columns[2:]), table[:, 2:], kind, coords if size else None, size)

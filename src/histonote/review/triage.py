@@ -1,0 +1,99 @@
+"""Which slides deserve a second look, and how much."""
+
+import enum
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from histonote.corrections import corrected
+from histonote.labels import Label
+from histonote.prediction import Prediction
+from histonote.review.folder import Entry, Settings
+
+# On a scale where the threshold is at 0.5, a score this near to it is uncertain.
+_NEAR = 0.2
+
+
+class Group(enum.IntEnum):
+    """In the order of the worklist."""
+
+    DISAGREE = 0
+    UNCERTAIN = 1
+    OTHER = 2
+    REVIEWED = 3
+    FAILED = 4
+
+
+class Triage(NamedTuple):
+    group: Group
+    weight: float
+    """From 0 to 1. Within a group the heaviest comes first."""
+    about: tuple[str, ...]
+    """The labels that are disputed, or uncertain."""
+    labels: Mapping[str, Label]
+    """The known labels, with the corrections."""
+    corrected: bool
+
+
+def triage(entry: Entry, corrections: Mapping[str, Label], settings: Settings) -> Triage:
+    """A label that a person has set or confirmed, or that follows from one, is beyond dispute."""
+    labels = corrected(entry.reported, corrections, settings.scheme)
+
+    def among(group: Group, weights: Mapping[str, float]) -> Triage:
+        weight = max(weights.values(), default=0)
+        return Triage(group, weight, tuple(weights), labels, bool(corrections))
+
+    if entry.failed:
+        return among(Group.FAILED, {})
+    if entry.prediction is not None:
+        settled = {*corrections, *corrected({}, corrections, settings.scheme)}
+        disputes = {
+            name: weight
+            for name, weight in _disputes(entry.prediction, labels, settings)
+            if name not in settled
+        }
+        if disputes:
+            return among(Group.DISAGREE, disputes)
+        doubts = dict(_doubts(entry.prediction, settings))
+        if not corrections and (doubts or entry.prediction.flags):
+            return among(Group.UNCERTAIN, doubts)
+    return among(Group.REVIEWED if corrections else Group.OTHER, {})
+
+
+def score(prediction: Prediction, name: str, settings: Settings) -> float:
+    """What the label's threshold applies to: for a child, the probability given its parent."""
+    parent = settings.scheme.labels[name].parent
+    if parent is not None and name in prediction.conditionals:
+        return prediction.given(name, parent)
+    return prediction.probabilities[name]
+
+
+def _disputes(
+    prediction: Prediction, labels: Mapping[str, Label], settings: Settings
+) -> Iterator[tuple[str, float]]:
+    """The labels that the model calls otherwise. The surer it is, the heavier; children weigh less.
+
+    A child counts only under a parent that both sides accept, and only if its score is calibrated.
+    """
+    for name, called in prediction.calls.items():
+        if name not in labels or called == bool(labels[name]):
+            continue
+        parent, sureness = settings.scheme.labels[name].parent, _margin(prediction, name, settings)
+        calibrated = name not in settings.ranks_only
+        if parent is None:
+            yield name, 0.5 + sureness
+        elif labels.get(parent) and prediction.calls.get(parent, True) and calibrated:
+            yield name, sureness
+
+
+def _doubts(prediction: Prediction, settings: Settings) -> Iterator[tuple[str, float]]:
+    for name in prediction.calls:
+        margin = _margin(prediction, name, settings)
+        if margin < _NEAR and settings.scheme.labels[name].parent is None:
+            yield name, 1 - margin
+
+
+def _margin(prediction: Prediction, name: str, settings: Settings) -> float:
+    """0 at the label's threshold, and 0.5 at a score of 0 or 1."""
+    value, threshold = score(prediction, name, settings), settings.thresholds.get(name, 0.5)
+    room = threshold if value < threshold else 1 - threshold
+    return 0.5 * abs(value - threshold) / room if room else 0.0

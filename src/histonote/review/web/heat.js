@@ -1,0 +1,61 @@
+// Drawing tile scores. Orange speaks for a label and blue against it, which any eye can tell apart.
+
+import * as L from "../leaflet/leaflet-src.esm.js";
+import { h } from "./dom.js";
+
+const FOR = "255 150 0", AGAINST = "0 114 178", TISSUE = "#d5d9de";
+
+/** A score's colour, from clear at 0 to opaque at `limit`. */
+const colour = (score, limit) => `rgb(${score > 0 ? FOR : AGAINST} / ${Math.min(1, Math.abs(score) / limit)})`;
+
+export const formatted = (score, { kind }) =>
+  kind === "attention" ? `${(score * 100).toPrecision(2)}%` : `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
+
+/** Squares at the heatmap's positions. With `outline` they stand in for a slide that is not there. */
+export const HeatLayer = L.GridLayer.extend({
+  show(heat) {
+    this.heat = heat;
+    return this.redraw();
+  },
+
+  createTile({ x: column, y: row, z }) {
+    const side = this.options.tileSize;
+    const canvas = h("canvas", { width: side, height: side });
+    if (!this.heat) return canvas;
+    const context = canvas.getContext("2d");
+    const scale = 2 ** (z - this.options.fullZoom);
+    const { x, y, scores, limit, size: [width, height] } = this.heat;
+    // Edges are rounded, so that neighbours neither overlap nor leave a seam.
+    const edge = (position, tile) => Math.round(position * scale) - tile * side;
+    scores.forEach((score, at) => {
+      const [left, right] = [edge(x[at], column), edge(x[at] + width, column)];
+      const [top, bottom] = [edge(y[at], row), edge(y[at] + height, row)];
+      if (right < 0 || bottom < 0 || left > side || top > side) return;
+      context.fillStyle = this.options.outline ? TISSUE : colour(score, limit);
+      context.fillRect(left, top, Math.max(1, right - left), Math.max(1, bottom - top));
+    });
+    return canvas;
+  },
+});
+
+export function legend(heat) {
+  const signed = heat.kind !== "attention";
+  const title = signed
+    ? `A tile's share of the label's logit; full colour from ±${heat.limit.toPrecision(2)}`
+    : "Where the model looked. Attention does not say whether a tile speaks for or against the label.";
+  return h("span.legend", { title }, signed ? "against" : "attention", h(signed ? "span.ramp.signed" : "span.ramp"), signed && "for");
+}
+
+/** Every tile's score in order, for a bag that has no positions. */
+export function profile(heat) {
+  const sorted = heat.scores.toSorted((a, b) => b - a);
+  const canvas = h("canvas.profile", { width: 1200, height: 240, role: "img", "aria-label": "The tiles' scores, in order" });
+  const context = canvas.getContext("2d");
+  const [above, below] = [Math.max(0, sorted[0]), Math.max(0, -sorted.at(-1))];
+  const [step, unit] = [canvas.width / sorted.length, canvas.height / (above + below || 1)];
+  sorted.forEach((score, at) => {
+    context.fillStyle = colour(score, Math.abs(score) || 1);
+    context.fillRect(at * step, above * unit, step > 6 ? step - 2 : Math.max(1, step), -score * unit);
+  });
+  return canvas;
+}

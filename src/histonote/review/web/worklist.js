@@ -1,0 +1,127 @@
+// The worklist: every slide, with those that deserve a second look first.
+
+import { get, latestOnly } from "./api.js";
+import { button, empty, fill, h, pager, searchBox, select } from "./dom.js";
+import { caseAddress, forgetQueue, worklistAddress } from "./queue.js";
+import { GROUPS, PREDOMINANT, verdict } from "./words.js";
+
+const ALL_OF = {
+  disagree: "No slide's report and model disagree.",
+  uncertain: "The model is uncertain about no slide.",
+  reviewed: "No slide has been reviewed yet. Open one, and set or confirm its labels.",
+  failed: "Every slide could be read.",
+};
+
+export async function worklistView({ run }, query) {
+  const hasModel = run.predicted && !run.blind;
+  let selection = hasModel ? query : withoutModel(query);
+  let found = await get("worklist", selection);
+  let cursor = -1;
+  const load = latestOnly(() => get("worklist", selection));
+  const [chips, choices, body, footer] = [h(".chips"), h(".row"), h(".rows"), h("footer")];
+  const search = searchBox("Search slides, patients, sites", selection.search, (search) => change({ search }));
+  forgetQueue();
+
+  async function change(changes) {
+    selection = { ...selection, page: "", ...changes };
+    history.replaceState(null, "", worklistAddress(selection));
+    found = await load();
+    cursor = -1;
+    draw();
+    body.scrollTop = 0;
+  }
+
+  function draw() {
+    const names = Object.keys(run.labels);
+    const sorts = [["", run.blind ? "Shuffled" : "By priority"], ["slide_id", "By slide"], ["patient_id", "By patient"], ["site", "By site"]];
+    const scores = hasModel ? names.map((name) => [`score:${name}`, `By score of ${name}`]) : [];
+    fill(chips, groupChips(found.counts, selection.group ?? "", hasModel, (group) => change({ group })));
+    if (!choices.contains(document.activeElement)) {
+      fill(choices,
+        select("Label", [["", "Any label"], ...names.map((name) => [name, `With ${name}`])], selection.label, (label) => change({ label })),
+        select("Order", [...sorts, ...scores], selection.sort, (sort) => change({ sort, reverse: "" })));
+    }
+    fill(body, found.rows.length ? table(found.rows, selection, hasModel, change) : nothing());
+    fill(footer, h("span.faint", hint(run)), pager(found, (page) => change({ page })));
+  }
+
+  function nothing() {
+    if (!run.slides) return empty("No slides yet", "The run has not listed its slides. When it has, load this page again.");
+    const narrowed = selection.search || selection.label;
+    return empty(narrowed ? "No slide matches" : "Nothing here", !narrowed && ALL_OF[selection.group],
+      button("Show all slides", null, () => (location.hash = "#/")));
+  }
+
+  function move(step) {
+    const links = body.querySelectorAll("tbody a");
+    cursor = Math.max(0, Math.min(links.length - 1, cursor + step));
+    links[cursor]?.focus();
+  }
+
+  const turn = (step) => change({ page: Math.max(0, found.page + step) });
+  const openFirst = () => found.rows.length && (location.hash = caseAddress(found.rows[0].slide_id, selection));
+  draw();
+  return {
+    title: "Slides",
+    element: h(".worklist", run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
+      h(".filters", chips, search, choices), body, footer),
+    keys: [
+      { keys: ["ArrowDown", "j"], does: "Next row", run: () => move(1), repeats: true },
+      { keys: ["ArrowUp", "k"], does: "Previous row", run: () => move(-1), repeats: true },
+      { keys: ["Enter", "n"], does: "Open the first case, or with Enter the chosen one", run: openFirst },
+      { keys: ["ArrowLeft", "ArrowRight"], does: "Turn the page", run: (key) => turn(key === "ArrowLeft" ? -1 : 1) },
+      { keys: ["/"], does: "Search", run: () => search.focus() },
+    ],
+  };
+}
+
+function withoutModel({ group, sort, ...rest }) {
+  return { ...rest, group: ["disagree", "uncertain"].includes(group) ? "" : group, sort: sort?.startsWith("score:") ? "" : sort };
+}
+
+function hint(run) {
+  if (run.blind) return "Blind: the model's answer is withheld, and has no part in this order.";
+  if (!run.predicted) return "This run has no predictions yet. Labels can be reviewed all the same.";
+  return "First where report and model disagree, then where the model is uncertain.";
+}
+
+function groupChips(counts, chosen, hasModel, choose) {
+  const total = Object.values(counts).reduce((sum, count) => sum + count);
+  const groups = hasModel ? GROUPS : { other: "To review", reviewed: GROUPS.reviewed, failed: GROUPS.failed };
+  return Object.entries({ "": "All", ...groups }).map(([group, text]) =>
+    button([text, h("span.count", (counts[group] ?? total).toLocaleString())], null, () => choose(group), { "aria-pressed": group === chosen }));
+}
+
+function table(rows, selection, hasModel, change) {
+  const sorting = (text, sort) => {
+    const active = (selection.sort ?? "") === sort;
+    const direction = active ? (selection.reverse ? "descending" : "ascending") : null;
+    const onclick = () => change({ sort, reverse: active && !selection.reverse ? "1" : "" });
+    return h("th", { "aria-sort": direction }, button(text, null, onclick));
+  };
+  const scored = selection.sort?.startsWith("score:");
+  const columns = [
+    [sorting("Slide", "slide_id"), (row) => h("a", { href: caseAddress(row.slide_id, selection) }, row.slide_id)],
+    [sorting("Priority", ""), verdict],
+    [h("th", "Report"), (row) => present(row.reported, row.report_id ? "no label" : "no report")],
+    hasModel && [h("th", "Model"), (row) => row.calls && calls(row.calls)],
+    scored && [sorting(selection.sort.slice("score:".length), selection.sort), (row) => row.score?.toFixed(3)],
+    rows.some((row) => row.corrected) && [h("th", "After review"), (row) => row.corrected && present(row.labels, "no label")],
+    [sorting("Patient", "patient_id"), (row) => h("span.faint", row.patient_id)],
+    rows.some((row) => row.site) && [sorting("Site", "site"), (row) => h("span.faint", row.site)],
+  ].filter(Boolean);
+  const open = (event) => event.target.closest("a") || getSelection().toString() || event.currentTarget.querySelector("a").click();
+  return h("table", h("thead", h("tr", columns.map(([head]) => head))),
+    h("tbody", rows.map((row) => h("tr", { onclick: open }, columns.map(([, cell]) => h("td", cell(row)))))));
+}
+
+function present(labels, ifUnknown) {
+  const tags = Object.entries(labels ?? {}).map(([name, value]) =>
+    value === PREDOMINANT ? h("span.tag.predominant", { title: "predominant" }, name) : h("span.tag", name));
+  return tags.length ? tags : h("span.faint", labels ? "none present" : ifUnknown);
+}
+
+function calls(scores) {
+  const tags = Object.entries(scores).map(([name, score]) => h("span.tag", name, h("span.number", score.toFixed(2))));
+  return tags.length ? tags : h("span.faint", "none called");
+}

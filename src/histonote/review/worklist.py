@@ -1,0 +1,111 @@
+"""Search, filter and sort. The work on all slides is done once; a page only picks from arrays."""
+
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from histonote.errors import check_choice
+from histonote.labels import Label
+from histonote.review.folder import Entry, Run
+from histonote.review.triage import Group, Triage, score, triage
+from histonote.tables import id_key
+
+GROUPS = {group.name.lower(): group for group in Group}
+_TEXT_SORTS = ("slide_id", "patient_id", "site")
+
+
+class Selection(BaseModel, frozen=True):
+    search: str = ""
+    """Words that must all be among the slide's ids, site, split, status and message."""
+    group: str = ""
+    label: str = ""
+    """Only slides that have this label, by report or correction."""
+    sort: str = ""
+    """A text column, or `score:` and a label. Without it, by priority."""
+    reverse: bool = False
+
+
+class Found(NamedTuple):
+    positions: NDArray[np.intp]
+    counts: dict[str, int]
+    """By group, before the choice of one."""
+
+
+class Worklist:
+    """A blind worklist is made from entries without predictions, so it has none to give away."""
+
+    def __init__(
+        self, run: Run, corrections: Mapping[str, Mapping[str, Label]], blind: bool
+    ) -> None:
+        self.settings = run.settings
+        self.entries = [entry.blinded() if blind else entry for entry in run.entries.values()]
+        self.positions = {entry.slide_id: at for at, entry in enumerate(self.entries)}
+        self.triages: dict[int, Triage] = {}
+        self._names = list(self.settings.scheme.labels)
+        self._groups = np.zeros(len(self.entries), np.intp)
+        self._weights = np.zeros(len(self.entries))
+        self._present = np.zeros((len(self._names), len(self.entries)), bool)
+        self._texts = [_searchable(entry) for entry in self.entries]
+        self._searched: tuple[str, NDArray[np.bool_]] = ("", np.ones(len(self.entries), bool))
+        self._orders: dict[str, NDArray[np.intp]] = {}
+        # Ids go by site and date. Shuffled, the first hundred blind labels are a fair sample.
+        ties = [zlib.crc32(each.encode()) if blind else 0 for each in self.positions]
+        self._tied = np.argsort(ties, kind="stable")
+        for slide_id in self.positions:
+            self.update(slide_id, corrections.get(slide_id, {}))
+
+    def update(self, slide_id: str, corrections: Mapping[str, Label]) -> None:
+        if (at := self.positions.get(slide_id)) is None:  # it was a slide of an earlier run
+            return
+        result = self.triages[at] = triage(self.entries[at], corrections, self.settings)
+        self._groups[at], self._weights[at] = result.group, result.weight
+        self._present[:, at] = [bool(result.labels.get(name)) for name in self._names]
+        self._orders.pop("", None)
+
+    def find(self, selection: Selection) -> Found:
+        chosen = self._matches(selection.search)
+        if selection.label:
+            check_choice("label", selection.label, self._names)
+            chosen = chosen & self._present[self._names.index(selection.label)]
+        counts = np.bincount(self._groups[chosen], minlength=len(Group)).tolist()
+        if selection.group:
+            check_choice("group", selection.group, GROUPS)
+            chosen = chosen & (self._groups == GROUPS[selection.group])
+        if selection.sort not in self._orders:
+            self._orders[selection.sort] = self._order(selection.sort)
+        order = self._orders[selection.sort][:: -1 if selection.reverse else 1]
+        return Found(order[chosen[order]], dict(zip(GROUPS, counts, strict=True)))
+
+    def _matches(self, search: str) -> NDArray[np.bool_]:
+        if search != self._searched[0]:
+            chosen = np.ones(len(self._texts), bool)
+            for word in id_key(search).casefold().split():
+                chosen &= np.frombuffer(bytes([word in text for text in self._texts]), bool)
+            self._searched = (search, chosen)
+        return self._searched[1]
+
+    def _order(self, sort: str) -> NDArray[np.intp]:
+        if not sort:
+            ranks = self._groups - self._weights / 2
+            return self._tied[np.argsort(ranks[self._tied], kind="stable")]
+        check_choice("sort", sort, [*_TEXT_SORTS, *(f"score:{name}" for name in self._names)])
+        if sort in _TEXT_SORTS:
+            cells = [getattr(entry, sort).casefold() for entry in self.entries]
+            return np.argsort(np.array(cells, object), kind="stable")
+        scores = [self.score(entry, sort.removeprefix("score:")) for entry in self.entries]
+        return np.argsort(-np.array(scores, float), kind="stable")  # None is NaN, which goes last
+
+    def score(self, entry: Entry, name: str) -> float | None:
+        if entry.prediction is None or name not in entry.prediction.probabilities:
+            return None
+        return score(entry.prediction, name, self.settings)
+
+
+def _searchable(entry: Entry) -> str:
+    fields = (entry.slide_id, entry.patient_id, entry.report_id, entry.site, entry.split)
+    trouble = (entry.status, entry.message) if entry.message else ()
+    return id_key("\n".join(dict.fromkeys((*fields, *trouble)))).casefold()

@@ -1,0 +1,157 @@
+"""The page in Chromium, against the real command."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+from review.runs import LUNG, MARKUP, ODD_ID, REPORT, serving, span
+
+from histonote.corrections import correct, read_corrections
+from histonote.labels import Label
+from histonote.text.scoring import evaluate_tagger
+
+# The colour of the heatmap where the slide's first tile is.
+FIRST_TILE = """() => [...document.querySelector(".heat canvas").getContext("2d")
+    .getImageData(20, 20, 1, 1).data].slice(0, 3).map((value) => Math.round(value / 100)).join()"""
+SELECT = """(text, words) => {
+    const walker = document.createTreeWalker(text, NodeFilter.SHOW_TEXT);
+    while (!walker.nextNode().data.includes(words));
+    const node = walker.currentNode, at = node.data.indexOf(words);
+    getSelection().setBaseAndExtent(node, at, node, at + words.length);
+}"""
+
+
+def now(page, label):
+    return page.locator(f"tr[data-label={label}] .now .state")
+
+
+def open_case(page, slide):
+    page.get_by_role("link", name=slide, exact=True).click()
+    expect(page.locator("h1")).to_have_text(slide)
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
+
+
+def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folder):
+    with serving(folder) as (_, address):
+        page.goto(address)
+        expect(page.locator("tbody tr").last).to_contain_text("the file is cut short")
+        assert "token" not in page.url
+        keys(page, "ArrowDown", "Enter")
+        expect(page.locator("h1")).to_have_text("disputed")
+
+        expect(page.locator("img.leaflet-tile-loaded").first).to_be_visible()
+        expect(page.locator(".scale-bar")).to_have_text("100 µm")
+        with page.expect_response(re.compile(r"tile\?.*z=2")) as finest:
+            keys(page, "+")
+        assert finest.value.ok
+        expect(page.locator(".scale-bar")).to_have_text("50 µm")
+
+        keys(page, "0")
+        expect(page.get_by_label("Top tile 1", exact=True)).to_have_text("+0.54")
+        page.evaluate("document.querySelectorAll('.heat canvas').forEach((each) => each.remove())")
+        keys(page, "2")
+        expect(page.get_by_label("Top tile 1", exact=True)).to_have_text("+0.70")
+        assert page.evaluate(FIRST_TILE) == "0,1,2"  # blue: this side speaks against lusc
+        page.get_by_label("Heatmap of").select_option("luad")
+        expect(page.get_by_label("Top tile 1", exact=True)).to_have_text("+0.54")
+        assert page.evaluate(FIRST_TILE) in ("3,1,0", "3,2,0")  # orange
+        page.get_by_label("Opacity").fill("0.2")
+        expect(page.locator(".heat")).to_have_css("opacity", "0.2")
+        page.get_by_label("Top tile 1", exact=True).click()
+        expect(page.locator(".overview")).to_be_visible()
+
+        expect(page.locator(".report .text")).to_contain_text(MARKUP)
+        expect(page.locator(".report mark.own")).to_have_text("adenocarcinoma")
+        expect(page.locator(".report .contents button")).to_have_count(2)
+        assert page.title() == "Case · histonote"
+
+        keys(page, "2", "p", "3", "u", "z", "n")  # faster than the server answers
+        expect(page.locator("h1")).to_have_text("mildly-disputed")
+        keys(page, "b")
+        expect(page.locator("h1")).to_have_text("disputed")
+
+    with serving(folder) as (_, address):
+        page.goto(address)
+        expect(page.locator("tbody a").first).to_have_text("mildly-disputed")
+        open_case(page, "disputed")
+        expect(now(page, "lusc")).to_have_text("present")
+        expect(now(page, "solid")).to_have_text("absent")
+        assert read_corrections(folder).labels == {"disputed": {"lusc": Label.PRESENT}}
+
+
+def test_other_tabs_blind_mode_and_cases_without_a_slide(page, folder):
+    with serving(folder) as (server, address):
+        page.goto(address)
+        open_case(page, "agreed")
+        expect(page.locator(".slide")).to_contain_text("Top rows of the bag: 1+2.0")
+        correct(folder, "agreed", {"acinar": Label.PRESENT}, LUNG, author="Dr B")
+        keys(page, "4", "a")
+        expect(page.get_by_role("alert")).to_contain_text("Not saved (agreed): Dr B has changed")
+        expect(now(page, "acinar")).to_have_text("present")
+        keys(page, "x")
+        expect(now(page, "lepidic")).to_have_text("absent")
+
+        keys(page, "Escape")
+        open_case(page, "unsure")
+        expect(page.locator(".heat canvas").first).to_be_visible()
+        expect(page.locator(".report")).to_contain_text("No report")
+
+        keys(page, "Escape")
+        expect(page.get_by_role("columnheader", name="Model")).to_be_visible()
+        page.get_by_role("switch", name="Blind").click()
+        expect(page.get_by_role("columnheader", name="Model")).to_have_count(0)
+        page.get_by_role("searchbox").fill("<B>")
+        expect(page.locator("tbody tr")).to_have_count(1)
+        open_case(page, ODD_ID)
+        expect(page.locator(".gauge")).to_have_count(0)
+        keys(page, "p")
+        expect(page.locator(".saved")).to_contain_text("Saved, blind")
+        assert read_corrections(folder).blind == {ODD_ID: {"lusc": Label.PRESENT}}
+
+        server.kill()
+        server.wait()
+        keys(page, "a")
+        expect(page.get_by_role("alert").last).to_contain_text("The server does not answer")
+        expect(now(page, "lusc")).to_have_text("present")
+
+
+def test_headings_are_edited_and_exported_at_the_right_offsets(page, tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/first.txt").write_bytes(REPORT.encode())
+    with serving("--notes", "notes", "--detector", "rules", cwd=tmp_path) as (_, address):
+        page.goto(address)
+        text, marks = page.get_by_role("textbox", name="Note"), page.locator(".editor mark")
+        expect(text).to_contain_text(MARKUP)
+        expect(marks.last).to_have_text("FINAL DIAGNOSIS")
+        text.evaluate(SELECT, "\nMargins ")
+        keys(page, "2")
+        expect(marks.last).to_have_text("Margins")
+        page.locator("mark", has_text="FINAL").click()
+        keys(page, "q", "2")  # the first must not reach the text
+        expect(page.locator("mark.level-2")).to_have_text(["FINAL DIAGNOSIS", "Margins"])
+        page.locator("mark", has_text="HISTORY").click()
+        keys(page, "Delete")
+        expect(marks).to_have_count(2)
+
+        page.get_by_role("button", name="Paste a note").click()
+        page.get_by_label("The note's text").fill("PLAN:\nRest.\n")
+        page.get_by_role("button", name="Find headings").click()
+        expect(marks).to_have_text(["PLAN"])
+        page.get_by_role("button", name="Confirm").click()
+        expect(page.locator("aside footer")).to_have_text("2 of 2 checked")
+
+        page.get_by_role("button", name="Export").click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="headings.jsonl").click()
+        download.value.save_as(exported := tmp_path / "headings.jsonl")
+
+    first, pasted = map(json.loads, exported.read_text().splitlines())
+    headings = [span(words) | {"level": 2} for words in ("FINAL DIAGNOSIS", "Margins")]
+    assert first == {"id": "first", "text": REPORT, "headings": headings}
+    assert pasted["headings"] == [{"start": 0, "end": 4, "level": 1}]
+    assert not evaluate_tagger(exported, detector="rules").failures
+    assert (tmp_path / "histonote-review/corrections.sqlite").exists()
