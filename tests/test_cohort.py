@@ -78,3 +78,21 @@ def test_a_misnamed_split_column_is_pointed_out(read, caplog):
 
     [message] = caplog.messages
     assert "name it split" in message
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("wsi_id", "a.1"), ("h5_file_path", "data/h5/a.1.h5"), ("pt_file_path", r"C:\pt\a.1.pt")],
+)
+def test_the_first_papers_columns(read, caplog, column, cell):
+    cohort, _ = read(f"{column},patient_id,source,LUAD,LUAD_solid,LUAD_acinar\n{cell},p,X,1,2,-1\n")
+
+    [case] = cohort.cases
+    assert (case.slide_id, case.source, case.labels) == ("a.1", "X", {"luad": 1, "solid": 2})
+    assert (cohort.labels, caplog.messages) == (("luad", "acinar", "solid"), [])
+
+
+def test_splits_have_one_name_each(read):
+    cohort, _ = read("slide_id,split,luad\na,Training,1\nb,DEV,1\nc,Testing,1\nd,extra,1\n")
+
+    assert [case.split for case in cohort.cases] == ["train", "val", "test", "extra"]

@@ -67,3 +67,57 @@ def test_text_reads_back_unchanged_and_is_never_a_formula(tmp_path_factory, ids)
 
     assert cells(path) == [[each, "-1"] for each in ids]
     assert not any(row["slide_id"][0] in "=+-@" for row in load_rows(path))
+
+
+def test_an_export_that_forces_text(tmp_path):
+    (tmp_path / "t.csv").write_text('sep=;\nslide_id;luad\n="007";1\n"=""12E3""";\n')
+
+    assert cells(tmp_path / "t.csv") == CELLS[:2]
+
+
+@pytest.mark.parametrize("text", ["a;=1+1", "a\t=1", "a\r=1", "＝1", " =1", '="7"', "'=1", "a|b"])
+def test_awkward_text_in_a_single_column_reads_back(tmp_path, text):
+    write_table(tmp_path / "t.csv", ["slide_id"], [[text]])
+
+    [row] = read_table(tmp_path / "t.csv", "slide_id").rows
+    assert (row.cells, row.misfit) == ({"slide_id": text}, False)
+    assert (tmp_path / "t.csv").read_text().split("\n")[1][0] in "'\""
+
+
+@pytest.fixture
+def workbook():
+    book = openpyxl.Workbook()
+    book.active.append(["slide_id", "luad"])
+    book.active.append(["007", 1])
+    return book
+
+
+def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(tmp_path, workbook):
+    workbook.active["XFD1048576"] = " "
+    workbook.save(tmp_path / "t.xlsx")
+
+    with pytest.raises(InputError, match="column XFD and row 1048576"):
+        cells(tmp_path / "t.xlsx")
+
+
+def test_a_cell_far_away_that_is_only_formatted_is_harmless(tmp_path, workbook):
+    workbook.active["XFD1048576"].number_format = "0.00"
+    workbook.save(tmp_path / "t.xlsx")
+
+    assert cells(tmp_path / "t.xlsx") == CELLS[:1]
+
+
+def test_the_limit_on_a_workbooks_unpacked_size(tmp_path, workbook, monkeypatch):
+    monkeypatch.setattr("histonote.tables.MAX_UNPACKED_BYTES", 1000)
+    workbook.save(tmp_path / "t.xlsx")
+
+    with pytest.raises(InputError, match="unpacks to"):
+        cells(tmp_path / "t.xlsx")
+
+
+def test_a_workbook_cut_short(tmp_path, workbook):
+    workbook.save(tmp_path / "t.xlsx")
+    (tmp_path / "t.xlsx").write_bytes((tmp_path / "t.xlsx").read_bytes()[:2000])
+
+    with pytest.raises(InputError, match="no readable workbook"):
+        cells(tmp_path / "t.xlsx")
