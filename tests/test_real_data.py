@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
 from inputs import load_rows
 
 import histonote
 from histonote.bag import read_bag
+from histonote.text.scoring import evaluate_tagger
 
 
 def test_a_real_slide(real_data, tmp_path):
@@ -25,13 +27,28 @@ def test_troubled_slides_end_as_expected(real_data, tmp_path, colour_encoder):
     assert [slide.status for slide in result.slides] == [row["outcome"] for row in rows]
 
 
-def test_titles_of_real_notes(real_data):
-    found, wanted = set(), set()
-    with (real_data / "notes/mtsamples.jsonl").open(encoding="utf-8") as file:
-        for row in map(json.loads, file):
-            if row["split"] == "dev" and row["headings"]:
-                headings = histonote.find_headings(row["text"])
-                found |= {(row["id"], h.start, h.end) for h in headings if h.level == 1}
-                wanted |= {(row["id"], h["start"], h["end"]) for h in row["headings"]}
+@pytest.mark.parametrize("detector", ["builtin", "rules"])
+@pytest.mark.parametrize(
+    ("name", "floor"),
+    [
+        ("headings/mtsamples", 0.9),
+        ("headings/aci", 0.85),
+        ("headings/primock", 0.8),
+        ("headings/tcga", 0.75),
+        ("troubles/notes", 0.9),
+    ],
+)
+def test_headings_of_real_notes(real_data, detector, name, floor):
+    scores = evaluate_tagger(real_data / f"{name}.jsonl", detector=detector)
 
-    assert 2 * len(found & wanted) / (len(found) + len(wanted)) > 0.95
+    assert scores.hierarchical.f1 >= floor
+
+
+def test_every_encoding_and_line_end_gives_the_unchanged_text(real_data):
+    rows = (real_data / "troubles/notes.jsonl").read_text("utf-8").split("\n")
+    expected = {row["id"]: row for row in map(json.loads, filter(None, rows))}
+
+    notes = list(histonote.sections(real_data / "troubles/note_files"))
+
+    assert len(notes) == 8
+    assert [note.text for note in notes] == [expected[note.id]["text"] for note in notes]

@@ -14,10 +14,17 @@ NOTE = "Exam:\nLungs: clear\nSkin: warm\n\nPlan: rest and fluids"
 def gold(path, *levels, **more):
     """One row for each dictionary of words and their levels."""
     rows = [
-        [{"start": NOTE.index(w), "end": NOTE.index(w) + len(w), "level": n} for w, n in row.items()]
+        [
+            {"start": NOTE.index(w), "end": NOTE.index(w) + len(w), "level": n}
+            for w, n in row.items()
+        ]
         for row in levels
     ]
-    path.write_text("".join(json.dumps({"id": "a", "text": NOTE, "headings": row, **more}) + "\n" for row in rows))
+    path.write_text(
+        "".join(
+            json.dumps({"id": "a", "text": NOTE, "headings": row, **more}) + "\n" for row in rows
+        )
+    )
     return path
 
 
@@ -28,7 +35,11 @@ def test_a_worked_example(tmp_path):
 
     assert (scores.hierarchical, scores.linear) == (HeadingScore(2, 4, 5), HeadingScore(3, 4, 5))
     assert (scores.titles, scores.subtitles) == (HeadingScore(1, 2, 1), HeadingScore(1, 2, 4))
-    assert (scores.linear.precision, scores.linear.recall, scores.linear.f1) == (3 / 4, 3 / 5, 2 / 3)
+    assert (scores.linear.precision, scores.linear.recall, scores.linear.f1) == (
+        3 / 4,
+        3 / 5,
+        2 / 3,
+    )
     assert [(row["text"], row["kind"]) for row in load_rows(tmp_path / "errors.csv")] == [
         ("Skin", "spurious"),
         ("Plan", "level"),

@@ -11,7 +11,7 @@ from inputs import errors
 
 from histonote.text.detection import find_headings, find_sections
 from histonote.text.headings import Heading, SectionedNote
-from histonote.text.vocabulary import _shipped
+from histonote.text.vocabulary_files import read_shipped
 
 INTRO = "Seen today.\r\n\r\n"
 MEDICATIONS = "## Discharge Medications\r\nAspirin.\r\n### Inhalers\r\nNone.\r\n\r\n"
@@ -100,11 +100,12 @@ def test_the_page_links_to_each_heading_and_text_stays_text(sections):
     assert re.sub("</?mark.*?>", "", body) == NOTE.replace("<b>", "&lt;b&gt;")
 
 
-def test_a_vocabulary_adds_headings_categories_and_codes(tmp_path, sections):
+@pytest.mark.parametrize("detector", ["rules", "builtin"])
+def test_a_vocabulary_adds_headings_categories_and_codes(tmp_path, sections, detector):
     path = tmp_path / "v.toml"
     path.write_text('[titles]\nLeisure = ["hobby"]\n[loinc]\nLeisure = "1-8"')
 
-    [heading] = find_headings("Tired\nHobbies - chess", detector="rules", vocabulary=path)
+    [heading] = find_headings("Tired\nHobbies - chess", detector=detector, vocabulary=path)
 
     assert heading == Heading(6, 13, 1, "Hobbies", "Leisure", "1-8")
     assert sections("--vocabulary", path, "--keep", "leisure", "--format", "text") == HOBBIES
@@ -126,6 +127,6 @@ def test_a_bad_vocabulary(tmp_path, sections, content, words):
 
 
 def test_every_shipped_loinc_code_has_the_right_check_digit():
-    for code in _shipped()["loinc"].values():
+    for code in read_shipped()["loinc"].values():
         digits = [int(digit) for digit in reversed(code.replace("-", ""))]
         assert (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0

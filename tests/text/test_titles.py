@@ -53,10 +53,11 @@ EDITED = (
 )
 
 
-def test_the_rules_follow_the_decisions(tmp_path):
+@pytest.mark.parametrize("detector", ["rules", "builtin"])
+def test_detectors_follow_the_decisions(tmp_path, detector):
     (tmp_path / "t.csv").write_text(EDITED, encoding="utf-8-sig")
 
-    headings = find_headings(NOTES[1], detector="rules", curation=tmp_path / "t.csv")
+    headings = find_headings(NOTES[1], detector=detector, curation=tmp_path / "t.csv")
 
     assert [(each.text, each.level, each.category) for each in headings] == [
         ("EXAM", 1, "physical_exam"),
@@ -72,7 +73,11 @@ def test_counting_again_keeps_all_that_was_typed(tmp_path, corpus):
 
     rows = {row["heading"]: row for row in load_rows(tmp_path / "t.csv")}
     stamp = rows["WARD ROUND"]
-    assert (stamp["decision"], stamp["remark"], stamp["found_as_title"]) == ("Reject", "a stamp", "0")
+    assert (stamp["decision"], stamp["remark"], stamp["found_as_title"]) == (
+        "Reject",
+        "a stamp",
+        "0",
+    )
     assert (rows["Refills"]["found_as_subtitle"], rows["Not in this corpus"]["count"]) == ("2", "0")
 
 

@@ -1,3 +1,3 @@
 """Notes in, headings out (Baghdadi et al., TocBERT)."""
 
-DEFAULT_DETECTOR = "rules"
+DEFAULT_DETECTOR = "builtin"

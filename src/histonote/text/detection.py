@@ -1,7 +1,6 @@
 """`sections`: notes in, their titles and subtitles out, by one of the detectors."""
 
 import functools
-import importlib
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from histonote.errors import Failures, InputError, check_choice
 from histonote.files import PathLike, Paths
 from histonote.progress import Progress, silent
 from histonote.text import DEFAULT_DETECTOR, rules
-from histonote.text.headings import TITLE, Heading, Section, SectionedNote, select
+from histonote.text.headings import TITLE, Heading, Section, SectionedNote, merged, select
 from histonote.text.notes import Note, counting, read_notes
 from histonote.text.parallel import map_batches
 from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
@@ -32,19 +31,33 @@ class Detector:
         """One of `DETECTORS`, or a trained tagger's folder."""
         self.vocabulary = vocabulary
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Detector, (self.source, self.vocabulary)  # without the tagger, once it is loaded
+
     def __call__(self, texts: Sequence[str]) -> list[list[Heading]]:
         if self.source == "rules":
-            found: Sequence[_Spans] = [rules.find_spans(text, self.vocabulary) for text in texts]
-        elif isinstance(self.source, Path):
-            found = self._trained(texts)
+            found: Iterable[_Spans] = (rules.find_spans(text, self.vocabulary) for text in texts)
         else:
-            found = _builtin()(texts)
+            found = map(self._with_kept, texts, self._tagger(texts))
         return [self.describe(text, spans) for text, spans in zip(texts, found, strict=True)]
 
+    def _with_kept(self, text: str, tagged: _Spans) -> _Spans:
+        """A tagger knows no vocabulary, so the rules look for the headings that the user named."""
+        if not self.vocabulary.has_kept:
+            return tagged
+        spans = rules.find_spans(text, self.vocabulary)
+        kept = [span for span in spans if self.vocabulary.look_up(text[span.start : span.end]).kept]
+        return merged(kept, tagged)
+
     @functools.cached_property
-    def _trained(self) -> _Tagger:
-        tagger: _Tagger = importlib.import_module("histonote.text.tagger.bert").load(self.source)
-        return tagger
+    def _tagger(self) -> _Tagger:
+        if self.source == "builtin":
+            from histonote.text.tagger import builtin
+
+            return builtin.load()
+        from histonote.text.tagger import bert
+
+        return bert.load(Path(self.source))
 
     def describe(self, text: str, spans: _Spans) -> list[Heading]:
         """Spans as headings: curated, and with their categories."""
@@ -59,12 +72,6 @@ class Detector:
             top = title or entry
             headings.append(Heading(start, end, level, words, top.category, top.loinc))
         return headings
-
-
-@functools.cache
-def _builtin() -> _Tagger:
-    tagger: _Tagger = importlib.import_module("histonote.text.tagger.builtin").load()
-    return tagger
 
 
 def load_detector(

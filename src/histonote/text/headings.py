@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -68,6 +68,17 @@ class SectionedNote:
     def sections(self) -> tuple[Section, ...]:
         """The tree of sections. Unless some were dropped, their texts add up to the note's."""
         return _tree(self.text, self.headings) if self._selected is None else self._selected
+
+
+def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> list[Span]:
+    """All of `first`, which are in order, with those of `others` that overlap none of them."""
+    starts, ends = [span.start for span in first], [span.end for span in first]
+    apart = (
+        Span(start, end, level)
+        for start, end, level in others
+        if bisect.bisect_right(ends, start) == bisect.bisect_left(starts, end)
+    )
+    return sorted([*first, *apart])
 
 
 def select(note: SectionedNote, keep: Collection[str], drop: Collection[str]) -> SectionedNote:

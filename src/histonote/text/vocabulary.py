@@ -3,19 +3,14 @@
 import enum
 import functools
 import re
-import tomllib
-from collections.abc import Iterable, Mapping, Sequence
-from importlib import resources
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from histonote.decoding import decode
-from histonote.errors import InputError, newer_format
-from histonote.files import PathLike, read_bytes
+from histonote.files import PathLike
 from histonote.text.curation import Verdict, read_curation
 from histonote.text.headings import SUBTITLE, TITLE, UNCATEGORISED
-
-FORMAT_VERSION = 1
+from histonote.text.vocabulary_files import read_additions, read_shipped
 
 _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
@@ -23,9 +18,7 @@ _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _EXAM = ("exam", "examination")
 _REMEMBERED = 1 << 16  # phrases
-_LISTS = ("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields", "sentence_words")
 _MISREAD_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
-_TABLES = {"titles": list, "keywords": list, "loinc": str}
 
 Key = tuple[str, ...]
 
@@ -40,10 +33,7 @@ class Kind(enum.Enum):
     PROSE = enum.auto()
     UNLISTED = enum.auto()
     REJECTED = enum.auto()
-    """By a curation file."""
-
-
-_KINDS = {"fields": Kind.FIELD, "subtitles": Kind.SUBTITLE, "synoptic_fields": Kind.SYNOPTIC}
+    """The user has named it as no heading."""
 
 
 class Entry(NamedTuple):
@@ -52,7 +42,7 @@ class Entry(NamedTuple):
     listed: bool = False
     """As a heading, by a vocabulary or a curation file."""
     kept: bool = False
-    """By a curation file."""
+    """The user has named it as a heading."""
     level: int | None = None
     """The level that a curation file gives it everywhere."""
     loinc: str | None = None
@@ -78,9 +68,9 @@ def _gapped(word: str) -> list[str]:
 
 
 class Vocabulary:
-    """The contents of vocabulary files, of which the later overrule the earlier."""
+    """The shipped file, overruled by a user's `additions`, and those by the `verdicts`."""
 
-    def __init__(self, files: Sequence[Mapping[str, Any]], verdicts: Iterable[Verdict] = ()):
+    def __init__(self, additions: Mapping[str, Any], verdicts: Iterable[Verdict] = ()) -> None:
         self._loinc: dict[Key, str] = {}
         self._entries: dict[Key, Entry] = {}
         self._keywords: dict[Key, str] = {}
@@ -88,20 +78,23 @@ class Vocabulary:
         self._sentence_words: set[str] = set()
         self._synoptic_words: set[str] = set()
         self._seen: dict[str, Entry] = {}
-        for file in files:
-            self._add(file)
+        self._add(read_shipped(), by_user=False)
+        self._add(additions, by_user=True)
         self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
         self.categories = (*sorted(named | set(self._keywords.values())), UNCATEGORISED)
+        self.has_kept = any(entry.kept for entry in entries)
 
-    def _add(self, file: Mapping[str, Any]) -> None:
-        for name, kind in _KINDS.items():
-            entry = Entry(kind, listed=kind is not Kind.FIELD)
-            self._entries |= dict.fromkeys(map(key_of, file.get(name, ())), entry)
-        for category, phrases in file.get("titles", {}).items():
-            entry = Entry(Kind.TITLE, category, listed=True)
-            self._entries |= dict.fromkeys(map(key_of, phrases), entry)
+    def _add(self, file: Mapping[str, Any], by_user: bool) -> None:
+        heading = functools.partial(Entry, listed=True, kept=by_user)
+        lists = [
+            (file.get("fields", ()), Entry(Kind.REJECTED if by_user else Kind.FIELD)),
+            (file.get("subtitles", ()), heading(Kind.SUBTITLE)),
+            (file.get("synoptic_fields", ()), heading(Kind.SYNOPTIC)),
+            *((each, heading(Kind.TITLE, name)) for name, each in file.get("titles", {}).items()),
+        ]
+        self._entries |= {key_of(phrase): entry for phrases, entry in lists for phrase in phrases}
         for category, words in file.get("keywords", {}).items():
             self._keywords |= dict.fromkeys(map(key_of, words), category)
         self._modifiers.update(map(key_of, file.get("modifiers", ())))
@@ -117,7 +110,7 @@ class Vocabulary:
         if not verdict.keep and not verdict.level:
             return known._replace(category=category)
         kind = {TITLE: Kind.TITLE, SUBTITLE: Kind.SUBTITLE}.get(verdict.level or 0, known.kind)
-        kind = Kind.UNLISTED if kind in (Kind.FIELD, Kind.PROSE) else kind
+        kind = Kind.UNLISTED if kind in (Kind.FIELD, Kind.PROSE, Kind.REJECTED) else kind
         return Entry(kind, category, listed=True, kept=True, level=verdict.level)
 
     def look_up(self, phrase: str) -> Entry:
@@ -183,44 +176,10 @@ def load_vocabulary(
 ) -> Vocabulary:
     if additions is None and curation is None:
         return _standard()
-    files = [_shipped(), *([] if additions is None else [_read(Path(additions))])]
-    return Vocabulary(files, () if curation is None else read_curation(Path(curation)))
+    verdicts = () if curation is None else read_curation(Path(curation))
+    return Vocabulary({} if additions is None else read_additions(Path(additions)), verdicts)
 
 
 @functools.cache
 def _standard() -> Vocabulary:
-    return Vocabulary([_shipped()])
-
-
-def _shipped() -> dict[str, Any]:
-    return tomllib.loads(
-        resources.files(__package__).joinpath("vocabulary.toml").read_text("utf-8")
-    )
-
-
-def _read(path: Path) -> dict[str, Any]:
-    remedy = 'write lines such as wound_care = ["dressings"] below a line [titles]'
-    try:
-        file = tomllib.loads(decode(read_bytes(path), path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(path, f"is not valid TOML ({error})", remedy) from error
-    version = file.pop("format_version", FORMAT_VERSION)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise newer_format(path, version, FORMAT_VERSION)
-    for name, value in file.items():
-        if name not in (*_LISTS, *_TABLES):
-            known = ", ".join((*_TABLES, *_LISTS))
-            raise InputError(path, f"has the unknown key {name}", f"use only {known}")
-        if not _is_well_formed(name, value):
-            raise InputError(path, f"its {name} has the wrong form", remedy)
-    return file
-
-
-def _is_well_formed(name: str, value: object) -> bool:
-    def holds(kind: type, item: object) -> bool:
-        texts = item if isinstance(item, list) else [item]
-        return isinstance(item, kind) and all(isinstance(text, str) for text in texts)
-
-    if name in _LISTS:
-        return holds(list, value)
-    return isinstance(value, dict) and all(holds(_TABLES[name], item) for item in value.values())
+    return Vocabulary({})

@@ -37,8 +37,7 @@ class Sighting(NamedTuple):
 
 
 def sightings(vocabulary: Vocabulary, note: SectionedNote) -> list[Sighting]:
-    found, title = [], None
-    taken = bytearray(len(note.text))
+    found, title, taken = [], None, bytearray(len(note.text))
     for heading in note.headings:
         words = " ".join(heading.text.split())
         title = words if heading.level == TITLE else title
