@@ -15,7 +15,7 @@ def corrected(reported: Labels, corrections: Labels, scheme: Scheme) -> dict[str
     carcinoma, corrected to adenocarcinoma, no longer says that every growth pattern is absent.
     """
     corrections = {name: label for name, label in corrections.items() if name in scheme.labels}
-    known = {name: label for name, label in reported.items() if label is not Label.UNKNOWN}
+    known = {name: label for name, label in reported.items() if label >= Label.ABSENT}
     if not corrections:
         return known
     overruled = {

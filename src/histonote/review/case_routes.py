@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -13,12 +14,12 @@ from histonote.files import read_bytes
 from histonote.labels import Label
 from histonote.review import exports, views
 from histonote.review.desk import Desk
-from histonote.review.folder import REPORT_FILE
+from histonote.review.folder import REPORT_FILE, Run
 from histonote.review.replies import NotFoundError, Signed, as_json, attachment, page_of
 from histonote.review.worklist import Selection
 from histonote.tables import write_table
 
-_TABLES = {
+_TABLES: dict[str, Callable[[Run], Iterator[list[object]]]] = {
     "corrections.csv": exports.history_table,
     "reviewed-labels.csv": functools.partial(exports.label_table, only_blind=False),
     "blind-labels.csv": functools.partial(exports.label_table, only_blind=True),
