@@ -20,7 +20,8 @@ from histonote.review.corpus import Corpus, spooled
 from histonote.review.desk import Desk
 from histonote.review.folder import RUN_FILE
 from histonote.review.guard import Access
-from histonote.text.detection import DEFAULT_DETECTOR, load_detector
+from histonote.text import DEFAULT_DETECTOR
+from histonote.text.detection import load_detector
 from histonote.text.notes import counting, read_notes
 
 log = logging.getLogger(__name__)
