@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from histonote.slides.extraction import extract
     from histonote.text.detection import find_headings, sections
     from histonote.text.headings import Heading
+    from histonote.workflows.ablation import ablate
     from histonote.workflows.demonstration import demo
     from histonote.workflows.inference import predict
 
@@ -30,6 +31,7 @@ __all__ = [
     "Heading",
     "HistonoteError",
     "InputError",
+    "ablate",
     "demo",
     "evaluate",
     "extract",
@@ -43,6 +45,7 @@ _HOMES = {
     "Heading": "text.headings",
     "HistonoteError": "errors",
     "InputError": "errors",
+    "ablate": "workflows.ablation",
     "demo": "workflows.demonstration",
     "evaluate": "evaluation.scoring",
     "extract": "slides.extraction",

@@ -27,7 +27,7 @@ slide_mpp_option = click.option(
     "--slide-mpp", type=float, help="Pixel size in um/px of slides that record no plausible one."
 )
 scheme_option = click.option(
-    "--scheme", type=PATH, help="A TOML file of labels and their terms. [default: lung]"
+    "--scheme", type=PATH, help="A TOML file of labels and their terms, or breast.  [default: lung]"
 )
 labels_option = click.option(
     "--labels", multiple=True, help="Only these labels, or a task such as comb-3. Repeatable."

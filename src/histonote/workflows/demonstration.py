@@ -58,8 +58,6 @@ def demo(folder: PathLike, *, progress: Progress = silent) -> Demo:
         cohort.table,
         files["bags"],
         files["model"],
-        epochs=_EPOCHS,
-        learning_rate=_LEARNING_RATE,
         progress=progress,
     )
     predicted = predict(files["model"], test, files["predictions"].parent, progress=progress)

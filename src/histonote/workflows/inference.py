@@ -1,31 +1,30 @@
 """`predict`: slides go through `extract` first, so slides and bags share one path."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, Extraction
+from histonote.bag import BAG_SUFFIXES, bag_id, find_bags, is_bag
 from histonote.errors import Failures, InputError
-from histonote.files import (
-    PathLike,
-    Paths,
-    as_paths,
-    check_file,
-    file_id,
-    find_files,
-    prepare_folder,
-)
+from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
+from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder
 from histonote.mil.features import bags_by_id, only_bag
 from histonote.mil.model import load_model
-from histonote.prediction import PREDICTIONS_FILE, Prediction, write_predictions
+from histonote.mil.record import read_record
+from histonote.mil.settings import Settings
+from histonote.prediction import Prediction
 from histonote.progress import Progress, silent
+from histonote.scheme import load_scheme
+from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.slides.extraction import extract
-from histonote.slides.reader import SLIDE_SUFFIXES
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
+from histonote.workflows.answers import Explainer, Subject, answer_all, write_answers
+
+log = logging.getLogger(__name__)
 
 BAGS_FOLDER = "bags"
-_SUFFIXES = (*BAG_SUFFIXES, *SLIDE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,8 @@ class Predicted:
     table: Path | None
     """None if no input could be predicted; an earlier table is then left as it was."""
     predictions: tuple[Prediction, ...]
+    ranks_only: tuple[str, ...]
+    """The labels whose scores are not calibrated."""
     failures: tuple[InputError, ...]
 
 
@@ -41,89 +42,121 @@ def predict(
     inputs: Paths,
     output: PathLike,
     *,
+    heatmaps: bool = False,
     slide_mpp: float | None = None,
+    scheme: PathLike | None = None,
     progress: Progress = silent,
 ) -> Predicted:
     """Write `predictions.csv`, with a row for each input that can be used.
 
     Args:
         model: The folder that `train` wrote.
-        inputs: Bags, slides, or folders of either. Slides are extracted into `<output>/bags` with
-            the encoder and scale that the model stores.
+        inputs: Bags, slides, or folders of either. A slide that comes without its bag is extracted
+            into `<output>/bags`, with the encoder and scale that the model stores.
         output: The folder for the results.
+        heatmaps: Also write each slide's tile scores, GeoJSON and picture into `<output>/tiles`.
         slide_mpp: The level-0 pixel size of those slides that record no plausible one.
+        scheme: Refuse a model whose labels are not of this scheme. A model carries its own.
     """
     check_given_mpp(slide_mpp)
     loaded, folder, failures = load_model(Path(model)), Path(output), Failures()
-    settings = loaded.settings
-    bags, slides = _sort_inputs(inputs, folder / BAGS_FOLDER, failures)
+    settings, record = loaded.settings, read_record(Path(model))
+    if scheme is not None:
+        _check_scheme(settings, scheme)
+    bags, slides = _sort_inputs(as_paths(inputs), folder, failures)
     prepare_folder(folder)
-    if slides:
-        bags += _extract(slides, folder, settings.extraction, slide_mpp, failures, progress)
+    ids = {path: id_key(slide_id(path)) for path in slides}
+    with_bag = set(map(bag_id, bags))
+    if bare := [path for path in slides if ids[path] not in with_bag]:
+        bags += _extract(bare, folder, settings, slide_mpp, failures, progress)
 
-    predictions = []
-    groups = bags_by_id(bags)
-    for done, (slide_id, paths) in enumerate(groups.items(), start=1):
+    subjects, slide_of = [], {name: path for path, name in reversed(ids.items())}
+    for name, paths in bags_by_id(bags).items():
         try:
-            predictions.append(
-                loaded.predict(slide_id, loaded.read(only_bag(slide_id, paths))).prediction
-            )
+            subjects.append(Subject(name, only_bag(name, paths), slide_of.get(name)))
         except InputError as error:
             failures.add(error)
-        progress("bags predicted", done, len(groups))
-    if not predictions:
-        return Predicted(None, (), tuple(failures))
-    write_predictions(folder / PREDICTIONS_FILE, predictions, settings.labels, settings.scheme)
-    return Predicted(folder / PREDICTIONS_FILE, tuple(predictions), tuple(failures))
+    explain = _explainer(heatmaps, folder)
+    predictions = answer_all(loaded, subjects, folder, explain, failures, progress)
+    table = write_answers(folder, predictions, loaded, record) if predictions else None
+    return Predicted(table, tuple(predictions), settings.ranks_only, tuple(failures))
+
+
+def _check_scheme(settings: Settings, source: PathLike) -> None:
+    given, own = load_scheme(source).labels, settings.scheme
+    for name in settings.labels:
+        if name not in given or given[name].parent != own.labels[name].parent:
+            cause = f"differs from the model's scheme, {own.name}, in the label {name}"
+            raise InputError(Path(source), cause, "leave out --scheme, or use another model")
 
 
 def _sort_inputs(
-    inputs: Paths, own_bags: Path, failures: Failures
+    inputs: Sequence[Path], output: Path, failures: Failures
 ) -> tuple[list[Path], list[Path]]:
-    """The bags, and the slides that came without one."""
-    bags: list[Path] = []
+    """The bags and the slides.
+
+    With the output below an input folder, a second run would find the first run's bags and
+    pictures. Those bags may be of another model's settings, which `extract` notices.
+    """
+    own = [(output / name).resolve() for name in (BAGS_FOLDER, TILES_FOLDER)]
+    bags: dict[Path, None] = {}
     slides: list[Path] = []
-    named = dict.fromkeys(as_paths(inputs))
-    for path in find_files(named, _SUFFIXES):
+    for path in inputs:
+        if path.is_dir():
+            found = [each for each in find_slides(path) if each != path]
+            above = [place for place in own if found and path.resolve() in place.parents]
+            found = [each for each in found if not _is_below(each, above)]
+            taken = above if found else ()
+            here = [each for each in find_bags(path) if each != path and not _is_below(each, taken)]
+            if found or here:
+                slides += found
+                bags |= dict.fromkeys(here)
+                continue
         try:
-            check_file(path, "bags or slides", _SUFFIXES)
+            check_file(path, "bags or slides", (*BAG_SUFFIXES, *SLIDE_SUFFIXES))
+            if path.name.lower().endswith(BAG_SUFFIXES) or is_bag(path):
+                bags[path] = None
+            else:
+                slides.append(path)
         except InputError as error:
             failures.add(error)
-            continue
-        (bags if path.name.lower().endswith(BAG_SUFFIXES) else slides).append(path)
-    # With the output below an input folder, a second run finds the first run's bags. They may be
-    # from another model's settings, so their slides are extracted again.
-    ids = {_slide_id(path) for path in slides}
-    own = own_bags.resolve()
-    bags = [bag for bag in bags if _slide_id(bag) not in ids or bag.parent.resolve() != own]
-    # In a folder, a slide or its preview often lies beside its bag. A slide that was named stays.
-    ids = {_slide_id(path) for path in bags}
-    return bags, [path for path in slides if path in named or _slide_id(path) not in ids]
+    return find_bags(bags), find_slides(slides)
 
 
-def _slide_id(path: Path) -> str:
-    return id_key(file_id(path, _SUFFIXES))
+def _is_below(path: Path, folders: Sequence[Path]) -> bool:
+    return any(folder in path.parent.resolve().joinpath(path.name).parents for folder in folders)
 
 
 def _extract(
     slides: Sequence[Path],
     folder: Path,
-    extraction: Extraction | None,
+    settings: Settings,
     slide_mpp: float | None,
     failures: Failures,
     progress: Progress,
 ) -> list[Path]:
-    if extraction is None:
+    if settings.extraction is None:
         cause = "is not a bag, and the model was trained on features from another tool"
         for path in slides:
-            failures.add(InputError(path, cause, "give the .h5 or .pt bag that tool makes of it"))
+            failures.add(InputError(path, cause, "give the bag that tool makes of it"))
         return []
     result = extract(
         slides,
         folder / BAGS_FOLDER,
-        **extraction.model_dump(),
+        **settings.extraction.model_dump(),
         slide_mpp=slide_mpp,
         progress=progress,
     )
     failures.extend(result.failures)
     return [slide.bag for slide in result.slides if slide.bag]
+
+
+def _explainer(heatmaps: bool, folder: Path) -> Explainer | None:
+    if heatmaps:
+        from histonote.workflows.heatmaps import explain_in_full  # matplotlib is slow to load
+
+        return explain_in_full
+    if (folder / TILES_FOLDER).is_dir():
+        message = "%s: is from an earlier run, and is left as it was; --heatmaps draws it again."
+        log.warning(message, folder / TILES_FOLDER)
+    return None

@@ -1,0 +1,180 @@
+"""`ablate`: train and score each network on each task, keeping what an earlier run finished."""
+
+import functools
+import itertools
+import logging
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from histonote.bag import bag_id, find_bags
+from histonote.cohort import Cohort, read_cohort
+from histonote.cohorts.building import build_cohort
+from histonote.errors import Failures, InputError
+from histonote.evaluation.ablation import Ablation, Trial, write_ablation
+from histonote.evaluation.scoring import evaluate
+from histonote.files import PathLike, prepare_folder
+from histonote.mil.recipes import PARTS
+from histonote.mil.training import train
+from histonote.prediction import PREDICTIONS_FILE
+from histonote.progress import Progress, silent
+from histonote.scheme import Scheme, load_scheme
+from histonote.workflows.inference import predict
+from histonote.workflows.ledger import Ledger, digest, stamps
+
+log = logging.getLogger(__name__)
+
+_TEST_SHARE = 0.2
+_TABLE_2 = (
+    ("identity", "linear"),
+    ("transformer", "linear"),
+    ("transformer", "communicating"),
+    ("transformer", "depthwise"),
+)
+
+
+@dataclass(frozen=True)
+class _Data:
+    cohort: Path
+    features: Path
+    test_bags: list[Path]
+    scheme: PathLike | None
+
+
+def ablate(
+    cohort: PathLike,
+    features: PathLike,
+    output: PathLike = "ablation",
+    *,
+    labels: Sequence[str] | None = None,
+    all_networks: bool = False,
+    seeds: int = 1,
+    epochs: int | None = None,
+    scheme: PathLike | None = None,
+    progress: Progress = silent,
+) -> Ablation:
+    """Compare the first paper's networks and the default model, as its Table 2 and Figure 2 do.
+
+    Args:
+        cohort: Its `test` rows are scored. If it has none, a fifth of the patients are drawn.
+        features: The folder of bags.
+        output: The folder for the results. Trainings that it already holds are not repeated.
+        labels: The tasks, each a name such as "comb-3" or labels with commas between. By default,
+            the scheme's tasks.
+        all_networks: Every aggregator, communicator and head, not only Table 2's eight.
+        seeds: Train each model with this many seeds, from 0 upwards.
+        epochs: In place of each preset's.
+        scheme: A TOML file of labels; the lung scheme by default.
+    """
+    if seeds < 1:
+        raise InputError("seeds", f"{seeds} trains nothing", "give 1 or more")
+    failures, definitions, folder = Failures(), load_scheme(scheme), Path(output)
+    table = read_cohort(Path(cohort), definitions, failures)
+    tasks = _tasks(table, definitions, [labels] if isinstance(labels, str) else labels)
+    prepare_folder(folder)
+    if not any(case.split == "test" for case in table.cases):
+        table = _with_split(table, folder, scheme)
+    bags = _named_bags(table, Path(features))
+    tested = {case.slide_id for case in table.cases if case.split == "test"}
+    data = _Data(table.path, Path(features), [b for b in bags if bag_id(b) in tested], scheme)
+    common = [digest(table.path), stamps(bags), definitions.model_dump(), epochs]
+
+    ledger = Ledger(folder / "progress.json", failures)
+    trials, caveats = dict[tuple[str, str, int | None], Trial](), dict[str, None]()
+    jobs = list(itertools.product(range(seeds), tasks.items(), _models(all_networks)))
+    for done, (seed, (task, names), model) in enumerate(jobs):
+        progress("models", done, len(jobs))
+        name = f"{model}/{task}/seed-{seed}"
+        place = folder / "predictions" / name
+        work = functools.partial(_try, data, model, names, seed, epochs, place, progress)
+        try:
+            ledger.step(name, [common, names], [place / PREDICTIONS_FILE], work)
+            scored = evaluate(place, table.path, split="test", scheme=scheme, labels=names)
+        except InputError as error:
+            failures.add(error)
+            continue
+        trials[model, task, seed] = Trial(model, task, seed, scored.figures)
+        for trivial, figures in scored.baselines.items():
+            trials[trivial, task, None] = Trial(trivial, task, None, figures)
+        caveats |= dict.fromkeys(scored.caveats)
+    progress("models", len(jobs), len(jobs))
+    if not trials:
+        raise failures[-1]
+    distinct = {str(failure): failure for failure in failures}
+    result = Ablation(folder, tuple(trials.values()), tuple(caveats), tuple(distinct.values()))
+    write_ablation(result)
+    return result
+
+
+def _tasks(
+    cohort: Cohort, scheme: Scheme, wanted: Sequence[str] | None
+) -> dict[str, tuple[str, ...]]:
+    """Each task's labels, of those that the cohort has. Narrow tasks come first."""
+    named = {"+".join(task.lower().replace(",", " ").split()): task for task in wanted or ()}
+    chosen = {name: scheme.choose(task) for name, task in named.items()}
+    tasks: dict[str, tuple[str, ...]] = {}
+    for task, names in (chosen or scheme.tasks or {"all": tuple(scheme.labels)}).items():
+        present = tuple(name for name in names if name in cohort.labels)
+        if present and present not in tasks.values():
+            tasks[task] = present
+        else:
+            log.warning("%s: has no columns that set task %s apart; left out.", cohort.path, task)
+    if not tasks:
+        remedy = f"choose labels among {', '.join(cohort.labels)}"
+        raise InputError(cohort.path, "has the labels of no task", remedy)
+    return dict(sorted(tasks.items(), key=lambda pair: len(pair[1])))
+
+
+def _with_split(cohort: Cohort, folder: Path, scheme: PathLike | None) -> Cohort:
+    drawn = folder / "cohort.split.csv"
+    log.warning("%s: has no test rows, so they are drawn by patient; see %s.", cohort.path, drawn)
+    build_cohort(cohort.path, drawn, test_share=_TEST_SHARE, scheme=scheme, labels=cohort.labels)
+    return read_cohort(drawn, load_scheme(scheme), Failures())
+
+
+def _named_bags(cohort: Cohort, folder: Path) -> list[Path]:
+    """So that a wrong folder shows at once, and not after the first training."""
+    splits = {case.slide_id: case.split for case in cohort.cases}
+    bags = [path for path in find_bags(folder) if bag_id(path) in splits]
+    if not any(splits[bag_id(path)] == "test" for path in bags):
+        cause = f"holds no bag of a test slide of {cohort.path}"
+        raise InputError(folder, cause, "check the path, and that bags are named by slide_id")
+    return bags
+
+
+def _models(all_networks: bool) -> list[str]:
+    ends = itertools.product(PARTS["communicator"], PARTS["head"]) if all_networks else _TABLE_2
+    networks = itertools.product(PARTS["aggregator"], ends)
+    return [*("+".join([aggregator, *rest]) for aggregator, rest in networks), "default"]
+
+
+def _try(
+    data: _Data,
+    model: str,
+    labels: Sequence[str],
+    seed: int,
+    epochs: int | None,
+    output: Path,
+    progress: Progress,
+) -> list[InputError]:
+    """Train a model and keep its test predictions. `train` with the same seed makes it again."""
+    aggregator, communicator, head = model.split("+") if "+" in model else (None, None, None)
+    with tempfile.TemporaryDirectory() as folder:
+        trained = train(
+            data.cohort,
+            data.features,
+            folder,
+            preset=f"paper-{aggregator}" if aggregator else model,
+            communicator=communicator,
+            head=head,
+            labels=labels,
+            scheme=data.scheme,
+            epochs=epochs,
+            seed=seed,
+            progress=progress,
+        )
+        predicted = predict(folder, data.test_bags, output, progress=progress)
+    if not predicted.table:
+        raise InputError(data.features, "holds no usable test bag", "mend the bags above")
+    return [*trained.failures, *predicted.failures]

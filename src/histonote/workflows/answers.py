@@ -1,0 +1,95 @@
+"""A model's answers for a batch of bags, and their files. `predict` and `run` both end here."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from histonote.bag import Bag
+from histonote.errors import Failures, InputError
+from histonote.evaluation.exposure import Exposure
+from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap, write_scores
+from histonote.files import atomic_text
+from histonote.mil.model import Answer, Model
+from histonote.mil.record import Record
+from histonote.prediction import PREDICTIONS_FILE, Prediction, write_predictions
+from histonote.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+class Subject(NamedTuple):
+    slide_id: str
+    bag: Path
+    slide: Path | None = None
+    fold: int | None = None
+    """The fold that held this slide's patient, for an out-of-fold answer."""
+
+
+Explainer = Callable[[Subject, Bag, Answer, Model, Path], None]
+"""Writes why the model gave an answer, into a folder."""
+
+
+def answer_all(
+    model: Model,
+    subjects: Sequence[Subject],
+    folder: Path,
+    explain: Explainer | None,
+    failures: Failures,
+    progress: Progress,
+) -> list[Prediction]:
+    """A bag that cannot be used goes to `failures`. One that cannot be drawn keeps its answer."""
+    predictions = []
+    for done, subject in enumerate(subjects, start=1):
+        try:
+            bag = model.read(subject.bag)
+            answer = model.predict(subject.slide_id, bag, subject.fold)
+            predictions.append(answer.prediction)
+            if explain:
+                explain(subject, bag, answer, model, folder / TILES_FOLDER)
+        except InputError as error:
+            failures.add(error)
+        progress("bags predicted", done, len(subjects))
+    return predictions
+
+
+def write_answers(
+    folder: Path,
+    predictions: Sequence[Prediction],
+    model: Model,
+    record: Record | None,
+    out_of_fold: bool = False,
+) -> Path:
+    """Write the table, and beside it whom the model has seen, which `evaluate` checks."""
+    settings, table = model.settings, folder / PREDICTIONS_FILE
+    exposure = Exposure(
+        trained_patients=record and record.trained_patients,
+        trained_slides=record and record.trained_slides,
+        ranks_only=settings.ranks_only,
+    )
+    # The table is written within, so that a full disk leaves the earlier pair.
+    with atomic_text(table.with_suffix(".json")) as file:
+        file.write(exposure.model_dump_json(indent=2) + "\n")
+        file.flush()
+        write_predictions(
+            table,
+            predictions,
+            settings.labels,
+            settings.scheme,
+            out_of_fold=out_of_fold,
+            ranks_only=settings.ranks_only,
+        )
+    return table
+
+
+def heatmap_of(bag: Bag, answer: Answer, model: Model) -> Heatmap:
+    """Each tile takes an equal share of the bias, so that a column adds up to the whole logit."""
+    labels = model.settings.labels
+    shares = [answer.bias[label] / len(answer.tiles) for label in labels]
+    return Heatmap(labels, answer.tiles + shares, answer.kind, bag.coords, bag.tile_size_level0)
+
+
+def explain_by_table(
+    subject: Subject, bag: Bag, answer: Answer, model: Model, folder: Path
+) -> None:
+    write_scores(folder / f"{subject.slide_id}.csv", heatmap_of(bag, answer, model))
