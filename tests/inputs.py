@@ -10,8 +10,14 @@ GLASS, PINK, PURPLE = (242, 242, 242), (230, 150, 200), (120, 70, 160)
 
 
 def paint(rows, tile_px=224):
-    """An image with one flat tile for each colour of `rows`."""
-    return np.array(rows, np.uint8).repeat(tile_px, axis=0).repeat(tile_px, axis=1)
+    """An image with one tile for each colour of `rows`.
+
+    Flat purple would be ink, so it gets a grain that leaves its mean as it is.
+    """
+    pixels = np.array(rows, np.uint8).repeat(tile_px, axis=0).repeat(tile_px, axis=1)
+    y, x = np.indices(pixels.shape[:2]) // (tile_px // 8)
+    grain = np.where((x + y) % 2, 16, -16) * (pixels == PURPLE).all(axis=-1)
+    return (pixels + grain[..., None]).astype(np.uint8)
 
 
 def write_slide(path, pixels, mpp=0.5, downsamples=(1, 4), **options):
