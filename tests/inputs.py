@@ -15,7 +15,7 @@ def paint(rows, tile_px=224):
     Flat purple would be ink, so it gets a grain that leaves its mean as it is.
     """
     pixels = np.array(rows, np.uint8).repeat(tile_px, axis=0).repeat(tile_px, axis=1)
-    y, x = np.indices(pixels.shape[:2]) // (tile_px // 8)
+    y, x = np.indices(pixels.shape[:2]) // (tile_px // 4)
     grain = np.where((x + y) % 2, 16, -16) * (pixels == PURPLE).all(axis=-1)
     return (pixels + grain[..., None]).astype(np.uint8)
 
