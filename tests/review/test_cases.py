@@ -86,6 +86,13 @@ def test_a_settled_disagreement_leaves_the_top_until_it_is_undone(client, change
     assert listed(client) == BY_PRIORITY
 
 
+def test_the_worklist_follows_a_database_that_is_taken_away(client, folder):
+    edit(client, "disputed", lusc=1)
+    assert listed(client) != BY_PRIORITY
+    (folder / "corrections.sqlite").unlink()
+    assert listed(client) == BY_PRIORITY
+
+
 def test_a_correction_of_something_else_leaves_the_disagreement(client):
     assert edit(client, "disputed", acinar=0).json()["group"] == "disagree"
 

@@ -69,6 +69,11 @@ def histories(folder: Path, after: int = 0) -> dict[str, list[Edit]]:
     return by_slide
 
 
+def last_edit(folder: Path) -> int:
+    """The number of the newest edit of any slide, or 0."""
+    return max((row[0] or 0 for row in select(folder, "SELECT max(id) FROM edits")), default=0)
+
+
 def in_force(edits: list[Edit]) -> list[Edit]:
     undone = {edit.undoes for edit in edits}
     return [edit for edit in edits if edit.undoes is None and edit.id not in undone]

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from histonote.corrections.history import histories, revision_of, standing
+from histonote.corrections.history import histories, last_edit, standing
 from histonote.errors import InputError
 from histonote.evidence import evidence_path
 from histonote.labels import Label
@@ -43,15 +43,21 @@ class Desk:
         """The worklist of this moment and mode, which nothing changes during the block."""
         with self._lock:
             run = self.run
-            for slide_id, edits in histories(self.folder, after=self._last_edit).items():
-                labels = {name: each.label for name, each in standing(edits).items()}
-                self._corrections[slide_id] = labels
-                self._last_edit = max(self._last_edit, revision_of(edits))
-                for worklist in self._worklists.values():
-                    worklist.update(slide_id, labels)
+            if (newest := last_edit(self.folder)) != self._last_edit:
+                self._catch_up(newest)
             if self.blind not in self._worklists:
                 self._worklists[self.blind] = Worklist(run, self._corrections, self.blind)
             yield self._worklists[self.blind]
+
+    def _catch_up(self, newest: int) -> None:
+        if newest < self._last_edit:  # the database was removed, or restored from a backup
+            self._corrections, self._worklists, self._last_edit = {}, {}, 0
+        for slide_id, edits in histories(self.folder, after=self._last_edit).items():
+            labels = {name: each.label for name, each in standing(edits).items()}
+            self._corrections[slide_id] = labels
+            for worklist in self._worklists.values():
+                worklist.update(slide_id, labels)
+        self._last_edit = newest
 
     def set_blind(self, blind: bool) -> None:
         if self.always_blind and not blind:

@@ -21,7 +21,7 @@ from histonote.slides.reader import Slide, open_slide
 
 TILE_PX = 512
 _PATCH_PX = 128
-_JPEG_QUALITY = 85
+JPEG_QUALITY = 85
 _TOP_TILES = 12
 # Full colour starts at this quantile, so that one extreme tile does not bleach all others.
 _COLOUR_QUANTILE = 0.98
@@ -65,7 +65,7 @@ def patch(slide: Slide, x: int, y: int, width: int, height: int) -> bytes:
 
 def _jpeg(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=_JPEG_QUALITY)
+    image.save(file, "JPEG", quality=JPEG_QUALITY)
     return file.getvalue()
 
 

@@ -13,18 +13,18 @@ export async function caseView(session, { slide, ...selection }) {
     get("case", { slide }),
     get("case/report", { slide }).catch((error) => error),
     get("slide", { slide }),
-    queue(selection, session.run.blind),
+    queue(slide, selection, session.run.blind),
   ]);
   let chosen = facts.about[0] ?? (facts.labels.find(({ value }) => value >= PRESENT) ?? facts.labels[0]).name;
   const status = h("span.status", verdict(facts));
   const labels = labelsPane(session, facts, { chosen: () => chosen, choose, onchange: (now) => fill(status, verdict(now)) });
-  const text = reportPane(report, facts.report_id);
+  const text = reportPane(report, facts.report_id, choose);
   const picture = slidePane(facts, image, choose);
 
-  function choose(name) {
+  function choose(name, passage) {
     chosen = name;
     labels.draw();
-    text.show(name);
+    text.show(name, passage);
     picture.show(name);
   }
 
@@ -35,7 +35,12 @@ export async function caseView(session, { slide, ...selection }) {
     else location.hash = caseAddress(ids[at + step], selection);
   }
 
-  const details = [facts.patient_id && `patient ${facts.patient_id}`, facts.site && `site ${facts.site}`, facts.split];
+  const details = [
+    facts.patient_id && `patient ${facts.patient_id}`,
+    facts.report_id && facts.report_id !== facts.patient_id && `report ${facts.report_id}`,
+    facts.site && `site ${facts.site}`,
+    facts.split,
+  ];
   const header = h("header.case-bar",
     button("‹ Slides", "Esc", leave),
     h(".identity", h("h1", { title: facts.slide_id }, facts.slide_id), h("span.faint", details.filter(Boolean).join(" · "))),

@@ -2,7 +2,7 @@
 
 import { dialog, h } from "./dom.js";
 
-const NAMES = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
+const NAMES = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", Backspace: "⌫", Delete: "Del" };
 let bindings = [];
 
 /** Each binding is `{keys, does, run(key), repeats}`. Only one that `repeats` acts on a held key. */

@@ -119,9 +119,10 @@ function footnotes(now, run, parents) {
   const given = new Set(answers.filter(({ model }) => model.conditional).map(({ name }) => parents[name]));
   const last = lastEdit(now);
   const notes = [
-    given.size > 0 && `Indented scores assume ${[...given].join(" or ")}.`,
-    answers.some(({ model }) => model.ranks_only) && "* Only ranks slides; not a probability.",
-    now.out_of_fold && "Out of fold: scored without this patient.",
+    given.size > 0 && `Indented scores are given ${[...given].join(" or ")}.`,
+    answers.some(({ model }) => model.ranks_only) && "* Ranks only.",
+    now.out_of_fold && "Scored out of fold.",
+    now.labels.some(({ follows }) => follows) && "↳ Follows from a correction.",
     now.counts_as_blind && "Blind: the model's answer is withheld.",
     !run.blind && !now.predicted && "The model has no answer for this slide.",
   ];

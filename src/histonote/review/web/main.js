@@ -10,6 +10,7 @@ import { worklistView } from "./worklist.js";
 
 // Each resolves to {title, element, keys}, with `open` and `close` if it needs them.
 const VIEWS = { "": worklistView, case: caseView, notes: notesView };
+const main = document.getElementById("view");
 let shown = null;
 let visits = 0;
 
@@ -17,12 +18,13 @@ async function visit() {
   const number = ++visits;
   const [, path = "", search] = location.hash.match(/^#\/(case|notes|)(?:\?(.*))?$/) ?? [];
   bind([]); // a key that is meant for the next case must not change the last one
+  main.ariaBusy = true;
   const view = await build(path, Object.fromEntries(new URLSearchParams(search))).catch(failure);
   if (number !== visits) return;
   shown?.close?.();
   shown = view;
   document.title = `${view.title} · histonote`;
-  fill(document.getElementById("view"), view.element);
+  fill(main, view.element).ariaBusy = false;
   bind(view.keys);
   view.open?.();
 }

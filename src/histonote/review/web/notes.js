@@ -33,6 +33,7 @@ export async function notesView(session, { note: first, ...query }) {
     [current, open] = [id, null];
     remember();
     drawList();
+    desk.inert = true; // what is still shown is the last note
     await saved();
     try {
       open = editor(session, await loadNote(id), markChecked);
@@ -40,6 +41,7 @@ export async function notesView(session, { note: first, ...query }) {
     } catch (error) {
       fill(desk, empty("This note cannot be shown", error.message));
     }
+    desk.inert = false;
   }
 
   /** The note keeps its place in a filtered list, so that "next" still starts from it. */
@@ -54,11 +56,14 @@ export async function notesView(session, { note: first, ...query }) {
   async function go(step) {
     const at = found.rows.findIndex(({ id }) => id === current) + step;
     if (found.rows[at]) return show(found.rows[at].id);
-    const page = found.page + step;
-    if (page < 0 || page * found.page_rows >= found.total) return notify(`This is the ${step > 0 ? "last" : "first"} note of the list.`);
-    // Checking a page of unchecked notes moves the following ones up.
-    await change({ page: selection.state === "unchecked" && found.rows.every((row) => row.checked) ? found.page : page });
-    return show(found.rows.at(step > 0 ? 0 : -1).id);
+    const passed = new Set(found.rows.map(({ id }) => id));
+    // This page comes first: as notes are checked they leave a filtered list, and others move up.
+    for (const page of [found.page, Math.max(0, found.page + step)]) {
+      await change({ page });
+      const fresh = found.rows.filter(({ id }) => !passed.has(id));
+      if (fresh.length) return show(fresh.at(step > 0 ? 0 : -1).id);
+    }
+    return notify(`This is the ${step > 0 ? "last" : "first"} note of the list.`);
   }
 
   const paste = () => askForNote(async (note) => {
@@ -83,6 +88,7 @@ export async function notesView(session, { note: first, ...query }) {
       editing(["j", "ArrowDown"], "Next heading", "next", { repeats: true }),
       editing(["k", "ArrowUp"], "Previous heading", "previous", { repeats: true }),
       editing(["Enter"], "Put the cursor in the text, where Shift and the arrows select", "focus"),
+      { keys: ["Escape"], does: "Take the cursor out again", run: () => document.activeElement.blur() },
       editing(["c"], "Confirm the headings as they stand", "confirm"),
       editing(["z"], "Undo this note's last edit", "undo"),
       { keys: ["n"], does: "Next note", run: () => go(1) },

@@ -6,14 +6,19 @@ import { address, get } from "./api.js";
 let kept = null;
 
 export const worklistAddress = (selection) => address("#/", selection);
-export const caseAddress = (slide, { page, ...selection }) => address("#/case", { slide, ...selection });
+export const caseAddress = (slide, selection) => address("#/case", { slide, ...selection });
 
-export function forgetQueue() {
-  kept = null;
+/** The ids to go through, of which `slide` is now open. */
+export async function queue(slide, { page, ...selection }, blind) {
+  const key = JSON.stringify([selection, blind]);
+  const ids = kept?.key === key ? kept.ids : await get("queue", selection);
+  kept = { key, ids, slide };
+  return ids;
 }
 
-export async function queue(selection, blind) {
-  const key = JSON.stringify([selection, blind]);
-  if (kept?.key !== key) kept = { key, ids: await get("queue", selection) };
-  return kept.ids;
+/** Forgets the order, and returns the slide that was open last. */
+export function leaveQueue() {
+  const slide = kept?.slide;
+  kept = null;
+  return slide;
 }

@@ -4,7 +4,7 @@ import { button, empty, fill, h } from "./dom.js";
 import { MarkedText, contents, scrollTo } from "./text.js";
 import { STATES, counted } from "./words.js";
 
-export function reportPane(report, reportId) {
+export function reportPane(report, reportId, choose) {
   const element = h("section.report", { "aria-label": "Report" });
   if (!report?.text) {
     fill(element, missing(report, reportId));
@@ -21,7 +21,10 @@ export function reportPane(report, reportId) {
     const heading = spans.find((span) => span.level);
     const evidence = spans.filter((span) => span.label);
     const node = h(evidence.length ? "mark" : "span", { class: heading && `level-${heading.level}` }, words);
-    if (evidence.length) marks.push([node, evidence]);
+    if (evidence.length) {
+      marks.push([node, evidence]);
+      node.onclick = () => turnTo(evidence);
+    }
     for (const span of spans) if (span.start === start) firstPiece.set(span, node);
     // A scanned report often comes as one long line.
     return heading?.start === start && heading.level === 1 && !text.startsLine(heading) ? [h("span.gap"), node] : node;
@@ -36,9 +39,15 @@ export function reportPane(report, reportId) {
       node.classList.toggle("current", own.includes(current));
       node.title = (own.length ? own : evidence).map(explain).join("\n");
     }
-    fill(summary, h("span", current ? explain(current) : `The report says nothing of ${label}.`),
+    fill(summary, h("span", current ? explain(current) : `No words about ${label} were found.`),
       passages.length > 1 && button(`${at + 1} of ${counted(passages.length, "passage")}`, "E", next));
     if (firstPiece.has(current)) scrollTo(page, firstPiece.get(current));
+  }
+
+  /** Words that were clicked show the label that they state. */
+  function turnTo(evidence) {
+    const clicked = evidence.find((each) => each.rule !== "implied") ?? evidence[0];
+    if (getSelection().isCollapsed) choose(clicked.label, clicked);
   }
 
   function next() {
@@ -46,23 +55,23 @@ export function reportPane(report, reportId) {
     draw();
   }
 
-  function show(name) {
-    [label, at] = [name, 0];
+  function show(name, passage) {
+    label = name;
     passages = report.evidence.filter((each) => each.label === name).sort((a, b) => b.counted - a.counted);
+    at = Math.max(0, passages.indexOf(passage));
     draw();
   }
 
   const titles = report.headings.filter((heading) => firstPiece.has(heading));
   fill(element,
-    h("header", h("h2", "Report"), h("span.faint", report.id)),
-    titles.length > 0 && contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0)),
+    h("header", h("h2", "Report"), contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0))),
     report.contradictions.map((sentence) => h("p.caveat", sentence)), page, summary);
   return { element, show, next };
 }
 
 function explain({ label, value, rule, section, cue, counted: counts }) {
-  const how = [rule.replaceAll("_", " "), cue && `“${cue}”`, section && `in ${section.replaceAll("_", " ")}`];
-  return `${label}${counts ? ` ${STATES[value]}` : ", set aside"}: ${how.filter(Boolean).join(", ")}`;
+  const how = [rule.replaceAll("_", " "), cue && `“${cue}”`, section !== "body" && `under ${section.replaceAll("_", " ")}`];
+  return `${label} ${counts ? STATES[value] : "not counted"} (${how.filter(Boolean).join(", ")})`;
 }
 
 function missing(report, reportId) {

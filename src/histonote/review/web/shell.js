@@ -11,16 +11,16 @@ export const author = (session) => localStorage.getItem(NAME) || session.user;
 export function showBar(session, current, refresh) {
   const { run } = session;
   const tab = (text, href, active) => h("a.tab", { href, "aria-current": active ? "page" : null }, text);
-  const name = button(author(session), null, () => askName(session, name), { title: "Your name, stored with each edit" });
+  const name = h("span", author(session));
   document.body.classList.toggle("blind", Boolean(run?.blind));
   fill(document.getElementById("bar"),
     h("span.brand", h("img", { src: "web/icon.svg", alt: "" }), "histonote"),
     h("nav", run && tab("Slides", "#/", current !== "notes"), tab("Headings", "#/notes", current === "notes")),
-    h("span.folder.faint", session.name),
+    h("span.folder.faint", `${session.name}/`),
     run && blindSwitch(run, refresh),
     run?.has_report && h("a.button", { href: "report.html", target: "_blank" }, "Run report"),
     button("Export", null, () => showExports(run)),
-    name,
+    button([h("span.faint", "Reviewer"), name], null, () => askName(session, name)),
     button("Keys", "?", showKeys));
 }
 

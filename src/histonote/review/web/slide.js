@@ -36,7 +36,7 @@ function withoutMap(element, facts, image, scores) {
 
 function withMap(element, facts, image, names, scores, choose) {
   const slide = facts.slide_id;
-  const [canvas, key, strip] = [h(".map"), h("span"), h(".top-tiles")];
+  const [canvas, key, strip] = [h(".map"), h("span"), h(image.has_pixels ? ".top-tiles" : ".top-tiles.plain")];
   const labels = select("Heatmap of", names.map((name) => [name, name]), names[0], choose);
   const toggle = button("Heatmap", "H", () => restyle({ visible: !look.visible }), { role: "switch" });
   const oninput = () => restyle({ visible: true, opacity: slider.valueAsNumber });
@@ -70,7 +70,7 @@ function withMap(element, facts, image, names, scores, choose) {
   async function show(label) {
     let absence = `There is no heatmap of ${label}.`;
     heat = await scores(label).catch((error) => ((absence = error.message), null));
-    if (!element.isConnected) return;
+    if (!element.isConnected) return; // the next case is open by now
     if (!heat?.x) heat = null;
     [labels.value, visited] = [label, -1];
     map.show(heat);

@@ -24,15 +24,15 @@ export function viewer(element, slide, image, ontrouble) {
     ? L.tileLayer("", { ...grid, minNativeZoom: 0, maxNativeZoom: fullZoom })
     : new HeatLayer({ ...grid, outline: true });
   if (image.has_pixels) base.once("tileerror", ontrouble).getTileUrl = tileAddress;
-  const heat = new HeatLayer({ ...grid, className: "heat", zIndex: 2 });
+  const heat = new HeatLayer({ ...grid, className: "heat", zIndex: 2, overPixels: image.has_pixels });
   const frame = L.rectangle(bounds, { color: "#111", weight: 2, fill: false, interactive: false });
-  const fit = () => map.fitBounds(bounds, { animate: false });
+  const fit = () => map.fitBounds(bounds, { animate: false, padding: [6, 6] });
 
   fit();
   map.setMinZoom(Math.max(ZOOMS.minZoom, map.getZoom() - 1)).addLayer(base).addLayer(heat);
   const overlays = [scaleBar(map, image), image.has_pixels && overview(map, bounds, tileAddress({ z: 0, x: 0, y: 0 }))];
   element.after(...overlays.filter(Boolean));
-  map.on("moveend", () => (element.dataset.zoom = map.getZoom())).fire("move").fire("moveend");
+  map.fire("move");
 
   return {
     fit,
@@ -47,7 +47,7 @@ export function viewer(element, slide, image, ontrouble) {
     visit(x, y, [across, down]) {
       const tile = box(x, y, across, down);
       frame.setBounds(tile).addTo(map);
-      map.fitBounds(tile.pad(image.has_pixels ? 0.6 : 6), { animate: false });
+      map.fitBounds(tile.pad(image.has_pixels ? 0.6 : 6), { animate: false, maxZoom: fullZoom + 1 });
     },
     close: () => map.stop().remove(),
   };

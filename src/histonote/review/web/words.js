@@ -6,7 +6,7 @@ export const UNKNOWN = -1, ABSENT = 0, PRESENT = 1, PREDOMINANT = 2;
 export const STATES = { [UNKNOWN]: "unknown", [ABSENT]: "absent", [PRESENT]: "present", [PREDOMINANT]: "predominant" };
 export const GROUPS = { disagree: "Disagree", uncertain: "Uncertain", other: "Other", reviewed: "Reviewed", failed: "Failed" };
 const FLAGS = {
-  members_disagree: "the model's members disagree",
+  members_disagree: "ensemble is split",
   unfamiliar_features: "unlike the training slides",
 };
 
@@ -20,5 +20,5 @@ export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "me
 export function verdict({ group, about, flags, message, status }) {
   const reasons = [about.join(", "), ...flags.map((flag) => FLAGS[flag] ?? flag)];
   const why = group === "failed" ? message || status : reasons.filter(Boolean).join("; ");
-  return h("span.verdict", group !== "other" && h(`span.group.${group}`, GROUPS[group]), why && h("span.why", why));
+  return h("span.verdict", group !== "other" && h(`span.group.${group}`, GROUPS[group]), why && h("span.why", { title: why }, why));
 }

@@ -2,7 +2,7 @@
 
 import { get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager, searchBox, select } from "./dom.js";
-import { caseAddress, forgetQueue, worklistAddress } from "./queue.js";
+import { caseAddress, leaveQueue, worklistAddress } from "./queue.js";
 import { GROUPS, PREDOMINANT, verdict } from "./words.js";
 
 const ALL_OF = {
@@ -16,11 +16,11 @@ export async function worklistView({ run }, query) {
   const hasModel = run.predicted && !run.blind;
   let selection = hasModel ? query : withoutModel(query);
   let found = await get("worklist", selection);
-  let cursor = -1;
+  const last = leaveQueue();
+  let cursor = found.rows.findIndex((row) => row.slide_id === last);
   const load = latestOnly(() => get("worklist", selection));
   const [chips, choices, body, footer] = [h(".chips"), h(".row"), h(".rows"), h("footer")];
   const search = searchBox("Search slides, patients, sites", selection.search, (search) => change({ search }));
-  forgetQueue();
 
   async function change(changes) {
     selection = { ...selection, page: "", ...changes };
@@ -41,7 +41,7 @@ export async function worklistView({ run }, query) {
         select("Label", [["", "Any label"], ...names.map((name) => [name, `With ${name}`])], selection.label, (label) => change({ label })),
         select("Order", [...sorts, ...scores], selection.sort, (sort) => change({ sort, reverse: "" })));
     }
-    fill(body, found.rows.length ? table(found.rows, selection, hasModel, change) : nothing());
+    fill(body, found.rows.length ? table(found.rows, selection, run, change) : nothing());
     fill(footer, h("span.faint", hint(run)), pager(found, (page) => change({ page })));
   }
 
@@ -65,6 +65,7 @@ export async function worklistView({ run }, query) {
     title: "Slides",
     element: h(".worklist", run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
       h(".filters", chips, search, choices), body, footer),
+    open: () => cursor >= 0 && move(0),
     keys: [
       { keys: ["ArrowDown", "j"], does: "Next row", run: () => move(1), repeats: true },
       { keys: ["ArrowUp", "k"], does: "Previous row", run: () => move(-1), repeats: true },
@@ -92,7 +93,7 @@ function groupChips(counts, chosen, hasModel, choose) {
     button([text, h("span.count", (counts[group] ?? total).toLocaleString())], null, () => choose(group), { "aria-pressed": group === chosen }));
 }
 
-function table(rows, selection, hasModel, change) {
+function table(rows, selection, run, change) {
   const sorting = (text, sort) => {
     const active = (selection.sort ?? "") === sort;
     const direction = active ? (selection.reverse ? "descending" : "ascending") : null;
@@ -101,27 +102,34 @@ function table(rows, selection, hasModel, change) {
   };
   const scored = selection.sort?.startsWith("score:");
   const columns = [
-    [sorting("Slide", "slide_id"), (row) => h("a", { href: caseAddress(row.slide_id, selection) }, row.slide_id)],
+    [sorting("Slide", "slide_id"), (row) => h("a", { href: caseAddress(row.slide_id, selection), title: row.slide_id }, row.slide_id)],
     [sorting("Priority", ""), verdict],
-    [h("th", "Report"), (row) => present(row.reported, row.report_id ? "no label" : "no report")],
-    hasModel && [h("th", "Model"), (row) => row.calls && calls(row.calls)],
+    [h("th", "Report"), (row) => present(row.reported, run.labels, row.report_id ? "no label found" : "no report")],
+    rows.some((row) => row.calls) && [h("th", "Model"), (row) => row.calls && calls(row.calls, run.labels)],
     scored && [sorting(selection.sort.slice("score:".length), selection.sort), (row) => row.score?.toFixed(3)],
-    rows.some((row) => row.corrected) && [h("th", "After review"), (row) => row.corrected && present(row.labels, "no label")],
-    [sorting("Patient", "patient_id"), (row) => h("span.faint", row.patient_id)],
-    rows.some((row) => row.site) && [sorting("Site", "site"), (row) => h("span.faint", row.site)],
+    rows.some((row) => row.corrected) && [h("th", "After review"), (row) => row.corrected && present(row.labels, run.labels, "unknown")],
+    [sorting("Patient", "patient_id"), (row) => h("span.faint.brief", row.patient_id)],
+    rows.some((row) => row.site) && [sorting("Site", "site"), (row) => h("span.faint.brief", { title: row.site }, row.site)],
   ].filter(Boolean);
   const open = (event) => event.target.closest("a") || getSelection().toString() || event.currentTarget.querySelector("a").click();
   return h("table", h("thead", h("tr", columns.map(([head]) => head))),
     h("tbody", rows.map((row) => h("tr", { onclick: open }, columns.map(([, cell]) => h("td", cell(row)))))));
 }
 
-function present(labels, ifUnknown) {
-  const tags = Object.entries(labels ?? {}).map(([name, value]) =>
-    value === PREDOMINANT ? h("span.tag.predominant", { title: "predominant" }, name) : h("span.tag", name));
-  return tags.length ? tags : h("span.faint", labels ? "none present" : ifUnknown);
+/** Labels at the top of the scheme as tags, and those below them as a quiet list. */
+function summary(labels, parents, tag, word) {
+  const children = Object.keys(labels).filter((name) => parents[name]);
+  const tags = Object.keys(labels).filter((name) => !parents[name]).map((name) => h("span.tag", tag(name)));
+  return h("span.brief", { title: children.join(", ") }, tags, h("span.why", children.map((name, at) => [at > 0 && ", ", word(name)])));
 }
 
-function calls(scores) {
-  const tags = Object.entries(scores).map(([name, score]) => h("span.tag", name, h("span.number", score.toFixed(2))));
-  return tags.length ? tags : h("span.faint", "none called");
+function present(labels, parents, ifUnknown) {
+  if (!Object.keys(labels ?? {}).length) return h("span.faint", labels ? "none present" : ifUnknown);
+  const word = (name) => (labels[name] === PREDOMINANT ? h("b", { title: "predominant" }, name) : name);
+  return summary(labels, parents, word, word);
+}
+
+function calls(scores, parents) {
+  if (!Object.keys(scores).length) return h("span.faint", "none called");
+  return summary(scores, parents, (name) => [name, h("span.number", scores[name].toFixed(2))], (name) => name);
 }
