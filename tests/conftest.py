@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
-from torch import nn
 
 from histonote.cli import main
-from histonote.slides import defaults, encoders
+from histonote.slides.encoders import Encoder
+from histonote.slides.encoders.loading import LOADERS
+from histonote.slides.runs.child import Child
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,11 +22,14 @@ def run():
 @pytest.fixture
 def colour_encoder(monkeypatch):
     """In place of the ResNet: a tile's features are its mean red, green and blue, 0 to 255."""
-    network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3))
-    nn.init.eye_(network[2].weight)
-    nn.init.zeros_(network[2].bias)
-    encoder = encoders.Encoder(network, (0, 0, 0), (1 / 255,) * 3)
-    monkeypatch.setitem(encoders.ENCODERS, defaults.ENCODER, lambda: encoder)
+
+    def load(source, fast, tile_px):
+        arithmetic = "int8" if fast else "float32"
+        return Encoder(lambda tiles: tiles.mean(axis=(1, 2)).astype("float32"), 1, arithmetic)
+
+    monkeypatch.setitem(LOADERS, "resnet18", load)
+    # The work stays in this process, which is quicker and sees the test's other patches.
+    monkeypatch.setattr(Child, "call", lambda self, work, progress, patience_s: work(progress))
 
 
 @pytest.fixture

@@ -1,17 +1,50 @@
-import huggingface_hub
+import dataclasses
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import onnx
 import pytest
+import torch
+from encoder_inputs import write_onnx
+from torch import nn
 
-import histonote
+from histonote import InputError
 from histonote.slides.defaults import ENCODER
-from histonote.slides.encoders import ENCODERS
+from histonote.slides.encoders import Encoder, find_encoder, load_encoder, loading
+from histonote.slides.encoders.catalogue import ENTRIES, Recipe, entry_name
+from histonote.slides.encoders.resnet import int8, quantised
+from histonote.slides.encoders.self_check import cosine, made_tiles
+from histonote.slides.encoders.torch_models import torch_encoder
+
+TILES = made_tiles(224)
 
 
-def test_the_resnet_gives_what_timm_gives():
+@pytest.fixture(scope="module", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield folder / "histonote"
+
+
+@pytest.fixture(scope="module")
+def default():
+    source = find_encoder(ENCODER)
+    return {precision: load_encoder(source, precision, 224) for precision in ("fast", "exact")}
+
+
+def load(name, precision="exact", tile_px=224):
+    return load_encoder(find_encoder(str(name)), precision, tile_px)
+
+
+def test_the_resnet_gives_what_timm_gives(default):
     y, x = np.indices((224, 224))
     tile = np.stack([y, x, x * y % 256], axis=-1).astype(np.uint8)
 
-    [features] = ENCODERS[ENCODER]()(tile[None])
+    [features] = default["exact"](tile[None])
 
     # From timm 1.0.32 with the same weights and tile.
     assert features.sum() == pytest.approx(91.7056, abs=0.01)
@@ -20,15 +53,229 @@ def test_the_resnet_gives_what_timm_gives():
     )
 
 
-def test_no_network_and_no_cache_is_explained(monkeypatch):
-    asked_cache_only = []
+def test_the_default_encoders_identity_never_changes():
+    assert (
+        find_encoder(ENCODER).sha256
+        == "bb0c33cd3191a45e55e68aad5aec06c6d47e483ed42787b15690f0b4663debbb"
+    )
 
-    def fail(*_, local_files_only=False):
-        asked_cache_only.append(local_files_only)
-        raise FileNotFoundError
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+@pytest.mark.parametrize("side", [32, 100, 224])
+def test_the_layers_for_cuda_give_the_same(side):
+    source, tiles = find_encoder(ENCODER), made_tiles(side)[:2]
 
-    with pytest.raises(histonote.InputError, match="copy the Hugging Face cache"):
-        ENCODERS[ENCODER]()
-    assert asked_cache_only == [True, False]
+    under_torch = loading._under_torch(source, False, side)
+
+    np.testing.assert_allclose(under_torch(tiles), load(ENCODER, "exact", side)(tiles), atol=2e-4)
+
+
+def test_int8_is_close_on_tiles_unlike_those_of_its_check(default):
+    tiles = np.ascontiguousarray(TILES[..., [2, 1, 0]].swapaxes(1, 2))
+
+    assert default["fast"].arithmetic == "int8"
+    assert cosine(default["fast"](tiles), default["exact"](tiles)).min() > 0.99
+
+
+def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
+    graph = onnx.load_from_string(quantised._read(quantised._cache_path(224)).model).graph
+    arrays = map(onnx.numpy_helper.to_array, graph.initializer)
+    stem, *others = [array.astype(int) for array in arrays if array.ndim == 4]
+
+    assert (len(others), np.abs(stem).max() <= 64) == (19, True)
+    assert max(np.abs(weight[:, ::2] + weight[:, 1::2]).max() for weight in others) <= 128
+
+
+def test_rounding_errors_cancel_within_a_kernel():
+    whole = int8._rounded(np.full((1, 1, 3, 3), 0.4))
+
+    assert whole[0, 0].tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 1]]
+
+
+@pytest.mark.parametrize("precision", ["fast", "exact"])
+def test_a_tiles_features_do_not_depend_on_its_batch_or_thread(default, precision):
+    encoder = default[precision]
+
+    with ThreadPoolExecutor(3) as pool:
+        alone = np.concatenate(list(pool.map(encoder, TILES[:, None])))
+
+    assert np.array_equal(encoder(TILES[::-1])[::-1], alone)
+
+
+def test_a_short_batch_is_filled_up():
+    encoder = Encoder(lambda tiles: tiles[:, 0, 0] + np.float32(len(tiles)), step=3)
+
+    assert np.array_equal(encoder(TILES), TILES[:, 0, 0] + 3.0)
+
+
+def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, monkeypatch):
+    path = quantised._cache_path(224)
+    whole = path.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.delattr(int8, "build")
+        assert np.array_equal(load(ENCODER, "fast")(TILES), default["fast"](TILES))
+    path.write_bytes(whole[:-5000] + bytes(5000))
+
+    assert load(ENCODER, "fast").arithmetic == "int8"
+    assert path.read_bytes() == whole
+
+
+def test_inaccurate_int8_falls_back(default, monkeypatch):
+    framed = int8.framed
+    monkeypatch.setattr(int8, "framed", lambda tiles, recipe: framed(tiles // 2, recipe))
+
+    encoder = load(ENCODER, "fast")
+
+    assert "int8 is inaccurate here" in encoder.fallback
+    assert np.array_equal(encoder(TILES), default["exact"](TILES))
+
+
+def test_the_default_encoder_runs_without_torch(default):
+    code = (
+        "import sys, histonote.slides.extraction, histonote.slides.encoders as e\n"
+        f"e.load_encoder(e.find_encoder({ENCODER!r}), 'fast', 224)\n"
+        "sys.exit('torch' in sys.modules)"
+    )
+
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+class Block(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride, self.norm = outputs // inputs, nn.InstanceNorm2d(outputs)
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        shortcut = [nn.Conv2d(inputs, outputs, 1, stride, bias=False), self.norm]
+        self.downsample = nn.Sequential(*shortcut[: 2 * (stride > 1)])
+
+    def forward(self, x):
+        return (self.norm(self.conv2(self.norm(self.conv1(x)).relu())) + self.downsample(x)).relu()
+
+
+@pytest.fixture(scope="module")
+def simclr():
+    """DSMIL's network with random weights: torchvision's parts in order, and a projection head."""
+    torch.manual_seed(0)
+    stem = [nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.InstanceNorm2d(64), nn.ReLU()]
+    stages = [nn.Sequential(Block(max(64, n // 2), n), Block(n, n)) for n in (64, 128, 256, 512)]
+    features = nn.Sequential(*stem, nn.MaxPool2d(3, 2, 1), *stages, nn.AdaptiveAvgPool2d(1))
+    return nn.ModuleDict({"features": features, "l1": nn.Linear(2, 2), "l2": nn.Linear(2, 2)})
+
+
+def test_the_simclr_checkpoint(simclr, tmp_path):
+    torch.save({f"module.{k}": v for k, v in simclr.state_dict().items()}, tmp_path / "model.pth")
+    source = find_encoder(str(tmp_path / "model.pth"))
+
+    encoder = load_encoder(source, "fast", 224)
+
+    expected = simclr.features(torch.from_numpy(TILES[:1]).permute(0, 3, 1, 2) / 255).flatten(1)
+    np.testing.assert_allclose(encoder(TILES[:1]), expected.detach(), atol=1e-3)
+    assert (source.recipe.mpp, encoder.fallback) == (1.0, "it has no int8 ranges")
+    assert find_encoder(source.name) == source
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda state: state.pop("features.5.0.downsample.0.weight"),
+            "downsample.0.weight is miss",
+        ),
+        (lambda state: state.update({"features.1.bias": torch.ones(64)}), "does not belong"),
+        (lambda state: state.update({"features.0.weight": torch.ones(2)}), "another shape"),
+        (lambda state: state.update({"hook": print}), "could run code"),
+    ],
+)
+def test_the_checkpoint_is_loaded_strictly(simclr, tmp_path, change, words):
+    change(state := dict(simclr.state_dict()))
+    torch.save(state, tmp_path / "model.pth")
+
+    with pytest.raises(InputError, match=words):
+        load(tmp_path / "model.pth")
+
+
+def test_dinov2_by_name_and_as_a_named_entry():
+    import transformers
+
+    source = find_encoder("facebook/dinov2-small")
+    model = transformers.AutoModel.from_pretrained(source.path)
+    images = (TILES[:1] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    expected = model(torch.tensor(images).permute(0, 3, 1, 2).float()).pooler_output.detach()
+
+    for name in ("facebook/dinov2-small", f"phikon-v2={source.path}"):
+        np.testing.assert_allclose(load(name)(TILES[:1]), expected, atol=1e-3)
+
+
+def test_a_folder_brings_its_size_and_normalisation_and_needs_all_weights(tmp_path):
+    import transformers
+
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
+    (model := transformers.ResNetModel(config).eval()).save_pretrained(tmp_path)
+    settings = {"size": {"shortest_edge": 64}, "image_mean": 0.5, "image_std": [0.25] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    images = (torch.from_numpy(tiles := made_tiles(64)).permute(0, 3, 1, 2) / 255 - 0.5) * 4
+
+    features = load(tmp_path, tile_px=64)(tiles)
+
+    assert find_encoder(str(tmp_path)).recipe.tile_px == 64
+    np.testing.assert_allclose(features, model(images).pooler_output.detach()[..., 0, 0], atol=1e-4)
+    config.depths = [2]
+    config.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="its weights lack"):
+        load(tmp_path)
+
+
+def test_gigapath_crops_its_tiles_where_uni_resizes():
+    tile = np.pad(np.full((1, 224, 224, 3), 255, np.uint8), [(0, 0), (16, 16), (16, 16), (0, 0)])
+
+    def whiteness(name):
+        recipe = dataclasses.replace(ENTRIES[name].recipe, mean=(0,) * 3, deviation=(1,) * 3)
+        encoder = torch_encoder(lambda x: x.mean((2, 3)), recipe, torch.device("cpu"), half=False)
+        return encoder(tile)[0, 0]
+
+    assert whiteness("gigapath") == pytest.approx(1)
+    assert whiteness("uni") == pytest.approx((224 / 256) ** 2, abs=0.002)
+
+
+def test_entries_are_found_by_their_repository_in_any_case():
+    names = ["UNI", "hf-hub:paige-ai/Virchow2", "H-optimus", "facebook/dinov2-small"]
+
+    assert list(map(entry_name, names)) == ["uni", "virchow2", "h-optimus-0", None]
+
+
+def test_an_onnx_file_with_a_fixed_batch_and_size_and_its_own_metadata(tmp_path):
+    metadata = {"mean": "[0.5, 0.5, 0]", "std": "0.5", "mpp": "2"}
+    path = write_onnx(tmp_path / "e.onnx", (3, 3, 64, 64), onnx.TensorProto.FLOAT, **metadata)
+
+    features = load(path)(np.full((4, 224, 224, 3), (255, 0, 51), np.uint8))
+
+    np.testing.assert_allclose(features, [[1, -1, 0.4]] * 4, atol=1e-4)
+    assert find_encoder(str(path)).recipe == Recipe("onnx", (0.5, 0.5, 0), (0.5,) * 3, 2, 64, 64)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("resnet", "is no encoder.*phikon"),
+        ("simclr", "give their .pth file"),
+        ("missing.onnx", "no such file"),
+        ("text.onnx", "is no ONNX model"),
+        ("grey.onnx", "no batch of RGB images"),
+        (".", "no folder with model.safetensors"),
+    ],
+)
+def test_what_is_no_encoder_is_explained(tmp_path, monkeypatch, name, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.onnx").write_text("not a model")
+    write_onnx("grey.onnx", (1, 1, 64, 64))
+
+    with pytest.raises(InputError, match=words):
+        load(name)
+
+
+def test_without_timm_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    (tmp_path / "pytorch_model.bin").touch()
+
+    with pytest.raises(InputError, match=r"histonote\[timm\]"):
+        load(f"uni={tmp_path}")

@@ -1,235 +1,286 @@
-import threading
+"""The command's options, its outputs, and running it again."""
+
+import errno
+import os
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
-from inputs import GLASS, PINK, PURPLE, damage_tile, errors, load_rows, paint, write_slide
+from encoder_inputs import contents, write_onnx, write_tissue
+from inputs import errors, load_rows
 from PIL import Image
 
 import histonote
-from histonote.bag import read_bag
-from histonote.slides import tissue
-from histonote.slides.reader import Slide
+from histonote import InputError
+from histonote.bag import read_bag, read_header
+from histonote.slides.extraction import extract_like
 
-pytestmark = pytest.mark.usefixtures("colour_encoder")
-
-LAYOUT = [[GLASS, PINK, GLASS], [PURPLE, PINK, GLASS]]
-CELLS, COLOURS = np.array([[1, 0], [0, 1], [1, 1]]), [PINK, PURPLE, PINK]
+pytestmark = pytest.mark.usefixtures("colour_encoder", "in_tmp_path")
 
 
-def extract_one(path, **options):
-    [result] = histonote.extract(path, path.parent / "out", **options).slides
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tissue(Path("slides/a.tif"))
+
+
+def extract_one(slide="slides/a.tif", **options):
+    [result] = histonote.extract(slide, "out", **options).slides
     return result
 
 
-@pytest.mark.parametrize(
-    ("mpp", "downsamples"),
-    [(0.5, (1, 4)), (0.5, (1,)), (0.25, (1, 4)), (0.25, (1, 2, 8)), (0.35, (1, 4)), (1.0, (1,))],
-)
-def test_tiles_cover_the_same_tissue_whatever_the_levels(tmp_path, mpp, downsamples):
-    side = round(112 / mpp)
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT, side), mpp, downsamples)
-
-    bag = read_bag(extract_one(path).bag)
-
-    assert bag.coords.tolist() == (CELLS * side).tolist()
-    np.testing.assert_allclose(bag.features, COLOURS, atol=0.5)
+def write_mask(path, rows):
+    Path(path).parent.mkdir(exist_ok=True)
+    Image.fromarray(np.array(rows, np.uint8).repeat(20, 0).repeat(20, 1) * 255).save(path)
 
 
-def test_pixels_that_are_not_square(tmp_path):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT).repeat(2, axis=1), (0.25, 0.5))
+def test_the_file_follows_the_format():
+    extract_one(write_tissue(Path("Biopsie é 1.v2.TIF")), mpp=1.0, tile_px=112)
 
-    assert read_bag(extract_one(path).bag).coords.tolist() == (CELLS * (448, 224)).tolist()
-
-
-def test_the_file_follows_the_format(tmp_path):
-    path = write_slide(tmp_path / "Biopsie é 1.v2.TIF", paint([[PINK] * 2] * 2))
-
-    extract_one(path, mpp=1.0, tile_px=112)
-
-    with h5py.File(tmp_path / "out" / "Biopsie é 1.v2.h5") as file:
+    with h5py.File("out/Biopsie é 1.v2.h5") as file:
         assert file["coords"][:].tolist() == [[0, 0], [224, 0], [0, 224], [224, 224]]
-        assert {name: np.asarray(value).tolist() for name, value in file.attrs.items()} == {
-            "format_version": 1,
-            "encoder": "timm/resnet18.a1_in1k",
-            "precision": "exact",
-            "stain": "none",
-            "mpp": 1.0,
-            "tile_px": 112,
-            "slide_mpp": [0.5, 0.5],
-            "slide_mpp_source": "file",
-            "slide_size_level0": [448, 448],
-            "tile_size_level0": [224, 224],
-            "unreadable_tiles": 0,
-        }
-
-
-def test_a_slide_with_one_level_is_read_in_pieces(tmp_path, monkeypatch):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT), downsamples=(1,))
-    sides, read = [], Slide.read
-    monkeypatch.setattr(tissue, "_PIECE_PX", 500)
-    monkeypatch.setattr(
-        Slide,
-        "read",
-        lambda self, region, level: sides.append(region.width) or read(self, region, level),
-    )
-
-    bag = read_bag(extract_one(path).bag)
-
-    assert max(sides) == 448
-    assert bag.coords.tolist() == (CELLS * 224).tolist()
-
-
-@pytest.mark.parametrize("recorded", [None, 352.8, 0.005])
-def test_a_missing_or_absurd_pixel_size_is_asked_for(tmp_path, recorded):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT), recorded)
-
-    refused = extract_one(path)
-
-    assert (refused.status, refused.bag) == ("needs_mpp", None)
-    assert "--slide-mpp" in refused.message
-    assert extract_one(path, slide_mpp=0.5).tiles == 3
-
-
-def test_a_recorded_pixel_size_wins_and_says_so(tmp_path):
-    result = extract_one(write_slide(tmp_path / "a.tif", paint(LAYOUT)), slide_mpp=0.25)
-
-    assert result.tiles == 3
-    assert "recorded 0.5 um/px is used" in result.message
-
-
-def test_ome_pixel_size_and_id(tmp_path):
-    size = {
-        f"PhysicalSize{axis}{key}": v for axis in "XY" for key, v in (("", 500), ("Unit", "nm"))
-    }
-    tifffile.imwrite(tmp_path / "a.ome.tif", paint(LAYOUT), tile=(224, 224), metadata=size)
-
-    result = extract_one(tmp_path / "a.ome.tif")
-
-    assert (result.slide_id, result.tiles) == ("a", 3)
-
-
-def test_transparent_is_glass(tmp_path):
-    Image.fromarray(paint([[(*PINK, 0), (*PINK, 255)]])).save(tmp_path / "a.png")
-
-    assert read_bag(extract_one(tmp_path / "a.png", slide_mpp=0.5).bag).coords.tolist() == [
-        [224, 0]
-    ]
-
-
-@pytest.mark.parametrize("downsamples", [(1,), (1, 4)])
-def test_an_unreadable_tile_costs_only_itself(tmp_path, downsamples):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT), downsamples=downsamples)
-    damage_tile(path, level=0, index=1)
-
-    result = extract_one(path)
-
-    assert result.status == "partial"
-    assert "1 of 3 tiles" in result.message
-    assert read_bag(result.bag).coords.tolist() == [[0, 224], [224, 224]]
-
-
-def test_a_damaged_overview_costs_nothing(tmp_path):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT))
-    damage_tile(path, level=1, index=0)
-
-    result = extract_one(path)
-
-    assert (result.status, result.tiles) == ("ok", 3)
-
-
-def test_mostly_unreadable_tiles_are_an_error(tmp_path):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT))
-    for index in (1, 3):
-        damage_tile(path, level=0, index=index)
-
-    assert extract_one(path).status == "error"
-    assert not any("histonote" in thread.name for thread in threading.enumerate())
-
-
-@pytest.mark.parametrize("downsamples", [(1,), (1, 4)])
-def test_a_file_cut_anywhere_is_an_error_and_leaves_no_bag(tmp_path, downsamples):
-    whole = write_slide(tmp_path / "whole.tif", paint(LAYOUT), downsamples=downsamples).read_bytes()
-    cuts = [*range(1, len(whole), 97), len(whole) - 1]
-    for cut in cuts:
-        (tmp_path / f"cut{cut}.tif").write_bytes(whole[:cut])
-
-    result = histonote.extract(tmp_path.glob("cut*"), tmp_path / "out")
-
-    assert [slide.status for slide in result.slides] == ["error"] * len(cuts)
-    assert not list((tmp_path / "out").glob("*.h5"))
-
-
-def test_each_bad_slide_gets_a_line_and_a_row(tmp_path, run):
-    noise = np.random.default_rng(0).integers(60, 200, (28, 28), dtype=np.uint8)
-    (tmp_path / "again").mkdir()
-    (tmp_path / "empty.svs").touch()
-    (tmp_path / "text.svs").write_text("not a slide")
-    write_slide(tmp_path / "blank.tif", paint([[GLASS]]))
-    write_slide(tmp_path / "small.tif", paint([[PINK]], 100))
-    write_slide(tmp_path / "grey.tif", paint(noise, 16))
-    write_slide(tmp_path / "good.tif", paint(LAYOUT))
-    write_slide(tmp_path / "again/good.tif", paint([[PINK]]))
+        attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
     expected = {
-        "missing.svs": "error",
+        "format_version": 1,
+        "encoder": "timm/resnet18.a1_in1k",
+        "precision": "fast",
+        "arithmetic": "int8",
+        "mpp": 1.0,
+        "tile_px": 112,
+        "stain": "none",
+        "slide_mpp": [0.5, 0.5],
+        "slide_mpp_source": "file",
+        "slide_size_level0": [448, 448],
+        "tile_size_level0": [224, 224],
+        "unreadable_tiles": 0,
+    }
+    assert {name: attributes[name] for name in expected} == expected
+
+
+def test_each_bad_slide_gets_a_line_and_a_row(run):
+    Path("empty.svs").touch()
+    Path("text.svs").write_text("not a slide")
+    write_tissue(Path("unscaled.tif"), mpp=None)
+    write_tissue(Path("again/a.tif"))
+    expected = {
+        "a.svs": "error",
         "empty.svs": "error",
         "text.svs": "error",
-        "blank.tif": "no_tissue",
-        "small.tif": "no_tissue",
-        "grey.tif": "not_colour",
-        "good.tif": "ok",
-        "again/good.tif": "error",
+        "unscaled.tif": "needs_mpp",
+        "slides/a.tif": "ok",
+        "again/a.tif": "error",
     }
 
-    result = run("extract", *(tmp_path / name for name in expected), "-o", tmp_path / "out")
+    result = run("extract", *expected, "-o", "out")
 
     assert result.exit_code == 1
-    assert [row["status"] for row in load_rows(tmp_path / "out/status.csv")] == [*expected.values()]
+    assert [row["status"] for row in load_rows(Path("out/status.csv"))] == [*expected.values()]
     failed = [name for name, status in expected.items() if status != "ok"]
     assert all(name in line for name, line in zip(failed, errors(result), strict=True))
-    assert len(read_bag(tmp_path / "out/good.h5").features) == 3
-    assert run("extract", tmp_path / "empty.svs", "-o", tmp_path / "out").exit_code == 2
+    assert result.stderr.splitlines()[-1] == "slides: 6/6"
+    assert run("extract", "empty.svs", "-o", "out").exit_code == 2
 
 
-def test_a_later_run_keeps_the_status_of_other_slides(tmp_path):
+def test_a_later_run_keeps_the_status_of_other_slides():
+    write_tissue(Path("slides/b.tif"))
     for name in "aba":
-        extract_one(write_slide(tmp_path / f"{name}.tif", paint(LAYOUT)))
+        extract_one(f"slides/{name}.tif")
 
-    rows = load_rows(tmp_path / "out/status.csv")
+    rows = load_rows(Path("out/status.csv"))
 
-    assert [(row["slide_id"], row["tiles"]) for row in rows] == [("b", "3"), ("a", "3")]
-
-
-def test_a_cut_in_a_pyramid_that_openslide_does_not_use(tmp_path):
-    path = tmp_path / "a.ome.tif"
-    with tifffile.TiffWriter(path, ome=False) as writer:
-        writer.write(paint(LAYOUT), tile=(224, 224), subifds=1)
-        writer.write(paint(LAYOUT, 112), tile=(224, 224), subfiletype=1)
-    assert extract_one(path, slide_mpp=0.5).status == "ok"
-    path.write_bytes(path.read_bytes()[:-10])
-
-    result = extract_one(path, slide_mpp=0.5)
-
-    assert "truncated" in result.message
-    assert "The bag of an earlier run is left" in result.message
+    assert [(row["slide_id"], row["tiles"]) for row in rows] == [("b", "4"), ("a", "4")]
 
 
-def test_a_preview_does_not_stand_in_for_its_slide(tmp_path):
-    write_slide(tmp_path / "a.tif", paint(LAYOUT))
-    Image.fromarray(paint([[PINK]])).save(tmp_path / "a.png")
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_finished_bag_is_untouched_even_if_its_slide_was_copied(overwrite):
+    first = extract_one()
+    written = first.bag.stat()
+    os.utime("slides/a.tif", (1, 1))
 
-    [result] = histonote.extract(tmp_path, tmp_path / "out", slide_mpp=0.5).slides
+    second = extract_one(overwrite=overwrite, slide_mpp=0.25)
 
-    assert result.tiles == 3
+    assert (first.reused, second.reused, second.status, second.tiles) == (False, True, "ok", 4)
+    now = second.bag.stat()
+    assert (now.st_ino, now.st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
 
 
-@pytest.mark.parametrize("damaged", [(1,), (1, 3)])
-def test_a_damaged_slide_leaves_no_task_in_the_progress(tmp_path, run, damaged):
-    path = write_slide(tmp_path / "a.tif", paint(LAYOUT), downsamples=(1,))
-    for index in damaged:
-        damage_tile(path, level=0, index=index)
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"mpp": 1.0}, "mpp 0.5, not 1.0"),
+        ({"tile_px": 112}, "tile_px 224, not 112"),
+        ({"precision": "exact"}, "precision fast, not exact"),
+        ({"stain": "macenko"}, "stain none, not macenko"),
+        ({"encoder": "e.onnx"}, "encoder timm/resnet18.a1_in1k, not "),
+    ],
+)
+def test_changed_settings_stop_the_run_before_it_starts(change, words):
+    write_onnx("e.onnx")
+    extract_one()
+    before = contents(Path("out"))
+    write_tissue(Path("slides/0-new.tif"))
 
-    result = run("extract", path, "-o", tmp_path / "out")
+    with pytest.raises(InputError, match=f"{words}.*--overwrite"):
+        histonote.extract("slides", "out", **change)
 
-    assert result.stderr.splitlines()[-1] == "slides: 1/1"
+    assert contents(Path("out")) == before
+
+
+def test_overwrite_replaces_a_bag_of_other_settings():
+    extract_one()
+
+    result = extract_one(mpp=1.0, overwrite=True)
+
+    assert (result.reused, result.tiles, read_bag(result.bag).extraction.mpp) == (False, 1, 1.0)
+
+
+def test_other_slides_bags_of_another_kind_are_pointed_out(caplog):
+    extract_one()
+
+    assert extract_one(write_tissue(Path("b.tif")), mpp=1.0).status == "ok"
+    assert "a.h5 was made with mpp 0.5, not 1.0" in caplog.text
+
+
+def test_a_changed_slide_of_the_same_size_is_noticed():
+    old = extract_one().bag.read_bytes()
+    write_tissue(Path("slides/a.tif"), seed=1)
+    os.utime("slides/a.tif", (1, 1))
+
+    refused = extract_one()
+
+    assert (refused.status, Path("out/a.h5").read_bytes()) == ("error", old)
+    assert "from another file" in refused.message
+    assert extract_one(overwrite=True).bag.read_bytes() != old
+
+
+def test_a_slide_that_fails_now_says_that_its_old_bag_is_left():
+    extract_one()
+    Path("slides/a.tif").write_text("no longer a slide")
+
+    assert "The bag of an earlier run is left" in extract_one(overwrite=True).message
+
+
+def test_a_changed_mask_is_noticed():
+    write_mask("masks/a.png", [[1, 0], [0, 0]])
+    assert read_bag(extract_one(masks="masks").bag).coords.tolist() == [[0, 0]]
+    assert extract_one(masks="masks/a.png").reused
+    write_mask("masks/a.png", [[0, 1], [0, 0]])
+
+    assert "another mask" in extract_one(masks="masks").message
+    assert "another mask" in extract_one().message
+    assert read_bag(extract_one(masks="masks", overwrite=True).bag).coords.tolist() == [[224, 0]]
+
+
+def test_a_mask_beside_its_slide_is_no_slide():
+    write_mask("slides/a_mask.png", [[1, 0], [0, 1]])
+
+    assert extract_one("slides", masks="slides").tiles == 2
+
+
+def test_a_changed_pixel_size_is_noticed():
+    write_tissue(Path("slides/a.tif"), mpp=None)
+    extract_one(slide_mpp=0.5)
+
+    assert extract_one(slide_mpp=0.5).reused
+    assert "pixel size of 0.5" in extract_one(slide_mpp=0.25).message
+
+
+def test_a_table_of_pixel_sizes_overrules_the_file():
+    write_tissue(Path("slides/007.tif"), mpp=None)
+    write_tissue(Path("slides/b.tif"), mpp=None)
+    Path("mpp.csv").write_text("Slide ID;MPP\n007;0,5\na.tif;0,25\nb;\n", encoding="utf-8-sig")
+
+    result = histonote.extract("slides", "out", slide_mpp_table="mpp.csv", slide_mpp=1.0)
+
+    assert [(each.slide_id, each.tiles) for each in result.slides] == [
+        ("007", 4),
+        ("a", 1),
+        ("b", 16),
+    ]
+    assert "pixel size of 0.25" in extract_one(slide_mpp=0.25).message
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [("a,40", "row 2: '40' is no plausible"), ("a,0.5\na,0.25", "row 3: .* another pixel size")],
+)
+def test_a_bad_table_of_pixel_sizes(rows, words):
+    Path("mpp.csv").write_text(f"slide_id,mpp\n{rows}\n")
+
+    with pytest.raises(InputError, match=words):
+        extract_one(slide_mpp_table="mpp.csv")
+
+
+def test_a_damaged_bag_is_made_again_but_another_tools_is_kept(caplog):
+    whole = extract_one().bag.read_bytes()
+    Path("out/a.h5").write_bytes(whole[:900])
+    assert extract_one().bag.read_bytes() == whole
+    assert "was damaged" in caplog.text
+    with h5py.File("out/a.h5", "w") as file:
+        file["features"] = np.ones((2, 2))
+
+    with pytest.raises(InputError, match="by another tool"):
+        extract_one()
+
+
+def test_a_full_disk_ends_the_run_and_the_next_one_finishes(monkeypatch):
+    write_tissue(Path("slides/b.tif"))
+    write_tissue(Path("slides/c.tif"))
+    write, tries = Path.write_bytes, []
+
+    def fill_up(path, data):
+        tries.append(path)
+        if len(tries) > 1:
+            raise OSError(errno.ENOSPC, "full")
+        return write(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_up)
+        with pytest.raises(InputError, match=r"b\.h5: .*No space left"):
+            histonote.extract("slides", "out", previews=False)
+
+    assert (len(tries), sorted(contents(Path("out")))) == (2, ["a.h5", "status.csv"])
+    again = histonote.extract("slides", "out")
+    assert [each.reused for each in again.slides] == [True, False, False]
+
+
+def test_previews_are_written_even_without_tissue_and_are_no_slides():
+    tifffile.imwrite("slides/blank.tif", np.full((448, 448, 3), 240, np.uint8), tile=(224, 224))
+
+    for _ in range(2):
+        result = histonote.extract("slides", "slides/out", slide_mpp=0.5)
+
+    assert [each.status for each in result.slides] == ["ok", "no_tissue"]
+    assert sorted(contents(Path("slides/out/previews"))) == ["a.mask.jpg", "blank.mask.jpg"]
+
+
+def test_a_fallback_is_said_once_and_recorded_and_resumed(caplog):
+    write_tissue(Path("slides/b.tif"))
+
+    [first, _] = histonote.extract("slides", "out", encoder=write_onnx("e.onnx")).slides
+
+    assert caplog.text.count("no int8 ranges, so --precision exact is used") == 1
+    assert read_bag(first.bag).extraction.precision == "exact"
+    assert extract_one(encoder="e.onnx").reused
+    assert extract_one(encoder="e.onnx", precision="exact").reused
+
+
+def test_a_models_encoder_is_known_by_its_weights_wherever_it_lies():
+    made = read_header(extract_one(encoder=write_onnx("e.onnx"), mpp=1.0).bag).origin.extraction
+    Path("e.onnx").rename("moved.onnx")
+    write_onnx("e.onnx", note="other weights")
+
+    [result] = extract_like(made, "slides", "new", encoder="moved.onnx").slides
+
+    assert read_bag(result.bag).extraction.differences(made) == []
+    with pytest.raises(InputError, match="is not the encoder"):
+        extract_like(made, "slides", "new")
+
+
+def test_verbose_shows_the_stages(run):
+    result = run("extract", "slides", "-o", "out", "--verbose")
+
+    assert all(stage in result.stderr for stage in ("reading", "encoding", "new tiles a second"))
+    assert "1 of them in an earlier run" in run("extract", "slides", "-o", "out").stdout

@@ -2,13 +2,14 @@
 
 from histonote.bag.contents import Bag, Header
 from histonote.bag.finding import BAG_SUFFIXES, bag_id, find_bags, is_bag
-from histonote.bag.hdf5 import write_bag
+from histonote.bag.hdf5 import DamagedBagError, write_bag
 from histonote.bag.origin import Extraction, Foreign, Origin, differences
 from histonote.bag.reading import read_bag, read_header
 
 __all__ = [
     "BAG_SUFFIXES",
     "Bag",
+    "DamagedBagError",
     "Extraction",
     "Foreign",
     "Header",

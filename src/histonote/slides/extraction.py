@@ -1,27 +1,32 @@
 """`extract`: a batch of slides becomes a folder of bags and `status.csv`."""
 
-import functools
+import contextlib
+import dataclasses
+import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from histonote.bag import Extraction, write_bag
-from histonote.errors import Failures, InputError, check_choice, checked_settings, unreadable
-from histonote.files import PathLike, Paths, file_id, prepare_folder
+from histonote.bag import Extraction
+from histonote.errors import Failures, InputError, check_choice, checked_settings
+from histonote.files import PathLike, Paths, prepare_folder
 from histonote.progress import Progress, silent
 from histonote.slides import defaults
-from histonote.slides.encoders import ENCODERS
-from histonote.slides.encoding import Encoded, encode_slide
-from histonote.slides.reader import SLIDE_SUFFIXES, find_slides
+from histonote.slides.encoders import Source, find_encoder
+from histonote.slides.runs import cluster, local, planning
+from histonote.slides.runs.jobs import PREVIEWS_FOLDER, Job, Outcome, Run
+from histonote.slides.runs.locks import locked
 from histonote.slides.scale import check_given_mpp
-from histonote.slides.status import SlideError, SlideResult, Status, write_status
-from histonote.tables import id_key
+from histonote.slides.status import STATUS_FILE, SlideResult, write_status
 
 log = logging.getLogger(__name__)
 
-_STATUS_INTERVAL_S = 30
+_STATUS_TIME_SHARE = 0.02
+"""`status.csv` is kept up to date as far as that takes no more than this share of the time."""
 
 
 @dataclass(frozen=True)
@@ -30,96 +35,145 @@ class Extracted:
     slides: tuple[SlideResult, ...]
     """One for each input, in order."""
     failures: tuple[InputError, ...]
+    seconds: Mapping[str, float]
+    """The time of each stage, summed over the slides."""
 
 
 def extract(
     slides: Paths,
     output: PathLike,
     *,
-    encoder: str = defaults.ENCODER,
-    mpp: float = defaults.MPP,
-    tile_px: int = defaults.TILE_PX,
-    slide_mpp: float | None = None,
-    precision: str = defaults.PRECISION,
+    encoder: PathLike = defaults.ENCODER,
+    mpp: float | None = None,
+    tile_px: int | None = None,
+    precision: str = defaults.FAST,
     stain: str = "none",
+    slide_mpp: float | None = None,
+    slide_mpp_table: PathLike | None = None,
+    masks: PathLike | None = None,
+    previews: bool = True,
+    overwrite: bool = False,
     encoder_sha256: str | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
     progress: Progress = silent,
 ) -> Extracted:
     """Write `<slide id>.h5` for each slide, and `status.csv`. A bad slide costs only itself.
 
+    A bag that an earlier call made from the same slide, with the same settings, is left as it is.
+
     Args:
         slides: Slide files, or folders to search.
         output: The folder for the bags.
-        encoder: The name of the frozen encoder.
-        mpp: Micrometres per pixel of the tiles that the encoder sees.
-        tile_px: Their side in pixels.
+        encoder: A named encoder such as "uni", a timm or transformers model on the hub or in a
+            folder, an ONNX file, or the SimCLR checkpoint.
+        mpp: Micrometres per pixel of the tiles; 0.5 unless the encoder has a scale of its own.
+        tile_px: Their side in pixels; 224 unless the encoder has a size of its own.
+        precision: "fast" is int8 on a CPU and float16 on CUDA, where that is accurate. "exact" is
+            float32.
+        stain: "macenko" normalises each slide's stain.
         slide_mpp: The level-0 pixel size of those slides that record no plausible one.
-        precision: "exact" is float32.
+        slide_mpp_table: A table of `slide_id` and `mpp`, which overrules what the slides record.
+        masks: A folder of mask images or GeoJSON outlines, named after their slides.
+        previews: Write `previews/<slide id>.mask.jpg`, which shows the tiles that were kept.
+        overwrite: Replace bags whose settings, slide, mask or pixel size have changed.
+        scheduler: The address of a Dask scheduler, or "local" to start one on this machine.
+        threads: For each slide. By default all cores, or 1 with a `scheduler`.
     """
-    settings = _settings(
-        encoder=encoder, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain
-    )
+    check_choice("precision", precision, defaults.PRECISIONS)
+    check_choice("stain", stain, defaults.STAINS)
     check_given_mpp(slide_mpp)
-    paths, folder = find_slides(slides), Path(output)
-    prepare_folder(folder)
-    write_status(folder, [])
-    encode = functools.partial(
-        encode_slide,
-        settings=settings,
-        encoder=ENCODERS[encoder](),
-        slide_mpp=slide_mpp,
-        progress=progress,
-    )
+    if threads is not None and threads < 1:
+        raise InputError("threads", f"{threads} is too few", "give 1 or more")
+    source = find_encoder(str(encoder))
+    settings = _settings(source, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain)
+    run = Run(Path(output), settings, source, previews, overwrite, threads)
+    table, mask_place = (None if path is None else Path(path) for path in (slide_mpp_table, masks))
+    jobs = planning.plan(run, slides, slide_mpp, table, mask_place)
+    prepare_folder(run.folder)
+    if (run.folder / PREVIEWS_FOLDER).is_dir():
+        prepare_folder(run.folder / PREVIEWS_FOLDER)
+    planning.check_folder(run, jobs)
+    wanted, refused = planning.set_aside_repeats(jobs)
+    work = cluster.run_jobs(wanted, scheduler) if scheduler else local.run_jobs(wanted, progress)
+    with contextlib.closing(work):
+        outcomes = itertools.chain((_with_note(each, jobs) for each in work), refused)
+        return _collect(run.folder, outcomes, len(jobs), progress)
 
-    results: list[SlideResult] = []
-    owners: dict[str, Path] = {}
-    failures, saved_at = Failures(), time.monotonic()
+
+def extract_like(
+    made: Extraction,
+    slides: Paths,
+    output: PathLike,
+    *,
+    encoder: PathLike | None = None,
+    **options: Any,
+) -> Extracted:
+    """`extract` with a model's settings. `encoder` is where its encoder lies now, if that moved."""
+    name = made.encoder if encoder is None else str(encoder)
+    if made.encoder_sha256 not in (None, find_encoder(name).sha256):
+        cause = f"is not the encoder that the model's features came from ({made.encoder})"
+        raise InputError(name, cause, "give the very weights that were used for training")
+    settings = made.model_dump(include={"mpp", "tile_px", "precision", "stain"})
+    return extract(slides, output, encoder=name, **(settings | options))
+
+
+def _settings(source: Source, **given: str | float | None) -> Extraction:
+    own = {"mpp": source.recipe.mpp, "tile_px": source.recipe.tile_px}
+    values = own | {name: value for name, value in given.items() if value is not None}
+    identity = {"encoder": source.name, "encoder_sha256": source.sha256}
+    return checked_settings(Extraction, identity | values, "extract")
+
+
+def _with_note(outcome: Outcome, jobs: Sequence[Job]) -> Outcome:
+    """Say so if a slide that failed still has a bag, since `train` would use it."""
+    bag = jobs[outcome.number].bag
+    if not outcome.failure or Path(outcome.failure.source).name == bag.name:
+        return outcome
+    with contextlib.suppress(OSError):
+        if bag.is_file():
+            message = f"{outcome.result.message} The bag of an earlier run is left as it was."
+            warning = f"{bag}: this bag is from an earlier run, and is left as it was."
+            result = dataclasses.replace(outcome.result, message=message)
+            return dataclasses.replace(outcome, result=result, warnings=(warning,))
+    return outcome
+
+
+def _collect(
+    folder: Path, outcomes: Iterable[Outcome], total: int, progress: Progress
+) -> Extracted:
+    results: dict[int, SlideResult] = {}
+    seconds: dict[str, float] = defaultdict(float)
+    failures, warned = Failures(), set[str]()
+    save_at = _save_status(folder, results)
     try:
-        progress("slides", 0, len(paths))
-        for path in paths:
-            results.append(_extract_one(path, folder, encode, owners, failures))
-            progress("slides", len(results), len(paths))
-            if time.monotonic() - saved_at > _STATUS_INTERVAL_S:
-                write_status(folder, results)
-                saved_at = time.monotonic()
+        progress("slides", 0, total)
+        for outcome in outcomes:
+            result = results[outcome.number] = outcome.result
+            if outcome.failure:
+                failures.add(outcome.failure)
+            elif result.message and not result.reused:
+                log.warning("%s", result.message)
+            for warning in [each for each in outcome.warnings if each not in warned]:
+                log.warning("%s", warning)
+                warned.add(warning)
+            for stage, spent in outcome.seconds.items():
+                seconds[stage] += spent
+            progress("slides", len(results), total)
+            if time.monotonic() > save_at:
+                save_at = _save_status(folder, results)
     finally:
-        write_status(folder, results)
-    return Extracted(folder, tuple(results), tuple(failures))
+        _save_status(folder, results)
+    return Extracted(folder, _in_order(results), tuple(failures), dict(seconds))
 
 
-def _settings(**values: str | float) -> Extraction:
-    settings = checked_settings(Extraction, values, "extract")
-    check_choice("encoder", settings.encoder, ENCODERS)
-    check_choice("precision", settings.precision, defaults.PRECISIONS)
-    return settings
+def _save_status(folder: Path, results: Mapping[int, SlideResult]) -> float:
+    """Returns the time at which it is due again."""
+    start = time.monotonic()
+    with locked(folder / STATUS_FILE):
+        write_status(folder, _in_order(results))
+    return start + (time.monotonic() - start) / _STATUS_TIME_SHARE
 
 
-def _extract_one(
-    path: Path,
-    folder: Path,
-    encode: Callable[[Path], Encoded],
-    owners: dict[str, Path],
-    failures: Failures,
-) -> SlideResult:
-    """`owners` holds the slide behind each bag that this run has written."""
-    slide_id = file_id(path, SLIDE_SUFFIXES)
-    target = folder / f"{slide_id}.h5"
-    try:
-        if owner := owners.get(id_key(slide_id)):
-            raise InputError(path, f"has the same slide id as {owner}", "rename one of them")
-        encoded = encode(path)
-        write_bag(target, encoded.bag, encoded.details)
-    except (InputError, OSError) as caught:
-        error = caught if isinstance(caught, InputError) else unreadable(path, caught)
-        failures.add(error)
-        message = str(error)
-        if id_key(slide_id) not in owners and target.is_file():
-            log.warning("%s: this bag is from an earlier run, and is left as it was.", target)
-            message += " The bag of an earlier run is left as it was."
-        status = error.status if isinstance(error, SlideError) else Status.ERROR
-        return SlideResult(slide_id, status, 0, message, None)
-    owners[id_key(slide_id)] = path
-    message = f"{path}: {'; '.join(encoded.remarks)}." if encoded.remarks else ""
-    if message:
-        log.warning("%s", message)
-    return SlideResult(slide_id, encoded.status, len(encoded.bag.features), message, target)
+def _in_order(results: Mapping[int, SlideResult]) -> tuple[SlideResult, ...]:
+    return tuple(results[number] for number in sorted(results))

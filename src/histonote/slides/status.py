@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.errors import InputError
-from histonote.tables import read_table, write_table
+from histonote.tables import id_key, read_table, write_table
 
 STATUS_FILE = "status.csv"
 _COLUMNS = ("slide_id", "status", "tiles", "message")
@@ -38,12 +38,14 @@ class SlideResult:
     tiles: int
     message: str
     bag: Path | None
+    reused: bool = False
+    """An earlier run made the bag, from the same slide and with the same settings."""
 
 
 def write_status(folder: Path, results: Sequence[SlideResult]) -> None:
     """Write a row for each result, after the rows that earlier runs left for other slides."""
     path = folder / STATUS_FILE
-    ids = {result.slide_id.strip() for result in results}
+    ids = {id_key(result.slide_id) for result in results}
     try:
         earlier = read_table(path, "slide_id").rows
     except InputError:  # there is none, or nothing in it to keep
@@ -51,7 +53,7 @@ def write_status(folder: Path, results: Sequence[SlideResult]) -> None:
     kept = [
         [row.cells.get(column, "") for column in _COLUMNS]
         for row in earlier
-        if row.cells["slide_id"] not in ids
+        if id_key(row.cells["slide_id"]) not in ids
     ]
     new = [[getattr(result, column) for column in _COLUMNS] for result in results]
     write_table(path, _COLUMNS, kept + new)

@@ -1,0 +1,98 @@
+"""Measure the ranges of the default encoder's activations, and write the file that ships.
+
+It uses only training patches of the lung set. They are blurred and mostly violet, so most are
+re-stained at random, and some are shrunk fourfold in area to give the sharpness of a real scan.
+"""
+
+import argparse
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from histonote.slides import defaults
+from histonote.slides.encoders import find_encoder
+from histonote.slides.encoders.resnet import architecture, quantised
+from histonote.slides.encoders.resnet.int8 import range_name
+from histonote.slides.encoders.resnet.under_torch import TorchLayers, to_device
+
+TILES_OF_EACH_KIND = 80
+LARGEST: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(1))
+
+
+class Recording(TorchLayers):
+    def conv(self, conv, x, relu):
+        y = super().conv(conv, x, relu)
+        # What falls far below zero before a sum is lost to the ReLU after it anyway.
+        if conv.name == "layer4.1.conv2":
+            self.record(conv.name, y)
+        elif not conv.name.endswith("conv2"):
+            self.record(conv.name, y.abs())
+        return y
+
+    def join(self, block, residual, skip):
+        y = super().join(block, residual, skip)
+        if block == architecture.BLOCKS[-1]:
+            self.record(f"{block}.conv2", skip)
+        else:
+            self.record(block, y)
+        return y
+
+    def record(self, name: str, values: torch.Tensor) -> None:
+        key = range_name(name)
+        LARGEST[key] = torch.maximum(LARGEST[key], values.amax(dim=(0, 2, 3)))
+
+
+def restained(tile: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    density = -np.log((tile + 1.0) / 256)
+    density -= np.percentile(density, 1, axis=(0, 1)) * generator.integers(2)  # white glass
+    mixing = np.eye(3) + generator.normal(0, 0.12, (3, 3))
+    density = density @ mixing * generator.uniform(0.6, 1.4, 3) * generator.uniform(0.6, 2)
+    return np.clip(256 * np.exp(-density) - 1, 0, 255)
+
+
+def calibration_tiles(folder: Path) -> Iterator[np.ndarray]:
+    with (folder / "patches.csv").open(newline="") as file:
+        paths = [folder / row["path"] for row in csv.DictReader(file) if row["split"] == "train"]
+    generator = np.random.default_rng(0)
+
+    def patch(side: int) -> np.ndarray:
+        with Image.open(paths[generator.integers(len(paths))]) as image:
+            return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.LANCZOS))
+
+    for _ in range(TILES_OF_EACH_KIND):
+        yield patch(224)
+        yield restained(patch(224), generator)
+        yield restained(np.vstack([np.hstack([patch(112), patch(112)]) for _ in "ab"]), generator)
+
+
+def widened(largest: np.ndarray) -> list[float]:
+    """Halfway, on a log scale, to the widest channel: other tissue excites other channels."""
+    widest = largest.max()
+    return [float(f"{value:.3g}") for value in np.sqrt(largest.clip(widest / 10) * widest)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patches", type=Path, help="$DATA/lung_patches")
+    source = find_encoder(defaults.ENCODER)
+    weights = architecture.read_weights(source)
+    parameters = to_device(weights, torch.device("cpu"))
+    for tile in calibration_tiles(parser.parse_args().patches):
+        image = (tile / 255 - source.recipe.mean) / source.recipe.deviation
+        images = torch.tensor(image[None], dtype=torch.float32).permute(0, 3, 1, 2)
+        architecture.last_map(Recording(parameters, images), weights)
+    lines = [f'  "{name}": {widened(values.numpy())}' for name, values in LARGEST.items()]
+    path = Path(quantised.__file__).with_name(quantised.RANGES_FILE)
+    head = f'"encoder": {json.dumps(source.name)}, "encoder_sha256": "{source.sha256}"'
+    path.write_text(f'{{{head}, "ranges": {{\n' + ",\n".join(lines) + "\n}}\n")
+    print(f"wrote {path}")
+
+
+if __name__ == "__main__":
+    main()

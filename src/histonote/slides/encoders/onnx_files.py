@@ -1,0 +1,87 @@
+"""A user's ONNX file as the encoder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from histonote.errors import InputError
+from histonote.files import check_file
+from histonote.slides.encoders.catalogue import Recipe
+from histonote.slides.encoders.encoder import Encoder, Features, Tiles, has_cuda
+from histonote.slides.encoders.graphs import open_session
+
+_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
+_EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
+
+
+def describe(path: Path) -> tuple[Recipe, list[Path]]:
+    """The recipe that the model's input and metadata imply, and all the files of its weights."""
+    import onnx
+
+    check_file(path, "ONNX models", (".onnx",))
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except Exception as error:  # protobuf's own, which depend on how it was built
+        raise InputError(path, "is damaged, or is no ONNX model", "export it again") from error
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in weights]
+    shape = [size.dim_value for value in inputs for size in value.type.tensor_type.shape.dim]
+    if len(inputs) != 1 or len(shape) != 4 or 3 not in (shape[1], shape[3]):
+        raise InputError(path, "its input is no batch of RGB images", _EXPORT)
+    values: dict[str, Any] = {"input_px": shape[2], "tile_px": shape[2]} if shape[2] > 0 else {}
+    stated = {entry.key: entry.value for entry in model.metadata_props}
+    try:
+        for key, name in {"mean": "mean", "std": "deviation"}.items():
+            if key in stated:
+                values[name] = tuple(map(float, np.broadcast_to(json.loads(stated[key]), 3)))
+        if "mpp" in stated:
+            values["mpp"] = float(stated["mpp"])
+    except (TypeError, ValueError) as error:
+        remedy = "write mean and std like [0.5, 0.5, 0.5], and mpp as one number"
+        raise InputError(path, "its metadata cannot be read", remedy) from error
+    places = (entry for tensor in weights.values() for entry in tensor.external_data)
+    beside = sorted({path.parent / entry.value for entry in places if entry.key == "location"})
+    return Recipe("onnx", **values), [path, *beside]
+
+
+def load(path: Path, recipe: Recipe) -> Encoder:
+    import onnxruntime
+
+    providers = ["CPUExecutionProvider"]
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers() and has_cuda():
+        providers.insert(0, "CUDAExecutionProvider")
+    session = open_session(str(path), providers)
+    [wanted], output = session.get_inputs(), session.get_outputs()[0].name
+    if wanted.type not in _TYPES:
+        raise InputError(path, f"its input is a {wanted.type}", "export it for float or uint8")
+
+    def encode(tiles: Tiles) -> Features:
+        images = _prepared(tiles, recipe, _TYPES[wanted.type])
+        if wanted.shape[1] == 3:
+            images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+        return _pooled(session.run([output], {wanted.name: images})[0])
+
+    return Encoder(encode, step=wanted.shape[0] if isinstance(wanted.shape[0], int) else 1)
+
+
+def _prepared(tiles: Tiles, recipe: Recipe, kind: type) -> NDArray[Any]:
+    if (side := recipe.input_px) and side != tiles.shape[1]:
+        images = map(Image.fromarray, tiles)
+        tiles = np.stack([each.resize((side, side), Image.Resampling.BILINEAR) for each in images])
+    if kind is np.uint8:
+        return tiles
+    mean, deviation = (255 * np.array(v, np.float32) for v in (recipe.mean, recipe.deviation))
+    return ((tiles - mean) / deviation).astype(kind)
+
+
+def _pooled(values: NDArray[Any]) -> Features:
+    """The first of a transformer's tokens, or the mean of a convolutional network's map."""
+    if values.ndim == 3:
+        values = values[:, 0]
+    elif values.ndim == 4:
+        values = values.mean(axis=(2, 3), dtype=np.float32)
+    return values.astype(np.float32)

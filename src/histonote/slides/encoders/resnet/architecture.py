@@ -1,0 +1,125 @@
+"""ResNet-18 (He et al., 2016) without its classifier, and the files of its weights."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from histonote.errors import InputError
+from histonote.slides.encoders.sources import Source
+
+STEM = "conv1"
+BLOCKS = tuple(f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1))
+EPSILON = 1e-5
+_Value = TypeVar("_Value")
+_Tensors = Mapping[str, NDArray[Any]]
+
+
+class Conv(NamedTuple):
+    """A convolution with the normalisation that follows it. Its padding is half of its kernel."""
+
+    name: str
+    weight: NDArray[np.float32]
+    """(outputs, inputs, kernel, kernel)."""
+    bias: NDArray[np.float32] | None
+    """Batch norm is folded into weight and bias. None if instance norm follows instead."""
+    stride: int
+
+    @property
+    def padding(self) -> int:
+        return int(self.weight.shape[-1]) // 2
+
+
+Weights = Mapping[str, Conv]
+
+
+class Layers(Protocol[_Value]):
+    def stem(self, conv: Conv) -> _Value:
+        """The tiles, normalised, after `conv`, ReLU and 3 x 3 max pooling with stride 2."""
+
+    def conv(self, conv: Conv, x: _Value, relu: bool) -> _Value: ...
+
+    def join(self, block: str, residual: _Value, skip: _Value) -> _Value:
+        """ReLU(residual + skip)."""
+
+
+def last_map(layers: Layers[_Value], weights: Weights) -> _Value:
+    """The last block's output. Its mean over the tile is the features."""
+    x = layers.stem(weights[STEM])
+    for block in BLOCKS:
+        inner = layers.conv(weights[f"{block}.conv1"], x, relu=True)
+        residual = layers.conv(weights[f"{block}.conv2"], inner, relu=False)
+        if shortcut := weights.get(f"{block}.downsample.0"):
+            x = layers.conv(shortcut, x, relu=False)
+        x = layers.join(block, residual, x)
+    return x
+
+
+def convolutions() -> Iterator[tuple[str, tuple[int, ...], int]]:
+    """The name, shape and stride of each."""
+    yield STEM, (64, 3, 7, 7), 2
+    inputs = 64
+    for index, block in enumerate(BLOCKS):
+        outputs = 64 << index // 2
+        yield f"{block}.conv1", (outputs, inputs, 3, 3), outputs // inputs
+        yield f"{block}.conv2", (outputs, outputs, 3, 3), 1
+        if outputs > inputs:
+            yield f"{block}.downsample.0", (outputs, inputs, 1, 1), 2
+        inputs = outputs
+
+
+def read_weights(source: Source) -> Weights:
+    if source.recipe.loader == "simclr":
+        return _simclr(source.path)
+    tensors = safetensors.numpy.load_file(source.path / "model.safetensors")
+    return {name: _folded(tensors, name, stride) for name, _, stride in convolutions()}
+
+
+def _folded(tensors: _Tensors, name: str, stride: int) -> Conv:
+    norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+    scale, shift, mean, variance = (
+        tensors[f"{norm}.{part}"].astype(np.float32)
+        for part in ("weight", "bias", "running_mean", "running_var")
+    )
+    gain = scale / np.sqrt(variance + np.float32(EPSILON))
+    weight = tensors[f"{name}.weight"] * gain[:, None, None, None]
+    return Conv(name, weight, shift - mean * gain, stride)
+
+
+def _simclr(path: Path) -> Weights:
+    """DSMIL's checkpoint. Its own code loads by position, and so accepts the wrong network."""
+    tensors = {_standard_name(name): value for name, value in _checkpoint(path).items()}
+    wanted = {f"{name}.weight": shape for name, shape, _ in convolutions()}
+    found = {name: value.shape for name, value in tensors.items() if name[:3] not in ("l1.", "l2.")}
+    if wrong := [name for name in [*wanted, *found] if found.get(name) != wanted.get(name)]:
+        problem = {False: "is missing", True: "does not belong, or has another shape"}
+        cause = f"is not DSMIL's SimCLR ResNet-18: {wrong[0]} {problem[wrong[0] in found]}"
+        raise InputError(path, cause, "give any other network as a folder or an ONNX file")
+    return {
+        name: Conv(name, tensors[f"{name}.weight"].astype(np.float32), None, stride)
+        for name, _, stride in convolutions()
+    }
+
+
+def _standard_name(name: str) -> str:
+    """SimCLR numbers the network's parts: 0 is the stem, and 4 to 7 are the stages."""
+    name = name.removeprefix("module.").removeprefix("feature_extractor.")
+    name = re.sub(r"^features\.0\.", f"{STEM}.", name)
+    return re.sub(r"^features\.([4-7])\.", lambda match: f"layer{int(match[1]) - 3}.", name)
+
+
+def _checkpoint(path: Path) -> _Tensors:
+    if path.suffix.lower() == ".safetensors":
+        return safetensors.numpy.load_file(path)
+    import torch
+
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}
+    except Exception as error:  # a damaged file can fail anywhere in the unpickler
+        cause = "is damaged, or is no plain state dictionary; anything else could run code"
+        raise InputError(path, cause, "give the checkpoint as DSMIL published it") from error

@@ -1,0 +1,97 @@
+"""The int8 encoder on this machine: built once, cached, and checked each time that it is loaded."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from histonote.errors import InputError
+from histonote.files import atomic_path, prepare_folder
+from histonote.slides.encoders.encoder import Encoder, Features
+from histonote.slides.encoders.graphs import runner
+from histonote.slides.encoders.resnet import architecture, float32, int8
+from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
+from histonote.slides.encoders.sources import Source
+
+RANGES_FILE = "ranges.json"
+_CHECK_PX = 224
+
+
+class _Built(NamedTuple):
+    model: bytes
+    reference: Features
+    """What float32 gives for the made tiles."""
+
+
+def has_ranges(source: Source) -> bool:
+    return bool(_ranges()["encoder_sha256"] == source.sha256)
+
+
+def checked_encoder(source: Source, tile_px: int) -> Encoder:
+    """The int8 encoder if it agrees with float32 here, and else the float32 one.
+
+    The verdict is not cached: one home folder can serve machines with different processors.
+    """
+    side = min(tile_px, _CHECK_PX)
+    path = _cache_path(side)
+    built = _read(path) or _build(source, side, path)
+    run = runner(built.model)
+    encoder = Encoder(lambda tiles: run(int8.framed(tiles, source.recipe)), arithmetic="int8")
+    agreement = float(np.mean(cosine(encoder(made_tiles(side)), built.reference)))
+    if agreement >= MIN_COSINE:
+        return encoder
+    exact = float32.encoder(architecture.read_weights(source), source.recipe, tile_px)
+    return dataclasses.replace(exact, fallback=f"int8 is inaccurate here (cosine {agreement:.3f})")
+
+
+@functools.cache
+def _ranges() -> dict[str, Any]:
+    return dict(json.loads(resources.files(__package__).joinpath(RANGES_FILE).read_bytes()))
+
+
+def _cache_path(side: int) -> Path:
+    """Named after all that makes the model, so that no upgrade finds an older one's."""
+    digest = hashlib.sha256(made_tiles(side).tobytes())
+    for name in (RANGES_FILE, "architecture.py", "int8.py"):
+        digest.update(resources.files(__package__).joinpath(name).read_bytes())
+    home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(home, "histonote", f"resnet18-int8-{digest.hexdigest()[:16]}.safetensors")
+
+
+def _read(path: Path) -> _Built | None:
+    """None if it is missing or damaged."""
+    with contextlib.suppress(OSError, KeyError, safetensors.SafetensorError):
+        arrays = safetensors.numpy.load_file(path)
+        built = _Built(arrays["model"].tobytes(), arrays["reference"])
+        if arrays["sha256"].tobytes() == _sha256(built):
+            return built
+    return None
+
+
+def _build(source: Source, side: int, path: Path) -> _Built:
+    weights = architecture.read_weights(source)
+    ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
+    reference = float32.encoder(weights, source.recipe, side)(made_tiles(side))
+    built = _Built(int8.build(weights, source.recipe, ranges), reference)
+    arrays = {
+        "model": np.frombuffer(built.model, np.uint8),
+        "reference": reference,
+        "sha256": np.frombuffer(_sha256(built), np.uint8),
+    }
+    with contextlib.suppress(InputError):  # without a cache it is built each time
+        prepare_folder(path.parent)
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(safetensors.numpy.save(arrays))
+    return built
+
+
+def _sha256(built: _Built) -> bytes:
+    return hashlib.sha256(built.model + built.reference.tobytes()).digest()

@@ -1,0 +1,136 @@
+"""From what the user typed to an encoder's files, its recipe and its identity."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histonote import hub
+from histonote.errors import InputError, unreadable
+from histonote.files import check_file, read_bytes
+from histonote.slides.encoders import onnx_files
+from histonote.slides.encoders.catalogue import ENTRIES, Recipe, entry_name
+
+_PREPROCESSOR_FILE = "preprocessor_config.json"
+_CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
+_CHOICES = f"give one of {', '.join(ENTRIES)}, a hub name as owner/model, a folder or a file"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """What finds this encoder again, from any working folder."""
+    path: Path
+    recipe: Recipe
+    sha256: str
+
+
+def find_encoder(name: str) -> Source:
+    """Find an entry, `ENTRY=PATH`, a file, a folder or a model on the hub, which is downloaded."""
+    before, _, after = name.partition("=")
+    if entry := entry_name(before):
+        return _entry(entry, after)
+    path = Path(name).expanduser().absolute()
+    if not name:
+        raise InputError("encoder", "is empty", _CHOICES)
+    if path.is_dir():
+        return _model(str(path), path)
+    if path.suffix.lower() == ".onnx":
+        recipe, files = onnx_files.describe(path)
+        return _source(str(path), path, recipe, files)
+    if path.suffix.lower() in _CHECKPOINTS:
+        return _entry("simclr", str(path))
+    repository = name.removeprefix("hf-hub:")
+    if path.exists() or "/" not in repository or not hub.is_hub_name(repository):
+        raise InputError(name, "is no encoder, or does not exist", _CHOICES)
+    folder = hub.model_folder(repository)
+    if "model_type" in _read_json(folder / hub.CONFIG_FILE):
+        folder = hub.model_folder(repository, [_PREPROCESSOR_FILE])
+    return _model(repository, folder)
+
+
+def _entry(name: str, place: str) -> Source:
+    repository, _, recipe = ENTRIES[name]
+    path = Path(place).expanduser().absolute()
+    if repository is None:
+        if not place:
+            raise InputError(name, "its weights are not on the hub", "give their .pth file")
+        check_file(path, "checkpoints", _CHECKPOINTS)
+        return _source(f"{name}={path}", path, recipe, [path])
+    if place:
+        return _source(f"{name}={path}", path, recipe, _weights(path))
+    path = hub.model_folder(repository)
+    return _source(name, path, recipe, _weights(path))
+
+
+def _model(name: str, folder: Path) -> Source:
+    weights, config = _weights(folder), _read_json(folder / hub.CONFIG_FILE)
+    try:
+        if "architecture" in config:
+            recipe = _timm_recipe(config, weights)
+        else:
+            recipe = _transformers_recipe(_read_json(folder / _PREPROCESSOR_FILE))
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        cause = "its settings give no image size, mean and deviation"
+        raise InputError(name, cause, "give an image model for timm or transformers") from error
+    return _source(name, folder, recipe, weights)
+
+
+def _timm_recipe(config: dict[str, Any], weights: Sequence[Path]) -> Recipe:
+    settings = config.get("pretrained_cfg", config)
+    side = int(settings["input_size"][-1])
+    plain = config["architecture"] == "resnet18" and not config.get("model_args")
+    return Recipe(
+        "resnet18" if plain and weights[0].name == "model.safetensors" else "timm",
+        _channels(settings["mean"]),
+        _channels(settings["std"]),
+        tile_px=side,
+        input_px=side if settings.get("fixed_input_size") else None,
+    )
+
+
+def _transformers_recipe(settings: dict[str, Any]) -> Recipe:
+    size = (settings.get("do_center_crop") and settings.get("crop_size")) or settings["size"]
+    side = int(size.get("height") or size["shortest_edge"] if isinstance(size, dict) else size)
+    normalised = settings.get("do_normalize", True)
+    mean = _channels(settings["image_mean"] if normalised else 0)
+    deviation = _channels(settings["image_std"] if normalised else 1)
+    return Recipe("transformers", mean, deviation, tile_px=side, input_px=side)
+
+
+def _channels(values: Any) -> tuple[float, ...]:
+    return tuple(map(float, np.broadcast_to(values, 3)))
+
+
+def _weights(folder: Path) -> list[Path]:
+    if not (files := hub.weight_files(folder)):
+        cause = "is no folder with model.safetensors or pytorch_model.bin"
+        raise InputError(folder, cause, "give the folder as timm or transformers saves it")
+    return files
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        remedy = "give an image model for timm or transformers, with all of its files"
+        raise InputError(path.parent, f"has no {path.name}", remedy)
+    try:
+        return dict(json.loads(read_bytes(path)))
+    except (TypeError, ValueError) as error:
+        raise InputError(path, "is no JSON object", "copy the model again") from error
+
+
+def _source(name: str, path: Path, recipe: Recipe, files: Sequence[Path]) -> Source:
+    # Bags and models store this hash, so what goes into it must never change.
+    use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
+    digest = hashlib.sha256(json.dumps(use).encode())
+    for file in files:
+        try:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        except OSError as error:
+            raise unreadable(file, error) from error
+    return Source(name, path, recipe, digest.hexdigest())

@@ -1,0 +1,131 @@
+"""Spreading jobs over a Dask cluster. Only paths and settings travel; the files are shared."""
+
+import contextlib
+import dataclasses
+import logging
+import secrets
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import histonote
+from histonote.device import usable_cores
+from histonote.errors import HistonoteError, InputError
+from histonote.progress import silent
+from histonote.slides.runs.child import Child
+from histonote.slides.runs.jobs import Job, Outcome
+from histonote.slides.runs.local import run_job
+
+log = logging.getLogger(__name__)
+
+LOCAL = "local"
+_LOOPBACK = "127.0.0.1"
+_CONNECT_S = 15
+_CHILDREN: dict[int, tuple[str, Child]] = {}
+"""On a worker: each thread's child, which keeps the encoder loaded, and the run that it serves."""
+
+
+def run_jobs(jobs: Sequence[Job], scheduler: str) -> Generator[Outcome, None, None]:
+    """In the order in which they finish. Dask gives a lost worker's slides to the others."""
+    try:
+        import distributed
+    except ImportError as error:
+        remedy = "run pip install 'histonote[cluster]'"
+        raise InputError("--scheduler", "needs Dask, which is not installed", remedy) from error
+
+    token = secrets.token_hex(8)
+    with _client(distributed, scheduler, len(jobs)) as client:
+        if not client.nthreads():
+            log.info("%s has no workers yet; waiting for some.", scheduler)
+        shared = {"token": token, "version": histonote.__version__}
+        keys = [f"extract-{token}-{job.number}" for job in jobs]
+        futures = client.map(_task, list(map(_portable, jobs)), key=keys, **shared)
+        pending = dict(zip(futures, jobs, strict=True))
+        try:
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield _outcome(distributed, future, pending[future], scheduler)
+        finally:
+            if client.status == "running":
+                with contextlib.suppress(OSError):
+                    client.cancel(futures)
+                    client.run(_dismiss, token, on_error="ignore")
+
+
+@contextlib.contextmanager
+def _client(distributed: Any, scheduler: str, jobs: int) -> Iterator[Any]:
+    with contextlib.ExitStack() as stack:
+        cluster = (
+            stack.enter_context(_local(distributed, jobs)) if scheduler == LOCAL else scheduler
+        )
+        try:
+            client = distributed.Client(cluster, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            cause = f"no Dask scheduler could be reached there ({str(error)[:120]})"
+            remedy = f"give its address as tcp://HOST:PORT or tls://HOST:PORT, or give {LOCAL}"
+            raise InputError(scheduler, cause, remedy) from error
+        yield stack.enter_context(client)
+
+
+def _local(distributed: Any, jobs: int) -> Any:
+    """A worker for each core. They are threads here, as each does its work in a child process."""
+    import dask.config
+
+    # Dask always starts an HTTP server; this leaves it on loopback with nothing to serve.
+    routes = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
+    with dask.config.set(routes):
+        return distributed.LocalCluster(
+            n_workers=max(1, min(jobs, usable_cores())),
+            threads_per_worker=1,
+            processes=False,
+            # Given neither of these, Dask finds its address by connecting towards the internet.
+            host=_LOOPBACK,
+            protocol="tcp",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+            memory_limit=None,
+            silence_logs=logging.CRITICAL,
+        )
+
+
+def _portable(job: Job) -> Job:
+    """Workers have other working folders, and a slide gets the one core of its Dask thread."""
+    run = dataclasses.replace(
+        job.run, folder=job.run.folder.absolute(), threads=job.run.threads or 1
+    )
+    mask = job.mask and job.mask.absolute()
+    return dataclasses.replace(job, run=run, path=job.path.absolute(), mask=mask)
+
+
+def _outcome(distributed: Any, future: Any, job: Job, scheduler: str) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except distributed.KilledWorker:
+        cause = "several workers died while they held it"
+        return job.failed(InputError(job.path, cause, "run again, or give them more memory"))
+    except HistonoteError:
+        raise
+    except Exception as error:  # a worker can raise anything, such as a failed import
+        cause = f"the cluster failed ({type(error).__name__}: {str(error)[:120]})"
+        remedy = "check that it is up and that its workers have histonote, and run again"
+        raise InputError(scheduler, cause, remedy) from error
+    bag = outcome.result.bag and job.bag
+    return dataclasses.replace(outcome, result=dataclasses.replace(outcome.result, bag=bag))
+
+
+def _task(job: Job, token: str, version: str) -> Outcome:
+    if version != histonote.__version__:
+        cause = f"a worker has version {histonote.__version__}, and this is {version}"
+        raise InputError("histonote", cause, "install the same version everywhere")
+    if not job.run.folder.is_dir():
+        raise InputError(job.run.folder, "a worker cannot see it", "use a shared file system")
+    thread = threading.get_ident()
+    _, child = _CHILDREN.get(thread) or (token, Child())
+    _CHILDREN[thread] = token, child
+    return run_job(job, child, silent, wait=True)
+
+
+def _dismiss(token: str) -> None:
+    """Free the memory of a run's encoders, as its workers may live on."""
+    for thread, (owner, child) in list(_CHILDREN.items()):
+        if owner == token and _CHILDREN.pop(thread, None):
+            child.close()

@@ -1,0 +1,63 @@
+"""What is to be done for one slide, and what came of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from histonote.bag import Extraction
+from histonote.errors import InputError
+from histonote.slides.encoders import Source
+from histonote.slides.status import SlideError, SlideResult, Status
+
+PREVIEWS_FOLDER = "previews"
+
+
+@dataclass(frozen=True)
+class Run:
+    """What all the slides of one call share."""
+
+    folder: Path
+    settings: Extraction
+    """With the precision that was asked for."""
+    source: Source
+    previews: bool
+    overwrite: bool
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    number: int
+    """Its place among the inputs."""
+    slide_id: str
+    path: Path
+    slide_mpp: float | None
+    overrule_mpp: bool
+    mask: Path | None
+
+    @property
+    def bag(self) -> Path:
+        return self.run.folder / f"{self.slide_id}.h5"
+
+    @property
+    def preview(self) -> Path:
+        return self.run.folder / PREVIEWS_FOLDER / f"{self.slide_id}.mask.jpg"
+
+    def done(self, status: Status, tiles: int, remarks: str, reused: bool) -> SlideResult:
+        message = f"{self.path}: {remarks}." if remarks else ""
+        return SlideResult(self.slide_id, status, tiles, message, self.bag, reused)
+
+    def failed(self, error: InputError) -> "Outcome":
+        status = error.status if isinstance(error, SlideError) else Status.ERROR
+        plain = InputError(error.source, error.cause, error.remedy)  # travels between processes
+        return Outcome(self.number, SlideResult(self.slide_id, status, 0, str(error), None), plain)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    number: int
+    result: SlideResult
+    failure: InputError | None = None
+    warnings: tuple[str, ...] = ()
+    """For the process that the user is watching to log."""
+    seconds: dict[str, float] = field(default_factory=dict)

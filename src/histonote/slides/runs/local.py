@@ -1,0 +1,68 @@
+"""Doing jobs on this machine, be it the user's or one of a cluster's."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+import time
+from collections.abc import Generator, Sequence
+
+from histonote.errors import InputError, unreadable
+from histonote.progress import Progress
+from histonote.slides.runs import making, resume
+from histonote.slides.runs.child import Child, ChildLostError
+from histonote.slides.runs.jobs import Job, Outcome
+from histonote.slides.runs.locks import BusyError, locked
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 300.0
+"""How long a slide may go without any progress before its reader is taken to hang."""
+
+
+def run_jobs(jobs: Sequence[Job], progress: Progress) -> Generator[Outcome, None, None]:
+    """One slide at a time. Those that another run is working on come last, so runs share work."""
+    with contextlib.closing(Child()) as child:
+        taken = []
+        for job in jobs:
+            try:
+                yield run_job(job, child, progress, wait=False)
+            except BusyError:
+                taken.append(job)
+        for job in taken:
+            log.info("%s: waiting for another run that was extracting it.", job.path)
+            yield run_job(job, child, progress, wait=True)
+
+
+def run_job(job: Job, child: Child, progress: Progress, wait: bool) -> Outcome:
+    # A finished bag needs no lock. Under the lock, another run may just have finished it.
+    if outcome := _settled(job):
+        return outcome
+    with locked(job.bag, wait):
+        return _settled(job) or _in_child(job, child, progress)
+
+
+def _settled(job: Job) -> Outcome | None:
+    try:
+        return resume.reuse(job)
+    except InputError as error:
+        return job.failed(error)
+    except OSError as error:
+        return job.failed(unreadable(job.bag, error))
+
+
+def _in_child(job: Job, child: Child, progress: Progress) -> Outcome:
+    start = time.perf_counter()
+    try:
+        child.call(functools.partial(making.warm_up, job.run), progress, math.inf)
+    except ChildLostError as error:
+        remedy = "check that it fits in memory"
+        raise InputError(job.run.source.name, f"loading it {error}", remedy) from error
+    seconds = {"loading the encoder": time.perf_counter() - start}
+    try:
+        outcome = child.call(functools.partial(making.make_bag, job), progress, PATIENCE_S)
+    except ChildLostError as error:
+        remedy = "run again, and if that happens again, copy the slide anew or leave it out"
+        outcome = job.failed(InputError(job.path, f"its reader {error}", remedy))
+    return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
