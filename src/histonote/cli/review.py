@@ -41,11 +41,11 @@ def review(
     DIR is the folder that `run` or `demo` wrote. With --notes it may be any folder, in which the
     edits are kept; by default histonote-review. Open the address that is printed.
     """
-    from histonote.review.server import review
+    from histonote.review.server import serve_review
 
     # Bars would hold the terminal for as long as the server runs, and wrap the address.
     with reporting(bars=False) as progress:
-        review(
+        serve_review(
             folder,
             ready=_announce,
             notes=notes,

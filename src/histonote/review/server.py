@@ -30,7 +30,7 @@ HOST, USUAL_PORT = "127.0.0.1", 8765
 NOTES_FOLDER = "histonote-review"
 
 
-def review(
+def serve_review(
     folder: PathLike | None = None,
     *,
     ready: Callable[[str], object],
