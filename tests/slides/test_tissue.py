@@ -23,4 +23,4 @@ def swatch(colour, grain):
     ],
 )
 def test_what_counts_as_stained(colour, grain, share):
-    assert find_tissue(swatch(colour, grain)).mean() == pytest.approx(share, abs=0.05)
+    assert find_tissue(swatch(colour, grain)).mask.mean() == pytest.approx(share, abs=0.05)

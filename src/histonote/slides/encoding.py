@@ -116,7 +116,7 @@ def encode_slide(
         size = pixel_size(path, slide.source, slide_mpp, overrule_mpp)
         grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
         with timed("finding tissue"):
-            corners, preview = survey(slide, size, grid, mask, pool, progress)
+            corners, preview, remarks = survey(slide, size, grid, mask, pool, progress)
         tiles = _Tiles(slide, grid, corners, settings.tile_px)
         normalise = _fit_stain(tiles, getattr(settings, "stain", "none"), pool, timed)
 
@@ -133,7 +133,7 @@ def encode_slide(
         results = zip(batches, pool.map(encode, batches), strict=True)
         features, kept = _collect(path, results, len(corners), progress)
 
-    remarks = [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
+    remarks += [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
     if lost := len(corners) - len(features):
         remarks.append(f"{lost} of {len(corners)} tiles are unreadable and left out; copy it again")
     details: dict[str, object] = {

@@ -19,7 +19,8 @@ from histonote.slides.status import SlideError, Status
 from histonote.slides.tiles import Grid
 from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_greyscale
 
-MIN_TISSUE_SHARE = 0.25
+_TISSUE_SHARE = 0.25
+_FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
 _MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
 _PREVIEW_PX = 1024
 _OUTLINE = (0, 114, 178)
@@ -35,6 +36,7 @@ class Survey(NamedTuple):
     corners: NDArray[np.int64]
     """In rows from the top. Tiles that could not be seen are included, to be counted as lost."""
     preview: Image.Image
+    remarks: list[str]
 
 
 def survey(
@@ -53,11 +55,14 @@ def survey(
     if is_greyscale(overview):
         cause = "is greyscale, not a colour H&E image"
         raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
+    remarks = []
     if chosen is None:
-        found = Image.fromarray(find_tissue(overview, pool.map)).convert("L")
-        cells = (grid.shares(found) >= MIN_TISSUE_SHARE) | grid.touching(holes)
+        tissue = find_tissue(overview, pool.map)
+        cells = _cells(grid, Image.fromarray(tissue.mask).convert("L")) | grid.touching(holes)
+        if tissue.ink > np.count_nonzero(tissue.mask):
+            remarks.append("most of what looks stained was taken for ink; check its preview")
     else:
-        cells = grid.shares(chosen) >= MIN_TISSUE_SHARE
+        cells = _cells(grid, chosen)
     preview = _preview(Image.fromarray(overview), cells, grid)
     if not cells.any():
         cause, remedy = "no tissue was found", "check that it shows H&E, or give a mask"
@@ -66,7 +71,12 @@ def survey(
         error = NoTissueError(slide.path, cause, remedy, Status.NO_TISSUE)
         error.preview = preview
         raise error
-    return Survey(grid.corners(cells), preview)
+    return Survey(grid.corners(cells), preview, remarks)
+
+
+def _cells(grid: Grid, mask: Image.Image) -> NDArray[np.bool_]:
+    shares = grid.shares(mask)
+    return shares >= (_TISSUE_SHARE if shares.max() >= _TISSUE_SHARE else _FRAGMENT_SHARE)
 
 
 def _overview_size(slide: Slide, size: PixelSize) -> Size:

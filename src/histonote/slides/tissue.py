@@ -1,29 +1,165 @@
-"""Which pixels of a slide's overview are tissue."""
+"""Which pixels of a slide's overview are tissue.
+
+Haematoxylin and eosin both absorb green, so tissue is where green lies below red and blue. Red
+and purple ink do that too; red differs in hue, and every ink is smoother than a section. The
+rules are absolute and local: unlike Otsu's threshold they need no glass on the slide, and keep a
+tiny biopsy. Colours are optical densities, relative to the slide's own glass.
+"""
+
+import itertools
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.slides.formats.source import Pixels
+from histonote.slides.formats.source import Box, Pixels
 from histonote.slides.reader import Map
 
 OVERVIEW_MPP = 7.0
 
+Mask = NDArray[np.bool_]
+Plane = NDArray[np.float32]
 
-def find_tissue(rgb: Pixels, each: Map = map) -> NDArray[np.bool_]:
-    red, green, blue = rgb.astype(np.int16).transpose(2, 0, 1)
-    stain = (red + blue) // 2 - green
-    faint = (stain >= 5) & (_contrast(rgb[..., 1]) >= 8)
-    mask: NDArray[np.bool_] = ((stain >= 20) | faint) & (green - red <= 15)
-    return mask
+_PIECE_PX, _MARGIN_PX = 384, 12
+_USUAL_GLASS = (245, 245, 245)
+# In levels of an 8-bit channel.
+_GREY = 3
+_SMOOTH = 1.0
+_ROUGH = 2.0
+
+
+class _Colour(NamedTuple):
+    green: Plane
+    """How much of it is absorbed."""
+    reddish: Plane
+    """How much less red is absorbed than green."""
+    bluish: Plane
+    """How much less blue is absorbed than green."""
+
+    @classmethod
+    def of(cls, rgb: Pixels, glass: NDArray[np.float32]) -> Self:
+        tables = -np.log((np.arange(256, dtype=np.float32) + 4) / (glass[:, None] + 4))
+        red, green, blue = (table.take(rgb[..., i]) for i, table in enumerate(tables))
+        return cls(green, green - red, green - blue)
+
+
+class Tissue(NamedTuple):
+    mask: Mask
+    ink: int
+    """How many more pixels look stained, but were taken for ink."""
+
+
+def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
+    """From an image at about `OVERVIEW_MPP`. `each` maps its pieces."""
+    mask, glass = np.zeros(rgb.shape[:2], bool), _glass(rgb)
+
+    def fill(corner: tuple[int, int]) -> int:
+        piece = Box(*corner, _PIECE_PX, _PIECE_PX)
+        left, top = (max(0, start - _MARGIN_PX) for start in corner)
+        around = Box(left, top, *(_PIECE_PX + 2 * _MARGIN_PX,) * 2)
+        found = _classify(rgb[around.slices()], glass)
+        stained, ink = (each[piece.slices(around)] for each in found)
+        mask[piece.slices()] = stained & ~ink
+        return np.count_nonzero(ink)
+
+    corners = itertools.product(*(range(0, side, _PIECE_PX) for side in mask.shape[::-1]))
+    return Tissue(mask, sum(each(fill, corners)))
 
 
 def is_greyscale(rgb: Pixels) -> bool:
     """Whether the slide shows structure, but no colour at all."""
-    return np.ptp(rgb, axis=2).max() <= 3 and bool((_contrast(rgb[..., 1]) >= 8).sum() > 128)
+    for top in range(0, len(rgb), _PIECE_PX):
+        if (_chroma(rgb[top : top + _PIECE_PX]) > _GREY).any():
+            return False
+    pieces = (rgb[top : top + _PIECE_PX, :, 1] for top in range(0, len(rgb), _PIECE_PX))
+    return sum(int((_roughness(piece) > 4 * _ROUGH).sum()) for piece in pieces) >= 128
 
 
-def _contrast(grey: Pixels) -> Pixels:
-    padded = np.pad(grey, 1, mode="edge")
-    views = [padded[y:, x:][: grey.shape[0], : grey.shape[1]] for y, x in np.ndindex(3, 3)]
-    contrast: Pixels = np.maximum.reduce(views) - np.minimum.reduce(views)
-    return contrast
+def _glass(rgb: Pixels) -> NDArray[np.float32]:
+    """The median of the even, light, nearly grey places. Pure white is where nothing was scanned."""
+    step = max(1, max(rgb.shape) // 256)
+    height, width = (max(0, side - 4) for side in rgb.shape[:2])
+    around = np.array(
+        [rgb[y : y + height : step, x : x + width : step] for y in (0, 2, 4) for x in (0, 2, 4)]
+    )
+    even = around[4][_every(np.ptp(around, axis=0) <= _GREY)]
+    blank = _every(even == 255)
+    glass = even[~blank & _every(even > 150) & (_chroma(even) < 35)]
+    is_common = len(glass) > max(0.01 * around[4, ..., 0].size, blank.sum() / 8)
+    return np.array(np.median(glass, axis=0) if is_common else _USUAL_GLASS, np.float32)
+
+
+def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
+    """What looks stained, and which of that is ink."""
+    colour = _Colour.of(rgb, glass)
+    green, reddish, bluish = colour
+    stain = (np.maximum(reddish, 0) + bluish) / 2
+    # Grey things, such as a coverslip's edge, have faint fringes of colour.
+    stained = (stain > 0.012 + 0.08 * np.maximum(green, 0)) & (reddish > -0.03 - 0.6 * bluish)
+    if not stained.any():
+        return stained, stained
+    roughness = _roughness(rgb[..., 1])
+    stained &= (stain > 0.1) | (roughness > _ROUGH)  # unevenly lit glass is tinted, but smooth
+    # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
+    eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
+    smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
+    # A stroke's edge is rough, so its smooth core is grown back by the reach of that measure.
+    return stained, stained & (_strokes(_has_ink_colour(colour), 2) | _strokes(smooth, 6))
+
+
+def _has_ink_colour(colour: _Colour) -> Mask:
+    black = colour.green - np.maximum(colour.reddish, colour.bluish) > 1.15
+    green, reddish, bluish = (_mean(plane, 2) for plane in colour)
+    cold = reddish < -0.15 - 0.6 * np.maximum(bluish, 0)
+    # Red ink absorbs more blue than eosin does and, on bare glass, hardly any red.
+    thin_red = (reddish > 0.05) & (bluish < 0.335 * reddish) & (reddish > 0.82 * green)
+    thick_red = (reddish > 0.5) & (bluish < np.where(reddish > 1.1, 0.45, 0.25) * reddish)
+    mask: Mask = black | cold | thin_red | thick_red
+    return mask
+
+
+def _strokes(mask: Mask, growth: int) -> Mask:
+    """Without its specks, which in these colours are red cells, nuclei and carbon."""
+    core = _window(np.add, mask.view(np.uint8), 2) >= 17
+    return _window(np.logical_or, core, growth) if core.any() else core
+
+
+def _roughness(grey: Pixels) -> Plane:
+    """Mean curvature in the smoothest of four directions, so that an edge or streak has little."""
+    padded = np.pad(grey, 2, mode="edge").astype(np.int16)
+
+    def shifted(down: int, across: int) -> NDArray[np.int16]:
+        return padded[2 + down :, 2 + across :][: grey.shape[0], : grey.shape[1]]
+
+    curvatures = [
+        _window(np.add, np.abs(shifted(y, x) + shifted(-y, -x) - 2 * shifted(0, 0)), 2)
+        for y, x in ((0, 2), (2, 0), (2, 2), (2, -2))
+    ]
+    roughness: Plane = np.minimum.reduce(curvatures) / np.float32(25)
+    return roughness
+
+
+def _every(channels: Mask) -> Mask:
+    return channels[..., 0] & channels[..., 1] & channels[..., 2]
+
+
+def _chroma(rgb: Pixels) -> NDArray[np.uint8]:
+    red, green, blue = np.moveaxis(rgb, -1, 0)
+    chroma: Pixels = np.maximum(np.maximum(red, green), blue)
+    return chroma - np.minimum(np.minimum(red, green), blue)
+
+
+def _mean(plane: Plane, radius: int) -> Plane:
+    return _window(np.add, plane, radius) / np.float32((2 * radius + 1) ** 2)
+
+
+def _window(combine: np.ufunc, plane: NDArray[Any], radius: int) -> NDArray[Any]:
+    """Each pixel combined with the square around it. Importing SciPy would take longer."""
+    padded, (height, width) = np.pad(plane, radius, mode="edge"), plane.shape
+    rows = padded[:height].copy()
+    for down in range(1, 2 * radius + 1):
+        combine(rows, padded[down : down + height], out=rows)
+    result = rows[:, :width].copy()
+    for across in range(1, 2 * radius + 1):
+        combine(result, rows[:, across : across + width], out=result)
+    return result

@@ -22,9 +22,9 @@ class Box(NamedTuple):
     width: int
     height: int
 
-    def slices(self, within: "Box") -> tuple[slice, slice]:
-        """Where this box lies in the array that holds `within`."""
-        left, top = self.x - within.x, self.y - within.y
+    def slices(self, within: "Box | None" = None) -> tuple[slice, slice]:
+        """Where this box lies in the array that holds `within`, or the whole image."""
+        left, top = (self.x - within.x, self.y - within.y) if within else (self.x, self.y)
         return slice(top, top + self.height), slice(left, left + self.width)
 
     def overlap(self, other: "Box") -> "Box | None":
