@@ -1,26 +1,130 @@
 import numpy as np
 import pytest
+from inputs import write_slide
+from PIL import Image, ImageDraw, ImageFilter
+from slide_inputs import cells, encode, on_glass, section
 
-from histonote.slides.tissue import find_tissue
+from histonote.slides import tissue
+from histonote.slides.status import SlideError
+
+MIDDLE = {(2, 2), (3, 2), (2, 3), (3, 3)}
+SECTION = section(448, 448)
+INKS = {
+    "black": (25, 20, 28),
+    "green": (30, 140, 90),
+    "blue": (30, 70, 190),
+    "navy": (40, 40, 150),
+    "red": (205, 25, 45),
+    "thin red": (240, 150, 160),
+    "purple": (110, 45, 150),
+    "thin purple": (190, 150, 220),
+    "magenta": (210, 40, 150),
+    "orange": (245, 140, 30),
+    "brown": (120, 70, 40),
+}
 
 
-def swatch(colour, grain):
-    shade = np.random.default_rng(0).integers(-grain, grain + 1, (16, 16, 1))
-    return (np.array(colour) + shade).clip(0, 255).astype(np.uint8)
+def survey(tmp_path, pixels):
+    path = write_slide(
+        tmp_path / "a.tif", pixels, compression="jpeg", compressionargs={"level": 75}
+    )
+    return encode(path)
+
+
+def circled(pixels, ink):
+    """With a soft-edged ring of a pen 0.12 mm wide."""
+    stroke = Image.new("L", (336, 336))
+    ImageDraw.Draw(stroke).ellipse((6, 6, 330, 330), outline=255, width=60)
+    image = Image.fromarray(pixels)
+    image.paste(ink, mask=stroke.filter(ImageFilter.GaussianBlur(2)).resize(image.size))
+    return np.asarray(image)
 
 
 @pytest.mark.parametrize(
-    ("colour", "grain", "share"),
+    "pixels",
     [
-        pytest.param((230, 150, 200), 0, 1, id="eosin"),
-        pytest.param((90, 85, 160), 10, 1, id="haematoxylin"),
-        pytest.param((228, 222, 240), 12, 1, id="faded section"),
-        pytest.param((240, 230, 240), 2, 0, id="tinted glass"),
-        pytest.param((150, 150, 150), 40, 0, id="coverslip edge"),
-        pytest.param((0, 0, 0), 0, 0, id="black surround"),
-        pytest.param((30, 140, 90), 10, 0, id="green ink"),
-        pytest.param((30, 70, 190), 10, 0, id="blue ink"),
+        pytest.param(on_glass(SECTION, 448), id="usual"),
+        pytest.param(on_glass(section(448, 448, 0.15), 448), id="faint"),
+        pytest.param(on_glass(section(448, 448, 2), 448), id="dark"),
+        pytest.param(on_glass(section(448, 448, 1, [(0.7, 0.65, 0.3)] * 2), 448), id="no eosin"),
+        pytest.param(on_glass(SECTION, 448, (0, 0, 0)), id="black surround"),
+        pytest.param((on_glass(SECTION, 448) * (1, 0.92, 1)).astype("u1"), id="pink glass"),
+        pytest.param((on_glass(SECTION, 448) * (1, 0.97, 0.88)).astype("u1"), id="yellow glass"),
+        pytest.param((on_glass(SECTION, 448) * 0.7).astype("u1"), id="dim lamp"),
+        pytest.param(on_glass(np.full((448, 448, 3), (230, 150, 200)), 448), id="colloid"),
     ],
 )
-def test_what_counts_as_stained(colour, grain, share):
-    assert find_tissue(swatch(colour, grain)).mask.mean() == pytest.approx(share, abs=0.05)
+def test_the_section_is_kept_and_nothing_else(tmp_path, pixels):
+    assert cells(survey(tmp_path, pixels)) == MIDDLE
+
+
+def test_a_section_out_of_focus(tmp_path):
+    blurred = Image.fromarray(SECTION).filter(ImageFilter.GaussianBlur(12))
+
+    assert cells(survey(tmp_path, on_glass(np.asarray(blurred), 448))) == MIDDLE
+
+
+@pytest.mark.parametrize("strength", [0.15, 1])
+def test_a_slide_without_glass(tmp_path, strength):
+    assert len(cells(survey(tmp_path, section(672, 672, strength)))) == 9
+
+
+def test_a_fragment_that_straddles_four_tiles(tmp_path):
+    assert len(cells(survey(tmp_path, on_glass(section(168, 168), 588)))) == 4
+
+
+@pytest.mark.parametrize("ink", INKS)
+def test_ink_is_dropped(tmp_path, ink):
+    assert cells(survey(tmp_path, circled(on_glass(SECTION, 448), INKS[ink]))) == MIDDLE
+    with pytest.raises(SlideError, match="no tissue"):
+        survey(tmp_path, circled(np.full((1344, 1344, 3), 242, "u1"), INKS[ink]))
+
+
+def test_much_ink_is_remarked_on(tmp_path):
+    [remark] = survey(tmp_path, circled(on_glass(SECTION, 448), INKS["purple"])).remarks
+
+    assert "taken for ink" in remark
+
+
+def test_a_coverslip_edge_and_dust_are_dropped(tmp_path):
+    pixels = on_glass(SECTION, 448)
+    grit = np.random.default_rng(0).integers(40, 230, (96, 12, 1)).repeat(14, 0).repeat(14, 1)
+    pixels[:, 100:268] = grit * (1, 0.98, 1)
+    pixels[1100:1130, 1100:1130] = (150, 80, 160)
+
+    assert cells(survey(tmp_path, pixels)) == MIDDLE
+
+
+def test_glass_alone_is_refused_with_a_preview(tmp_path):
+    shading = np.linspace((225, 218, 228), (245, 245, 240), 896)[None].repeat(448, axis=0)
+
+    with pytest.raises(SlideError) as caught:
+        survey(tmp_path, shading.astype("u1"))
+
+    assert (caught.value.status, caught.value.preview.size) == ("no_tissue", (256, 128))
+
+
+def test_greyscale_is_not_colour(tmp_path):
+    for pixels in (SECTION[..., 1], SECTION[..., [1, 1, 1]]):
+        with pytest.raises(SlideError) as caught:
+            survey(tmp_path, pixels)
+        assert caught.value.status == "not_colour"
+
+
+def test_the_preview_dims_what_was_left_out(tmp_path):
+    preview = np.asarray(survey(tmp_path, on_glass(SECTION, 448)).preview)
+
+    assert preview[130:254, 130:254].mean() == pytest.approx(SECTION.mean(), abs=3)
+    assert preview[:120].max() < 200
+
+
+def test_pieces_leave_no_seams(monkeypatch):
+    overview = np.asarray(Image.fromarray(circled(section(1344, 1344), INKS["purple"])).reduce(14))
+    expected = tissue.find_tissue(overview)
+    monkeypatch.setattr(tissue, "_PIECE_PX", 25)
+
+    found = tissue.find_tissue(overview)
+
+    assert 0.2 < found.mask.mean() < 0.6
+    assert np.array_equal(found.mask, expected.mask)
+    assert found.ink == expected.ink

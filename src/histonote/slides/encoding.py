@@ -8,10 +8,9 @@ import contextlib
 import os
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -22,14 +21,14 @@ from PIL import Image
 from histonote.bag import Bag, Extraction
 from histonote.progress import Progress, silent
 from histonote.slides.formats.source import RECOPY, Pixels
-from histonote.slides.reader import Slide, open_slide
+from histonote.slides.reader import open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise
 from histonote.slides.status import SlideError, Status
 from histonote.slides.survey import survey
-from histonote.slides.tiles import Grid, reading_order
+from histonote.slides.tiles import Grid, Indices, Tiles
 
-_CACHE_BYTES = 192 << 20
+_CACHE_BYTES = 64 << 20
 _STAIN_SAMPLE_TILES = 128
 
 
@@ -53,9 +52,15 @@ class Encoded(NamedTuple):
     """By stage. Time that threads spend side by side is divided among them."""
 
 
+class _Batch(NamedTuple):
+    tried: int
+    indices: Indices
+    features: NDArray[np.float32] | None
+
+
 class _Stopwatch:
     def __init__(self) -> None:
-        self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+        self.seconds: dict[str, float] = defaultdict(float)
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -64,28 +69,6 @@ class _Stopwatch:
         yield
         with self._lock:
             self.seconds[stage] += (time.perf_counter() - start) / threads
-
-
-@dataclass(frozen=True)
-class _Tiles:
-    slide: Slide
-    grid: Grid
-    corners: NDArray[np.int64]
-    side_px: int
-
-    def read(self, indices: NDArray[np.intp]) -> tuple[NDArray[np.intp], Pixels]:
-        """Those of the tiles that are undamaged, and their pixels."""
-        pixels = np.empty((len(indices), self.side_px, self.side_px, 3), np.uint8)
-        whole = np.empty(len(indices), bool)
-        for row, (x, y) in enumerate(self.corners[indices].tolist()):
-            pixels[row], holes = self.slide.render(self.grid.tile(x, y), (self.side_px,) * 2)
-            whole[row] = not holes
-        return (indices, pixels) if whole.all() else (indices[whole], pixels[whole])
-
-    def batches(self, size: int) -> list[NDArray[np.intp]]:
-        level = self.slide.level_for(self.grid.tile(0, 0), (self.side_px,) * 2)
-        order = reading_order(self.corners, self.grid, level, _CACHE_BYTES)
-        return np.split(order, range(size, len(order), size))
 
 
 def encode_slide(
@@ -117,21 +100,20 @@ def encode_slide(
         grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
         with timed("finding tissue"):
             corners, preview, remarks = survey(slide, size, grid, mask, pool, progress)
-        tiles = _Tiles(slide, grid, corners, settings.tile_px)
-        normalise = _fit_stain(tiles, getattr(settings, "stain", "none"), pool, timed)
+        tiles = Tiles(slide, grid, corners, settings.tile_px)
+        normalise = _fit_stain(tiles, settings.stain, pool, timed)
 
-        def encode(batch: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.float32] | None]:
+        def encode(batch: Indices) -> _Batch:
             with timed("reading", threads):
                 indices, pixels = tiles.read(batch)
             if normalise:
                 with timed("normalising", threads):
                     pixels = normalise(pixels)
             with timed("encoding", threads):
-                return indices, encoder(pixels) if len(pixels) else None
+                return _Batch(len(batch), indices, encoder(pixels) if len(pixels) else None)
 
-        batches = tiles.batches(getattr(encoder, "batch_size", 8))
-        results = zip(batches, pool.map(encode, batches), strict=True)
-        features, kept = _collect(path, results, len(corners), progress)
+        batches = tiles.plan(getattr(encoder, "batch_size", 8))
+        features, kept = _collect(path, pool.map(encode, batches), len(corners), progress)
 
     remarks += [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
     if lost := len(corners) - len(features):
@@ -155,7 +137,7 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _fit_stain(tiles: _Tiles, method: str, pool: Executor, timed: _Stopwatch) -> Normalise | None:
+def _fit_stain(tiles: Tiles, method: str, pool: Executor, timed: _Stopwatch) -> Normalise | None:
     if (fit := STAINS[method]) is None:
         return None
     count, step = len(tiles.corners), max(1, tiles.side_px // 56)
@@ -172,15 +154,15 @@ def _fit_stain(tiles: _Tiles, method: str, pool: Executor, timed: _Stopwatch) ->
 
 def _collect(
     path: Path,
-    results: Iterator[tuple[NDArray[np.intp], tuple[NDArray[np.intp], NDArray[np.float32] | None]]],
+    batches: Iterator[_Batch],
     count: int,
     progress: Progress,
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The features in rows from the top, and which tiles have them."""
     features, kept = np.empty((0, 0), np.float32), np.zeros(count, bool)
     done = lost = 0
-    for batch, (indices, rows) in results:
-        done, lost = done + len(batch), lost + len(batch) - len(indices)
+    for tried, indices, rows in batches:
+        done, lost = done + tried, lost + tried - len(indices)
         if lost > count / 2:
             raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
         if rows is not None:

@@ -100,7 +100,7 @@ def _polygons(
     named = properties.get("classification")
     wanted = not (isinstance(named, dict) and named.get("name") == "Ignore*")
     for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
-        polygon = [np.array([point[:2] for point in ring], float) + shift for ring in rings]
+        polygon = [np.array([(x, y) for x, y, *_ in ring], float) + shift for ring in rings]
         if not all(len(ring) >= 3 and (np.abs(ring) < 1e8).all() for ring in polygon):
             raise ValueError("no ring")
         if polygon:

@@ -39,7 +39,7 @@ class Slide:
         if max(source.size) > MAX_SIDE_PX:
             cause = f"is over {MAX_SIDE_PX:,} pixels long, more than any glass slide"
             raise SlideError(path, cause, "check that the file is undamaged")
-        self.path, self.source, self._store = path, source, store
+        self.path, self.source, self.store = path, source, store
         self.width, self.height = source.size
         self.mpp = source.mpp if source.mpp and all(map(is_plausible, source.mpp)) else None
         """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
@@ -58,7 +58,7 @@ class Slide:
         self.close()
 
     def close(self) -> None:
-        self._store.close()
+        self.store.close()
 
     def read(self, x: int, y: int, width: int, height: int, size: Size) -> Image.Image:
         """A region in level-0 pixels, as an RGB image of `size`.
@@ -132,7 +132,7 @@ def _render(
     pixels, holes = white(canvas.width, canvas.height), []
     patches = each(lambda part: _render_piece(levels, part[0], part[1][2:], resample), parts)
     for (_, place), patch in zip(parts, patches, strict=True):
-        pixels[place.slices(canvas)] = patch.pixels
+        pixels[place.slices()] = patch.pixels
         holes += patch.holes
     return Patch(_resized(pixels, size, resample), holes)
 

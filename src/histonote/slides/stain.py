@@ -17,8 +17,8 @@ Normalise = Callable[[Pixels], Pixels]
 _TARGET_STAINS = np.array([[0.5626, 0.2159], [0.7201, 0.8012], [0.4062, 0.5581]])
 _TARGET_PEAKS = np.array([1.9705, 1.0308])
 _LIGHT = 240
-_MIN_DENSITY = 0.15  # the paper's beta
-_PERCENTILE = 1  # its alpha
+_MIN_DENSITY = 0.04, 0.15  # for the faintest section, and the paper's beta
+_PERCENTILE = 1  # the paper's alpha
 _MIN_PIXELS = 500
 _MIN_ANGLE = np.radians(3)
 
@@ -28,12 +28,15 @@ _DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / _LIGHT)
 def fit_macenko(sample: Pixels) -> Normalise | None:
     """From (..., 3) pixels of one slide. None if they do not show two stains."""
     density = _DENSITY[sample.reshape(-1, 3)].astype(np.float64)
-    # The paper asks this of every channel, which leaves nothing of a faint section.
-    density = density[density.mean(axis=1) > _MIN_DENSITY]
-    if len(density) < _MIN_PIXELS or (stains := _stain_vectors(density)) is None:
+    if len(density) < _MIN_PIXELS:
+        return None
+    # The paper asks beta of every channel, which would leave nothing of a faint section.
+    darkness = density.mean(axis=1)
+    stained = density[darkness > np.clip(np.percentile(darkness, 99) / 6, *_MIN_DENSITY)]
+    if len(stained) < _MIN_PIXELS or (stains := _stain_vectors(stained)) is None:
         return None
     unmix = np.linalg.pinv(stains)
-    peaks = np.percentile(density @ unmix.T, 100 - _PERCENTILE, axis=0)
+    peaks = np.percentile(stained @ unmix.T, 100 - _PERCENTILE, axis=0)
     if (peaks <= 0).any():
         return None
     change = (-(_TARGET_STAINS * _TARGET_PEAKS / peaks) @ unmix).astype(np.float32)

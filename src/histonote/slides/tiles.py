@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from histonote.slides.formats.source import Box, Level
+from histonote.slides.formats.source import CONVERT, Box, Pixels
 from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
 from histonote.slides.status import SlideError, Status
 
 # A whole 75 by 25 mm slide has 150,000 tiles at the default settings.
-MAX_GRID_TILES = 20_000_000
+MAX_GRID_TILES = 5_000_000
+_BAND_BYTES, _SPARE_BYTES, _MAX_CACHE_BYTES = 128 << 20, 16 << 20, 700 << 20
+
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,36 @@ class Grid:
         return Box(x, y, self.tile_width, self.tile_height)
 
 
-def reading_order(
-    corners: NDArray[np.int64], grid: Grid, level: Level, cache_bytes: int
-) -> NDArray[np.intp]:
-    """Row by row, within bands so narrow that the chunks shared by two rows stay in the cache."""
-    (chunk_width, chunk_height), (scale_x, scale_y) = level.chunk, level.downsample
-    live_rows = 2 * (grid.tile_height / scale_y + chunk_height)
-    band = max(chunk_width, cache_bytes / (3 * live_rows)) * scale_x
-    return np.argsort(corners[:, 0] // band, kind="stable")
+@dataclass(frozen=True)
+class Tiles:
+    """The tiles that were chosen, to be read at `side_px`."""
+
+    slide: Slide
+    grid: Grid
+    corners: NDArray[np.int64]
+    side_px: int
+
+    def read(self, indices: Indices) -> tuple[Indices, Pixels]:
+        """Those of the tiles that are undamaged, and their pixels."""
+        pixels = np.empty((len(indices), self.side_px, self.side_px, 3), np.uint8)
+        whole = np.empty(len(indices), bool)
+        for row, (x, y) in enumerate(self.corners[indices].tolist()):
+            pixels[row], holes = self.slide.render(self.grid.tile(x, y), (self.side_px,) * 2)
+            whole[row] = not holes
+        return (indices, pixels) if whole.all() else (indices[whole], pixels[whole])
+
+    def plan(self, batch_size: int) -> list[Indices]:
+        """Batches, and a cache of the size with which they decode each chunk once.
+
+        Two rows of tiles share chunks, so a slide too wide for the cache is read in upright bands.
+        """
+        level = self.slide.level_for(self.grid.tile(0, 0), (self.side_px,) * 2)
+        (chunk_width, chunk_height), (scale_x, scale_y) = level.chunk, level.downsample
+        column_bytes = 3 * 2 * (self.grid.tile_height / scale_y + chunk_height)
+        band = max(chunk_width, min(self.slide.width / scale_x, _BAND_BYTES / column_bytes))
+        needed = round(band * column_bytes)
+        if chunk_height < self.slide.height and needed > 2 * _MAX_CACHE_BYTES:
+            raise SlideError(self.slide.path, "is too wide to be read in strips", CONVERT)
+        self.slide.store.cache_bytes = min(_MAX_CACHE_BYTES, needed + _SPARE_BYTES)
+        order = np.argsort(self.corners[:, 0] // (band * scale_x), kind="stable")
+        return np.split(order, range(batch_size, len(order), batch_size))

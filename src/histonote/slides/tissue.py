@@ -76,7 +76,7 @@ def is_greyscale(rgb: Pixels) -> bool:
 
 
 def _glass(rgb: Pixels) -> NDArray[np.float32]:
-    """The median of the even, light, nearly grey places. Pure white is where nothing was scanned."""
+    """The median of the even, light, nearly grey places. Pure white was never scanned."""
     step = max(1, max(rgb.shape) // 256)
     height, width = (max(0, side - 4) for side in rgb.shape[:2])
     around = np.array(
@@ -103,23 +103,27 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
     eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
     smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
-    # A stroke's edge is rough, so its smooth core is grown back by the reach of that measure.
-    return stained, stained & (_strokes(_has_ink_colour(colour), 2) | _strokes(smooth, 6))
+    return stained, stained & _ink(colour, smooth)
 
 
-def _has_ink_colour(colour: _Colour) -> Mask:
+def _ink(colour: _Colour, smooth: Mask) -> Mask:
     black = colour.green - np.maximum(colour.reddish, colour.bluish) > 1.15
     green, reddish, bluish = (_mean(plane, 2) for plane in colour)
     cold = reddish < -0.15 - 0.6 * np.maximum(bluish, 0)
     # Red ink absorbs more blue than eosin does and, on bare glass, hardly any red.
     thin_red = (reddish > 0.05) & (bluish < 0.335 * reddish) & (reddish > 0.82 * green)
     thick_red = (reddish > 0.5) & (bluish < np.where(reddish > 1.1, 0.45, 0.25) * reddish)
-    mask: Mask = black | cold | thin_red | thick_red
-    return mask
+    return (
+        _strokes(black | cold | thin_red | thick_red, 2)
+        | _strokes(cold, 6) & (colour.reddish < 0)  # its pale edge looks like haematoxylin
+        | _strokes(smooth, 6)  # an edge is rough, as far as that measure reaches
+    )
 
 
 def _strokes(mask: Mask, growth: int) -> Mask:
-    """Without its specks, which in these colours are red cells, nuclei and carbon."""
+    """Grown by some pixels, and without its specks, which are red cells, nuclei and carbon."""
+    if not mask.any():
+        return mask
     core = _window(np.add, mask.view(np.uint8), 2) >= 17
     return _window(np.logical_or, core, growth) if core.any() else core
 

@@ -40,6 +40,8 @@ def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
         reason = str(error).replace(f"Reading {path.absolute()}: ", "")
         remedy = CONVERT if "Unsupported" in reason else RECOPY
         return SlideError(path, f"OpenSlide cannot read it ({reason})", remedy)
+    if path.suffix.lower() == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").exists():
+        return SlideError(path, "its folder of data is missing", f"copy {path.stem}/ beside it")
     cause = "is damaged, or is in no format that can be read"
     return SlideError(path, cause, f"{RECOPY}, or {CONVERT}")
 

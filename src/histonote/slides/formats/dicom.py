@@ -114,10 +114,13 @@ def _frames(member: Instance) -> list[tuple[int, int]]:
     with member.path.open("rb", buffering=0) as file:
         file.seek(member.pixels_at)
         element = file.read(12)
-        if len(element) < 12:
-            raise truncated(member.path)
         length = int.from_bytes(element[8:], "little")
-        if not element.startswith(_PIXEL_DATA) or length != _UNDEFINED_LENGTH:
+        is_raw = length != _UNDEFINED_LENGTH
+        if len(element) == 12 and not element.startswith(_PIXEL_DATA + b"O"):  # OB or OW
+            return []
+        if len(element) < 12 or (is_raw and file.tell() + length > member.path.stat().st_size):
+            raise truncated(member.path)
+        if is_raw:
             return []
         fragments = _items(file, member.path)[1:]  # the first is a table of offsets, often empty
     places = -(-member.size[0] // member.frame[0]) * -(-member.size[1] // member.frame[1])

@@ -14,8 +14,10 @@ from histonote.slides.formats.source import (
     Box,
     Patch,
     Source,
+    on_white,
     positive,
     size_pair,
+    white,
 )
 from histonote.slides.status import SlideError
 
@@ -32,14 +34,13 @@ class _Level:
     reduction: int = 1
 
     def read(self, box: Box) -> Patch:
-        rgb = Image.new("RGB", (box.width, box.height), "white")
+        pixels = white(box.width, box.height)
         if part := box.overlap(Box(0, 0, *self.image.size)):
             piece = self.image.crop((part.x, part.y, part.x + part.width, part.y + part.height))
             if piece.mode.startswith("I;16"):  # Pillow's conversion would clip it to white
                 piece = Image.fromarray((np.asarray(piece) >> 8).astype(np.uint8))
-            rgba = piece.convert("RGBA")
-            rgb.paste(rgba, (part.x - box.x, part.y - box.y), rgba)
-        return Patch(np.asarray(rgb), [])
+            pixels[part.slices(box)] = on_white(piece.convert("RGBA"))
+        return Patch(pixels, [])
 
 
 def load_picture(path: Path, formats: tuple[str, ...] = FORMATS) -> Image.Image | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Pixels = NDArray[np.uint8]
 """(height, width, 3), in RGB."""
@@ -75,6 +76,13 @@ class Source:
 
 def white(width: int, height: int) -> Pixels:
     return np.full((height, width, 3), 255, np.uint8)
+
+
+def on_white(rgba: Image.Image) -> Pixels:
+    """Dropping the alpha channel would make the transparent parts black."""
+    rgb = Image.new("RGB", rgba.size, "white")
+    rgb.paste(rgba, mask=rgba)
+    return np.asarray(rgb)
 
 
 def positive(value: object) -> float | None:

@@ -11,10 +11,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
 
 from histonote.slides.formats import jpeg
 from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
-from histonote.slides.formats.source import CONVERT, MAX_WHOLE_PIXELS, Box, Level, Pixels
+from histonote.slides.formats.source import CONVERT, MAX_WHOLE_PIXELS, Box, Level, Pixels, on_white
 from histonote.slides.status import SlideError
 
-_RAW_ROWS = 32
+_ROWS = 64
 _COLOURS = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 
 
@@ -36,10 +36,13 @@ class TiffImage:
         self._read, self._gaps_are_holes = read, gaps_are_holes
         self.size = page.imagewidth, page.imagelength
         self._is_raw = not page.is_tiled and all(each.is_final for each in pages)
-        rows = _RAW_ROWS if self._is_raw else page.tilelength or page.rowsperstrip
+        rows = _ROWS if self._is_raw else page.tilelength or page.rowsperstrip
         self._chunk = page.tilewidth or page.imagewidth, rows
-        if self._chunk[0] * rows > MAX_WHOLE_PIXELS:
-            cause = f"is compressed in pieces of over {MAX_WHOLE_PIXELS // 10**6} megapixels"
+        pixel_bits = max(24, len(pages) * page.samplesperpixel * page.bitspersample)
+        if self._chunk[0] * rows * pixel_bits > MAX_WHOLE_PIXELS * 24:
+            cause = (
+                f"is compressed in pieces of {self._chunk[0]} x {rows} pixels, which is too large"
+            )
             raise SlideError(path, cause, CONVERT)
         self._count = -(-self.size[0] // self._chunk[0]) * -(-self.size[1] // rows)
         self._planes = [(each, plane) for each in pages for plane in range(each.shaped[0])]
@@ -93,7 +96,14 @@ class TiffImage:
         if self._jpeg_header:
             return jpeg.decode(self._jpeg_header, self._stored(page, index), self._chunk, reduction)
         samples = self._samples(index)
-        return None if samples is None else _as_rgb(samples, page, self.bits)
+        if samples is None or (
+            samples.dtype == np.uint8 and (samples.shape[2], self.bits) == (3, 8)
+        ):
+            return samples
+        pixels = np.empty((*samples.shape[:2], 3), np.uint8)
+        for top in range(0, len(pixels), _ROWS):  # the conversion makes several copies
+            pixels[top : top + _ROWS] = _as_rgb(samples[top : top + _ROWS], page, self.bits)
+        return pixels
 
     def _samples(self, index: int) -> NDArray[Any] | None:
         """(rows, columns, samples), as the file holds them."""
@@ -119,9 +129,9 @@ class TiffImage:
         """An uncompressed image is often one strip, which must not be read whole."""
         (width, height), samples = self.size, page.shaped[-1]
         dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
-        row_bytes, top = width * samples * dtype.itemsize, index * _RAW_ROWS
+        row_bytes, top = width * samples * dtype.itemsize, index * _ROWS
         start = page.dataoffsets[0] + (plane * height + top) * row_bytes
-        data = self._read(start, min(_RAW_ROWS, height - top) * row_bytes)
+        data = self._read(start, min(_ROWS, height - top) * row_bytes)
         return np.frombuffer(data, dtype).reshape(-1, width, samples)
 
 
@@ -150,15 +160,12 @@ def _is_subsampled(codestream: bytes) -> bool:
 def _as_rgb(samples: NDArray[Any], page: TiffPage, bits: int) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         return (page.colormap.T >> 8).astype(np.uint8)[samples[..., 0]]
-    if bits != 8 or samples.dtype != np.uint8:
-        samples = np.minimum(samples.astype(np.uint32) * 255 // (2**bits - 1), 255).astype(np.uint8)
+    scaled = samples >> (bits - 8) if bits >= 8 else samples * (255 // (2**bits - 1))
+    samples = scaled.clip(0, 255).astype(np.uint8)
     if samples.shape[2] < 3:
         grey = ~samples if page.photometric == PHOTOMETRIC.MINISWHITE else samples
         return grey[..., :1].repeat(3, axis=2)
     if samples.shape[2] == 3 or page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
         return samples[..., :3]
     mode = "RGBa" if page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,) else "RGBA"
-    rgba = Image.frombytes(mode, samples.shape[1::-1], samples.tobytes()).convert("RGBA")
-    rgb = Image.new("RGB", rgba.size, "white")
-    rgb.paste(rgba, mask=rgba)
-    return np.asarray(rgb)
+    return on_white(Image.frombytes(mode, samples.shape[1::-1], samples.tobytes()).convert("RGBA"))

@@ -5,14 +5,21 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import openslide
 from PIL import Image
 
 from histonote.slides.formats.chunks import Store
-from histonote.slides.formats.source import Box, Level, Patch, Source, positive, size_pair, white
+from histonote.slides.formats.source import (
+    Box,
+    Level,
+    Patch,
+    Source,
+    on_white,
+    positive,
+    size_pair,
+    white,
+)
 
-_SMALLEST_HOLE_PX = 256
 
 
 class _Handle:
@@ -54,24 +61,25 @@ class _Level:
     def read(self, box: Box) -> Patch:
         corner = round(box.x * self.downsample[0]), round(box.y * self.downsample[1])
         if (rgba := self.handle.read(corner, self.index, (box.width, box.height))) is not None:
-            rgb = Image.new("RGB", rgba.size, "white")
-            rgb.paste(rgba, mask=rgba)
-            return Patch(np.asarray(rgb), [])
+            return Patch(on_white(rgba), [])
         patch = Patch(white(box.width, box.height), [])
-        if max(box.width, box.height) <= _SMALLEST_HOLE_PX:
+        # One damaged tile fails the whole read, so close in on it.
+        across = _halves(box.x, box.width, self.chunk[0])
+        down = _halves(box.y, box.height, self.chunk[1])
+        if len(across) == len(down) == 1:
             return patch._replace(holes=[box])
-        for part in _quarters(box):  # one damaged tile fails the whole read
+        for (x, width), (y, height) in itertools.product(across, down):
+            part = Box(x, y, width, height)
             patch.pixels[part.slices(box)], holes = self.read(part)
             patch.holes.extend(holes)
         return patch
 
 
-def _quarters(box: Box) -> list[Box]:
-    def halves(start: int, length: int) -> list[tuple[int, int]]:
-        return [(start, length // 2), (start + length // 2, length - length // 2)]
-
-    spans = itertools.product(halves(box.x, box.width), halves(box.y, box.height))
-    return [Box(x, y, width, height) for (x, width), (y, height) in spans if width and height]
+def _halves(start: int, length: int, chunk: int) -> list[tuple[int, int]]:
+    """The starts and lengths on either side of a chunk's edge near the middle, if there is one."""
+    edges = range((start // chunk + 1) * chunk, start + length, chunk)
+    cuts = [start, *edges[len(edges) // 2 :][:1], start + length]
+    return [(first, last - first) for first, last in itertools.pairwise(cuts)]
 
 
 def open_vendor(path: Path, store: Store) -> Source:
@@ -85,7 +93,7 @@ def open_vendor(path: Path, store: Store) -> Source:
 
     def chunk(index: int) -> tuple[int, int]:
         width, height = (number(f"level[{index}].tile-{side}") for side in ("width", "height"))
-        return round(width or 256), round(height or 256)
+        return max(128, round(width or 256)), max(128, round(height or 256))  # NDPI has 8 rows
 
     levels: list[Level] = [
         _Level(handle, index, (downsample, downsample), chunk(index))

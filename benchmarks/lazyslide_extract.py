@@ -1,0 +1,21 @@
+"""LazySlide's way from a slide to features. `extraction.py` runs it in LazySlide's environment."""
+
+import sys
+
+import lazyslide as zs
+from wsidata import open_wsi
+
+
+def main(slide: str, store: str) -> None:
+    wsi = open_wsi(slide, store=store)
+    zs.pp.find_tissues(wsi)
+    zs.pp.tile_tissues(wsi, 224, mpp=0.5)
+    zs.tl.feature_extraction(
+        wsi, "resnet18.a1_in1k", key_added="features", device="cpu", pbar=False
+    )
+    wsi.write()
+    print(len(wsi["tiles"]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,93 @@
+"""Makers of realistic sections and of slides in each format, and a way to encode them."""
+
+import imagecodecs
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+
+from histonote.bag import Extraction
+from histonote.slides.encoding import encode_slide
+
+# Optical densities of red, green and blue.
+HAEMATOXYLIN, EOSIN = (0.65, 0.75, 0.3), (0.12, 0.9, 0.45)
+
+
+def section(width, height, strength=1.0, stains=(HAEMATOXYLIN, EOSIN), seed=0):
+    """Nuclei in a stroma of varying density, at 0.5 um/px."""
+    rng = np.random.default_rng(seed)
+
+    def field(grain_px):
+        noise = rng.random((height // grain_px + 2, width // grain_px + 2), np.float32)
+        return np.asarray(Image.fromarray(noise).resize((width, height), Image.BILINEAR))
+
+    nuclei = (field(14) * 6 - 3.6).clip(0, 1.4)
+    stroma = (0.1 + 0.8 * field(24)) * (1 - nuclei).clip(0)
+    density = np.stack([nuclei, stroma], axis=2) @ np.array(stains, np.float32) * strength
+    return (242 * np.exp(-density)).round().astype(np.uint8)
+
+
+def on_glass(pixels, margin_px, colour=(242, 242, 242)):
+    height, width = pixels.shape[:2]
+    slide = np.full((height + 2 * margin_px, width + 2 * margin_px, 3), colour, np.uint8)
+    slide[margin_px:-margin_px, margin_px:-margin_px] = pixels
+    return slide
+
+
+class MeanColour:
+    """An encoder whose features are a tile's mean red, green and blue."""
+
+    batch_size = 2
+
+    def __call__(self, tiles):
+        return tiles.mean(axis=(1, 2)).astype(np.float32)
+
+
+def encode(path, encoder=None, mpp=0.5, tile_px=224, stain="none", **options):
+    settings = Extraction(encoder="mean", mpp=mpp, tile_px=tile_px, precision="exact", stain=stain)
+    return encode_slide(path, settings, encoder or MeanColour(), **options)
+
+
+def cells(encoded, side=224):
+    """The column and row of each tile."""
+    return {(x // side, y // side) for x, y in encoded.bag.coords.tolist()}
+
+
+def write_dicom(path, pixels, mpp, series="1.2.3", kind="VOLUME", jpeg=True, **changes):
+    """One level or photograph of a series, in frames of 128 px. `mpp` is an (x, y) pair."""
+    height, width = pixels.shape[:2]
+    padded = np.pad(pixels, ((0, -height % 128), (0, -width % 128), (0, 0)), mode="edge")
+    frames = [
+        padded[y : y + 128, x : x + 128].copy()
+        for y in range(0, height, 128)
+        for x in range(0, width, 128)
+    ]
+    measures, shared, file = Dataset(), Dataset(), Dataset()
+    measures.PixelSpacing = [mpp[1] / 1e3, mpp[0] / 1e3]
+    shared.PixelMeasuresSequence = [measures]
+    values = {
+        "SOPClassUID": pydicom.uid.VLWholeSlideMicroscopyImageStorage,
+        "SOPInstanceUID": pydicom.uid.generate_uid(entropy_srcs=[str(path)]),
+        "SeriesInstanceUID": series,
+        "ImageType": ["ORIGINAL", "PRIMARY", kind, "NONE"],
+        "DimensionOrganizationType": "TILED_FULL",
+        "PhotometricInterpretation": "YBR_FULL_422" if jpeg else "RGB",
+        "SharedFunctionalGroupsSequence": [shared],
+        **{"TotalPixelMatrixColumns": width, "TotalPixelMatrixRows": height},
+        **{"Rows": 128, "Columns": 128, "NumberOfFrames": len(frames), "SamplesPerPixel": 3},
+        **{"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7},
+        **{"PixelRepresentation": 0, "PlanarConfiguration": 0},
+    }
+    for name, value in (values | changes).items():
+        setattr(file, name, value)
+    file.file_meta = FileMetaDataset()
+    if jpeg:
+        file.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+        file.PixelData = encapsulate([imagecodecs.jpeg8_encode(frame, 95) for frame in frames])
+    else:
+        file.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+        file.PixelData = np.array(frames).tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path

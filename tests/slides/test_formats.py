@@ -1,0 +1,288 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import imagecodecs
+import numpy as np
+import openslide
+import pytest
+import tifffile
+from inputs import write_slide
+from PIL import Image
+from slide_inputs import section, write_dicom
+
+from histonote.errors import InputError
+from histonote.slides import reader
+from histonote.slides.formats import choice, jpeg, picture, tiff_pixels
+from histonote.slides.formats.source import Box
+from histonote.slides.reader import open_slide
+
+PIXELS = section(600, 440)
+APERIO = "Aperio Image Library\n600x440|AppMag = 20|MPP = 0.5"
+
+
+def whole(slide, step=1):
+    size = slide.width // step, slide.height // step
+    return np.asarray(slide.read(0, 0, slide.width, slide.height, size))
+
+
+def difference(first, second):
+    return np.abs(np.asarray(first, int) - np.asarray(second)).mean()
+
+
+def write_coded(path, code, compression, **options):
+    """An Aperio file whose tiles `code` compresses."""
+    padded = np.pad(PIXELS, ((0, 40), (0, 120), (0, 0)), mode="edge")
+    tiles = (padded[y : y + 240, x : x + 240].copy() for y in (0, 240) for x in (0, 240, 480))
+    options |= {"tile": (240, 240), "photometric": "rgb", "description": APERIO, "metadata": None}
+    tifffile.imwrite(
+        path, map(code, tiles), shape=PIXELS.shape, dtype="u1", compression=compression, **options
+    )
+    return path
+
+
+def aperio_rgb(path):
+    """As the scanners write it: RGB that nothing marks as such, and the tables kept apart."""
+
+    def save(tile, **options):
+        Image.fromarray(tile).save(out := io.BytesIO(), "JPEG", quality=95, **options)
+        return out.getvalue()
+
+    def code(tile):
+        data = save(tile, keep_rgb=True, streamtype=2)
+        data = data[:2] + data[data.index(b"\xff\xc0") :]
+        data = data.replace(b"R\x11\x00G\x11\x00B\x11\x00", b"\0\x11\0\1\x11\0\2\x11\0")
+        return data.replace(b"R\x00G\x00B\x00", b"\0\0\1\0\2\0", 1)
+
+    tables = save(PIXELS, keep_rgb=True, streamtype=1)
+    colours = {"outcolorspace": "rgb"}
+    return write_coded(path, code, "jpeg", jpegtables=tables, compressionargs=colours)
+
+
+def aperio_j2k(path, compression):
+    def code(tile):
+        mode = "YCbCr" if compression == 33003 else "RGB"
+        tile = np.asarray(Image.fromarray(tile).convert(mode))
+        return imagecodecs.jpeg2k_encode(tile, codecformat="j2k", mct=False)
+
+    return write_coded(path, code, compression)
+
+
+def tiled(**options):
+    return lambda path: write_slide(path, PIXELS, downsamples=(1,), **options)
+
+
+CODECS = {
+    **{name: tiled(compression=name) for name in ("none", "lzw", "zlib", "packbits", "zstd")},
+    "jpeg": tiled(compression="jpeg", compressionargs={"level": 95}),
+    "jpeg 4:4:4": tiled(compression="jpeg", compressionargs={"level": 95}, subsampling=(1, 1)),
+    "aperio rgb": aperio_rgb,
+    "aperio j2k ycbcr": lambda path: aperio_j2k(path, 33003),
+    "aperio j2k rgb": lambda path: aperio_j2k(path, 33005),
+    "dicom": lambda path: write_dicom(path, PIXELS, (0.5, 0.5)),
+}
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_our_readers_give_openslides_pixels(tmp_path, codec):
+    path = CODECS[codec](tmp_path / "slide")
+    with openslide.OpenSlide(path) as peer:
+        expected = peer.read_region((0, 0), 0, peer.dimensions).convert("RGB")
+
+    with open_slide(path) as slide:
+        assert slide.source.reader != "openslide"
+        assert slide.mpp == pytest.approx((0.5, 0.5))
+        assert difference(whole(slide), expected) < 0.7
+        assert difference(whole(slide), PIXELS) < 2
+        for step in (2, 4, 8):
+            assert difference(whole(slide, step), expected.reduce(step)) < 2.5
+
+
+def test_openslide_takes_over_where_it_disagrees(tmp_path, monkeypatch):
+    path = aperio_rgb(tmp_path / "a.svs")
+    monkeypatch.setattr(jpeg, "_HOLDS_RGB", b"")
+
+    with open_slide(path) as slide:
+        assert slide.source.reader == "openslide"
+        assert difference(whole(slide), PIXELS) < 2
+
+
+def test_openslide_reads_what_we_do_not(tmp_path):
+    with open_slide(write_dicom(tmp_path / "a.dcm", PIXELS, (0.5, 0.25), jpeg=False)) as slide:
+        assert (slide.source.reader, slide.mpp) == ("openslide", (0.5, 0.25))
+        assert difference(whole(slide), PIXELS) == 0
+
+
+PLANES = np.moveaxis(PIXELS, 2, 0)
+LAYOUTS = {
+    "one raw strip": (PIXELS, {}),
+    "raw planes, big-endian": (PLANES.astype(">u2") * 257, {"planarconfig": 2, "byteorder": ">"}),
+    "lzw strips": (PIXELS, {"compression": "lzw", "predictor": True, "rowsperstrip": 7}),
+    "one zlib strip": (PIXELS, {"compression": "zlib", "rowsperstrip": 440}),
+    "jpeg strips": (PIXELS, {"compression": "jpeg", "rowsperstrip": 48}),
+    "tiled planes": (PLANES, {"planarconfig": 2, "tile": (128, 256), "compression": "zlib"}),
+    "a page a colour": (PLANES, {"photometric": "minisblack", "tile": (128, 128), "ome": True}),
+    "12 bits in 16": (PIXELS.astype("u2") * 16, {"tile": (128, 128), "bigtiff": True}),
+    "webp": (PIXELS, {"compression": "webp", "tile": (256, 256)}),
+    "jpeg 2000": (PIXELS, {"compression": "jpeg2000", "tile": (256, 256)}),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_other_layouts_of_tiff(tmp_path, layout):
+    data, options = LAYOUTS[layout]
+    tifffile.imwrite(tmp_path / "a.tif", data, **{"photometric": "rgb"} | options)
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(whole(slide), PIXELS) < (2 if layout == "jpeg strips" else 1)
+
+
+def test_a_palette(tmp_path):
+    image = Image.fromarray(PIXELS).quantize()
+    image.save(tmp_path / "a.tif")
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(whole(slide), image.convert("RGB")) == 0
+
+
+@pytest.mark.parametrize("kind", picture.FORMATS)
+def test_pictures_are_known_by_their_content(tmp_path, kind):
+    Image.fromarray(PIXELS).save(tmp_path / "a.svs", kind, quality=95)
+
+    with open_slide(tmp_path / "a.svs") as slide:
+        assert slide.mpp is None
+        assert difference(whole(slide), PIXELS) < 3
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_transparent_and_outside_are_white(tmp_path, name):
+    Image.fromarray(np.array([[(9, 9, 9, 0), (9, 9, 9, 255)]], "u1")).save(tmp_path / name)
+
+    with open_slide(tmp_path / name) as slide:
+        assert np.asarray(slide.read(-1, 0, 4, 1, (4, 1)))[0, :, 0].tolist() == [255, 255, 9, 255]
+
+
+def test_tiles_that_were_never_scanned_are_white(tmp_path):
+    tiles = iter([PIXELS[:64, :64], None])
+    tifffile.imwrite(tmp_path / "a.tif", tiles, shape=(64, 128, 3), dtype="u1", tile=(64, 64))
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        pixels, holes = slide.render(Box(64, 0, 64, 64), (64, 64))
+
+    assert (pixels.min(), holes) == (255, [])
+
+
+def test_a_label_is_never_shown(tmp_path):
+    label = np.zeros((110, 150, 3), "u1")
+    with tifffile.TiffWriter(tmp_path / "a.svs") as writer:
+        writer.write(PIXELS, tile=(240, 240), description=APERIO, metadata=None)
+        writer.write(label, subfiletype=1, metadata=None)
+        writer.write(label, tile=(240, 240), description="Aperio\nlabel 150x110", metadata=None)
+    write_dicom(tmp_path / "series/level.dcm", PIXELS, (0.5, 0.5))
+    write_dicom(tmp_path / "series/label.dcm", label, (2, 2), kind="LABEL")
+
+    for name in ("a.svs", "series/label.dcm"):
+        with open_slide(tmp_path / name) as slide:
+            assert difference(slide.thumbnail(150), Image.fromarray(PIXELS).reduce(4)) < 3
+
+
+def test_an_ome_pyramid_behind_its_overview(tmp_path):
+    def size(mpp):
+        return {"PhysicalSizeX": mpp * 1e3, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": mpp}
+
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        writer.write(PIXELS[:50, :90], metadata=size(7))
+        writer.write(PIXELS, tile=(128, 128), subifds=1, metadata=size(0.5))
+        writer.write(PIXELS[::2, ::2] // 2, tile=(128, 128), subfiletype=1)
+
+    with open_slide(tmp_path / "a.ome.tif") as slide:
+        assert slide.mpp == pytest.approx((0.5, 0.5))
+        assert difference(whole(slide, 2), PIXELS[::2, ::2] // 2) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "mpp"),
+    [
+        ({"description": "Aperio\n|MPP = 0,2520|Left = 1", "metadata": None}, (0.252, 0.252)),
+        ({"description": "Aperio\n|MPP = 0", "metadata": None}, None),
+        ({"resolution": (50800, 101600), "resolutionunit": "INCH"}, (0.5, 0.25)),
+        ({"resolution": (2, 2), "imagej": True, "metadata": {"unit": "micron"}}, (0.5, 0.5)),
+        ({"resolution": (2, 2), "resolutionunit": "NONE"}, None),
+        ({"resolution": (72, 72), "resolutionunit": "INCH"}, None),
+    ],
+)
+def test_recorded_pixel_sizes(tmp_path, options, mpp):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, **options)
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert slide.mpp == (mpp and pytest.approx(mpp))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (PIXELS.astype("f4"), {"photometric": "rgb"}, "pixels of type float32"),
+        (np.zeros((9, 9, 4), "u1"), {"photometric": "separated"}, "colour space SEPARATED"),
+        (PIXELS, {"compression": "zlib", "rowsperstrip": 440}, "pieces of 600 x 440"),
+        (
+            PLANES,
+            {"photometric": 1, "ome": True, "metadata": {"Channel": {"Name": ["DAPI", "a", "b"]}}},
+            "fluorescence",
+        ),
+    ],
+)
+def test_a_refusal_gives_its_cause(tmp_path, monkeypatch, data, options, cause):
+    monkeypatch.setattr(tiff_pixels, "MAX_WHOLE_PIXELS", 100_000)
+    tifffile.imwrite(tmp_path / "a.tif", data, **options)
+
+    with pytest.raises(InputError, match=cause):
+        open_slide(tmp_path / "a.tif")
+
+
+def test_a_huge_picture_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(picture, "MAX_WHOLE_PIXELS", 100_000)
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg")
+
+    with pytest.raises(InputError, match="megapixels"):
+        open_slide(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("options", [{}, {"tile": None, "compression": None}])
+def test_a_large_region_is_read_in_pieces(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(reader, "_PIECE_PX", 100)
+    boxes, render = [], reader._render_piece
+    monkeypatch.setattr(reader, "_render_piece", lambda *a: boxes.append(a[1]) or render(*a))
+
+    with open_slide(tiled(**options)(tmp_path / "a.tif")) as slide:
+        assert difference(whole(slide), PIXELS) == 0
+        assert difference(whole(slide, 4), Image.fromarray(PIXELS).reduce(4)) < 2.5
+        assert difference(slide.thumbnail(1), PIXELS.mean(axis=(0, 1))) < 2
+    assert max(box.width * box.height for box in boxes) < 2 * 100**2
+
+
+def test_the_thumbnail_of_a_huge_level_is_sampled(tmp_path, monkeypatch):
+    pixels = np.repeat([[[30] * 3, [220] * 3]], 512, axis=1).repeat(1024, axis=0).astype("u1")
+    path = write_slide(tmp_path / "a.tif", pixels, None, (1,), tile=(32, 32), compression="jpeg")
+    monkeypatch.setattr(reader, "_THUMBNAIL_BUDGET_PX", 64 * 32**2)
+
+    with open_slide(path) as slide:
+        decoded, decode = [], jpeg.decode
+        monkeypatch.setattr(jpeg, "decode", lambda *a: decoded.append(1) or decode(*a))
+        thumbnail = np.asarray(slide.thumbnail(100))
+
+    assert len(decoded) == 64
+    assert thumbnail[50, [10, 90], 0].tolist() == [30, 220]
+
+
+@pytest.mark.parametrize("vendors", [choice._PLAIN_TIFF, ()])
+def test_threads_share_a_slide_and_a_tiny_cache(tmp_path, monkeypatch, vendors):
+    monkeypatch.setattr(choice, "_PLAIN_TIFF", vendors)
+    corners = np.random.default_rng(0).integers(0, 340, (200, 2)).tolist()
+
+    with (
+        open_slide(tiled(tile=(64, 64))(tmp_path / "a.tif"), cache_bytes=30_000) as slide,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        images = list(pool.map(lambda corner: slide.read(*corner, 100, 100, (100, 100)), corners))
+
+    for (x, y), image in zip(corners, images, strict=True):
+        assert np.array_equal(image, PIXELS[y : y + 100, x : x + 100])
