@@ -30,7 +30,8 @@ def test_series_that_share_a_folder_are_named_by_their_largest_levels(tmp_path):
 
 
 def test_previews_and_parts_are_no_slides_unless_named(tmp_path):
-    for name in ("a.SVS", "a.png", "b.v1.ome.tiff", "c.jpg", "d.vms", "d_macro.jpg", "d(1,0).jpg"):
+    companions = "a.png", "c.mask.jpg", "d_macro.jpg", "d(1,0).jpg"
+    for name in ("a.SVS", "b.v1.ome.tiff", "c.jpg", "d.vms", *companions):
         (tmp_path / name).touch()
 
     assert [slide_id(path) for path in find_slides(tmp_path)] == ["a", "b.v1", "c", "d"]

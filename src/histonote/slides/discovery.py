@@ -5,6 +5,7 @@ from pathlib import Path
 from histonote.files import Paths, as_paths, file_id, find_files
 from histonote.slides.formats.dicom import Instance, is_dicom, series_in
 
+PREVIEW_SUFFIX = ".mask.jpg"
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
 _SCAN_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ome.tif", ".ome.tiff", ".ome.btf"),
@@ -28,10 +29,15 @@ def find_slides(inputs: Paths) -> list[Path]:
     # Hamamatsu's VMS keeps its pixels in JPEG files that are named after it.
     parts = tuple(str(path.with_suffix("")) for path in scans if path.suffix.lower() == ".vms")
     certain = {*scans, *named}
+
+    def is_companion(picture: Path) -> bool:
+        name = str(picture)
+        return _id(picture, {}) in ids or name.startswith(parts) or name.endswith(PREVIEW_SUFFIX)
+
     slides = (
         series[path][0].path if path in series else path
         for path in paths
-        if path in certain or not (_id(path, {}) in ids or str(path).startswith(parts))
+        if path in certain or not is_companion(path)
     )
     return list(dict.fromkeys(slides))
 

@@ -90,7 +90,7 @@ def encode_slide(
         mask: An image or GeoJSON outline that takes the place of tissue finding.
         threads: By default, one for each core that this process may use.
     """
-    threads, timed = threads or _usable_cores(), _Stopwatch()
+    threads, timed = threads or usable_cores(), _Stopwatch()
     with contextlib.ExitStack() as stack:
         with timed("opening"):
             slide = stack.enter_context(open_slide(path, cache_bytes=_CACHE_BYTES))
@@ -132,7 +132,7 @@ def encode_slide(
     return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """A batch scheduler or `taskset` may grant fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

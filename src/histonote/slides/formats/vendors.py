@@ -21,7 +21,6 @@ from histonote.slides.formats.source import (
 )
 
 
-
 class _Handle:
     """One handle for all threads, so that they share its cache of decoded tiles."""
 
