@@ -95,7 +95,7 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     green, reddish, bluish = colour
     stain = (np.maximum(reddish, 0) + bluish) / 2
     # Grey things, such as a coverslip's edge, have faint fringes of colour.
-    stained = (stain > 0.012 + 0.08 * np.maximum(green, 0)) & (reddish > -0.03 - 0.6 * bluish)
+    stained = (stain > 0.016 + 0.08 * np.maximum(green, 0)) & (reddish > -0.03 - 0.6 * bluish)
     if not stained.any():
         return stained, stained
     roughness = _roughness(rgb[..., 1])
