@@ -5,7 +5,6 @@ The batches depend on the slide alone, and so the features do not depend on thre
 """
 
 import contextlib
-import os
 import threading
 import time
 from collections import defaultdict
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from histonote.bag import Bag, Extraction
+from histonote.device import usable_cores
 from histonote.progress import Progress, silent
 from histonote.slides.formats.source import RECOPY, Pixels
 from histonote.slides.reader import open_slide
@@ -130,11 +130,6 @@ def encode_slide(
     }
     bag, status = Bag(features, corners[kept], settings), Status.PARTIAL if lost else Status.OK
     return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
-
-
-def usable_cores() -> int:
-    """A batch scheduler or `taskset` may grant fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _fit_stain(tiles: Tiles, method: str, pool: Executor, timed: _Stopwatch) -> Normalise | None:
