@@ -10,6 +10,8 @@ Tagger = Callable[[Sequence[str]], list[list[Span]]]
 """Gives the headings of each text, in reading order and without overlaps."""
 
 _PART_CHARS, _CONTEXT_CHARS = 20_000, 2_000
+LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
+_PHRASE = re.compile(rf"[^\W_](?:[^:\uff1a]*{LETTER})?")
 _CLOSERS = {"(": re.compile(r"\.? ?\)"), "[": re.compile(r"\**\]")}
 
 
@@ -26,6 +28,11 @@ def parts(note: str) -> Iterator[Part]:
     for start in range(0, len(note), _PART_CHARS):
         offset, end = max(0, start - _CONTEXT_CHARS), start + _PART_CHARS
         yield Part(note[offset : end + _CONTEXT_CHARS], offset, range(start, end))
+
+
+def phrases(text: str, start: int, end: int, level: int) -> Iterator[Span]:
+    """The headings in a run of tagged words: each ends at a colon, and has no markup around it."""
+    return (Span(*phrase.span(), level) for phrase in _PHRASE.finditer(text, start, end))
 
 
 def extend(headings: list[Span], part: Part, found: Iterable[Span]) -> None:

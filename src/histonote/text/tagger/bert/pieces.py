@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from histonote.text.headings import SUBTITLE, TITLE, Span
 from histonote.text.tagger.layout import GAP_SIZES, describe
+from histonote.text.tagger.spans import LETTER, phrases
 
 IGNORED = -100
 LAYOUT_ROWS = 1 + 2 * GAP_SIZES.spacing + 3
@@ -21,9 +22,7 @@ _UNSEEN = re.compile(
     r"[\s\x00-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2600-\u27bf"
     r"\ud800-\uf8ff\ufe00-\ufe0f\ufeff\ufffd\U0001f000-\U0001faff]"
 )
-_LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
-_WITHIN_WORD = re.compile(_LETTER * 2)
-_PHRASE = re.compile(rf"[^\W_](?:[^:\uff1a]*{_LETTER})?")
+_WITHIN_WORD = re.compile(LETTER * 2)
 
 
 class Pieces(NamedTuple):
@@ -103,8 +102,7 @@ def decode(text: str, pieces: Pieces, chances: NDArray[np.float32]) -> Iterator[
         level, end = TITLE + int(levels[run].sum(axis=0).argmax()), ends[run[-1]]
         while "\u0300" <= text[end : end + 1] <= "\u036f":  # an uncased piece drops its accent
             end += 1
-        for phrase in _PHRASE.finditer(text, starts[run[0]], end):
-            yield Span(*phrase.span(), level)
+        yield from phrases(text, starts[run[0]], end, level)
 
 
 def _goes_on(before: NDArray[np.float32], votes: NDArray[np.float32], gap: str) -> bool:

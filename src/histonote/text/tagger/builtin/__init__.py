@@ -12,7 +12,7 @@ from histonote.errors import newer_format
 from histonote.files import read_bytes
 from histonote.text.headings import SUBTITLE, TITLE, Span
 from histonote.text.tagger.builtin.features import Features, features
-from histonote.text.tagger.spans import Tagger, extend, parts
+from histonote.text.tagger.spans import Tagger, extend, parts, phrases
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("tagger.onnx")
@@ -33,7 +33,8 @@ def load(path: Path = WEIGHTS) -> Tagger:
         for part in parts(note):
             seen = features(part.text)
             if len(seen.rows):
-                extend(headings, part, decode(seen, session.run(None, {"rows": seen.rows})[0]))
+                chances = session.run(None, {"rows": seen.rows})[0]
+                extend(headings, part, decode(part.text, seen, chances))
         return headings
 
     def tag_all(notes: Sequence[str]) -> list[list[Span]]:
@@ -42,7 +43,7 @@ def load(path: Path = WEIGHTS) -> Tagger:
     return tag_all
 
 
-def decode(seen: Features, chances: NDArray[np.float32]) -> Iterator[Span]:
+def decode(text: str, seen: Features, chances: NDArray[np.float32]) -> Iterator[Span]:
     """The spans that the words' `chances` of each of `TAGS` describe."""
     marked = np.flatnonzero(chances[:, 0] < 0.5)
     if not len(marked):
@@ -56,4 +57,4 @@ def decode(seen: Features, chances: NDArray[np.float32]) -> Iterator[Span]:
     ends = seen.ends[marked[np.append(firsts[1:], len(marked)) - 1]].tolist()
     for start, end, lead, whole in zip(starts, ends, leads.tolist(), begins[firsts], strict=True):
         if whole:  # and not the tail of a phrase whose start was turned down
-            yield Span(start, end, TITLE if lead > 0 else SUBTITLE)
+            yield from phrases(text, start, end, TITLE if lead > 0 else SUBTITLE)

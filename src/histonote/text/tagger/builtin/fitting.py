@@ -10,14 +10,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from histonote.progress import Progress, silent
-from histonote.text.tagger.builtin.features import features
+from histonote.text.tagger.builtin.features import FIRST_ROWS, features
 from histonote.text.tagger.builtin.network import Network
 from histonote.text.tagger.relaying import Example, relay
 
 _IGNORED = -100
 _POOL_NOTES, _BATCH_WORDS, _MAX_WORDS = 512, 2400, 900
 _AS_WRITTEN = 0.25
-_HIDDEN_WORDS = 0.08
+_UNFAMILIAR = (0.16, 0.1, 0.08)
+"""The chance that a word is replaced, its prefix too, and its suffix too."""
 _LEARNING_RATE = 8e-3
 
 
@@ -37,7 +38,7 @@ def fit(
     )
     batches = itertools.islice(_batches(examples, weights, random.Random(seed)), steps)
     for step, (rows, tags) in enumerate(batches, start=1):
-        logits = network(_with_hidden_words(rows)).flatten(0, 1)
+        logits = network(_with_unfamiliar_words(rows)).flatten(0, 1)
         loss = torch.nn.functional.cross_entropy(logits, tags.flatten(), reduction="sum")
         torch.autograd.backward(loss / _BATCH_WORDS)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 0.25)
@@ -48,11 +49,13 @@ def fit(
     return network.eval()
 
 
-def _with_hidden_words(rows: Tensor) -> Tensor:
-    """Some words become row 0 of their features, so that layout alone must find their headings."""
+def _with_unfamiliar_words(rows: Tensor) -> Tensor:
+    """Some words get random hashes, as unknown or misread words have, so that layout must tell."""
     draw = torch.rand(rows.shape[:2])
-    rows[..., 0][draw < 2 * _HIDDEN_WORDS] = 0
-    rows[..., 1:3][draw < _HIDDEN_WORDS] = 0
+    for feature, chance in enumerate(_UNFAMILIAR):
+        first, after = FIRST_ROWS[feature : feature + 2].tolist()
+        others = torch.randint(first, after, draw.shape, dtype=rows.dtype)
+        rows[..., feature] = others.where(draw < chance, rows[..., feature])
     return rows
 
 

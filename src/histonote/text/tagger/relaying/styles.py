@@ -30,7 +30,7 @@ _TITLE_FORMS = {
 _SUBTITLE_FORMS = {
     "\n{0}: ": 30, " {0}: ": 10, "  {0}: ": 4, "\n  {0}: ": 4, "\n\t{0}: ": 1, "\n- {0}: ": 5,
     "\n\u2022 {0}: ": 3, "\n* {0}: ": 1, "\n{0} - ": 3, "\n{0}:\n": 2, "\n{m}. {0}: ": 1,
-    "\n{0}:\t": 1, "\n\n{0}: ": 2, "\n{0}\n": 2, "\n# {0}: ": 1,
+    "\n{0}:\t": 1, "\n\n{0}: ": 2, "\n{0}\n": 2, "\n# {0}: ": 1.5, "\n    {0}: ": 1,
 }  # fmt: skip
 # By how a title's form begins: the subtitles that are set to match it.
 _MATCHING_FORMS = {
@@ -41,6 +41,14 @@ _MATCHING_FORMS = {
     "{0}\n=": ["\n\n{0}\n------\n"],
 }
 _LOOSE_FORMS = ("{0}: ", "{0}: ", "{0} - ", "{0}- ", "{0}:\n", "{0}\n", "{0} : ", "{0}; ", "{0}. ")
+
+
+# Kinds of phrase: titles, and the subtitles that go under them.
+_SURVEYS = {
+    ("survey", "system"): 6, ("course", "problem"): 2, ("social", "habit"): 1,
+    ("family", "relative"): 1,
+}  # fmt: skip
+_SOAP = ("SOAP", ("Subjective", "Objective", "Assessment", "Plan"), ("S", "O", "A/P"))
 
 
 def _sentence_case(words: str) -> str:
@@ -73,6 +81,9 @@ def restyle(note: str, rng: random.Random) -> str:
         preamble, sections = "", _abridged(sections, rng)
     if rng.random() < 0.6:
         sections = _mixed(sections, rng)
+    if rng.random() < 0.03:
+        bodies = [phrase("finding", rng), phrase("brief", rng), *(each.body for each in sections)]
+        sections = [_Section(OPEN_TITLE, title, rng.choice(bodies)) for title in rng.choice(_SOAP)]
     header = phrase("header", rng) if rng.random() < 0.25 else _bare(preamble)
     signature = "\n\n" + phrase("signature", rng) if rng.random() < 0.15 else ""
     return (header + _set(sections, rng) + signature).strip() + rng.choice(["", "\n"])
@@ -109,17 +120,18 @@ def _mixed(sections: list[_Section], rng: random.Random) -> list[_Section]:
 
 
 def _made_up(bodies: list[str], rng: random.Random) -> list[_Section]:
-    if rng.random() < 0.8:
+    if rng.random() < 0.72:
         body = rng.choice(
             [phrase("brief", rng), phrase("decoy", rng), *rng.sample([*bodies, ""], 1)]
         )
         return [_Section(OPEN_TITLE, phrase("title", rng), body if rng.random() < 0.93 else "")]
+    title, subtitle = _draw(_SURVEYS, rng)
     case, stop = rng.choice([str, _sentence_case]), rng.choice(["", "."])
     systems = [
-        _Section(OPEN_SUBTITLE, phrase("system", rng), case(phrase("finding", rng)) + stop)
+        _Section(OPEN_SUBTITLE, phrase(subtitle, rng), case(phrase("finding", rng)) + stop)
         for _ in range(rng.randint(1, 5))
     ]
-    return [_Section(OPEN_TITLE, phrase("survey", rng), ""), *systems]
+    return [_Section(OPEN_TITLE, phrase(title, rng), ""), *systems]
 
 
 def _set(sections: list[_Section], rng: random.Random) -> str:

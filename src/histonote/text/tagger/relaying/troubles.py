@@ -40,10 +40,20 @@ def _break_headings(note: str, rng: random.Random) -> str:
         words = match[0].split(" ")
         if len(words) < 2 or rng.random() > 0.15 * len(words):
             return match[0]
+        if len(words[-1]) > 8 and rng.random() < 0.2:
+            return match[0][:-5] + "-\n" + match[0][-5:]
         cut = rng.randrange(len(words) // 2, len(words))
         return " ".join(words[:cut]) + "\n" + " ".join(words[cut:])
 
     return HEADING.sub(broken, note)
+
+
+def _space_letters(note: str, rng: random.Random) -> str:
+    def spaced(match: re.Match[str]) -> str:
+        letters = " ".join(match[2].upper()) if match[1] == OPEN_TITLE else match[2]
+        return match[1] + letters + END
+
+    return HEADING.sub(spaced, note)
 
 
 def _wrap(note: str, rng: random.Random) -> str:
@@ -73,6 +83,10 @@ def _flatten(note: str, rng: random.Random) -> str:
     return re.sub(old, new, note).replace("\n", " ")
 
 
+def _join_lines(note: str, rng: random.Random) -> str:
+    return re.sub(f"(?<=\\w)\n+(?=[{OPEN}])", rng.choice(["; ", ", ", " | ", "\t"]), note)
+
+
 def _scan(note: str, rng: random.Random) -> str:
     """Some OCR ends every line with a full stop, and joins the lines."""
     return re.sub(r"\s*\n\s*", " ", re.sub(r"(?<![.:\s]) *\n", ".\n", note))
@@ -93,11 +107,13 @@ TROUBLES: dict[Callable[[str, random.Random], str], float] = {
     _restore_lines: 0.2,
     _deidentify: 0.1,
     _drop_colons: 0.05,
-    _break_headings: 0.06,
+    _break_headings: 0.07,
+    _space_letters: 0.004,
     _space_lines: 0.08,
     _wrap: 0.12,
     _indent: 0.07,
     _space_words: 0.07,
+    _join_lines: 0.02,
     _scan: 0.02,
     _flatten: 0.18,
     _misread: 0.04,
