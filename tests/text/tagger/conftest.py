@@ -11,7 +11,7 @@ WORDS = " ".join([*TITLES, *BODIES, "Physical Exam Lungs Heart clear"]).replace(
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
-    """A tiny random BERT with a cased vocabulary and, like Bio_ClinicalBERT, no tokenizer settings."""
+    """A tiny random BERT with a cased vocabulary and no tokenizer settings."""
     import torch
     from transformers import BertConfig, BertModel
 
@@ -37,8 +37,9 @@ def encoder(tmp_path_factory):
 def notes(tmp_path_factory):
     rng, path = random.Random(0), tmp_path_factory.mktemp("notes") / "notes.jsonl"
     with path.open("w") as file:
-        for number in range(40):
-            sections = [f"{title}:\n{rng.choice(BODIES)}" for title in rng.sample(TITLES, 3)]
-            sections.insert(rng.randrange(4), "Physical Exam:\nLungs: clear.\nHeart: no change.")
+        for number in range(20):
+            sections = [f"{title}:\n{rng.choice(BODIES)}" for title in rng.choices(TITLES, k=9)]
+            sections += ["Physical Exam:\nLungs: clear.\nHeart: no change."] * 2
+            rng.shuffle(sections)
             file.write(json.dumps({"id": number, "text": "\n\n".join(sections)}) + "\n")
     return path

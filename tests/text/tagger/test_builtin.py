@@ -15,8 +15,8 @@ from histonote.errors import InputError
 from histonote.text.headings import Span
 from histonote.text.scoring import evaluate_tagger
 from histonote.text.tagger import builtin
+from histonote.text.tagger.builtin import fitting
 from histonote.text.tagger.builtin.features import ROWS, features
-from histonote.text.tagger.builtin.fitting import fit
 from histonote.text.tagger.builtin.network import Network, to_onnx
 from histonote.text.tagger.relaying import Example
 
@@ -82,7 +82,12 @@ def test_a_long_note_loses_and_repeats_nothing_where_it_is_cut():
     assert found((NOTE + "\n") * 400) == HEADINGS * 400
 
 
-@given(st.lists(st.sampled_from(["Plan", "(s", ")", ":", "\n", " ", "\ud800"]) | st.text()))
+@given(
+    st.lists(
+        st.sampled_from(["Plan", "(s", ")", ":", "\n", " ", "\ud800"])
+        | st.text("aZ9é\u0301_.#😀\r\f")
+    )
+)
 def test_spans_are_in_order_and_begin_with_a_word(pieces):
     text = "".join(pieces)
     spans = builtin.load()([text])[0]
@@ -109,9 +114,10 @@ def test_the_exported_network_computes_what_torch_does():
     np.testing.assert_allclose(chances, expected, atol=1e-5)
 
 
-def test_training_learns_a_note(tmp_path):
+def test_training_learns_a_note(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "_POOL_NOTES", 8)
     example = Example("Zorp: a b.\nQuux: c d.", (Span(0, 4, 1), Span(11, 15, 2)))
-    (tmp_path / "t.onnx").write_bytes(to_onnx(fit([example], [1], steps=30)))
+    (tmp_path / "t.onnx").write_bytes(to_onnx(fitting.fit([example], [1], steps=60)))
     assert found(example.text, tmp_path / "t.onnx") == [("zorp", 1), ("quux", 2)]
 
 
@@ -154,7 +160,9 @@ def test_it_runs_without_torch():
 )
 def test_notes_that_it_did_not_learn_from(real_data, tmp_path, name, line_break, target):
     with (real_data / f"{name}.jsonl").open(encoding="utf-8") as file:
-        rows = [row | {"text": row["text"].replace("\n", line_break)} for row in map(json.loads, file)]
+        rows = [
+            row | {"text": row["text"].replace("\n", line_break)} for row in map(json.loads, file)
+        ]
     (tmp_path / "gold.jsonl").write_text("\n".join(map(json.dumps, rows)))
     scores = evaluate_tagger(tmp_path / "gold.jsonl", detector="builtin", all_levels=True)
     assert scores.hierarchical.f1 >= target

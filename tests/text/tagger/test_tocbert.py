@@ -40,13 +40,15 @@ def stop_at(step):
 
 
 @pytest.mark.parametrize("options", [["--no-relay", "--epochs", 12], ["--preset", "paper"]])
-def test_a_tagger_learns_from_the_rules_and_covers_a_long_note(run, encoder, notes, tmp_path, options):
+def test_a_tagger_learns_from_the_rules_and_covers_a_long_note(
+    run, encoder, notes, tmp_path, options
+):
     result = run(
         "tagger", "train", notes, "-o", tmp_path, "--encoder", encoder, "--learning-rate", 5e-3,
         *options,
     )  # fmt: skip
     assert result.exit_code == 0
-    assert "40 notes (40 labelled by the rules) with 160 titles and 80 subtitles" in result.stdout
+    assert "20 notes (20 labelled by the rules) with 220 titles and 80 subtitles" in result.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["tagger.safetensors"]
     assert found(f"{NOTE}\n\n" * 300, tmp_path) == HEADINGS * 300
     assert found("", tmp_path) == found(" \n", tmp_path) == []
