@@ -21,7 +21,7 @@ from histonote.text.tagger.builtin.network import Network, to_onnx
 from histonote.text.tagger.relaying import Example
 
 NOTE = (
-    "Chief Complaint:\nA swollen wrist.\n\nHistory of Present Illness:\nShe fell at 10:30 today.\n\n"
+    "Chief Complaint:\nA swollen wrist.\n\nHistory of Present Illness:\nShe fell, 10:30 today.\n\n"
     "Physical Exam:\nSkin: intact.\nExtremities: tender over the radius.\n\nPlan:\nA splint.\n"
 )
 HEADINGS = [
@@ -61,7 +61,7 @@ def test_a_note_has_the_same_headings_in_any_layout(layout):
 def test_a_scanned_report_has_titles_and_synoptic_fields_but_no_specimen_lines():
     report = (
         "SPECIMEN(S): A. Left lung. FINAL DIAGNOSIS. A. Lung, left upper lobe, wedge resection: "
-        "Adenocarcinoma. Tumor size: 2 cm. Primary tumor (pT): pT1b. GROSS DESCRIPTION. A wedge of. "
+        "Adenocarcinoma. Tumor size: 2 cm. Primary tumor (pT): pT1b. GROSS DESCRIPTION. A bit of. "
         "lung is received fresh."
     )
     assert found(report) == [

@@ -20,6 +20,7 @@ _PAUSE = re.compile(r"[.;?]\W*\s|[:\t*#=_|\[\]<>]|  |- | -")
 _MARKS = ("", *":.,;-/()[]<>*_=#&'?|", "##", "###", "**", "__", "--", "==", "..")
 _MARK = {mark: number for number, mark in enumerate(_MARKS)}
 _OTHER_MARK = len(_MARKS)  # such as a bullet or an emoji
+_KINDS = _OTHER_MARK + 1
 
 
 class Words(NamedTuple):
@@ -58,7 +59,7 @@ class Gap(NamedTuple):
     """0 within a phrase, 1 at its end, 2 at a colon."""
 
 
-GAP_SIZES = Gap(3, 12, *[_OTHER_MARK + 1] * 4, 3)
+GAP_SIZES = Gap(3, 12, _KINDS, _KINDS, _KINDS, _KINDS, 3)
 """How many values each field has. A change here needs a new format version of both taggers."""
 
 

@@ -31,7 +31,7 @@ class TocBert(nn.Module):
             nn.Dropout(0.1), nn.Linear(encoder.config.hidden_size, len(TAG_SETS[recipe.tags]))
         )
         if recipe.layout:
-            width = encoder.get_input_embeddings().weight.size(1)
+            width = getattr(encoder.config, "embedding_size", encoder.config.hidden_size)
             self.layout = nn.Embedding(LAYOUT_ROWS, width, padding_idx=0)
             nn.init.zeros_(self.layout.weight)  # training starts from the encoder as pretrained
         tokenizer.no_truncation()

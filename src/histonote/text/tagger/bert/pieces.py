@@ -78,7 +78,7 @@ def windows(pieces: Pieces, size: int, words: int | None, overlap: float = 0) ->
 
     start = end = 0
     while end < len(pieces.ids):
-        last_word = np.searchsorted(edges, start, side="right") - 1 + (words or size)
+        last_word = int(np.searchsorted(edges, start, side="right")) - 1 + (words or size)
         end = edge_up_to(min(start + size, int(edges[min(last_word, len(edges) - 1)])), start)
         yield slice(start, end)
         start = edge_up_to(end - int(overlap * (end - start)), start)

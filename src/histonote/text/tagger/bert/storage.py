@@ -67,7 +67,7 @@ def read(path: Path) -> Stored:
             raise newer_format(path, version, FORMAT_VERSION)
         config = safe_config(json.loads(metadata["config"]))
         model = TocBert(
-            AutoModel.from_config(config, trust_remote_code=False),
+            AutoModel.from_config(config, trust_remote_code=False),  # type: ignore[no-untyped-call]
             Tokenizer.from_str(metadata["tokenizer"]),
             Recipe.model_validate_json(metadata["recipe"]),
         )

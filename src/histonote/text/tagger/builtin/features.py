@@ -1,7 +1,9 @@
 """What the built-in tagger sees of a note: hashed words, and the layout around each."""
 
 import functools
+import operator
 import re
+import struct
 import zlib
 from typing import NamedTuple
 
@@ -73,7 +75,7 @@ def _word(word: str) -> bytes:
     plain = _DIGIT.sub("0", word.lower())
     hashes = [zlib.crc32(part.encode()) for part in (plain, plain[:4], plain[-3:])]
     shape = 4 * _case(word) + sum(len(word) > length for length in (1, 2, 4))
-    return (np.array([*hashes, shape]) % list(_WORD_SIZES.values())).astype(np.int32).tobytes()
+    return struct.pack("4i", *map(operator.mod, [*hashes, shape], _WORD_SIZES.values()))
 
 
 def _case(word: str) -> int:

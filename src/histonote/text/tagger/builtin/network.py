@@ -1,5 +1,7 @@
 """The built-in tagger's network: in torch for training, and the same in ONNX for use."""
 
+import functools
+
 import numpy as np
 import onnx
 import torch
@@ -46,17 +48,18 @@ def to_onnx(network: Network) -> bytes:
     stored = {f"{name}16": each.detach().half().numpy() for name, each in weights.items()}
     shapes = {"one": [1], "joined": [-1, 1, 2 * _STATE], "flat": [-1, len(TAGS)]}
     stored |= {name: np.array(shape, np.int64) for name, shape in shapes.items()}
-    node, lstm = helper.make_node, {"direction": "bidirectional", "hidden_size": _STATE}
+    node = helper.make_node
+    lstm = functools.partial(node, "LSTM", direction="bidirectional", hidden_size=_STATE)
     nodes = [
         *(node("Cast", [f"{name}16"], [name], to=TensorProto.FLOAT) for name in weights),
         node("Gather", ["table", "rows"], ["embedded"]),
         node("ReduceSum", ["embedded", "one"], ["words"]),
-        node("LSTM", ["words", "first_w", "first_r", "first_b"], ["first"], **lstm),
+        lstm(["words", "first_w", "first_r", "first_b"], ["first"]),
         node("Reshape", ["first", "joined"], ["local"]),
         node("ReduceMax", ["local"], ["strongest"], axes=[0]),
         node("MatMul", ["strongest", "summary"], ["style"]),
         node("Add", ["local", "style"], ["styled"]),
-        node("LSTM", ["styled", "second_w", "second_r", "second_b"], ["second"], **lstm),
+        lstm(["styled", "second_w", "second_r", "second_b"], ["second"]),
         node("Reshape", ["second", "joined"], ["wide"]),
         node("Add", ["local", "wide"], ["both"]),
         node("MatMul", ["both", "tags"], ["scores"]),
@@ -86,7 +89,7 @@ def _lstm_weights(name: str, lstm: nn.LSTM) -> dict[str, Tensor]:
 
     def both_ways(kind: str) -> Tensor:
         ways = torch.stack([getattr(lstm, f"{kind}_l0{way}") for way in ("", "_reverse")])
-        return ways.unflatten(1, (4, _STATE))[:, [0, 3, 1, 2]].flatten(1, 2)
+        return torch.unflatten(ways, 1, (4, _STATE))[:, [0, 3, 1, 2]].flatten(1, 2)
 
     return {
         f"{name}_w": both_ways("weight_ih"),

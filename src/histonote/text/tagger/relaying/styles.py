@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from histonote.text.tagger.relaying.marks import END, HEADING, OPEN_SUBTITLE, OPEN_TITLE
@@ -126,7 +126,7 @@ def _made_up(bodies: list[str], rng: random.Random) -> list[_Section]:
         )
         return [_Section(OPEN_TITLE, phrase("title", rng), body if rng.random() < 0.93 else "")]
     title, subtitle = _draw(_SURVEYS, rng)
-    case, stop = rng.choice([str, _sentence_case]), rng.choice(["", "."])
+    case, stop = rng.choice([str.strip, _sentence_case]), rng.choice(["", "."])
     systems = [
         _Section(OPEN_SUBTITLE, phrase(subtitle, rng), case(phrase("finding", rng)) + stop)
         for _ in range(rng.randint(1, 5))
@@ -155,5 +155,5 @@ def _set(sections: list[_Section], rng: random.Random) -> str:
     return "".join(lines)
 
 
-def _draw(weights: dict[_Choice, float], rng: random.Random) -> _Choice:
+def _draw(weights: Mapping[_Choice, float], rng: random.Random) -> _Choice:
     return rng.choices(list(weights), list(weights.values()))[0]
