@@ -125,13 +125,15 @@ def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[int, int] | None) 
         with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
             columns = next(csv.reader([file.readline()]))
             table = np.loadtxt(file, delimiter=",", ndmin=2)
-        if table.shape[1:] != (len(columns),) or not table.size or not np.isfinite(table).all():
+        places = columns[: 1 if columns[:1] == ["row"] else 2]
+        whole = table.size and table.shape[1] == len(columns) and np.isfinite(table).all()
+        if not whole or places not in (["row"], ["x", "y"]):
             raise ValueError
     except OSError as error:
         raise unreadable(path, error) from error
     except ValueError as error:
         raise InputError(path, "is no table of tile scores", "run `histonote run` again") from error
-    if columns[:2] != ["x", "y"]:
+    if places == ["row"]:
         return Heatmap(tuple(columns[1:]), table[:, 1:], kind, None, None)
     coords = table[:, :2].astype(np.int64)
     size = Bag(np.empty(0, np.float32), coords, recorded_tile_size=size).tile_size_level0
