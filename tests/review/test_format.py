@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from review.runs import connect
 
 from histonote.corrections import CORRECTIONS_FILE, read_corrections
 from histonote.labels import Label
-from review.runs import connect
 
 HALF_DONE = """
 import os, pathlib, sys
