@@ -57,6 +57,12 @@ def test_one_undo_brings_back_all_that_an_edit_displaced(tmp_path):
         undo(tmp_path, "s1", author="B", blind=False, revision=4)
 
 
+def test_absences_that_were_confirmed_with_a_subtype_go_with_it(tmp_path):
+    edit(tmp_path, **LUSC)
+    edit(tmp_path, luad=PRESENT)
+    assert read_corrections(tmp_path).labels == {"s1": {"luad": PRESENT}}
+
+
 def test_an_edit_of_an_outdated_view_is_refused(tmp_path):
     edit(tmp_path, revision=0, luad=PRESENT)
     edit(tmp_path, "s2", revision=0, luad=PRESENT)

@@ -9,40 +9,36 @@ Labels = Mapping[str, Label]
 
 
 def corrected(reported: Labels, corrections: Labels, scheme: Scheme) -> dict[str, Label]:
-    """A slide's known labels: the corrections, what follows from them, and the rest of `reported`.
-
-    An overruled label takes along the absences that followed from it. A report of squamous
-    carcinoma, corrected to adenocarcinoma, no longer says that every growth pattern is absent.
-    """
+    """A slide's known labels: its corrections, what follows from them, and the report's rest."""
     corrections = {name: label for name, label in corrections.items() if name in scheme.labels}
     known = {name: label for name, label in reported.items() if label >= Label.ABSENT}
     if not corrections:
         return known
-    overruled = {
-        name: label for name, label in known.items() if _clashes(name, label, corrections, scheme)
-    }
-    followed = scheme.implied(overruled)
-    kept = {
-        name: Label.PRESENT if _outranked(name, label, corrections, scheme) else label
-        for name, label in known.items()
-        if name not in overruled and followed.get(name) is not Label.ABSENT
-    }
-    merged = scheme.implied({**kept, **corrections})
+    merged = scheme.implied({**_survivors(known, corrections, scheme), **corrections})
     return {name: merged[name] for name in merged if corrections.get(name) is not Label.UNKNOWN}
 
 
 def displaced(standing: Labels, new: Labels, scheme: Scheme) -> dict[str, Label | None]:
     """What `new` corrections do to the other standing ones. None withdraws one."""
-    follows = scheme.implied(new)
-    changes: dict[str, Label | None] = {}
-    for name, label in standing.items():
-        if name in new or name not in scheme.labels:
-            continue
-        if _clashes(name, label, new, scheme) or (label is Label.UNKNOWN and name in follows):
-            changes[name] = None
-        elif _outranked(name, label, new, scheme):
-            changes[name] = Label.PRESENT
-    return changes
+    older = {name: label for name, label in standing.items() if name in scheme.labels}
+    answered = [name for name in scheme.implied(new) if older.get(name) is Label.UNKNOWN]
+    kept = _survivors(older, new, scheme)
+    after = {name: None if name in answered else kept.get(name) for name in older}
+    return {name: after[name] for name in older if name not in new and after[name] != older[name]}
+
+
+def _survivors(older: Labels, winners: Labels, scheme: Scheme) -> dict[str, Label]:
+    """What is left of `older`. An overruled label takes along the absences that followed from it.
+
+    So a squamous carcinoma that is corrected to adenocarcinoma no longer lacks every pattern.
+    """
+    overruled = {name: old for name, old in older.items() if _clashes(name, old, winners, scheme)}
+    followed = scheme.implied(overruled)
+    return {
+        name: Label.PRESENT if _outranked(name, label, winners, scheme) else label
+        for name, label in older.items()
+        if name not in overruled and (label, followed.get(name)) != (Label.ABSENT, Label.ABSENT)
+    }
 
 
 def _clashes(name: str, label: Label, winners: Labels, scheme: Scheme) -> bool:

@@ -122,7 +122,7 @@ function footnotes(now, run, parents) {
     given.size > 0 && `Indented scores are given ${[...given].join(" or ")}.`,
     answers.some(({ model }) => model.ranks_only) && "* Ranks only.",
     now.out_of_fold && "Scored out of fold.",
-    now.labels.some(({ follows }) => follows) && "↳ Follows from a correction.",
+    now.labels.some(({ follows }) => follows) && "↳ Implied.",
     now.counts_as_blind && "Blind: the model's answer is withheld.",
     !run.blind && !now.predicted && "The model has no answer for this slide.",
   ];
