@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from histonote.files import Paths, as_paths, file_id, find_files
-from histonote.slides.formats.dicom import Instance, is_dicom, series_in
+from histonote.slides.formats.dicom import is_dicom, series_in
 
 PREVIEW_SUFFIX = ".mask.jpg"
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
@@ -25,14 +25,14 @@ def find_slides(inputs: Paths) -> list[Path]:
     scans = [path for path in paths if path.suffix.lower() not in PICTURE_SUFFIXES]
     folders = {path.parent for path in scans if is_dicom(path)}
     series = {path: members for folder in folders for path, members in series_in(folder).items()}
-    ids = {_id(path, series) for path in scans}
+    ids = {_name(path) for path in scans}
     # Hamamatsu's VMS keeps its pixels in JPEG files that are named after it.
     parts = tuple(str(path.with_suffix("")) for path in scans if path.suffix.lower() == ".vms")
     certain = {*scans, *named}
 
     def is_companion(picture: Path) -> bool:
         name = str(picture)
-        return _id(picture, {}) in ids or name.startswith(parts) or name.endswith(PREVIEW_SUFFIX)
+        return _name(picture) in ids or name.startswith(parts) or name.endswith(PREVIEW_SUFFIX)
 
     slides = (
         series[path][0].path if path in series else path
@@ -48,19 +48,15 @@ def slide_id(path: Path) -> str:
     A DICOM series of several files takes the name of its folder, if no other scan lies there, and
     else that of its largest level.
     """
-    return _id(path, series_in(path.parent) if is_dicom(path) else {})
+    series = series_in(path.parent) if is_dicom(path) else {}
+    if not (members := series.get(path)):
+        return _name(path)
+    others = (other.name.lower() for other in path.parent.iterdir())
+    if 1 < len(members) == len(series) and not any(n.endswith(_SCAN_SUFFIXES) for n in others):
+        folder = path.parent.resolve()
+        return (folder.parent if folder.name.lower() == "dicom" else folder).name
+    return _name(members[0].path)
 
 
-def _id(path: Path, series: dict[Path, list[Instance]]) -> str:
-    if members := series.get(path):
-        path, folder = members[0].path, path.parent.resolve()
-        if len(members) > 1 and all(
-            series[other] is members if other in series else not _is_scan(other)
-            for other in path.parent.iterdir()
-        ):
-            return (folder.parent if folder.name.lower() == "dicom" else folder).name
+def _name(path: Path) -> str:
     return file_id(path, SLIDE_SUFFIXES)
-
-
-def _is_scan(path: Path) -> bool:
-    return path.name.lower().endswith(_SCAN_SUFFIXES)

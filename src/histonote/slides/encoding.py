@@ -112,7 +112,7 @@ def encode_slide(
             with timed("encoding", threads):
                 return _Batch(len(batch), indices, encoder(pixels) if len(pixels) else None)
 
-        batches = tiles.plan(getattr(encoder, "batch_size", 8))
+        batches = tiles.plan(encoder.batch_size)
         features, kept = _collect(path, pool.map(encode, batches), len(corners), progress)
 
     remarks += [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]

@@ -11,8 +11,7 @@ from PIL import Image
 
 from histonote.errors import unreadable
 from histonote.files import PathLike, check_file
-from histonote.slides.discovery import SLIDE_SUFFIXES as SLIDE_SUFFIXES
-from histonote.slides.discovery import find_slides as find_slides
+from histonote.slides.discovery import SLIDE_SUFFIXES
 from histonote.slides.formats.choice import open_source
 from histonote.slides.formats.chunks import Store
 from histonote.slides.formats.source import Box, Level, Patch, Pixels, white

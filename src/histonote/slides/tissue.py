@@ -114,7 +114,8 @@ def _ink(colour: _Colour, smooth: Mask) -> Mask:
     thin_red = (reddish > 0.05) & (bluish < 0.335 * reddish) & (reddish > 0.82 * green)
     thick_red = (reddish > 0.5) & (bluish < np.where(reddish > 1.1, 0.45, 0.25) * reddish)
     return (
-        _strokes(black | cold | thin_red | thick_red, 2)
+        _strokes(black, 1)  # no further: a section may touch a black surround
+        | _strokes(cold | thin_red | thick_red, 2)
         | _strokes(cold, 6) & (colour.reddish < 0)  # its pale edge looks like haematoxylin
         | _strokes(smooth, 6)  # an edge is rough, as far as that measure reaches
     )

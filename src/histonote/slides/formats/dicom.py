@@ -1,6 +1,8 @@
 """DICOM: a slide is a series, whose files lie in one folder and hold a level or photograph each."""
 
+import contextlib
 import functools
+import os
 import struct
 import warnings
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from histonote.slides.formats import jpeg
 from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
 from histonote.slides.formats.damage import truncated
-from histonote.slides.formats.source import Box, Level, Pixels, Source, positive, size_pair
+from histonote.slides.formats.source import Level, Pixels, Source, positive, size_pair
 
 _BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
 _PIXEL_DATA, _ITEM, _END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
@@ -31,33 +33,35 @@ class Instance(NamedTuple):
 
 
 def is_dicom(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
-        return False
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(132)[128:] == b"DICM"
+    return False
 
 
 def series_in(folder: Path) -> dict[Path, list[Instance]]:
     """For each DICOM file of the folder, the files of its series, the largest level first."""
     series: dict[str, list[Instance]] = {}
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and is_dicom(path):
-            status = path.stat()
-            if found := _instance(path.absolute(), status.st_mtime_ns, status.st_size):
-                series.setdefault(found.series, []).append(found._replace(path=path))
+    with contextlib.suppress(OSError):  # a folder that cannot be listed shows no series
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.is_file() and not entry.name.startswith("."):
+                status = entry.stat()
+                if found := _instance(
+                    entry.path, status.st_ino, status.st_ctime_ns, status.st_size
+                ):
+                    series.setdefault(found.series, []).append(found)
     for members in series.values():
         members.sort(key=lambda member: -member.size[0])
     return {member.path: members for members in series.values() for member in members}
 
 
 @functools.lru_cache(maxsize=100_000)
-def _instance(path: Path, *_version: int) -> Instance | None:
-    """None if the header is damaged. Each slide of a folder asks about all its files."""
+def _instance(name: str, *_version: int) -> Instance | None:
+    """None if it has no sound header. Each slide of a folder asks about all its files."""
     import pydicom
 
+    path = Path(name)
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             header = pydicom.dcmread(file, stop_before_pixels=True)
@@ -96,7 +100,7 @@ def open_dicom(path: Path, store: Store) -> Source | None:
             member.size, base.size, member.frame, decode, jpeg.REDUCTIONS, store
         )
     busiest = max(range(len(frames[0])), key=lambda index: frames[0][index][1])
-    probe: Box = chunk_box(busiest, base.size, base.frame)
+    probe = chunk_box(busiest, base.size, base.frame)
     return Source("dicom", base.size, levels, base.mpp, probe=probe)
 
 
