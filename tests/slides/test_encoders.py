@@ -79,10 +79,21 @@ def test_int8_is_close_on_tiles_unlike_those_of_its_check(default):
 def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
     graph = onnx.load_from_string(quantised._read(quantised._cache_path(224)).model).graph
     arrays = map(onnx.numpy_helper.to_array, graph.initializer)
-    stem, *others = [array.astype(int) for array in arrays if array.ndim == 4]
+    weights = [array.astype(int) for array in arrays if array.ndim == 4]
 
-    assert (len(others), np.abs(stem).max() <= 64) == (19, True)
-    assert max(np.abs(weight[:, ::2] + weight[:, 1::2]).max() for weight in others) <= 128
+    assert len(weights) == 20
+    assert max(np.abs(weight[:, ::2] + weight[:, 1::2]).max() for weight in weights) <= 128
+
+
+@pytest.mark.parametrize("side", [32, 33])
+def test_the_stems_windows(side):
+    tiles = made_tiles(side)
+
+    found = int8.windows(tiles, Recipe("resnet18", mean=(0, 0, 0)))
+
+    framed = np.pad(tiles, [(0, 0), (3, 3), (3, 3), (0, 0)])
+    expected = np.lib.stride_tricks.sliding_window_view(framed, (7, 7, 3), (1, 2, 3))[:, ::2, ::2]
+    assert np.array_equal(found[..., :147], expected.reshape(*expected.shape[:3], 147))
 
 
 def test_rounding_errors_cancel_within_a_kernel():
@@ -120,8 +131,8 @@ def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, mo
 
 
 def test_inaccurate_int8_falls_back(default, monkeypatch):
-    framed = int8.framed
-    monkeypatch.setattr(int8, "framed", lambda tiles, recipe: framed(tiles // 2, recipe))
+    windows = int8.windows
+    monkeypatch.setattr(int8, "windows", lambda tiles, recipe: windows(tiles // 2, recipe))
 
     encoder = load(ENCODER, "fast")
 

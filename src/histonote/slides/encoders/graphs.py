@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import onnxruntime
 
 TILES = "tiles"
-"""The name of a graph's input, which is uint8 (tiles, side, side, 3)."""
+"""The name of a graph's input, which is uint8 (tiles, side, side, channels)."""
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
 
@@ -44,7 +44,7 @@ class Graph:
         import onnx
 
         graph, value = self._model.graph, onnx.helper.make_tensor_value_info
-        graph.input.append(value(TILES, onnx.TensorProto.UINT8, ["tiles", "side", "side", 3]))
+        graph.input.append(value(TILES, onnx.TensorProto.UINT8, ["tiles", "side", "side", None]))
         graph.output.append(value(features, onnx.TensorProto.FLOAT, ["tiles", "width"]))
         model: bytes = self._model.SerializeToString()
         return model

@@ -20,7 +20,7 @@ Ranges = Mapping[str, Array]
 """The largest magnitude of each channel, under the names that `range_name` gives."""
 
 _ONE, _MIDDLE = np.float32(1), 128
-_STEM_PADDING = 3
+_KERNEL = 7  # the stem's
 _TISSUE = np.array([190, 140, 190])
 """A typical stained pixel. The stem's rounding errors are made to cancel at this colour."""
 
@@ -45,19 +45,33 @@ def range_name(name: str) -> str:
 
 
 def build(weights: Weights, recipe: Recipe, ranges: Ranges) -> bytes:
-    """The model. It takes tiles that went through `framed`."""
+    """The model. It takes tiles that went through `windows`."""
     graph = Graph()
     x = last_map(_Layers(graph, recipe, ranges), weights)
     return graph.finish(graph.add("ReduceMean", x.name, axes=[1, 2], keepdims=0))
 
 
-def framed(tiles: Tiles, recipe: Recipe) -> Tiles:
-    """The stem's padding. It is the mean colour, and a convolution can pad with only one value."""
-    count, side = len(tiles), tiles.shape[1] + 2 * _STEM_PADDING
-    row = np.tile(np.rint(255 * np.array(recipe.mean)).astype(np.uint8), (side, 1))
-    frames = np.broadcast_to(row, (count, side, side, 3)).copy()
-    frames[:, _STEM_PADDING:-_STEM_PADDING, _STEM_PADDING:-_STEM_PADDING] = tiles
-    return frames
+def windows(tiles: Tiles, recipe: Recipe) -> Tiles:
+    """The stem's 7 x 7 windows as channels: (tiles, side / 2, side / 2, 148).
+
+    ONNX Runtime's quick kernel needs channels in fours, so each window has one spare byte. The
+    padding is the mean colour, which a convolution could not give, as it pads with one value.
+    """
+    count, side = tiles.shape[:2]
+    framed, half = side + _KERNEL, (side + 1) // 2
+    row = np.tile(np.rint(255 * np.array(recipe.mean)).astype(np.uint8), (framed, 1))
+    frames = np.broadcast_to(row, (count, framed, framed, 3)).copy()
+    frames[:, 3 : 3 + side, 3 : 3 + side] = tiles
+    # Runs of bytes are copied whole: first a window's rows, stacked, and then whole windows.
+    run, (tile, down, across, _) = 3 * _KERNEL, frames.strides
+    stacks = _runs(frames, (count, half, framed), (tile, 2 * across, down), run)
+    tile, across, down, _ = stacks.strides
+    return _runs(stacks, (count, half, half), (tile, 2 * down, across), run * _KERNEL + 1)
+
+
+def _runs(source: Tiles, shape: tuple[int, ...], strides: tuple[int, ...], length: int) -> Tiles:
+    runs = np.ndarray(shape, f"V{length}", source, strides=strides).copy()
+    return runs.view(np.uint8).reshape(*shape, length)
 
 
 class _Layers:
@@ -68,13 +82,12 @@ class _Layers:
         mean, deviation = 255 * np.array(self.recipe.mean), 255 * np.array(self.recipe.deviation)
         step = self.ranges[range_name(conv.name)] / 255
         weight = conv.weight / deviation[:, None, None] / step[:, None, None, None]
-        # With three channels, any two weights may be neighbours: each gets half of a pair's room.
-        unit = _unit(2 * np.abs(weight), 126)
+        unit = _unit(_by_window(weight))
         whole = _rounded(weight / unit[:, None, None, None])
         bias = (conv.bias / step + weight.sum((2, 3)) @ (_TISSUE - mean)) / unit
         bias -= whole.sum((2, 3)) @ (_TISSUE - _MIDDLE)
         x = _Bytes(TILES, 1 / deviation, _MIDDLE)
-        name = self._convolve(x, whole, unit, bias, 0, strides=[conv.stride] * 2)
+        name = self._convolve(x, _by_window(whole), unit, bias, 0)
         window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
         return _Bytes(self.add("NhwcMaxPool", name, domain=CONTRIB, **window), step, 0)
 
@@ -83,10 +96,7 @@ class _Layers:
         zero = 0 if relu else _MIDDLE
         step = self.ranges[range_name(conv.name)] / 255 * (1 if relu else 2)
         weight = conv.weight * x.step[:, None, None] / step[:, None, None, None]
-        # Without VNNI, x86 adds the products of two neighbouring channels in 16 bits, which
-        # saturate unless the two weights add up to 128 at most. Rounding can add 1 to each.
-        pairs = np.abs(weight[:, ::2] + weight[:, 1::2])
-        unit = np.maximum(_unit(np.abs(weight), 126), _unit(pairs, 126))
+        unit = _unit(weight)
         whole = _rounded(weight / unit[:, None, None, None])
         shape = {"strides": [conv.stride] * 2, "pads": [conv.padding] * 4}
         name = self._convolve(x, whole, unit, conv.bias / step / unit, zero, **shape)
@@ -118,9 +128,21 @@ class _Layers:
         return self.add("Mul", whole, x.step.astype(np.float32))
 
 
-def _unit(magnitudes: Array, limit: int) -> Array:
-    """What a weight of 1 stands for in each filter. The floor keeps a dead one's bias in range."""
-    unit: Array = np.maximum(magnitudes.max(axis=(1, 2, 3)) / limit, 1e-5)
+def _by_window(weight: Array) -> Array:
+    """The stem's weights as a 1 x 1 convolution of `windows`."""
+    flat = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+    return np.pad(flat, [(0, 0), (0, 1)])[..., None, None]
+
+
+def _unit(weight: Array) -> Array:
+    """What a whole weight of 1 stands for in each filter.
+
+    Without VNNI, x86 adds the products of two neighbouring channels in 16 bits. They saturate
+    unless the two weights add up to 128 at most, and rounding can add 1 to each.
+    """
+    pairs = weight[:, ::2] + weight[:, 1::2]
+    largest = np.maximum(*(np.abs(values).max(axis=(1, 2, 3)) for values in (weight, pairs)))
+    unit: Array = np.maximum(largest / 126, 1e-5)  # the floor keeps a dead filter's bias in range
     return unit
 
 

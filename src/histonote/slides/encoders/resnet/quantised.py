@@ -44,7 +44,7 @@ def checked_encoder(source: Source, tile_px: int) -> Encoder:
     path = _cache_path(side)
     built = _read(path) or _build(source, side, path)
     run = runner(built.model)
-    encoder = Encoder(lambda tiles: run(int8.framed(tiles, source.recipe)), arithmetic="int8")
+    encoder = Encoder(lambda tiles: run(int8.windows(tiles, source.recipe)), arithmetic="int8")
     agreement = float(np.mean(cosine(encoder(made_tiles(side)), built.reference)))
     if agreement >= MIN_COSINE:
         return encoder
