@@ -99,6 +99,24 @@ def test_a_broken_row_is_numbered_and_the_rest_go_on(tmp_path, broken, after):
     assert "secret" not in failure
 
 
+def test_two_broken_rows_at_the_start_are_each_reported(tmp_path):
+    (tmp_path / "n.csv").write_text('id, text\na, "x\nmore\nb, "y\nc, "one, two"\n')
+
+    notes, failures = read(tmp_path)
+
+    assert notes == [("c", "one, two")]
+    assert [failure.split("n.csv, ")[1][:5] for failure in failures] == ["row 2", "row 3"]
+    assert "(2 lines are lost)" in failures[0]
+
+
+@given(st.text('1a,"\r\n '))
+def test_any_csv_gives_notes_or_failures(tmp_path_factory, body):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(f"id,text\n{body}".encode())
+
+    assert read(path) != ([], [])
+
+
 def test_parquet_with_numbers_for_ids_and_a_missing_text(tmp_path):
     table = pyarrow.table({"ROW_ID": [1.0, 2.0, None], "TEXT": [NOTES[0][1], None, "x"]})
     pyarrow.parquet.write_table(table, tmp_path / "n.parquet", row_group_size=2)
@@ -110,10 +128,10 @@ def test_parquet_with_numbers_for_ids_and_a_missing_text(tmp_path):
 
 
 def test_a_workbook_that_goes_on_in_a_second_sheet(tmp_path):
-    first = [["Notes"], ["id", "text"], [7, " Plan:\nrest "], [None, None]]
+    first = [["Notes"], ["id", "text"], [7, " Plan:_x000D_\nrest "], [None, None]]
     save_workbook(tmp_path / "n.xlsx", first, [["remarks"]], [["text", "id"], ["Exam:", "007"]])
 
-    assert read(tmp_path) == ([("7", " Plan:\nrest "), ("007", "Exam:")], [])
+    assert read(tmp_path) == ([("7", " Plan:\r\nrest "), ("007", "Exam:")], [])
 
 
 def test_a_full_cell_gets_a_warning(tmp_path, caplog):

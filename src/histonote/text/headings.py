@@ -83,7 +83,8 @@ def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> lis
 
 def select(note: SectionedNote, keep: Collection[str], drop: Collection[str]) -> SectionedNote:
     """The note with its sections of the categories `keep` (all, if empty), less those of `drop`."""
-    kept, headings = [], []
+    kept: list[Section] = []
+    headings: list[Heading] = []
     starts = [heading.start for heading in note.headings]
     for section in note.sections:
         category = (section.heading and section.heading.category) or UNCATEGORISED

@@ -18,7 +18,14 @@ from histonote.text.pdf import read_pdf
 from histonote.text.sources.delimited import read_delimited
 from histonote.text.sources.json_lines import read_json_lines
 from histonote.text.sources.parquet import read_parquet
-from histonote.text.sources.records import MAX_NOTE_BYTES, MAX_NOTE_CHARS, Columns, Record, too_long
+from histonote.text.sources.records import (
+    MAX_NOTE_BYTES,
+    MAX_NOTE_CHARS,
+    Columns,
+    Record,
+    no_notes,
+    too_long,
+)
 from histonote.text.sources.streams import open_stream
 from histonote.text.sources.workbook import read_workbook
 
@@ -128,7 +135,7 @@ def _notes(
             cause = f"its first {bad} rows are all unusable, so the rest is not read"
             raise InputError(path, cause, "mend the fault named above")
     if not good and not bad:
-        raise InputError(path, "the file holds no notes", "export it again")
+        raise no_notes(path)
 
 
 def _note(record: Record, columns: Columns) -> Note:

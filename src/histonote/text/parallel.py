@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Generic, TypeVar, cast
 
+from histonote.device import usable_cores
 from histonote.errors import HistonoteError, InputError
 from histonote.text.notes import Note
 
@@ -42,12 +43,7 @@ def map_batches(
     """
     if workers is not None and workers < 1:
         raise InputError("workers", f"is {workers}", "give 1 or more")
-    return _mapped(work, _batches(notes), workers or _cores())
-
-
-def _cores() -> int:
-    """Those that this process may use, which under a job scheduler are not all."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _mapped(work, _batches(notes), workers or usable_cores())
 
 
 def _batches(notes: Iterable[Note]) -> Iterator[list[Note]]:

@@ -1,6 +1,7 @@
 """`nlp.add_pipe("histonote_sections")`: headings and sections as a spaCy document's span groups."""
 
 import bisect
+import itertools
 from collections.abc import Iterable, Iterator
 
 from histonote.errors import HistonoteError
@@ -10,7 +11,6 @@ from histonote.text.headings import TITLE, UNCATEGORISED, Heading, Section, Sect
 try:
     from spacy.language import Language
     from spacy.tokens import Doc, Span
-    from spacy.util import minibatch
 except ModuleNotFoundError as error:
     raise HistonoteError("spaCy is missing; run: pip install 'histonote[spacy]'") from error
 
@@ -39,7 +39,8 @@ class SectionFinder:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 128) -> Iterator[Doc]:
-        for batch in minibatch(docs, size=batch_size):
+        stream = iter(docs)
+        while batch := list(itertools.islice(stream, batch_size)):
             texts = [doc.text for doc in batch]
             for doc, text, headings in zip(batch, texts, self._detector(texts), strict=True):
                 _annotate(doc, SectionedNote("", text, tuple(headings)))

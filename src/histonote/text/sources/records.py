@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histonote.errors import InputError
-from histonote.tables import _column_name as column_name
+from histonote.tables import column_name
 
 MAX_NOTE_CHARS = 16_000_000
 """About five thousand pages."""
@@ -67,6 +67,10 @@ class Record(NamedTuple):
 
 def pick(cells: Sequence[object], positions: Iterable[int | None]) -> list[object]:
     return [None if position is None else cells[position] for position in positions]
+
+
+def no_notes(path: Path) -> InputError:
+    return InputError(path, "the file holds no notes", "export it again")
 
 
 def too_long(source: Path | str) -> InputError:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histonote.errors import InputError
-from histonote.tables import _HEADER_WITHIN_ROWS as HEADER_WITHIN_ROWS
-from histonote.tables import _sheets
+from histonote.tables import HEADER_WITHIN_ROWS, sheets
 from histonote.text.sources.records import Columns, Record, pick
 
 log = logging.getLogger(__name__)
@@ -21,7 +20,7 @@ def read_workbook(
 ) -> Iterator[Record | InputError]:
     """The rows of every sheet that has the columns: a large export continues on the next."""
     tried, found = [], False
-    for sheet, grid in enumerate(_sheets(file.read(), path), start=1):
+    for sheet, grid in enumerate(sheets(path), start=1):
         rows = enumerate(grid, start=1)
         for _, header in itertools.islice(rows, HEADER_WITHIN_ROWS):
             if positions := columns.in_header(header, path):
