@@ -53,12 +53,17 @@ class Bag:
         """A tile's width and height in level-0 pixels: as recorded, or else their spacing."""
         if self.recorded_tile_size or self.coords is None:
             return self.recorded_tile_size
-        x, y = self.coords.T
-        across, down = _spacing(x, y), _spacing(y, x)
-        return (across or down, down or across) if across or down else None
+        return tile_spacing(self.coords)
 
 
-def _spacing(along: NDArray[np.int64], line: NDArray[np.int64]) -> int:
+def tile_spacing(coords: NDArray[Any]) -> tuple[int, int] | None:
+    """The step across and down; None if no tile has a neighbour."""
+    x, y = coords.T
+    across, down = _spacing(x, y), _spacing(y, x)
+    return (across or down, down or across) if across or down else None
+
+
+def _spacing(along: NDArray[Any], line: NDArray[Any]) -> int:
     """The smallest common gap between neighbours on one line; 0 if none has a neighbour.
 
     CLAM gives each piece of tissue its own grid, so a rare gap between two grids can be smaller.

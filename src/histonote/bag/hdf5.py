@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.bag.contents import REMAKE, Bag, Header, Rows, checked_shape
+from histonote.bag.contents import REMAKE, Bag, Header, Rows, checked_shape, tile_spacing
 from histonote.bag.origin import Extraction, Foreign, Origin
 from histonote.errors import InputError, newer_format
 from histonote.files import atomic_path
@@ -18,7 +18,7 @@ from histonote.files import atomic_path
 FORMAT_VERSION = 1
 _FEATURES = ("features", "feats", "patch_embeddings")  # the last two are STAMP's
 # Early STAMP files record no tile size, and count 224 units for each 256 um.
-_OLD_STAMP_UM = 256 / 224
+_OLD_STAMP_STEP, _OLD_STAMP_UM = 224, 256
 
 
 class DamagedBagError(InputError):
@@ -89,7 +89,7 @@ def _header(path: Path, file: h5py.File) -> Header:
         )
     features = _features(path, file)
     tiles, width = checked_shape(path, features.shape or (0,))
-    foreign = None if extraction else _stamp(features, details) or _trident(file, features)
+    foreign = None if extraction else _stamp(path, file, details) or _trident(file, features)
     return Header(tiles, Origin(width=width, extraction=extraction, foreign=foreign), details)
 
 
@@ -115,12 +115,23 @@ def _features(path: Path, file: h5py.File) -> h5py.Dataset:
     raise InputError(path, cause, "save the (tiles, width) array under that name")
 
 
-def _stamp(features: h5py.Dataset, details: Mapping[str, Any]) -> Foreign | None:
-    if features.name == "/features" or not details.keys() & {"stamp_version", "extractor", "unit"}:
+def _stamp(path: Path, file: h5py.File, details: Mapping[str, Any]) -> Foreign | None:
+    features = _features(path, file)
+    if features.name == "/features":
         return None
-    size = details.get("tile_size_um", details.get("tile_size"))
-    tiles = None if size is None else f"{float(size):g} um"
+    if not details.keys() & {"stamp_version", "extractor", "unit"}:
+        # Other tools use the name feats too. Early STAMP shows only in its steps of 224.
+        coords = _coords(path, file, len(features))
+        if coords is None or tile_spacing(coords) != (_OLD_STAMP_STEP,) * 2:
+            return None
+    size = _stamp_tile_um(details)
+    tiles = None if size is None else f"{size:g} um"
     return Foreign(tool="STAMP", encoder=details.get("extractor"), tiles=tiles)
+
+
+def _stamp_tile_um(details: Mapping[str, Any]) -> float | None:
+    size = details.get("tile_size_um", details.get("tile_size"))
+    return None if size is None else float(size)
 
 
 def _trident(file: h5py.File, features: h5py.Dataset) -> Foreign | None:
@@ -172,6 +183,7 @@ def _from_micrometres(
     """STAMP's coordinates and tile size as level-0 pixels. It does not store the pixel size."""
     if slide_mpp is None:
         return None, None
-    size_um = details.get("tile_size_um", details.get("tile_size"))
-    side = round(float(size_um or 256) / slide_mpp)
-    return coords * (1 if size_um else _OLD_STAMP_UM) / slide_mpp, (side, side)
+    size_um = _stamp_tile_um(details)
+    if size_um is None:
+        size_um, coords = _OLD_STAMP_UM, coords * _OLD_STAMP_UM / _OLD_STAMP_STEP
+    return coords / slide_mpp, (round(size_um / slide_mpp),) * 2
