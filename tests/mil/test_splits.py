@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from histonote.cohort import Case, Cohort
 from histonote.labels import Label
-from histonote.mil.splits import learnable_cases, validation_slides
+from histonote.mil.splits import assign_folds, groups, learnable_cases, validation_slides
 
 
 def case(slide, patient, split="", subtype="luad"):
@@ -44,3 +44,32 @@ def test_rows_marked_for_validation_bring_their_patients_other_slides():
     cases = [case("a", 1, "val"), case("b", 1, "train"), case("c", 2, "train")]
 
     assert validation_slides(cases, ["luad"], 0.2, 0) == {"a", "b"}
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.sampled_from(["a", "b", "c", "d", ""])), min_size=1)
+)
+def test_no_patient_or_site_is_in_two_folds(rows):
+    cases = [
+        Case(str(slide), str(patient), "", {"luad": Label(slide % 2)}, {"site": site})
+        for slide, (patient, site) in enumerate([*rows, (99, "z")])
+    ]
+
+    numbers = groups(cases, "site", Path("cohort.csv"))
+    folds = assign_folds(cases, numbers, ["luad"], 5, 0)
+
+    assert set(folds.values()) == set(range(min(5, len(set(numbers)))))
+    for key in (lambda each: each.patient_id, lambda each: each.site or each.slide_id):
+        assert len({(key(each), folds[each.slide_id]) for each in cases}) == len(
+            set(map(key, cases))
+        )
+
+
+@given(st.integers(0, 99))
+def test_a_rare_label_reaches_every_fold(seed):
+    cases = [case(n, n, subtype="benign" if n < 5 else "luad") for n in range(50)]
+
+    folds = list(assign_folds(cases, range(50), ["luad", "benign"], 5, seed).values())
+
+    assert sorted(folds[:5]) == [0, 1, 2, 3, 4]
+    assert all(9 <= folds.count(fold) <= 11 for fold in range(5))

@@ -12,7 +12,7 @@ import numpy as np
 from histonote.bag import Origin
 from histonote.cohort import Case, Cohort
 from histonote.errors import InputError
-from histonote.evaluation.metrics import Scores, score
+from histonote.evaluation.metrics import LabelScore, Ranking, Scores, score
 from histonote.mil.ensemble import fitting as ensemble
 from histonote.mil.ensemble.targets import Targets, make_targets
 from histonote.mil.features import Example
@@ -80,18 +80,28 @@ def train_ensemble(job: Job, recipe: EnsembleRecipe) -> Outcome:
         model.conclude(case.slide_id, scores[None], distance, out_of_fold=True)
         for case, scores, distance in zip(cases, fit.scores, fit.distances, strict=True)
     ]
-    scores = score(
-        labels,
-        np.array([case.targets(labels) for case in cases]),
-        np.array([[*each.probabilities.values()] for each in predictions]),
-        np.array([[*each.calls.values()] for each in predictions]),
-    )
+    scores = _out_of_fold_scores(cases, labels, targets, predictions)
     blends = [
         {"labels": [labels[column] for column in family], **blend._asdict()}
         for family, blend in zip(targets.families, fit.blends, strict=True)
         if family[0] < len(labels)
     ]
     return Outcome(model, scores, {"losses": fit.losses, "blends": blends}, folds, predictions)
+
+
+def _out_of_fold_scores(
+    cases: Sequence[Case], labels: Sequence[str], targets: Targets, answers: Sequence[Prediction]
+) -> Scores:
+    """Subset accuracy by the table, and AUCs on the slides that set each label's threshold."""
+    calls = np.array([[*each.calls.values()] for each in answers])
+    given = np.array([[*{**each.probabilities, **each.conditionals}.values()] for each in answers])
+    scores = score(labels, np.array([case.targets(labels) for case in cases]), given, calls)
+    within = {}
+    for output, name in enumerate(labels):
+        ranking = Ranking(targets.classes(output), given[:, output])
+        counts = len(ranking.positives), len(ranking.negatives)
+        within[name] = LabelScore(ranking.auc, *counts, len(cases) - sum(counts))
+    return dataclasses.replace(scores, labels=within)
 
 
 def _warn_of_weak_labels(

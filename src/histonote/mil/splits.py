@@ -12,34 +12,22 @@ from scipy.sparse.csgraph import connected_components
 
 from histonote.cohort import Case, Cohort
 from histonote.errors import InputError
+from histonote.tables import column_name
 
 log = logging.getLogger(__name__)
-
-_VALIDATION = ("val", "valid", "validation", "dev")
-_EXPECTED = ("", "train", "training", "trainval", "test", *_VALIDATION)
-
-_Patient = tuple[str, str]
-
-
-def patient(case: Case) -> _Patient:
-    """P1 and p1 are one patient. A slide without a patient id stands for one of its own."""
-    return (case.patient_id.casefold(), "" if case.patient_id else case.slide_id)
 
 
 def learnable_cases(cohort: Cohort) -> list[Case]:
     """The labelled rows of patients who have no test slide, in order of slide id."""
-    tested = {patient(case) for case in cohort.cases if case.split == "test"}
+    tested = {case.patient for case in cohort.cases if case.split == "test"}
     rows = [case for case in cohort.cases if case.split != "test" and case.labels]
-    if leaked := [case for case in rows if patient(case) in tested]:
+    if leaked := [case for case in rows if case.patient in tested]:
         message = "%s: left out %d training slides, because their %d patients have test slides too."
-        log.warning(message, cohort.path, len(leaked), len(set(map(patient, leaked))))
-    if nameless := sum(not case.patient_id for case in rows):
-        message = "%s: %d slides have no patient_id, so each counts as a patient of its own."
-        log.warning(message, cohort.path, nameless)
-    if odd := sorted({case.split for case in rows if case.split not in _EXPECTED}):
+        log.warning(message, cohort.path, len(leaked), len({case.patient for case in leaked}))
+    if odd := sorted({case.split for case in rows if case.split not in ("", "train", "val")}):
         message = "%s: rows whose split is %s are trained on; only split test is held out."
         log.warning(message, cohort.path, " or ".join(odd[:5]))
-    return sorted((case for case in rows if patient(case) not in tested), key=lambda c: c.slide_id)
+    return sorted((case for case in rows if case.patient not in tested), key=lambda c: c.slide_id)
 
 
 def validation_slides(
@@ -49,20 +37,32 @@ def validation_slides(
 
     The draw is stratified by which of `subtypes` a patient has. It needs two patients or more.
     """
-    strata: dict[_Patient, set[str]] = defaultdict(set)
+    strata: dict[str, set[str]] = defaultdict(set)
     for case in cases:
-        strata[patient(case)].update(
+        strata[case.patient].update(
             name for name, label in case.labels.items() if name in subtypes and label.target == 1
         )
-    chosen = {patient(case) for case in cases if case.split in _VALIDATION}
+    order_of = {case.patient: (bool(case.patient_id), case.patient) for case in cases}
+    chosen = {case.patient for case in cases if case.split == "val"}
     if not 0 < len(chosen) < len(strata):
         # Evenly spaced picks from a list sorted by stratum give each stratum its share.
-        order = sorted(strata)
+        order = sorted(strata, key=order_of.__getitem__)
         random.Random(seed).shuffle(order)
         order.sort(key=lambda each: sorted(strata[each]))
         count = max(1, round(share * len(order)))
         chosen = {order[int((pick + 0.5) * len(order) / count)] for pick in range(count)}
-    return {case.slide_id for case in cases if patient(case) in chosen}
+    return {case.slide_id for case in cases if case.patient in chosen}
+
+
+def group_column(cohort: Cohort, name: str | None) -> str | None:
+    """The column that `name` means; None for the patient, who is always kept whole."""
+    column = column_name(name or "patient")
+    if column in ("patient", "patient_id", "case_id"):
+        return None
+    if column not in (found := {each: None for case in cohort.cases[:1] for each in case.cells}):
+        cause = f"has no column {name} to group by"
+        raise InputError(cohort.path, cause, f"choose one of {', '.join(found)}")
+    return column
 
 
 def groups(cases: Sequence[Case], column: str | None, path: Path) -> list[int]:
@@ -74,7 +74,7 @@ def groups(cases: Sequence[Case], column: str | None, path: Path) -> list[int]:
     links = []
     for case in cases:
         value = case.cells.get(column, "").casefold() if column else ""
-        ends = (patient(case), value or patient(case))
+        ends = (case.patient, (column, value) if value else case.patient)
         links.append([nodes.setdefault(end, len(nodes)) for end in ends])
     patients, values = np.transpose(links)
     graph = coo_array((np.ones(len(cases)), (patients, values)), shape=(len(nodes),) * 2)

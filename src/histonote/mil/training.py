@@ -9,6 +9,7 @@ from pathlib import Path
 
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import Failures, InputError
+from histonote.evaluation.findings import examine
 from histonote.evaluation.metrics import Scores
 from histonote.files import PathLike, prepare_folder
 from histonote.mil.features import find_examples
@@ -16,7 +17,7 @@ from histonote.mil.folder import OUT_OF_FOLD_FILE, RECORD_FILE, write_folder, wr
 from histonote.mil.jobs import Job, Outcome, train_ensemble, train_paper
 from histonote.mil.recipes import PaperRecipe, make_recipe
 from histonote.mil.record import Record
-from histonote.mil.splits import learnable_cases, patient
+from histonote.mil.splits import group_column, learnable_cases
 from histonote.prediction import write_predictions
 from histonote.progress import Progress, silent
 from histonote.scheme import Scheme, load_scheme
@@ -34,7 +35,7 @@ class Training:
     folds: int
     """0 for the paper's presets, which validate on one share of the patients."""
     scores: Scores
-    """On the out-of-fold predictions, or on the validation slides."""
+    """On the validation slides, or out of fold; there, a child's AUC is within its parent."""
     failures: tuple[InputError, ...]
 
 
@@ -88,9 +89,12 @@ def train(
     if not cases:
         cause = "has no labelled slide outside the test patients"
         raise InputError(table.path, cause, "label some rows whose split is not test")
-    column = _group_column(table, group_by)
+    column = group_column(table, group_by)
+    for finding in examine(table, definitions):
+        if finding.bears_on_training and finding.kind != f"predicted_by_{column}":
+            log.warning("%s: %s", table.path, finding)
     examples, origin = find_examples(cases, Path(features), failures, progress)
-    if len({patient(example.case) for example in examples}) < 2:
+    if len({example.case.patient for example in examples}) < 2:
         cause = "only one patient has labels and a usable bag"
         raise InputError(table.path, cause, "give at least two: one to train and one to validate")
     prepare_folder(folder)
@@ -127,16 +131,6 @@ def _only(cohort: Cohort, scheme: Scheme, labels: Sequence[str] | None) -> Cohor
         for case in cohort.cases
     )
     return dataclasses.replace(cohort, labels=names, cases=cases)
-
-
-def _group_column(cohort: Cohort, name: str | None) -> str | None:
-    column = "_".join((name or "patient").lower().replace("-", " ").split())
-    if column in ("patient", "patient_id", "case_id"):
-        return None
-    if column not in (found := cohort.cases[0].cells):
-        cause = f"has no column {name} to group by"
-        raise InputError(cohort.path, cause, f"choose one of {', '.join(found)}")
-    return column
 
 
 def _save(outcome: Outcome, job: Job) -> None:

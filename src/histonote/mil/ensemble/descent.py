@@ -5,16 +5,17 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from histonote.errors import InputError
-from histonote.mil.ensemble.members import Members
+from histonote.mil.ensemble.members import Attention, Members
 from histonote.mil.ensemble.samples import Samples
 from histonote.mil.recipes import EnsembleRecipe
 from histonote.progress import Progress
 
 _BATCH_BAGS = 32
-_EPOCHS, _FEWEST_STEPS = 20, 150
+_EPOCHS, _FEWEST_STEPS = 30, 150
 _WARM_UP = 0.1
 
 
@@ -36,6 +37,7 @@ def descend(
     """
     device, slides = members.centre.device, len(values)
     targets, masks = (torch.from_numpy(each).float().to(device) for each in (values, weights))
+    means = members.standardise(torch.from_numpy(samples.means).float().to(device)).cpu()
     epochs = recipe.epochs or default_epochs(slides)
     batches = math.ceil(slides / _BATCH_BAGS)
     steps, losses = epochs * batches, [0.0] * epochs
@@ -45,7 +47,9 @@ def descend(
     )
     for epoch in range(epochs):
         for batch in torch.randperm(slides).tensor_split(batches):
-            logits = _logits(members, samples, batch.tolist(), recipe.feature_dropout)
+            drawn = torch.from_numpy(samples.draw(batch.tolist(), samples.tiles_a_step))
+            tiles = _disturbed(members.standardise(drawn.to(device)), means, recipe)
+            logits = _logits(members.attention, tiles)
             loss = binary_cross_entropy_with_logits(
                 logits, targets[batch].expand_as(logits), masks[:, batch], reduction="sum"
             )
@@ -62,7 +66,7 @@ def descend(
 
 
 def _start(
-    members: Members, targets: torch.Tensor, masks: torch.Tensor, recipe: EnsembleRecipe
+    members: Members, targets: Tensor, masks: Tensor, recipe: EnsembleRecipe
 ) -> torch.optim.Optimizer:
     """Draw the first weights. Each bias starts at its output's log odds."""
     network = members.attention
@@ -77,14 +81,23 @@ def _start(
     return torch.optim.AdamW(groups, lr=recipe.learning_rate, fused=True)
 
 
-def _logits(members: Members, samples: Samples, bags: list[int], dropout: float) -> torch.Tensor:
-    """(M, bags, O). A dropped feature leaves the whole bag, or pooling would restore it."""
-    device = members.centre.device
-    tiles = torch.from_numpy(samples.draw(bags, samples.tiles_a_step)).to(device)
-    kept = (torch.rand(len(bags), 1, tiles.shape[2]) >= dropout) / (1 - dropout)
-    tiles = members.standardise(tiles).mul_(kept.to(device))
+def _disturbed(tiles: Tensor, means: Tensor, recipe: EnsembleRecipe) -> Tensor:
+    """Standardised `tiles`, (bags, N, E), as if each bag came from a slightly different slide.
+
+    Slides differ as wholes, in stain for one, so each bag is shifted along another's mean. Noise
+    and dropout that changed from tile to tile would cancel out in pooling.
+    """
+    bags, _, width = tiles.shape
+    others = means[torch.randint(len(means), (bags, 1))]
+    shifts = others * torch.randn(bags, 1, 1) * recipe.shift
+    kept = (torch.rand(bags, 1, width) >= recipe.feature_dropout) / (1 - recipe.feature_dropout)
+    return tiles.add_(shifts.to(tiles.device)).mul_(kept.to(tiles.device))
+
+
+def _logits(network: Attention, tiles: Tensor) -> Tensor:
+    """(M, bags, O), from (bags, N, E)."""
     scores, attention = (
-        part.unflatten(2, tiles.shape[:2]) for part in members.attention(tiles.flatten(0, 1))
+        each.unflatten(2, tiles.shape[:2]) for each in network(tiles.flatten(0, 1))
     )
-    pooled: torch.Tensor = (scores * attention.softmax(dim=3)).sum(dim=3)
-    return pooled.mT + members.attention.bias[:, None]
+    pooled: Tensor = (scores * attention.softmax(dim=3)).sum(dim=3)
+    return pooled.mT + network.bias[:, None]

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from histonote.bag import read_bag
 from histonote.device import best_device
-from histonote.mil.ensemble.calibration import Blend, calibrate, choose_mixing
+from histonote.mil.ensemble.calibration import calibrate
 from histonote.mil.ensemble.descent import descend
 from histonote.mil.ensemble.linear import fit_linear
 from histonote.mil.ensemble.members import Members
+from histonote.mil.ensemble.mixing import Blend, choose_mixing
 from histonote.mil.ensemble.samples import Samples, sampled
 from histonote.mil.ensemble.targets import Targets
 from histonote.mil.features import Example
@@ -66,8 +67,7 @@ def fit(
     members.mixing.copy_(torch.from_numpy(mixing))
     members.familiarity.set_limits(distances)
     scores = streams @ mixing
-    outputs = [calibrate(score, targets, column) for column, score in enumerate(scores.T)]
-    calibration, thresholds = zip(*outputs, strict=True)
+    calibration, thresholds = zip(*calibrate(scores, targets), strict=True)
     return Fit(members, calibration, thresholds, scores, distances, blends, losses)
 
 

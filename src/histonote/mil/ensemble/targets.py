@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from histonote.cohort import Case
 from histonote.labels import Label
 from histonote.mil.hierarchy import Hierarchy
-from histonote.mil.splits import patient
 
 UNNAMED = 0.5
 """The weight, as a negative, of a child that goes unnamed where a sibling is named."""
@@ -38,12 +37,25 @@ class Targets:
     """(S, O): the slides that can calibrate the output. None can for one that only ranks."""
     families: tuple[list[int], ...]
     """The outputs, in groups of siblings."""
+    roots: tuple[int, ...]
+    """The outputs whose labels have no parent in the scheme."""
 
     @property
     def varied(self) -> NDArray[np.bool_]:
         """(O,): there is more than one class to learn from."""
         taught = np.ma.masked_where(self.weights == 0, self.values)
         return np.asarray((taught.max(axis=0) > taught.min(axis=0)).filled(False))
+
+    def for_scoring(self, output: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Values and weights: the labels themselves if trusted, or else what was trained on."""
+        if (trusted := self.trusted[:, output]).any():
+            return np.ceil(self.values[:, output]), self.shares * trusted
+        return self.values[:, output], self.weights[:, output]
+
+    def classes(self, output: int) -> NDArray[np.int64]:
+        """`for_scoring` as 1, 0, or -1 for a slide that does not count."""
+        values, weights = self.for_scoring(output)
+        return np.where(weights > 0, values > 0, -1)
 
     def among(self, slides: NDArray[np.bool_]) -> "Targets":
         """The same, with only `slides` left to teach."""
@@ -54,8 +66,8 @@ def make_targets(cases: Sequence[Case], hierarchy: Hierarchy) -> Targets:
     """A child learns only where its parent is present, so its output is a conditional."""
     scheme, labels = hierarchy.scheme, hierarchy.labels
     known = [scheme.implied(case.labels) for case in cases]
-    slides = Counter(map(patient, cases))
-    shares = np.array([1 / slides[patient(case)] for case in cases])
+    slides = Counter(case.patient for case in cases)
+    shares = np.array([1 / slides[case.patient] for case in cases])
     outputs = (*labels, *hierarchy.contenders)
     values, weights = np.zeros((2, len(cases), len(outputs)))
     applies, trusted = np.zeros((2, *values.shape), bool)
@@ -76,7 +88,8 @@ def make_targets(cases: Sequence[Case], hierarchy: Hierarchy) -> Targets:
             fair = applies[:, column] & _fair_sample(known, name, siblings, labels)
             trusted[:, column] = fair & _enough(values[fair, column] > 0, shares[fair])
         weights[:, column] = weight * shares
-    return Targets(values, weights, shares, applies, trusted, tuple(families.values()))
+    roots = tuple(families.get((None, True), ()))
+    return Targets(values, weights, shares, applies, trusted, tuple(families.values()), roots)
 
 
 def _present(row: _Known, name: str) -> bool:
