@@ -49,8 +49,7 @@ def worklist_routes(desk: Desk) -> APIRouter:
             positions, counts = slides.find(query)
             part, paging = page_of(len(positions), query.page)
             rows = [
-                views.row(slides.entries[at], slides.triages[at], slides.settings)
-                | {"score": slides.score(slides.entries[at], query.sort.removeprefix("score:"))}
+                views.row(slides.entries[at], slides.triages[at], query.sort)
                 for at in positions[part].tolist()
             ]
         return as_json({"rows": rows, "counts": counts, **paging})

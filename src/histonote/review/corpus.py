@@ -19,7 +19,7 @@ from histonote.text.headings import Span
 from histonote.text.notes import Note
 
 MAX_NOTE_CHARS = 1_000_000
-"""A browser takes seconds to lay out more."""
+"""The page lays out a note whole, at each edit."""
 
 
 class OpenNote(NamedTuple):
@@ -56,7 +56,9 @@ class Corpus:
             raise InputError(note_id, "its line is damaged", "run `histonote run` again") from error
         _check_length(note_id, text)
         key = hashlib.sha256(json.dumps([note_id, text]).encode()).hexdigest()
-        kept = {"id": note_id, "text": text} | {k: record[k] for k in ["split"] if record.get(k)}
+        kept = {"id": note_id, "text": text}
+        if record.get("split"):  # a test note must not be trained on after its export either
+            kept["split"] = record["split"]
         return OpenNote(Original(key, note_id, json.dumps(kept)), text, given)
 
     def proposal(self, note: OpenNote) -> list[dict[str, int]]:
@@ -92,9 +94,8 @@ def spooled(notes: Iterable[Note], folder: Path) -> Spool:
             candidates = names.setdefault(note.id, candidates)
         note_id = next(name for name in candidates if name not in spool)
         headings = None if note.headings is None else [span._asdict() for span in note.headings]
-        spool.add(
-            note_id, json.dumps({"text": note.text, "split": note.split, "headings": headings})
-        )
+        record = {"text": note.text, "split": note.split, "headings": headings}
+        spool.add(note_id, json.dumps(record))
     return spool
 
 

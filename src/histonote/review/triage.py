@@ -59,12 +59,9 @@ def triage(entry: Entry, corrections: Mapping[str, Label], settings: Settings) -
     return among(Group.REVIEWED if corrections else Group.OTHER, {})
 
 
-def score(prediction: Prediction, name: str, settings: Settings) -> float:
+def score(prediction: Prediction, name: str) -> float:
     """What the label's threshold applies to: for a child, the probability given its parent."""
-    parent = settings.scheme.labels[name].parent
-    if parent is not None and name in prediction.conditionals:
-        return prediction.given(name, parent)
-    return prediction.probabilities[name]
+    return prediction.conditionals.get(name, prediction.probabilities[name])
 
 
 def _disputes(
@@ -94,6 +91,6 @@ def _doubts(prediction: Prediction, settings: Settings) -> Iterator[tuple[str, f
 
 def _margin(prediction: Prediction, name: str, settings: Settings) -> float:
     """0 at the label's threshold, and 0.5 at a score of 0 or 1."""
-    value, threshold = score(prediction, name, settings), settings.thresholds.get(name, 0.5)
+    value, threshold = score(prediction, name), settings.thresholds.get(name, 0.5)
     room = threshold if value < threshold else 1 - threshold
     return 0.5 * abs(value - threshold) / room if room else 0.0

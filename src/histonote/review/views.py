@@ -12,13 +12,14 @@ from histonote.labels import Label
 from histonote.review.desk import Desk
 from histonote.review.folder import Entry, Settings
 from histonote.review.triage import Triage, score, triage
+from histonote.review.worklist import sorted_score
 from histonote.tables import id_key
 
 Json = dict[str, object]
 
 
-def row(entry: Entry, result: Triage, settings: Settings) -> Json:
-    """Only what is present, which keeps a page small."""
+def row(entry: Entry, result: Triage, sort: str) -> Json:
+    """Only what is present or sorted by, which keeps a page small."""
     prediction = entry.prediction
     calls = [name for name, called in prediction.calls.items() if called] if prediction else []
     return {
@@ -26,7 +27,8 @@ def row(entry: Entry, result: Triage, settings: Settings) -> Json:
         "reported": _present(entry.reported),
         "labels": _present(result.labels),
         "corrected": result.corrected,
-        "calls": prediction and {name: score(prediction, name, settings) for name in calls},
+        "calls": prediction and {name: score(prediction, name) for name in calls},
+        "score": sorted_score(entry, sort),
     }
 
 
@@ -101,7 +103,7 @@ def _answer(entry: Entry, name: str, settings: Settings) -> Json | None:
     if (prediction := entry.prediction) is None or name not in prediction.probabilities:
         return None
     return {
-        "score": score(prediction, name, settings),
+        "score": score(prediction, name),
         "probability": prediction.probabilities[name],
         "conditional": name in prediction.conditionals,
         "threshold": settings.thresholds.get(name),

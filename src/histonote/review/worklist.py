@@ -41,11 +41,11 @@ class Worklist:
     def __init__(
         self, run: Run, corrections: Mapping[str, Mapping[str, Label]], blind: bool
     ) -> None:
-        self.settings = run.settings
+        self._settings = run.settings
         self.entries = [entry.blinded() if blind else entry for entry in run.entries.values()]
         self.positions = {entry.slide_id: at for at, entry in enumerate(self.entries)}
         self.triages: dict[int, Triage] = {}
-        self._names = list(self.settings.scheme.labels)
+        self._names = list(self._settings.scheme.labels)
         self._groups = np.zeros(len(self.entries), np.intp)
         self._weights = np.zeros(len(self.entries))
         self._present = np.zeros((len(self._names), len(self.entries)), bool)
@@ -61,7 +61,7 @@ class Worklist:
     def update(self, slide_id: str, corrections: Mapping[str, Label]) -> None:
         if (at := self.positions.get(slide_id)) is None:  # it was a slide of an earlier run
             return
-        result = self.triages[at] = triage(self.entries[at], corrections, self.settings)
+        result = self.triages[at] = triage(self.entries[at], corrections, self._settings)
         self._groups[at], self._weights[at] = result.group, result.weight
         self._present[:, at] = [bool(result.labels.get(name)) for name in self._names]
         self._orders.pop("", None)
@@ -96,13 +96,16 @@ class Worklist:
         if sort in _TEXT_SORTS:
             cells = [getattr(entry, sort).casefold() for entry in self.entries]
             return np.argsort(np.array(cells, object), kind="stable")
-        scores = [self.score(entry, sort.removeprefix("score:")) for entry in self.entries]
+        scores = [sorted_score(entry, sort) for entry in self.entries]
         return np.argsort(-np.array(scores, float), kind="stable")  # None is NaN, which goes last
 
-    def score(self, entry: Entry, name: str) -> float | None:
-        if entry.prediction is None or name not in entry.prediction.probabilities:
-            return None
-        return score(entry.prediction, name, self.settings)
+
+def sorted_score(entry: Entry, sort: str) -> float | None:
+    """The score that `sort` names, if it names one and the slide has it."""
+    name = sort.removeprefix("score:")
+    if entry.prediction is None or name not in entry.prediction.probabilities:
+        return None
+    return score(entry.prediction, name)
 
 
 def _searchable(entry: Entry) -> str:

@@ -19,7 +19,9 @@ async function request(url, options) {
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";
-  const message = EXPLANATIONS[response.status] ?? (isJson ? (await response.json()).detail : await response.text());
+  const message =
+    EXPLANATIONS[response.status] ??
+    (isJson ? (await response.json()).detail : await response.text());
   throw Object.assign(new Error(message), { status: response.status });
 }
 
@@ -54,7 +56,9 @@ export function editsOf(name, reload) {
       } catch (error) {
         const stale = error.status === STALE;
         if (stale) await reload().catch(() => {});
-        const advice = stale ? " in another tab. Look at it again, and repeat your change if it still holds." : "";
+        const advice = stale
+          ? " in another tab. Look at it again, and repeat your change if it still holds."
+          : "";
         notify(`Not saved (${name}): ${error.message}${advice}`, { failure: true });
         failures += 1;
       } finally {
@@ -70,6 +74,10 @@ export function latestOnly(ask) {
   return (...values) => {
     const call = ++calls;
     return new Promise((resolve, reject) =>
-      ask(...values).then((answer) => call === calls && resolve(answer), (error) => call === calls && reject(error)));
+      ask(...values).then(
+        (answer) => call === calls && resolve(answer),
+        (error) => call === calls && reject(error),
+      ),
+    );
   };
 }

@@ -15,9 +15,14 @@ export async function caseView(session, { slide, ...selection }) {
     get("slide", { slide }),
     queue(slide, selection, session.run.blind),
   ]);
-  let chosen = facts.about[0] ?? (facts.labels.find(({ value }) => value >= PRESENT) ?? facts.labels[0]).name;
+  let chosen =
+    facts.about[0] ?? (facts.labels.find(({ value }) => value >= PRESENT) ?? facts.labels[0]).name;
   const status = h("span.status", verdict(facts));
-  const labels = labelsPane(session, facts, { chosen: () => chosen, choose, onchange: (now) => fill(status, verdict(now)) });
+  const labels = labelsPane(session, facts, {
+    chosen: () => chosen,
+    choose,
+    onchange: (now) => fill(status, verdict(now)),
+  });
   const text = reportPane(report, facts.report_id, choose);
   const picture = slidePane(facts, image, choose);
 
@@ -31,7 +36,8 @@ export async function caseView(session, { slide, ...selection }) {
   const at = ids.indexOf(facts.slide_id);
   const leave = () => (location.hash = worklistAddress(selection));
   function go(step) {
-    if (ids[at + step] === undefined) notify(`This is the ${step > 0 ? "last" : "first"} case of the list.`);
+    if (ids[at + step] === undefined)
+      notify(`This is the ${step > 0 ? "last" : "first"} case of the list.`);
     else location.hash = caseAddress(ids[at + step], selection);
   }
 
@@ -41,17 +47,31 @@ export async function caseView(session, { slide, ...selection }) {
     facts.site && `site ${facts.site}`,
     facts.split,
   ];
-  const header = h("header.case-bar",
+  const header = h(
+    "header.case-bar",
     button("‹ Slides", "Esc", leave),
-    h(".identity", h("h1", { title: facts.slide_id }, facts.slide_id), h("span.faint", details.filter(Boolean).join(" · "))),
+    h(
+      ".identity",
+      h("h1", { title: facts.slide_id }, facts.slide_id),
+      h("span.faint", details.filter(Boolean).join(" · ")),
+    ),
     status,
-    at >= 0 && h("span.faint.number", `${(at + 1).toLocaleString()} of ${ids.length.toLocaleString()}`),
+    at >= 0 &&
+      h("span.faint.number", `${(at + 1).toLocaleString()} of ${ids.length.toLocaleString()}`),
     button("Back", "B", () => go(-1), { disabled: at < 1 }),
-    button("Next", "N", () => go(1), { class: "primary", disabled: at + 1 >= ids.length }));
+    button("Next", "N", () => go(1), { class: "primary", disabled: at + 1 >= ids.length }),
+  );
 
   return {
     title: "Case", // a browser keeps and may synchronise titles, so this one names no patient
-    element: h(".case", { class: picture.hasMap ? null : "without-map" }, header, picture.element, labels.element, text.element),
+    element: h(
+      ".case",
+      { class: picture.hasMap ? null : "without-map" },
+      header,
+      picture.element,
+      labels.element,
+      text.element,
+    ),
     keys: [
       { keys: ["n", "ArrowRight"], does: "Next case", run: () => go(1) },
       { keys: ["b", "ArrowLeft"], does: "Previous case", run: () => go(-1) },

@@ -9,7 +9,8 @@ export function h(selector, ...contents) {
     if (value === null || value === undefined) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(element.style, value);
-    else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
+    else if (typeof value === "boolean" && !name.startsWith("aria-"))
+      element.toggleAttribute(name, value);
     else element.setAttribute(name, value);
   }
   if (classes.length) element.classList.add(...classes);
@@ -25,13 +26,29 @@ export function fill(element, ...contents) {
 
 /** A button that shows the key which does the same. */
 export const button = (text, key, onclick, attributes = {}) =>
-  h("button", { type: "button", onclick, ...attributes }, text, key && h("kbd", { "aria-hidden": true }, key));
+  h(
+    "button",
+    { type: "button", onclick, ...attributes },
+    text,
+    key && h("kbd", { "aria-hidden": true }, key),
+  );
 
-export const empty = (title, ...help) => h(".empty", h("h2", title), help.map((each) => each && h("p", each)));
+export const empty = (title, ...help) =>
+  h(
+    ".empty",
+    h("h2", title),
+    help.map((each) => each && h("p", each)),
+  );
 
 export function select(name, options, value, onchange) {
-  const choices = options.map(([key, text]) => h("option", { value: key, selected: key === value }, text));
-  return h("select", { "aria-label": name, onchange: (event) => onchange(event.target.value) }, choices);
+  const choices = options.map(([key, text]) =>
+    h("option", { value: key, selected: key === value }, text),
+  );
+  return h(
+    "select",
+    { "aria-label": name, onchange: (event) => onchange(event.target.value) },
+    choices,
+  );
 }
 
 /** A box that reports its text once typing pauses. */
@@ -41,20 +58,44 @@ export function searchBox(placeholder, value, onsearch) {
     clearTimeout(timer);
     timer = setTimeout(() => event.target.isConnected && onsearch(event.target.value), 120);
   };
-  return h("input", { type: "search", placeholder, "aria-label": placeholder, value, spellcheck: "false", oninput });
+  return h("input", {
+    type: "search",
+    placeholder,
+    "aria-label": placeholder,
+    value,
+    spellcheck: "false",
+    oninput,
+  });
 }
 
 export function pager({ page, page_rows: size, total }, turn) {
   const last = Math.min(total, (page + 1) * size);
   const range = `${(page * size + 1).toLocaleString()}–${last.toLocaleString()} of ${total.toLocaleString()}`;
-  return total > size && h(".pager", h("span.faint", range),
-    button("‹", null, () => turn(page - 1), { disabled: !page, "aria-label": "Previous page" }),
-    button("›", null, () => turn(page + 1), { disabled: last === total, "aria-label": "Next page" }));
+  return (
+    total > size &&
+    h(
+      ".pager",
+      h("span.faint", range),
+      button("‹", null, () => turn(page - 1), { disabled: !page, "aria-label": "Previous page" }),
+      button("›", null, () => turn(page + 1), {
+        disabled: last === total,
+        "aria-label": "Next page",
+      }),
+    )
+  );
 }
 
 export function dialog(title, ...contents) {
-  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() },
-    h("header", h("h2", title), button("Close", "Esc", () => box.close())), contents);
+  const box = h(
+    "dialog",
+    { "aria-label": title, onclose: () => box.remove() },
+    h(
+      "header",
+      h("h2", title),
+      button("Close", "Esc", () => box.close()),
+    ),
+    contents,
+  );
   document.body.append(box);
   box.showModal();
   return box;
@@ -66,8 +107,12 @@ export function notify(text, { failure = false } = {}) {
   for (const old of [...notices.children]) {
     if (!old.matches(".failure") || old.firstChild.textContent === text) old.remove();
   }
-  const notice = h(failure ? ".notice.failure" : ".notice", { role: failure ? "alert" : null },
-    h("span", text), failure && button("Dismiss", null, () => notice.remove()));
+  const notice = h(
+    failure ? ".notice.failure" : ".notice",
+    { role: failure ? "alert" : null },
+    h("span", text),
+    failure && button("Dismiss", null, () => notice.remove()),
+  );
   notices.append(notice);
   if (!failure) setTimeout(() => notice.remove(), 4000);
 }

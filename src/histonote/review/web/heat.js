@@ -3,15 +3,21 @@
 import * as L from "../leaflet/leaflet-src.esm.js";
 import { h } from "./dom.js";
 
-const FOR = "255 150 0", AGAINST = "0 114 178", TISSUE = "#d5d9de";
+const FOR = "255 150 0",
+  AGAINST = "0 114 178",
+  TISSUE = "#d5d9de";
 // Where cells can be seen, a tile gets only a frame, so that their stain keeps its colour.
-const FRAMED_FROM_PX = 180, FRAME_PX = 7;
+const FRAMED_FROM_PX = 180,
+  FRAME_PX = 7;
 
 /** A score's colour, from clear at 0 to opaque at `limit`. */
-const colour = (score, limit) => `rgb(${score > 0 ? FOR : AGAINST} / ${Math.min(1, Math.abs(score) / limit)})`;
+const colour = (score, limit) =>
+  `rgb(${score > 0 ? FOR : AGAINST} / ${Math.min(1, Math.abs(score) / limit)})`;
 
 export const formatted = (score, { kind }) =>
-  kind === "attention" ? `${(score * 100).toPrecision(2)}%` : `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
+  kind === "attention"
+    ? `${(score * 100).toPrecision(2)}%`
+    : `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
 
 /** Squares at the heatmap's positions. With `outline` they stand in for a slide that is not there. */
 export const HeatLayer = L.GridLayer.extend({
@@ -26,7 +32,13 @@ export const HeatLayer = L.GridLayer.extend({
     if (!this.heat) return canvas;
     const context = canvas.getContext("2d");
     const scale = 2 ** (z - this.options.fullZoom);
-    const { x, y, scores, limit, size: [width, height] } = this.heat;
+    const {
+      x,
+      y,
+      scores,
+      limit,
+      size: [width, height],
+    } = this.heat;
     const framed = this.options.overPixels && width * scale > FRAMED_FROM_PX;
     // Edges are rounded, so that neighbours neither overlap nor leave a seam.
     const edge = (position, tile) => Math.round(position * scale) - tile * side;
@@ -36,7 +48,13 @@ export const HeatLayer = L.GridLayer.extend({
       if (right < 0 || bottom < 0 || left > side || top > side) return;
       context.fillStyle = this.options.outline ? TISSUE : colour(score, limit);
       context.fillRect(left, top, Math.max(1, right - left), Math.max(1, bottom - top));
-      if (framed) context.clearRect(left + FRAME_PX, top + FRAME_PX, right - left - 2 * FRAME_PX, bottom - top - 2 * FRAME_PX);
+      if (framed)
+        context.clearRect(
+          left + FRAME_PX,
+          top + FRAME_PX,
+          right - left - 2 * FRAME_PX,
+          bottom - top - 2 * FRAME_PX,
+        );
     });
     return canvas;
   },
@@ -47,19 +65,35 @@ export function legend(heat) {
   const title = signed
     ? `A tile's share of the label's logit; full colour from ±${heat.limit.toPrecision(2)}`
     : "Where the model looked. Attention does not say whether a tile speaks for or against the label.";
-  return h("span.legend", { title }, signed ? "against" : "attention", h(signed ? "span.ramp.signed" : "span.ramp"), signed && "for");
+  return h(
+    "span.legend",
+    { title },
+    signed ? "against" : "attention",
+    h(signed ? "span.ramp.signed" : "span.ramp"),
+    signed && "for",
+  );
 }
 
 /** Every tile's score in order, for a bag that has no positions. */
 export function profile(heat) {
   const sorted = heat.scores.toSorted((a, b) => a - b);
-  const canvas = h("canvas.profile", { width: 1200, height: 240, role: "img", "aria-label": "The tiles' scores, in order" });
+  const canvas = h("canvas.profile", {
+    width: 1200,
+    height: 240,
+    role: "img",
+    "aria-label": "The tiles' scores, in order",
+  });
   const context = canvas.getContext("2d");
   const [above, below] = [Math.max(0, sorted.at(-1)), Math.max(0, -sorted[0])];
   const [step, unit] = [canvas.width / sorted.length, canvas.height / (above + below || 1)];
   sorted.forEach((score, at) => {
     context.fillStyle = colour(score, Math.abs(score) || 1);
-    context.fillRect(at * step, above * unit, step > 6 ? step - 2 : Math.max(1, step), -score * unit);
+    context.fillRect(
+      at * step,
+      above * unit,
+      step > 6 ? step - 2 : Math.max(1, step),
+      -score * unit,
+    );
   });
   return canvas;
 }

@@ -4,14 +4,25 @@ import { address, get, latestOnly, post, saved } from "./api.js";
 import { button, dialog, empty, fill, h, notify, pager, searchBox, select } from "./dom.js";
 import { editor } from "./editor.js";
 
-const FILTERS = [["", "All notes"], ["unchecked", "Not checked"], ["checked", "Checked"]];
+const FILTERS = [
+  ["", "All notes"],
+  ["unchecked", "Not checked"],
+  ["checked", "Checked"],
+];
 
 export async function notesView(session, { note: first, ...query }) {
-  let selection = query, found = await get("notes", selection), current = null, open = null;
+  let selection = query,
+    found = await get("notes", selection),
+    current = null,
+    open = null;
   const [list, footer, desk] = [h(".note-list"), h("footer"), h(".editor")];
-  const [loadList, loadNote] = [latestOnly(() => get("notes", selection)), latestOnly((note) => get("note", { note }))];
+  const [loadList, loadNote] = [
+    latestOnly(() => get("notes", selection)),
+    latestOnly((note) => get("note", { note })),
+  ];
   const search = searchBox("Search ids", selection.search, (search) => change({ search }));
-  const remember = () => history.replaceState(null, "", address("#/notes", { ...selection, note: current ?? "" }));
+  const remember = () =>
+    history.replaceState(null, "", address("#/notes", { ...selection, note: current ?? "" }));
 
   async function change(changes) {
     selection = { ...selection, page: "", ...changes };
@@ -21,11 +32,27 @@ export async function notesView(session, { note: first, ...query }) {
   }
 
   function drawList() {
-    const item = ({ id, checked }) => button([h("span", id), checked && h("span.source", { role: "img", "aria-label": "checked" }, "✓")],
-      null, () => show(id), { "aria-current": id === current, title: id });
-    fill(list, found.rows.length ? found.rows.map(item) : h("p.faint", found.notes ? "No note matches." : "No notes yet."));
-    fill(footer, h("span.faint", `${found.checked.toLocaleString()} of ${found.notes.toLocaleString()} checked`),
-      pager(found, (page) => change({ page })));
+    const item = ({ id, checked }) =>
+      button(
+        [h("span", id), checked && h("span.source", { role: "img", "aria-label": "checked" }, "✓")],
+        null,
+        () => show(id),
+        { "aria-current": id === current, title: id },
+      );
+    fill(
+      list,
+      found.rows.length
+        ? found.rows.map(item)
+        : h("p.faint", found.notes ? "No note matches." : "No notes yet."),
+    );
+    fill(
+      footer,
+      h(
+        "span.faint",
+        `${found.checked.toLocaleString()} of ${found.notes.toLocaleString()} checked`,
+      ),
+      pager(found, (page) => change({ page })),
+    );
     list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   }
 
@@ -66,29 +93,60 @@ export async function notesView(session, { note: first, ...query }) {
     return notify(`This is the ${step > 0 ? "last" : "first"} note of the list.`);
   }
 
-  const paste = () => askForNote(async (note) => {
-    const { id } = await post("note/paste", {}, note);
-    await change({});
-    await show(id);
-  });
+  const paste = () =>
+    askForNote(async (note) => {
+      const { id } = await post("note/paste", {}, note);
+      await change({});
+      await show(id);
+    });
 
   const start = first ?? found.rows[0]?.id;
   drawList();
-  fill(desk, start === undefined && empty("Check a note's titles and subtitles",
-    "Paste a note, or open a corpus with “histonote review --notes INPUT”.", button("Paste a note", null, paste, { class: "primary" })));
-  const editing = (keys, does, action, more) => ({ keys, does, run: (key) => open?.[action](key), ...more });
+  fill(
+    desk,
+    start === undefined &&
+      empty(
+        "Check a note's titles and subtitles",
+        "Paste a note, or open a corpus with “histonote review --notes INPUT”.",
+        button("Paste a note", null, paste, { class: "primary" }),
+      ),
+  );
+  const editing = (keys, does, action, more) => ({
+    keys,
+    does,
+    run: (key) => open?.[action](key),
+    ...more,
+  });
   return {
     title: "Headings",
-    element: h(".notes", h("aside", button("Paste a note", "V", paste), search,
-      select("Show", FILTERS, selection.state, (state) => change({ state })), list, footer), desk),
+    element: h(
+      ".notes",
+      h(
+        "aside",
+        button("Paste a note", "V", paste),
+        search,
+        select("Show", FILTERS, selection.state, (state) => change({ state })),
+        list,
+        footer,
+      ),
+      desk,
+    ),
     open: () => start !== undefined && show(start),
     keys: [
-      editing(["1", "2"], "Make the selected text, or the chosen heading, a title or a subtitle", "mark"),
+      editing(
+        ["1", "2"],
+        "Make the selected text, or the chosen heading, a title or a subtitle",
+        "mark",
+      ),
       editing(["Backspace", "Delete"], "Remove the heading", "remove"),
       editing(["j", "ArrowDown"], "Next heading", "next", { repeats: true }),
       editing(["k", "ArrowUp"], "Previous heading", "previous", { repeats: true }),
       editing(["Enter"], "Put the cursor in the text, where Shift and the arrows select", "focus"),
-      { keys: ["Escape"], does: "Take the cursor out again", run: () => document.activeElement.blur() },
+      {
+        keys: ["Escape"],
+        does: "Take the cursor out again",
+        run: () => document.activeElement.blur(),
+      },
       editing(["c"], "Confirm the headings as they stand", "confirm"),
       editing(["z"], "Undo this note's last edit", "undo"),
       { keys: ["n"], does: "Next note", run: () => go(1) },
@@ -101,13 +159,29 @@ export async function notesView(session, { note: first, ...query }) {
 
 function askForNote(add) {
   // Some browsers send text to a server to check its spelling.
-  const text = h("textarea", { rows: 14, required: true, spellcheck: "false", "aria-label": "The note's text" });
-  const id = h("input", { placeholder: "Id (optional)", "aria-label": "Id", maxlength: 100, spellcheck: "false" });
+  const text = h("textarea", {
+    rows: 14,
+    required: true,
+    spellcheck: "false",
+    "aria-label": "The note's text",
+  });
+  const id = h("input", {
+    placeholder: "Id (optional)",
+    "aria-label": "Id",
+    maxlength: 100,
+    spellcheck: "false",
+  });
   const problem = h("span.problem", { role: "alert" });
   const onsubmit = (event) => {
     event.preventDefault();
-    add({ id: id.value, text: text.value }).then(() => box.close(), (error) => fill(problem, error.message));
+    add({ id: id.value, text: text.value }).then(
+      () => box.close(),
+      (error) => fill(problem, error.message),
+    );
   };
-  const box = dialog("Paste a note", h("form", { onsubmit }, text, h(".row", id, h("button.primary", "Find headings"), problem)));
+  const box = dialog(
+    "Paste a note",
+    h("form", { onsubmit }, text, h(".row", id, h("button.primary", "Find headings"), problem)),
+  );
   text.focus();
 }

@@ -13,34 +13,53 @@ export function reportPane(report, reportId, choose) {
   const text = new MarkedText(report.text);
   const firstPiece = new Map();
   const marks = [];
-  const page = h(".text", { tabindex: 0 }, text.pieces([...report.headings, ...report.evidence], piece));
+  const page = h(
+    ".text",
+    { tabindex: 0 },
+    text.pieces([...report.headings, ...report.evidence], piece),
+  );
   const summary = h(".evidence-bar");
-  let passages = [], at = 0, label;
+  let passages = [],
+    at = 0,
+    label;
 
   function piece(words, spans, start) {
     const heading = spans.find((span) => span.level);
     const evidence = spans.filter((span) => span.label);
-    const node = h(evidence.length ? "mark" : "span", { class: heading && `level-${heading.level}` }, words);
+    const node = h(
+      evidence.length ? "mark" : "span",
+      { class: heading && `level-${heading.level}` },
+      words,
+    );
     if (evidence.length) {
       marks.push([node, evidence]);
       node.onclick = () => turnTo(evidence);
     }
     for (const span of spans) if (span.start === start) firstPiece.set(span, node);
     // A scanned report often comes as one long line.
-    return heading?.start === start && heading.level === 1 && !text.startsLine(heading) ? [h("span.gap"), node] : node;
+    return heading?.start === start && heading.level === 1 && !text.startsLine(heading)
+      ? [h("span.gap"), node]
+      : node;
   }
 
   function draw() {
     const current = passages[at];
     for (const [node, evidence] of marks) {
       const own = evidence.filter((each) => each.label === label);
-      node.classList.toggle("own", own.some((each) => each.counted));
+      node.classList.toggle(
+        "own",
+        own.some((each) => each.counted),
+      );
       node.classList.toggle("aside", own.length > 0 && own.every((each) => !each.counted));
       node.classList.toggle("current", own.includes(current));
       node.title = (own.length ? own : evidence).map(explain).join("\n");
     }
-    fill(summary, h("span", current ? explain(current) : `No words about ${label} were found.`),
-      passages.length > 1 && button(`${at + 1} of ${counted(passages.length, "passage")}`, "E", next));
+    fill(
+      summary,
+      h("span", current ? explain(current) : `No words about ${label} were found.`),
+      passages.length > 1 &&
+        button(`${at + 1} of ${counted(passages.length, "passage")}`, "E", next),
+    );
     if (firstPiece.has(current)) scrollTo(page, firstPiece.get(current));
   }
 
@@ -57,26 +76,41 @@ export function reportPane(report, reportId, choose) {
 
   function show(name, passage) {
     label = name;
-    passages = report.evidence.filter((each) => each.label === name).sort((a, b) => b.counted - a.counted);
+    passages = report.evidence
+      .filter((each) => each.label === name)
+      .sort((a, b) => b.counted - a.counted);
     at = Math.max(0, passages.indexOf(passage));
     draw();
   }
 
   const titles = report.headings.filter((heading) => firstPiece.has(heading));
-  fill(element,
-    h("header", h("h2", "Report"), contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0))),
-    report.contradictions.map((sentence) => h("p.caveat", sentence)), page, summary);
+  fill(
+    element,
+    h(
+      "header",
+      h("h2", "Report"),
+      contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0)),
+    ),
+    report.contradictions.map((sentence) => h("p.caveat", sentence)),
+    page,
+    summary,
+  );
   return { element, show, next };
 }
 
 function explain({ label, value, rule, section, cue, counted: counts }) {
-  const how = [rule.replaceAll("_", " "), cue && `“${cue}”`, section !== "body" && `under ${section.replaceAll("_", " ")}`];
+  const how = [
+    rule.replaceAll("_", " "),
+    cue && `“${cue}”`,
+    section !== "body" && `under ${section.replaceAll("_", " ")}`,
+  ];
   return `${label} ${counts ? STATES[value] : "not counted"} (${how.filter(Boolean).join(", ")})`;
 }
 
 function missing(report, reportId) {
   if (report instanceof Error) return empty("The report cannot be shown", report.message);
   if (report) return empty("The report is empty");
-  if (reportId) return empty("The report's text is missing", `sections.jsonl has no report ${reportId}.`);
+  if (reportId)
+    return empty("The report's text is missing", `sections.jsonl has no report ${reportId}.`);
   return empty("No report", "None was matched to this slide. Its labels can be set all the same.");
 }

@@ -10,24 +10,38 @@ export const author = (session) => localStorage.getItem(NAME) || session.user;
 
 export function showBar(session, current, refresh) {
   const { run } = session;
-  const tab = (text, href, active) => h("a.tab", { href, "aria-current": active ? "page" : null }, text);
+  const tab = (text, href, active) =>
+    h("a.tab", { href, "aria-current": active ? "page" : null }, text);
   const name = h("span", author(session));
   document.body.classList.toggle("blind", Boolean(run?.blind));
-  fill(document.getElementById("bar"),
+  fill(
+    document.getElementById("bar"),
     h("span.brand", h("img", { src: "web/icon.svg", alt: "" }), "histonote"),
-    h("nav", run && tab("Slides", "#/", current !== "notes"), tab("Headings", "#/notes", current === "notes")),
+    h(
+      "nav",
+      run && tab("Slides", "#/", current !== "notes"),
+      tab("Headings", "#/notes", current === "notes"),
+    ),
     h("span.folder.faint", `${session.name}/`),
     run && blindSwitch(run, refresh),
     run?.has_report && h("a.button", { href: "report.html", target: "_blank" }, "Run report"),
     button("Export", null, () => showExports(run)),
     button([h("span.faint", "Reviewer"), name], null, () => askName(session, name)),
-    button("Keys", "?", showKeys));
+    button("Keys", "?", showKeys),
+  );
 }
 
 function blindSwitch(run, refresh) {
   const toggle = () => post("mode", {}, { blind: !run.blind }).then(refresh);
-  const title = run.always_blind ? "The server was started with --blind" : "Withhold the model's answer";
-  return button("Blind", null, toggle, { role: "switch", "aria-checked": run.blind, disabled: run.always_blind, title });
+  const title = run.always_blind
+    ? "The server was started with --blind"
+    : "Withhold the model's answer";
+  return button("Blind", null, toggle, {
+    role: "switch",
+    "aria-checked": run.blind,
+    disabled: run.always_blind,
+    title,
+  });
 }
 
 function showExports(run) {
@@ -35,11 +49,22 @@ function showExports(run) {
     run && ["reviewed-labels.csv", "The labels that people have set, as a cohort table."],
     run && ["blind-labels.csv", "Those of them that were set blind. Score the model on these."],
     run && ["corrections.csv", "Every correction and undo, with who and when."],
-    ["headings.jsonl", "The checked notes and their headings, for “tagger train” and “tagger evaluate”."],
+    [
+      "headings.jsonl",
+      "The checked notes and their headings, for “tagger train” and “tagger evaluate”.",
+    ],
   ];
-  const item = ([name, what]) => h("li", h("a", { href: `export/${name}`, download: name }, name), h("p.faint", what));
-  dialog("Export", h("ul.exports", files.filter(Boolean).map(item)),
-    run && h("p", "The next “histonote run” needs no export: it reads the corrections from this folder."));
+  const item = ([name, what]) =>
+    h("li", h("a", { href: `export/${name}`, download: name }, name), h("p.faint", what));
+  dialog(
+    "Export",
+    h("ul.exports", files.filter(Boolean).map(item)),
+    run &&
+      h(
+        "p",
+        "The next “histonote run” needs no export: it reads the corrections from this folder.",
+      ),
+  );
 }
 
 function askName(session, shown) {
@@ -50,8 +75,11 @@ function askName(session, shown) {
     shown.textContent = author(session);
     box.close();
   };
-  const box = dialog("Who is reviewing?", h("p.faint", "This name is stored with each of your edits."),
-    h("form.row", { onsubmit }, input, h("button.primary", "Save")));
+  const box = dialog(
+    "Who is reviewing?",
+    h("p.faint", "This name is stored with each of your edits."),
+    h("form.row", { onsubmit }, input, h("button.primary", "Save")),
+  );
   input.focus();
   input.select();
 }

@@ -14,12 +14,16 @@ export class MarkedText {
   }
 
   startsLine({ start }) {
-    return /(^|\n)[^\p{L}]*$/u.test((start > 12 ? "x" : "") + this.shown.slice(Math.max(0, start - 12), start).join(""));
+    return /(^|\n)[^\p{L}]*$/u.test(
+      (start > 12 ? "x" : "") + this.shown.slice(Math.max(0, start - 12), start).join(""),
+    );
   }
 
   /** The text cut wherever a span starts or ends. `wrap(text, spans, start)` draws a marked piece. */
   pieces(spans, wrap) {
-    const cuts = [...new Set([0, this.shown.length, ...spans.flatMap(({ start, end }) => [start, end])])].sort((a, b) => a - b);
+    const cuts = [
+      ...new Set([0, this.shown.length, ...spans.flatMap(({ start, end }) => [start, end])]),
+    ].sort((a, b) => a - b);
     const waiting = spans.toSorted((a, b) => b.start - a.start);
     let open = [];
     return cuts.slice(0, -1).map((start, index) => {
@@ -43,7 +47,10 @@ export function selectedSpan(element) {
     else if (outside === "before") before.collapse(true);
     return Array.from(before.toString()).length;
   };
-  return { start: offset(range.startContainer, range.startOffset, "before"), end: offset(range.endContainer, range.endOffset, "after") };
+  return {
+    start: offset(range.startContainer, range.startOffset, "before"),
+    end: offset(range.endContainer, range.endOffset, "after"),
+  };
 }
 
 /** Scrolls only `pane`, where `scrollIntoView` would move the whole page too. */
@@ -54,8 +61,16 @@ export function scrollTo(pane, element, fraction = 0.3) {
 }
 
 export function contents(text, headings, choose, current) {
-  const item = (heading) => h("button", {
-    type: "button", class: `level-${heading.level}`, "aria-current": heading === current, onclick: () => choose(heading),
-  }, text.slice(heading));
+  const item = (heading) =>
+    h(
+      "button",
+      {
+        type: "button",
+        class: `level-${heading.level}`,
+        "aria-current": heading === current,
+        onclick: () => choose(heading),
+      },
+      text.slice(heading),
+    );
   return h("nav.contents", { "aria-label": "Table of contents" }, headings.map(item));
 }

@@ -6,14 +6,22 @@ import { fill, h } from "./dom.js";
 import { HeatLayer } from "./heat.js";
 
 const ZOOMS = { minZoom: -3, maxZoom: 30 };
-const SCALE_BAR_PX = 120, PAN_PX = 200;
+const SCALE_BAR_PX = 120,
+  PAN_PX = 200;
 
 /** `image` is the server's description of the slide. Without pixels, the tiles' outline is shown. */
 export function viewer(element, slide, image, ontrouble) {
   const { width, height, full_zoom: fullZoom, tile_px: tileSize } = image;
   const map = L.map(element, {
-    ...ZOOMS, maxZoom: fullZoom + 2, crs: L.CRS.Simple, zoomSnap: 0.25, wheelPxPerZoomLevel: 90,
-    keyboard: false, attributionControl: false, zoomControl: false, fadeAnimation: false,
+    ...ZOOMS,
+    maxZoom: fullZoom + 2,
+    crs: L.CRS.Simple,
+    zoomSnap: 0.25,
+    wheelPxPerZoomLevel: 90,
+    keyboard: false,
+    attributionControl: false,
+    zoomControl: false,
+    fadeAnimation: false,
   });
   const place = (x, y) => map.unproject([x, y], fullZoom);
   const box = (x, y, across, down) => L.latLngBounds(place(x, y), place(x + across, y + down));
@@ -24,13 +32,24 @@ export function viewer(element, slide, image, ontrouble) {
     ? L.tileLayer("", { ...grid, minNativeZoom: 0, maxNativeZoom: fullZoom })
     : new HeatLayer({ ...grid, outline: true });
   if (image.has_pixels) base.once("tileerror", ontrouble).getTileUrl = tileAddress;
-  const heat = new HeatLayer({ ...grid, className: "heat", zIndex: 2, overPixels: image.has_pixels });
+  const heat = new HeatLayer({
+    ...grid,
+    className: "heat",
+    zIndex: 2,
+    overPixels: image.has_pixels,
+  });
   const frame = L.rectangle(bounds, { color: "#111", weight: 2, fill: false, interactive: false });
   const fit = () => map.fitBounds(bounds, { animate: false, padding: [6, 6] });
 
   fit();
-  map.setMinZoom(Math.max(ZOOMS.minZoom, map.getZoom() - 1)).addLayer(base).addLayer(heat);
-  const overlays = [scaleBar(map, image), image.has_pixels && overview(map, bounds, tileAddress({ z: 0, x: 0, y: 0 }))];
+  map
+    .setMinZoom(Math.max(ZOOMS.minZoom, map.getZoom() - 1))
+    .addLayer(base)
+    .addLayer(heat);
+  const overlays = [
+    scaleBar(map, image),
+    image.has_pixels && overview(map, bounds, tileAddress({ z: 0, x: 0, y: 0 })),
+  ];
   element.after(...overlays.filter(Boolean));
   map.fire("move");
 
@@ -47,7 +66,10 @@ export function viewer(element, slide, image, ontrouble) {
     visit(x, y, [across, down]) {
       const tile = box(x, y, across, down);
       frame.setBounds(tile).addTo(map);
-      map.fitBounds(tile.pad(image.has_pixels ? 0.6 : 6), { animate: false, maxZoom: fullZoom + 1 });
+      map.fitBounds(tile.pad(image.has_pixels ? 0.6 : 6), {
+        animate: false,
+        maxZoom: fullZoom + 1,
+      });
     },
     close: () => map.stop().remove(),
   };
@@ -58,7 +80,9 @@ function scaleBar(map, { mpp, full_zoom: fullZoom }) {
   map.on("move", () => {
     const perScreenPixel = (mpp ?? 1) * 2 ** (fullZoom - map.getZoom());
     const decade = 10 ** Math.floor(Math.log10(SCALE_BAR_PX * perScreenPixel));
-    const length = [5, 2, 1].map((step) => step * decade).find((each) => each <= SCALE_BAR_PX * perScreenPixel);
+    const length = [5, 2, 1]
+      .map((step) => step * decade)
+      .find((each) => each <= SCALE_BAR_PX * perScreenPixel);
     bar.style.width = `${length / perScreenPixel}px`;
     fill(bar, !mpp ? `${length} px` : length >= 1000 ? `${length / 1000} mm` : `${length} µm`);
   });
@@ -69,14 +93,22 @@ function scaleBar(map, { mpp, full_zoom: fullZoom }) {
 function overview(map, bounds, src) {
   const [across, down] = [bounds.getEast(), bounds.getSouth()];
   const onclick = ({ offsetX, offsetY, target }) =>
-    map.panTo([(offsetY / target.height) * down, (offsetX / target.width) * across], { animate: false });
+    map.panTo([(offsetY / target.height) * down, (offsetX / target.width) * across], {
+      animate: false,
+    });
   const part = h(".part");
-  const element = h(".overview", h("img", { src, alt: "Overview", draggable: "false", onclick }), part);
+  const element = h(
+    ".overview",
+    h("img", { src, alt: "Overview", draggable: "false", onclick }),
+    part,
+  );
   map.on("move", () => {
     const view = map.getBounds();
     const [left, right] = [view.getWest() / across, 1 - view.getEast() / across];
     const [top, bottom] = [view.getNorth() / down, 1 - view.getSouth() / down];
-    part.style.inset = [top, right, bottom, left].map((gap) => `${Math.max(0, gap) * 100}%`).join(" ");
+    part.style.inset = [top, right, bottom, left]
+      .map((gap) => `${Math.max(0, gap) * 100}%`)
+      .join(" ");
     element.hidden = Math.max(top, right, bottom, left) < 0.01;
   });
   return element;

@@ -2,8 +2,9 @@
 
 import { get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager, searchBox, select } from "./dom.js";
-import { caseAddress, leaveQueue, worklistAddress } from "./queue.js";
-import { GROUPS, PREDOMINANT, verdict } from "./words.js";
+import { leaveQueue, worklistAddress } from "./queue.js";
+import { GROUPS } from "./words.js";
+import { table } from "./worklist-table.js";
 
 const ALL_OF = {
   disagree: "No slide's report and model disagree.",
@@ -20,7 +21,9 @@ export async function worklistView({ run }, query) {
   let cursor = found.rows.findIndex((row) => row.slide_id === last);
   const load = latestOnly(() => get("worklist", selection));
   const [chips, choices, body, footer] = [h(".chips"), h(".row"), h(".rows"), h("footer")];
-  const search = searchBox("Search slides, patients, sites", selection.search, (search) => change({ search }));
+  const search = searchBox("Search slides, patients, sites", selection.search, (search) =>
+    change({ search }),
+  );
 
   async function change(changes) {
     selection = { ...selection, page: "", ...changes };
@@ -33,23 +36,51 @@ export async function worklistView({ run }, query) {
 
   function draw() {
     const names = Object.keys(run.labels);
-    const sorts = [["", run.blind ? "Shuffled" : "By priority"], ["slide_id", "By slide"], ["patient_id", "By patient"], ["site", "By site"]];
+    const sorts = [
+      ["", run.blind ? "Shuffled" : "By priority"],
+      ["slide_id", "By slide"],
+      ["patient_id", "By patient"],
+      ["site", "By site"],
+    ];
     const scores = hasModel ? names.map((name) => [`score:${name}`, `By score of ${name}`]) : [];
-    fill(chips, groupChips(found.counts, selection.group ?? "", hasModel, (group) => change({ group })));
+    fill(
+      chips,
+      groupChips(found.counts, selection.group ?? "", hasModel, (group) => change({ group })),
+    );
     if (!choices.contains(document.activeElement)) {
-      fill(choices,
-        select("Label", [["", "Any label"], ...names.map((name) => [name, `With ${name}`])], selection.label, (label) => change({ label })),
-        select("Order", [...sorts, ...scores], selection.sort, (sort) => change({ sort, reverse: "" })));
+      fill(
+        choices,
+        select(
+          "Label",
+          [["", "Any label"], ...names.map((name) => [name, `With ${name}`])],
+          selection.label,
+          (label) => change({ label }),
+        ),
+        select("Order", [...sorts, ...scores], selection.sort, (sort) =>
+          change({ sort, reverse: "" }),
+        ),
+      );
     }
     fill(body, found.rows.length ? table(found.rows, selection, run, change) : nothing());
-    fill(footer, h("span.faint", hint(run)), pager(found, (page) => change({ page })));
+    fill(
+      footer,
+      h("span.faint", hint(run)),
+      pager(found, (page) => change({ page })),
+    );
   }
 
   function nothing() {
-    if (!run.slides) return empty("No slides yet", "The run has not listed its slides. When it has, load this page again.");
+    if (!run.slides)
+      return empty(
+        "No slides yet",
+        "The run has not listed its slides. When it has, load this page again.",
+      );
     const narrowed = selection.search || selection.label;
-    return empty(narrowed ? "No slide matches" : "Nothing here", !narrowed && ALL_OF[selection.group],
-      button("Show all slides", null, () => (location.hash = "#/")));
+    return empty(
+      narrowed ? "No slide matches" : "Nothing here",
+      !narrowed && ALL_OF[selection.group],
+      button("Show all slides", null, () => location.assign("#/")),
+    );
   }
 
   function move(step) {
@@ -59,77 +90,62 @@ export async function worklistView({ run }, query) {
   }
 
   const turn = (step) => change({ page: Math.max(0, found.page + step) });
-  const openFirst = () => found.rows.length && (location.hash = caseAddress(found.rows[0].slide_id, selection));
+  const openFirst = () => body.querySelector("tbody a")?.click();
   draw();
   return {
     title: "Slides",
-    element: h(".worklist", run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
-      h(".filters", chips, search, choices), body, footer),
+    element: h(
+      ".worklist",
+      run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
+      h(".filters", chips, search, choices),
+      body,
+      footer,
+    ),
     open: () => cursor >= 0 && move(0),
     keys: [
       { keys: ["ArrowDown", "j"], does: "Next row", run: () => move(1), repeats: true },
       { keys: ["ArrowUp", "k"], does: "Previous row", run: () => move(-1), repeats: true },
-      { keys: ["Enter", "n"], does: "Open the first case, or with Enter the chosen one", run: openFirst },
-      { keys: ["ArrowLeft", "ArrowRight"], does: "Turn the page", run: (key) => turn(key === "ArrowLeft" ? -1 : 1) },
+      {
+        keys: ["Enter", "n"],
+        does: "Open the first case, or with Enter the chosen one",
+        run: openFirst,
+      },
+      {
+        keys: ["ArrowLeft", "ArrowRight"],
+        does: "Turn the page",
+        run: (key) => turn(key === "ArrowLeft" ? -1 : 1),
+      },
       { keys: ["/"], does: "Search", run: () => search.focus() },
     ],
   };
 }
 
 function withoutModel({ group, sort, ...rest }) {
-  return { ...rest, group: ["disagree", "uncertain"].includes(group) ? "" : group, sort: sort?.startsWith("score:") ? "" : sort };
+  return {
+    ...rest,
+    group: ["disagree", "uncertain"].includes(group) ? "" : group,
+    sort: sort?.startsWith("score:") ? "" : sort,
+  };
 }
 
 function hint(run) {
   if (run.blind) return "Blind: the model's answer is withheld, and has no part in this order.";
-  if (!run.predicted) return "This run has no predictions yet. Labels can be reviewed all the same.";
+  if (!run.predicted)
+    return "This run has no predictions yet. Labels can be reviewed all the same.";
   return "First where report and model disagree, then where the model is uncertain.";
 }
 
 function groupChips(counts, chosen, hasModel, choose) {
   const total = Object.values(counts).reduce((sum, count) => sum + count);
-  const groups = hasModel ? GROUPS : { other: "To review", reviewed: GROUPS.reviewed, failed: GROUPS.failed };
+  const groups = hasModel
+    ? GROUPS
+    : { other: "To review", reviewed: GROUPS.reviewed, failed: GROUPS.failed };
   return Object.entries({ "": "All", ...groups }).map(([group, text]) =>
-    button([text, h("span.count", (counts[group] ?? total).toLocaleString())], null, () => choose(group), { "aria-pressed": group === chosen }));
-}
-
-function table(rows, selection, run, change) {
-  const sorting = (text, sort) => {
-    const active = (selection.sort ?? "") === sort;
-    const direction = active ? (selection.reverse ? "descending" : "ascending") : null;
-    const onclick = () => change({ sort, reverse: active && !selection.reverse ? "1" : "" });
-    return h("th", { "aria-sort": direction }, button(text, null, onclick));
-  };
-  const scored = selection.sort?.startsWith("score:");
-  const columns = [
-    [sorting("Slide", "slide_id"), (row) => h("a", { href: caseAddress(row.slide_id, selection), title: row.slide_id }, row.slide_id)],
-    [sorting("Priority", ""), verdict],
-    [h("th", "Report"), (row) => present(row.reported, run.labels, row.report_id ? "no label found" : "no report")],
-    rows.some((row) => row.calls) && [h("th", "Model"), (row) => row.calls && calls(row.calls, run.labels)],
-    scored && [sorting(selection.sort.slice("score:".length), selection.sort), (row) => row.score?.toFixed(3)],
-    rows.some((row) => row.corrected) && [h("th", "After review"), (row) => row.corrected && present(row.labels, run.labels, "unknown")],
-    [sorting("Patient", "patient_id"), (row) => h("span.faint.brief", row.patient_id)],
-    rows.some((row) => row.site) && [sorting("Site", "site"), (row) => h("span.faint.brief", { title: row.site }, row.site)],
-  ].filter(Boolean);
-  const open = (event) => event.target.closest("a") || getSelection().toString() || event.currentTarget.querySelector("a").click();
-  return h("table", h("thead", h("tr", columns.map(([head]) => head))),
-    h("tbody", rows.map((row) => h("tr", { onclick: open }, columns.map(([, cell]) => h("td", cell(row)))))));
-}
-
-/** Labels at the top of the scheme as tags, and those below them as a quiet list. */
-function summary(labels, parents, tag, word) {
-  const children = Object.keys(labels).filter((name) => parents[name]);
-  const tags = Object.keys(labels).filter((name) => !parents[name]).map((name) => h("span.tag", tag(name)));
-  return h("span.brief", { title: children.join(", ") }, tags, h("span.why", children.map((name, at) => [at > 0 && ", ", word(name)])));
-}
-
-function present(labels, parents, ifUnknown) {
-  if (!Object.keys(labels ?? {}).length) return h("span.faint", labels ? "none present" : ifUnknown);
-  const word = (name) => (labels[name] === PREDOMINANT ? h("b", { title: "predominant" }, name) : name);
-  return summary(labels, parents, word, word);
-}
-
-function calls(scores, parents) {
-  if (!Object.keys(scores).length) return h("span.faint", "none called");
-  return summary(scores, parents, (name) => [name, h("span.number", scores[name].toFixed(2))], (name) => name);
+    button(
+      [text, h("span.count", (counts[group] ?? total).toLocaleString())],
+      null,
+      () => choose(group),
+      { "aria-pressed": group === chosen },
+    ),
+  );
 }
