@@ -99,6 +99,7 @@ def test_a_correction_of_something_else_leaves_the_disagreement(client):
 
 def test_of_many_tabs_that_edit_at_once_one_wins(client, folder):
     tabs = [client, *(connect(folder) for _ in range(3))]
+    assert all(listed(tab) == BY_PRIORITY for tab in tabs)
     with concurrent.futures.ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda tab: edit(tab, "agreed", solid=0), tabs))
     assert sorted(answer.status_code for answer in answers) == [200, 409, 409, 409]

@@ -4,7 +4,6 @@ import csv
 import functools
 import io
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 from histonote.bag import Bag, read_header
-from histonote.errors import InputError, unreadable
+from histonote.errors import InputError
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap
+from histonote.files import read_bytes
 from histonote.review.folder import Entry, Run
 from histonote.review.lines import Stamp, stamp
 from histonote.review.replies import NotFoundError
@@ -122,16 +122,15 @@ def _details(run: Run, entry: Entry) -> dict[str, Any]:
 def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[int, int] | None) -> Heatmap:
     """NumPy reads the numbers: a slide can have 100,000 tiles, and a person is waiting."""
     try:
-        with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
-            columns = next(csv.reader([file.readline()]))
-            table = np.loadtxt(file, delimiter=",", ndmin=2)
-        places = columns[: 1 if columns[:1] == ["row"] else 2]
-        whole = table.size and table.shape[1] == len(columns) and np.isfinite(table).all()
-        if not whole or places not in (["row"], ["x", "y"]):
+        header, *lines = read_bytes(path).decode("utf-8-sig").strip().splitlines()
+        columns = next(csv.reader([header]))
+        places = columns[: 1 if columns[0] == "row" else 2]
+        if not lines or places not in (["row"], ["x", "y"]):
             raise ValueError
-    except OSError as error:
-        raise unreadable(path, error) from error
-    except ValueError as error:
+        table = np.loadtxt(lines, delimiter=",", ndmin=2)
+        if table.shape[1] != len(columns) or not np.isfinite(table).all():
+            raise ValueError
+    except (ValueError, csv.Error) as error:
         raise InputError(path, "is no table of tile scores", "run `histonote run` again") from error
     if places == ["row"]:
         return Heatmap(tuple(columns[1:]), table[:, 1:], kind, None, None)
