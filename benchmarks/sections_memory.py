@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import csv
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ import psutil
 class Run(NamedTuple):
     seconds: float
     megabytes: list[float]
-    """Resident memory, summed over the processes, ten times a second."""
+    """Resident memory, summed over the processes, twice a second."""
 
 
 def measure(command, lines):
@@ -28,7 +27,8 @@ def measure(command, lines):
             with contextlib.suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 samples.append(sum(each.memory_info().rss for each in family) / 1e6)
-            time.sleep(0.1)
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(0.5)
         seconds = time.perf_counter() - started
         output.seek(0)
         if process.returncode or sum(1 for _ in output) != lines:
@@ -45,11 +45,8 @@ def main():
         path = Path(folder, "notes.csv")
         with path.open("w", newline="") as file:
             # Each note has words of its own, which a cache without a bound would collect.
-            rows = (
-                (n, f"Exam:\nLungs: clear\nSite x{n:x}: dry\n\nPlan: rest")
-                for n in range(args.notes)
-            )
-            csv.writer(file).writerows([("id", "text"), *rows])
+            file.write("id,text\n")
+            file.writelines(f'{n},"Site x{n:x}:\ndry"\n' for n in range(args.notes))
         command = [sys.executable, "-m", "histonote", "sections", path, "--format", "jsonl"]
         run = measure([*command, "--detector", args.detector], args.notes)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])

@@ -62,7 +62,7 @@ def find_candidates(page: str, vocabulary: Vocabulary, doubtful: bool = False) -
     found, uncased = [], page.islower()
     for name, pattern in PATTERNS.items():
         unchecked = doubtful and pattern.trust in (Trust.MARKUP, Trust.COLON)
-        for match in pattern.matches(page):
+        for match in pattern.matches(page, taken):
             if taken[match.end("title") - 1] or not (each := _read(match, name, vocabulary)):
                 continue
             free = taken.find(1, each.start, each.end) < 0
@@ -122,9 +122,9 @@ def _run_in(words: str, vocabulary: Vocabulary) -> int:
 
 
 def _place(page: str, match: re.Match[str], start: int) -> Place:
-    if start != match.start("title") or page[match.start()] != "\n":
+    line = page.rfind("\n", min(match.start(), start - 1), start)
+    if line < 0 or start != match.start("title"):
         return Place.WITHIN_LINE
-    line = page.rfind("\n", match.start(), start)
     above = page[max(0, line - 80) : line].rpartition("\n")[2]
     return Place.LINE_START if above.strip(" \t=-_*~") else Place.PARAGRAPH_START
 

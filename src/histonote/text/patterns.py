@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 MARGIN = "\n\n"
 
-_SAME_LENGTH = str.maketrans(
-    dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n")
+_SAME_LENGTH = (
+    {"\r\n": " \n"}
+    | dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n")
     | dict.fromkeys("\xa0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff", " ")
     | dict.fromkeys("\u2010\u2011\u2013\u2014", "-")
     | {"\uff1a": ":", "\u2019": "'"}
@@ -24,7 +25,9 @@ def page(note: str) -> str:
 
     A character at offset i of the note is at i + len(MARGIN) of the page.
     """
-    return MARGIN + note.replace("\r\n", " \n").translate(_SAME_LENGTH) + MARGIN
+    for old, new in _SAME_LENGTH.items():  # several times quicker than `str.translate`
+        note = note.replace(old, new)
+    return MARGIN + note + MARGIN
 
 
 _SPECIMEN = re.compile(
@@ -59,14 +62,16 @@ class Pattern(NamedTuple):
     reach: int = 0
     """If set, matches lie within so many characters before a colon, and are only sought there."""
 
-    def matches(self, page: str) -> Iterator[re.Match[str]]:
-        if not self.reach:
-            yield from self.regex.finditer(page)
-            return
+    def matches(self, page: str, taken: bytearray) -> Iterator[re.Match[str]]:
+        """`taken` marks the characters that other patterns have claimed."""
+        return self._before_colons(page, taken) if self.reach else self.regex.finditer(page)
+
+    def _before_colons(self, page: str, taken: bytearray) -> Iterator[re.Match[str]]:
         previous = 0
         for colon in _COLONS.finditer(page):
             start, previous = max(previous, colon.start() - self.reach), colon.end() - 1
-            if match := self.regex.search(page, start, colon.start() + 3):
+            free = not taken[colon.start() - 1]
+            if free and (match := self.regex.search(page, start, colon.start() + 3)):
                 yield match
 
 
@@ -104,7 +109,8 @@ PATTERNS = {
     ),
     # "Findings" above "--------"
     "underlined": _pattern(
-        rf"\n{_LEAD}{_TITLE}(?<![.,]):?{_GAP}\n{_GAP}(?P<rank>[=~^-])[=~^-]{{2,200}}+{_END}",
+        rf"\n(?=.{{1,200}}+\n{_GAP}[=~^-]{{3}})"
+        rf"{_LEAD}{_TITLE}(?<![.,]):?{_GAP}\n{_GAP}(?P<rank>[=~^-])[=~^-]{{2,200}}+{_END}",
         Trust.MARKUP,
     ),
     # "**Plan:** rest", "<b>Plan</b>", "[PLAN]", "=== Plan ==="
@@ -140,8 +146,8 @@ PATTERNS = {
     "numbered": _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Trust.BARE),
     # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
     "between gaps": _pattern(
-        r"[\n .:](?:(?<=\n)| )(?P<title>[A-Z][A-Z/&-]{1,20}+(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})"
-        r"(?=\. | ++[^a-z\n])",
+        r"(?P<title>[A-Z](?:(?<=\n.)|(?<=[ .:] .))[A-Z/&-]{1,20}+"
+        r"(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})(?=\. | ++[^a-z\n])",
         Trust.LISTED,
     ),
     # "CHIEF COMPLAINT"

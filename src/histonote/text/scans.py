@@ -16,12 +16,12 @@ _CHARS_A_LINE = 600
 _RUN_CHARS = 90  # from one field of a checklist to the next
 # A whole former line, or the start of one up to a colon, without its bullet or number.
 _PIECE = re.compile(
-    r"(?:\n|[.:] )(?:- ?|\d{1,2}\) )?"
-    r"(?P<words>[^\W\d_](?:[\w ,/&'()-]|\.(?=\w)){2,80}+)(?=(?P<mark>:|\??\.\s|\n))"
+    r"[\n.:](?:(?<=\n)| )(?:- ?|\d{1,2}\) )?(?P<words>"
+    r"[^\W\d_][\w ,/&'()-]{0,80}+(?:\.\w[\w ,/&'()-]{0,40}+)?(?=(?P<colon>:))"
+    r"|(?!The |THE )[A-Z][A-Za-z/&'()-]{0,30}+(?: [A-Za-z/&'()-]{1,30}+){0,5}(?= ?\??\.\s|\n))"
 )
 _BROKEN_SENTENCE = re.compile(r"\.(?<=[a-z]{2}[a-z,]\.) [a-z]{2}")
 _TISSUE = re.compile(r"carcinoma|lymph node|specimen|malignan|cassette")
-_NAME = re.compile(r"[A-Z][^\d,]*")
 _COUNT = re.compile(r"(?:total )?number\b", re.IGNORECASE)
 _GOES_ON = re.compile(r"\. [a-z]")
 _REFERRED_TO = re.compile(r"\b(?:see|the|for|as|an?|in|of|and|with)\.? \Z", re.IGNORECASE)
@@ -62,30 +62,25 @@ def find_in_scan(page: str, vocabulary: Vocabulary) -> list[Span] | None:
 
 def _pieces(page: str, vocabulary: Vocabulary) -> Iterator[_Piece]:
     for match in _PIECE.finditer(page):
-        words, colon = match["words"].rstrip(" ,-_"), match["mark"] == ":"
+        words, colon = match["words"].rstrip(" ,-_"), bool(match["colon"])
         start = match.start("words")
-        end = start + len(words)
-        if not colon and not _stands_alone(words, page, start, end):
+        if len(words) < 3:
             continue
         entry = vocabulary.look_up_misread(words)
-        is_name = colon and not names_specimen(words) and not _COUNT.match(words)
-        if (
-            entry.listed
-            or is_name
-            or (entry.category in _BY_KEYWORD and (colon or words.isupper()))
-        ):
-            yield _Piece(start, end, words, entry, colon)
+        by_keyword = entry.category in _BY_KEYWORD
+        if colon:
+            fits = entry.listed or by_keyword or not (names_specimen(words) or _COUNT.match(words))
+        else:
+            fits = (entry.listed or (by_keyword and words.isupper())) and _stands_alone(match)
+        if fits:
+            yield _Piece(start, start + len(words), words, entry, colon)
 
 
-def _stands_alone(words: str, page: str, start: int, end: int) -> bool:
+def _stands_alone(match: re.Match[str]) -> bool:
     """Whether a line without a colon may be a heading, and is not the scrap of a sentence."""
-    return (
-        words.count(" ") < 6
-        and _NAME.fullmatch(words) is not None
-        and not words.lower().startswith("the ")
-        and not (" " not in words and _GOES_ON.match(page, end))
-        and not _REFERRED_TO.search(page, max(0, start - 8), start)
-    )
+    page, (start, end) = match.string, match.span("words")
+    goes_on = " " not in match["words"] and _GOES_ON.match(page, end)
+    return not goes_on and not _REFERRED_TO.search(page, max(0, start - 8), start)
 
 
 def _is_report(page: str, pieces: list[_Piece]) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from histonote.files import PathLike
 from histonote.text.curation import Verdict, read_curation
 from histonote.text.headings import SUBTITLE, TITLE, UNCATEGORISED
+from histonote.text.spelling import Speller
 from histonote.text.vocabulary_files import read_additions, read_shipped
 
 _WORD = re.compile(r"[^\W_]+")
@@ -18,7 +19,6 @@ _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _EXAM = ("exam", "examination")
 _REMEMBERED = 1 << 16  # phrases
-_MISREAD_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
 
 Key = tuple[str, ...]
 
@@ -51,9 +51,10 @@ class Entry(NamedTuple):
 def key_of(phrase: str) -> Key:
     """What phrases are compared by."""
     words = _WORD.findall(_OPTIONAL_PLURAL.sub("", phrase.lower()))
-    return tuple(_singular(word) for word in words if word not in _FILLERS)
+    return tuple([_singular(word) for word in words if word not in _FILLERS])
 
 
+@functools.lru_cache(_REMEMBERED)
 def _singular(word: str) -> str:
     """Crude, but applied to both sides of a comparison. Short words may be abbreviations."""
     if word.endswith("ies"):
@@ -61,10 +62,6 @@ def _singular(word: str) -> str:
     if word == "diagnoses":
         return "diagnosis"
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
-
-
-def _gapped(word: str) -> list[str]:
-    return [f"{word[:index]}?{word[index + 1 :]}" for index in range(len(word))]
 
 
 class Vocabulary:
@@ -80,6 +77,10 @@ class Vocabulary:
         self._seen: dict[str, Entry] = {}
         self._add(read_shipped(), by_user=False)
         self._add(additions, by_user=True)
+        self._keyword_starts = {word for key in self._keywords for word in key[:1]}
+        self._speller = Speller(
+            {word for key in self._entries for word in key} | self._synoptic_words
+        )
         self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
@@ -130,18 +131,11 @@ class Vocabulary:
         entry = self.look_up(phrase)
         if entry.listed or entry.kind not in (Kind.UNLISTED, Kind.SYNOPTIC):
             return entry
-        mended = self.look_up(" ".join(map(self._mended, phrase.lower().split())))
+        words = phrase.lower().split()
+        if (right := list(map(self._speller, words))) == words:
+            return entry
+        mended = self.look_up(" ".join(right))
         return mended if mended.listed or mended.kind is Kind.SYNOPTIC else entry
-
-    def _mended(self, word: str) -> str:
-        if len(word) < _MISREAD_LETTERS:
-            return word
-        return next(filter(None, map(self._by_gap.get, (word, *_gapped(word)))), word)
-
-    @functools.cached_property
-    def _by_gap(self) -> dict[str, str]:
-        words = sorted({word for key in self._entries for word in key} | self._synoptic_words)
-        return {gap: word for word in words for gap in _gapped(word)} | {w: w for w in words}
 
     def _classify(self, phrase: str, key: Key) -> Entry:
         if not key or len(key) > _MAX_WORDS:
@@ -167,7 +161,8 @@ class Vocabulary:
 
     def _by_keyword(self, key: Key) -> str | None:
         """The category of the first keyword in the phrase, the longer one where two start alike."""
-        parts = (key[start : start + size] for start in range(len(key)) for size in (3, 2, 1))
+        starts = (start for start, word in enumerate(key) if word in self._keyword_starts)
+        parts = (key[start : start + size] for start in starts for size in (3, 2, 1))
         return next(filter(None, map(self._keywords.get, parts)), None)
 
 
