@@ -2,18 +2,30 @@
 
 import functools
 import itertools
+import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
+from typing import Self
 
 import pydantic
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from histonote.decoding import decode
 from histonote.errors import InputError, check_choice, first_problem
 from histonote.files import PathLike, read_bytes
 from histonote.labels import Label
+from histonote.terms import Terms, spell_out
+
+SHIPPED = ("lung", "breast")
+# A label is a column, and the table reader gives columns in this form.
+_LABEL_NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
+_TASK_NAME = re.compile(r"[a-z0-9_-]+")
+# The other columns of the tables that have a column for each label.
+_RESERVED = re.compile(
+    r"(?:slide|patient|case|report)_id|id|site|source|split|fold|status|x|y|.+_call|.+_given_.+"
+)
 
 
 class LabelDefinition(BaseModel, frozen=True, extra="forbid"):
@@ -27,6 +39,19 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
     """Groups of labels of which a slide has at most one."""
     tasks: dict[str, tuple[str, ...]] = {}
     """Named sets of labels."""
+    terms: Terms = Field(default=Terms(), exclude=True, repr=False)
+    """Only `label` needs these, so a model's copy of its scheme has none."""
+
+    def __eq__(self, other: object) -> bool:
+        """Schemes with the same labels are equal, whatever their terms."""
+        return isinstance(other, Scheme) and self.model_dump() == other.model_dump()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        problems = (_name_problems, _reference_problems, _logic_problems, _term_problems)
+        for problem in itertools.chain.from_iterable(find(self) for find in problems):
+            raise ValueError(problem)
+        return self
 
     def parents(self, among: Collection[str]) -> dict[str, str]:
         """Child to parent, for the pairs of which both are in `among`."""
@@ -82,21 +107,84 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
         return above + [(rival, Label.ABSENT) for rival in self.rivals(name)]
 
 
+def _name_problems(scheme: Scheme) -> Iterator[str]:
+    if not scheme.labels:
+        yield "[labels] is empty"
+    for name in scheme.labels:
+        if len(name) > 64 or not _LABEL_NAME.fullmatch(name):
+            yield f"label {name[:64]!r} must be small letters, digits and single underscores"
+        if _RESERVED.fullmatch(name):
+            yield f"label {name!r} has a name that tables use for something else"
+    for name, labels in scheme.tasks.items():
+        if name in scheme.labels or not _TASK_NAME.fullmatch(name) or not labels:
+            yield f"task {name!r} needs labels, and a name of its own in small letters"
+
+
+def _reference_problems(scheme: Scheme) -> Iterator[str]:
+    parents = {name: label.parent for name, label in scheme.labels.items()}
+    uses: list[tuple[str, Iterable[str]]] = [
+        *((f"the parent of {name}", [up]) for name, up in parents.items() if up is not None),
+        *(("exclusive", group) for group in scheme.exclusive),
+        *((f"task {name}", labels) for name, labels in scheme.tasks.items()),
+        *(("a finding", each.present + each.absent) for each in scheme.terms.findings),
+    ]
+    for place, names in uses:
+        for name in names:
+            if name not in parents:
+                yield f"{place} names {name!r}, which is none of the labels {', '.join(parents)}"
+    for name in parents:
+        line = [name]
+        while (parent := parents[line[-1]]) and parent not in line:
+            line.append(parent)
+        if parent == name:
+            yield f"the parents form a cycle: {' > '.join([*line, name])}"
+
+
+def _logic_problems(scheme: Scheme) -> Iterator[str]:
+    for name in scheme.labels:
+        line = [name]
+        while parent := scheme.labels[line[-1]].parent:
+            line.append(parent)
+        for rival in set(line).intersection(scheme.rivals(name)):
+            yield f"{name} can never be present, as it excludes {rival}, which it belongs to"
+    for finding in scheme.terms.findings:
+        said = dict.fromkeys(finding.present, Label.PRESENT)
+        said |= dict.fromkeys(finding.absent, Label.ABSENT)
+        if set(finding.present) & set(finding.absent) or scheme.contradictions(said):
+            yield f"the finding {(finding.words + finding.qualifiers)[0]!r} contradicts itself"
+
+
+def _term_problems(scheme: Scheme) -> Iterator[str]:
+    lists = [each.words + each.qualifiers for each in scheme.terms.findings]
+    owners: dict[str, int] = {}
+    for number, terms in enumerate([*lists, scheme.terms.ignore]):
+        for phrase in itertools.chain.from_iterable(map(spell_out, terms)):
+            words = " ".join(phrase.lower().replace("-", " ").split())
+            if owners.setdefault(words, number) != number:
+                yield f"the term {words!r} is listed with two meanings"
+
+
 def load_scheme(source: PathLike | None = None) -> Scheme:
-    """The scheme in a TOML file; the lung scheme for None."""
-    if source is None:
-        return lung_scheme()
-    path = Path(source)
+    """The scheme in a TOML file, or the shipped one of that name; the lung scheme for None."""
+    path = Path("lung" if source is None else source)
+    if source is None or (str(path) in SHIPPED and not path.is_file()):
+        return _shipped(str(path))
+    if not path.suffix and not path.exists():
+        raise InputError(path, "no such scheme", f"name a TOML file, or {' or '.join(SHIPPED)}")
     remedy = "correct the scheme"
     try:
         return Scheme.model_validate(tomllib.loads(decode(read_bytes(path), path)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(path, f"is not valid TOML ({error})", remedy) from error
     except pydantic.ValidationError as error:
-        raise InputError(path, first_problem(error), remedy) from error
+        raise InputError(path, first_problem(error).replace("Value error, ", ""), remedy) from error
+
+
+def lung_scheme() -> Scheme:
+    return _shipped("lung")
 
 
 @functools.cache
-def lung_scheme() -> Scheme:
-    text = resources.files("histonote").joinpath("schemes/lung.toml").read_text("utf-8")
+def _shipped(name: str) -> Scheme:
+    text = resources.files("histonote").joinpath(f"schemes/{name}.toml").read_text("utf-8")
     return Scheme.model_validate(tomllib.loads(text))

@@ -1,0 +1,81 @@
+"""`histonote label`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from histonote.cli import note_options
+from histonote.cli.terminal import (
+    PATH,
+    counted,
+    finish,
+    labels_option,
+    reporting,
+    say,
+    scheme_option,
+)
+from histonote.errors import printable
+from histonote.labels import Label
+
+if TYPE_CHECKING:
+    from histonote.reports.labelling import Labelled
+
+_VALUES = (Label.PRESENT, Label.PREDOMINANT, Label.ABSENT, Label.UNKNOWN)
+_SHOWN_CONTRADICTIONS = 20
+
+
+@click.command(epilog="Example: histonote label reports.csv -o labels.csv --format html")
+@click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
+@click.option("-o", "--output", type=PATH, default="labels.csv", help="The table to write.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "html"]),
+    default="csv",
+    help="html also writes a page beside the table, with the evidence marked in each report.",
+)
+@scheme_option
+@labels_option
+@note_options.detector_option
+@note_options.id_column_option
+@note_options.text_column_option
+@note_options.workers_option
+def label(inputs: tuple[Path, ...], output: Path, form: str, **options: Any) -> None:
+    """Read pathology reports into labels: present, predominant, absent or unknown, with evidence.
+
+    An INPUT is a text file or PDF of one report; JSON Lines, CSV, Parquet or xlsx with an id and a
+    text for each; or a folder of these.
+    """
+    from histonote.reports import labelling
+
+    page = output.with_suffix(".html") if form == "html" and output.name else None
+    if output.suffix.lower() in (".html", ".htm"):
+        page, output = output, output.with_suffix(".csv")
+    with reporting() as progress:
+        result = labelling.label(inputs, output, html=page, **options, progress=progress)
+        if result.reports:
+            say(_summary(result))
+    finish(result.reports, result.failures)
+
+
+def _summary(result: "Labelled") -> str:
+    width = max(map(len, result.counts))
+    lines = [
+        f"{counted(result.reports, 'report')}; {result.uninformative:,} with no known label.",
+        "",
+        " " * width + "".join(f"{value.name.lower():>13}" for value in _VALUES),
+        *(
+            f"{name:{width}}" + "".join(f"{counts[value]:>13,}" for value in _VALUES)
+            for name, counts in result.counts.items()
+        ),
+        "",
+    ]
+    if disputes := result.contradictions:
+        lines.append(f"{counted(len(disputes), 'contradiction')}, left unknown for you to settle:")
+        lines += (f"  {printable(name)}: {what}" for name, what in disputes[:_SHOWN_CONTRADICTIONS])
+        if len(disputes) > _SHOWN_CONTRADICTIONS:
+            lines.append("  The evidence file has them all.")
+        lines.append("")
+    written = [path for path in (result.table, result.evidence, result.page) if path]
+    return "\n".join([*lines, f"Wrote {printable(', '.join(map(str, written)))}."])

@@ -1,0 +1,179 @@
+"""`label`: files of reports in, a table of labels and a file of evidence out."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import json
+import logging
+from collections import Counter
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from histonote.errors import Failures, InputError
+from histonote.evidence import LabelledReport, evidence_line, evidence_path
+from histonote.files import PathLike, Paths, as_paths, atomic_text
+from histonote.labels import Label
+from histonote.progress import Progress, silent
+from histonote.reports.page import evidence_page
+from histonote.reports.reading import check_terms, label_text
+from histonote.scheme import Scheme, load_scheme
+from histonote.tables import id_key, write_table
+from histonote.text.detection import DEFAULT_DETECTOR, load_detector, map_sections
+from histonote.text.headings import Heading, SectionedNote
+from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
+
+log = logging.getLogger(__name__)
+
+_HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    table: Path
+    evidence: Path
+    page: Path | None
+    reports: int
+    """How many rows the table has. Where every input failed it is 0, and no file is touched."""
+    uninformative: int
+    """How many of them have no known label."""
+    counts: Mapping[str, Mapping[Label, int]]
+    """For each label, how many reports have each value."""
+    contradictions: tuple[tuple[str, str], ...]
+    """A report's id and what is wrong with it, for a person to settle."""
+    failures: tuple[InputError, ...]
+
+
+class _Result(NamedTuple):
+    """A worker's answer, with its lines ready to write."""
+
+    cells: tuple[Label, ...]
+    contradictions: tuple[str, ...]
+    evidence: str
+    sections: str
+
+
+def label(
+    inputs: Paths,
+    output: PathLike,
+    *,
+    scheme: PathLike | None = None,
+    labels: Sequence[str] | None = None,
+    detector: PathLike = DEFAULT_DETECTOR,
+    id_column: str = "id",
+    text_column: str = "text",
+    html: PathLike | None = None,
+    sections_output: PathLike | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Labelled:
+    """Write what each report says about each label to `output`, and the evidence beside it.
+
+    Args:
+        inputs: Whatever `sections` reads, PDFs with a text layer included.
+        output: The table, such as `labels.csv`. The evidence goes to `labels.evidence.jsonl`.
+        scheme: A TOML file, or the name of a shipped scheme. Lung by default.
+        labels: The only labels or tasks that get a column.
+        detector: What finds the headings, as for `sections`.
+        id_column: The column or field that names a report.
+        text_column: The one that holds its text.
+        html: Where to write a page that shows the evidence within each report.
+        sections_output: Where to write each report's `id`, `text` and `headings` as JSON Lines.
+        workers: How many processes; by default one for each core.
+    """
+    inputs, table, failures = as_paths(inputs), Path(output), Failures()
+    chosen = check_terms(load_scheme(scheme))
+    page, sectioned = (None if path is None else Path(path) for path in (html, sections_output))
+    if not table.name:
+        raise InputError(table, "is a folder", "name a file to write")
+    for path in (table, evidence_path(table), page, sectioned):
+        refuse_to_overwrite(path, inputs)
+
+    tally = _Tally(chosen.choose(labels))
+    work = functools.partial(_read, chosen, tally.names, sectioned is not None)
+    notes = read_notes(inputs, id_column, text_column, failures)
+    results = counting(map_sections(work, notes, load_detector(detector), workers), progress)
+    first = list(itertools.islice(results, 1))
+    if first or not failures:
+        _write(itertools.chain(first, results), tally, table, page, sectioned)
+    return Labelled(
+        table,
+        evidence_path(table),
+        page,
+        tally.rows.total(),
+        tally.rows[(Label.UNKNOWN,) * len(tally.names)],
+        tally.counts(),
+        tuple(tally.contradictions),
+        tuple(failures),
+    )
+
+
+def _read(scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote) -> _Result:
+    reading = label_text(note.text, scheme, headings=note.headings)
+    return _Result(
+        tuple(reading.labels.get(name, Label.UNKNOWN) for name in names),
+        reading.contradictions,
+        evidence_line(LabelledReport(note.id, reading)),
+        _sections_line(note) if sectioned else "",
+    )
+
+
+def _sections_line(note: SectionedNote) -> str:
+    headings = [{name: getattr(each, name) for name in _HEADING_FIELDS} for each in note.headings]
+    return json.dumps({"id": note.id, "text": note.text, "headings": headings}) + "\n"
+
+
+class _Tally:
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+        self.rows: Counter[tuple[Label, ...]] = Counter()
+        self.contradictions: list[tuple[str, str]] = []
+        self.repeated: list[str] = []
+        self._seen: set[int] = set()  # hashes, as there may be millions of long ids
+
+    def add(self, report_id: str, result: _Result) -> None:
+        self.rows[result.cells] += 1
+        self.contradictions += ((report_id, each) for each in result.contradictions)
+        if (key := hash(id_key(report_id))) in self._seen:
+            self.repeated.append(report_id)
+        self._seen.add(key)
+
+    def counts(self) -> dict[str, dict[Label, int]]:
+        counts = {name: dict.fromkeys(Label, 0) for name in self.names}
+        for cells, number in self.rows.items():
+            for name, cell in zip(self.names, cells, strict=True):
+                counts[name][cell] += number
+        return counts
+
+
+def _write(
+    results: Iterable[tuple[Note, _Result]],
+    tally: _Tally,
+    table: Path,
+    page: Path | None,
+    sectioned: Path | None,
+) -> None:
+    def rows() -> Generator[list[object], None, None]:
+        # These files are whole before the table is, so a new table always has its evidence.
+        with contextlib.ExitStack() as stack:
+            evidence = stack.enter_context(atomic_text(evidence_path(table)))
+            sections = stack.enter_context(atomic_text(sectioned)) if sectioned else None
+            show = stack.enter_context(evidence_page(page, tally.names)) if page else None
+            for note, result in results:
+                tally.add(note.id, result)
+                evidence.write(result.evidence)
+                if sections:
+                    sections.write(result.sections)
+                if show:
+                    show(note.text, result.evidence)
+                yield [note.id, *(None if cell < 0 else cell.value for cell in result.cells)]
+
+    with contextlib.closing(rows()) as stream:
+        write_table(table, ["report_id", *tally.names], stream)
+    if tally.repeated:
+        message = (
+            "%s: %d rows repeat an earlier id, such as %s; join a report's parts into one text."
+        )
+        log.warning(message, table, len(tally.repeated), tally.repeated[0])

@@ -1,0 +1,153 @@
+"""Which kind of section each part of a report is.
+
+The detector's headings are joined by those that a report's own vocabulary shows, because scanned
+reports lose their layout, and because "Clinical diagnosis" and "Final diagnosis" must differ here.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from histonote.reports.lexicon import ENGLISH, phrases
+from histonote.reports.sentences import BREAKS, Words
+from histonote.text.headings import TITLE, Heading
+
+BODY, OTHER = "body", "other"
+_HEADINGS = ENGLISH["headings"]
+_PRECEDENCE = list(_HEADINGS["sections"])
+_TELLING = {word: kind for kind, words in _HEADINGS["sections"].items() for word in words}
+_HEADING_WORDS = frozenset([*_TELLING, *_HEADINGS["fillers"], ""])
+_BLOCKERS = frozenset([*_HEADINGS["blockers"], *ENGLISH["wrapping"]["ends"]]) - {":"}
+_OPENERS = {each: kind for kind, terms in _HEADINGS["openers"].items() for each in phrases(terms)}
+_OPENER_STARTS = frozenset(phrase[:2] for phrase in _OPENERS)
+_FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
+_CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
+_CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "."}
+_REVISIONS = ("addendum", "amendment")
+_MAX_WORDS = 10
+
+
+class Section(NamedTuple):
+    kind: str
+    start: int
+    stop: int
+    """Indices of words, the stop exclusive."""
+    revision: int
+    """How many addenda and amendments have begun by its start."""
+
+
+class _Mark(NamedTuple):
+    start: int
+    stop: int
+    kind: str
+
+
+def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section]:
+    """The report's sections in order, without their headings."""
+    marks = sorted([*_own_marks(words), *_detected_marks(words, headings)], key=_own_first)
+    kind, start, revision, diagnosed, revised = BODY, 0, 0, False, ""
+    for mark in marks:
+        if mark.start < start or (mark.kind == OTHER and kind != "history"):
+            continue
+        yield Section(kind, start, mark.start, revision)
+        kind, start = mark.kind, mark.stop
+        if kind in _REVISIONS:
+            revision, revised = revision + 1, kind
+        elif kind == "diagnosis" and (
+            not diagnosed or "original" in words.words[mark.start : start]
+        ):
+            diagnosed, revised = True, ""
+        elif revised and kind in ("diagnosis", "comment", "microscopic"):
+            kind = revised  # an addendum has headings of its own
+    yield Section(kind, start, len(words.words), revision)
+
+
+def _own_first(mark: _Mark) -> tuple[int, bool, int]:
+    return mark.start, mark.kind == OTHER, -mark.stop
+
+
+def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark]:
+    for heading in headings:
+        start, stop = (
+            bisect_left(words.starts, heading.start),
+            bisect_left(words.starts, heading.end),
+        )
+        named = words.words[start:stop]
+        if not named or _is_blocked(words, start):
+            continue
+        if _HEADING_WORDS.issuperset(named) and (kind := _kind(named)):
+            yield _Mark(start, stop, kind)
+        elif heading.level == TITLE and heading.category in _CATEGORIES:
+            yield _Mark(start, stop, _CATEGORIES[heading.category])
+        elif heading.level == TITLE:  # it may be a specimen's line, so its words are kept
+            yield _Mark(start, start, OTHER)
+
+
+def _own_marks(words: Words) -> Iterator[_Mark]:
+    done = 0
+    for index in [index for index, word in enumerate(words.words) if word in _FIRST_WORDS]:
+        if index >= done and (mark := _heading_at(words, index) or _opener_at(words, index)):
+            done = mark.stop
+            yield mark
+
+
+def _heading_at(words: Words, index: int) -> _Mark | None:
+    """The heading that a telling word belongs to, if it is set like one."""
+    if words.words[index] not in _TELLING:
+        return None
+    start, stop = _extent(words, index)
+    first, written = words.written[start], words.written
+    closing = words.words[stop] if stop < len(written) else "."
+    at_start = start == 0 or words.words[start - 1] in (*BREAKS, ":", "-", ")")
+    if _is_blocked(words, start):
+        return None
+    if closing == ":":
+        stands = at_start or not first.islower() or written[start - 1].islower() == first.islower()
+    elif closing in (*BREAKS, "-"):
+        stands = at_start and not first.islower()
+    else:  # "DIAGNOSIS Lung, ..."
+        loud = first.isupper() and len(first) > 3 and closing not in _CONTINUATIONS
+        stands = loud and not written[stop].isupper() and written[stop][0].isalnum()
+    return _Mark(start, stop, _kind(words.words[start:stop])) if stands else None
+
+
+def _extent(words: Words, index: int) -> tuple[int, int]:
+    """The run of heading words around one, with a number or a remark in brackets after it."""
+    text = words.words
+    start, stop = index, index + 1
+    while start > max(0, index - _MAX_WORDS) and text[start - 1] in _HEADING_WORDS:
+        if not text[start - 1] and words.written[start - 1][0] in ".\n\r":
+            break
+        start -= 1
+    limit = min(len(text), index + _MAX_WORDS)
+    while stop < limit and (text[stop] in _HEADING_WORDS or text[stop].isdigit()):
+        stop += 1
+    if text[stop : stop + 1] == ["("] and ")" in text[stop : stop + _MAX_WORDS]:
+        closed = text.index(")", stop) + 1
+        stop = closed if closed == len(text) or text[closed] in (*BREAKS, ":") else stop
+    return start, stop
+
+
+def _opener_at(words: Words, index: int) -> _Mark | None:
+    text = words.words
+    if tuple(text[index : index + 2]) not in _OPENER_STARTS:
+        return None
+    for stop in range(index + 2, index + 5):
+        if kind := _OPENERS.get(tuple(text[index:stop])):
+            if kind == "synoptic":  # a field's name, which is part of its section
+                return _Mark(index, index, kind)
+            in_prose = not _CONTINUATIONS.isdisjoint(text[stop : stop + 1])
+            return None if in_prose or _is_blocked(words, index) else _Mark(index, stop, kind)
+    return None
+
+
+def _is_blocked(words: Words, start: int) -> bool:
+    """Whether the word before shows that this is part of a sentence: "see comment"."""
+    text = words.words
+    before = (text[start - 1] or text[max(0, start - 2)]) if start else ""
+    return before in _BLOCKERS or text[start] in _BLOCKERS
+
+
+def _kind(named: Sequence[str]) -> str:
+    kinds = (_TELLING[word] for word in named if word in _TELLING)
+    return min(kinds, key=_PRECEDENCE.index, default="")

@@ -1,0 +1,215 @@
+"""Which cue in a sentence, if any, bears on a mention."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from histonote.reports.sentences import Token
+
+PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "or", "box"))
+_WALLS = frozenset(("stop", "colon", "dash", "box"))
+_VERBS = frozenset(("copula", "verb", "seen"))
+_PASSABLE = frozenset(("filler", "noun", "minor", "organ", "other_organ", "metastatic", "plain"))
+# These cues set the scene of a whole clause. The others belong to one noun phrase or list.
+_FAR = ("history", "frozen", "superseded", "amended")
+_MAX_REACH, _MAX_ADJECTIVES = 30, 3
+
+
+class Cue(NamedTuple):
+    rule: str
+    position: int
+
+
+def cue_for(tokens: Sequence[Token], index: int) -> Cue | None:
+    """None for a plain statement. A cue before the mention outranks one after it."""
+    before = _cue_before(tokens, index)
+    if before and before.rule not in ("affirmed", "amended"):
+        return before
+    return _cue_after(tokens, index) or _alternative(tokens, index) or before
+
+
+def _cue_before(tokens: Sequence[Token], index: int) -> Cue | None:
+    found: Cue | None = None
+    target = index
+    for position in range(index - 1, max(-1, index - _MAX_REACH), -1):
+        rule = tokens[position].before
+        if "stop" in tokens[position].kinds:
+            break
+        if not rule or (rule == "gross" and not tokens[index].is_pattern):
+            continue
+        if not _reaches(rule, tokens, position, target, tokens[index]):
+            continue
+        if found is None or _outranks(rule, found.rule):
+            found, target = Cue(rule, position), position
+    return found
+
+
+def _outranks(outer: str, inner: str) -> bool:
+    """Compare "no features suspicious for", and "consistent with the known"."""
+    if outer == "affirmed":
+        return inner == "history"
+    if inner in ("negated", "amended"):
+        return outer == "history" and inner == "negated"
+    return outer != "amended" and (inner == "affirmed" or (inner, outer) == ("hedged", "negated"))
+
+
+def _reaches(rule: str, tokens: Sequence[Token], cue: int, target: int, mention: Token) -> bool:
+    """Whether every word between a cue and its target leaves the cue's scope open."""
+    if "prefix" in tokens[cue].kinds:
+        return target == cue + 1
+    far, words, taken, depth = rule in _FAR, 0, False, 0
+    for position in range(cue + 1, target):
+        token, last = tokens[position], tokens[position - 1]
+        kinds = token.kinds
+        depth += ("open" in kinds) - ("close" in kinds)
+        if depth < 0 or (kinds & _WALLS and not _introduces(tokens, cue, position)):
+            return False
+        if rule == "superseded" and token.word in ("to", "as") and position > cue + 1:
+            return False
+        if kinds & PAUSES:
+            if not _list_goes_on(rule, tokens, position, mention):
+                return False
+            words, taken = 0, False
+        elif "link" in kinds:
+            if not far and not _passes_link(rule, token, last):
+                return False
+            words, taken = 0, False
+        elif kinds & _VERBS or "definite" in kinds:
+            if not far and (words or taken or rule == "negated" and position > cue + 1):
+                return False
+        elif "topic" in kinds or "procedure" in kinds or token.is_tumour:
+            taken = True
+        elif not token.finding and not kinds & _PASSABLE:
+            words += 1
+    return words <= 2 * _MAX_ADJECTIVES if far else not taken and words <= _MAX_ADJECTIVES
+
+
+def _introduces(tokens: Sequence[Token], cue: int, position: int) -> bool:
+    """The colon of "negative for: ...", or of "differential diagnosis: ..."."""
+    return position == cue + 1 and not tokens[cue].after
+
+
+def _passes_link(rule: str, link: Token, last: Token) -> bool:
+    if last.before:
+        return True
+    if "of" in link.kinds and last.kinds & {"filler", "noun"}:  # "no evidence of"
+        return True
+    if rule in ("hedged", "affirmed", "negated") and last.kinds & {"metastatic", "origin"}:
+        return bool(link.kinds & {"from", "of"})
+    return rule == "hedged" and "from" in link.kinds and last.finding is not None
+
+
+def _list_goes_on(rule: str, tokens: Sequence[Token], position: int, mention: Token) -> bool:
+    """Whether a comma, "and" or bracket joins the items of one list, or starts a new statement."""
+    kinds, last = tokens[position].kinds, tokens[position - 1]
+    if kinds & {"or", "close", "colon", "dash"}:
+        return True
+    earlier = next((each for each in tokens[position - 1 :: -1] if "noun" not in each.kinds), last)
+    alike = _alike(earlier, mention)
+    if "open" in kinds:
+        return alike or bool(last.before)
+    following = tokens[position + 1]
+    if following.kinds & {"predominant", "minor"} or following.word in ("a", "an", "the"):
+        return alike and rule != "negated" and "predominant" not in following.kinds
+    if "and" in kinds:
+        return alike or (rule == "negated" and not mention.is_pattern)
+    closers = {"or"} if mention.is_pattern and not alike else {"or", "and"}
+    for token in tokens[position + 1 : position + _MAX_REACH]:
+        if token.kinds & closers:
+            return alike or (rule == "negated" and ("or" in token.kinds or not mention.is_pattern))
+        if token.kinds & (_WALLS | _VERBS) or token.kinds & {"link", "predominant", "percent"}:
+            return False
+        if token.before:
+            break
+    return alike and last is earlier and (mention.is_pattern or rule != "negated")
+
+
+def _alike(first: Token, second: Token) -> bool:
+    return (first.is_pattern and second.is_pattern) or (first.is_tumour and second.is_tumour)
+
+
+def _cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
+    mention, words, linked = tokens[index], 0, False
+    for position in range(index + 1, min(len(tokens), index + _MAX_REACH)):
+        token = tokens[position]
+        kinds = token.kinds
+        if token.after and _reaches_back(tokens, index, position, words + linked):
+            return Cue(token.after, position)
+        if kinds & {"stop", "verb", "box"} or token.before == "negated":
+            break
+        if kinds & {"comma", "and", "or"}:
+            if not _subject_goes_on(tokens, index, position):
+                break
+        elif "link" in kinds:
+            linked |= not ("of" in kinds and tokens[position - 1].kinds & {"noun", "filler"})
+        elif token.finding:  # "solid adenocarcinoma" is one subject; "carcinoma, solid" is two
+            words += not _alike(token, mention) and not (mention.is_pattern and token.is_tumour)
+        elif not kinds & (_PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant"}):
+            words += 1
+    return None
+
+
+def _reaches_back(tokens: Sequence[Token], index: int, cue: int, words: int) -> bool:
+    """`words` stand between the mention and the cue that could be the cue's subject instead."""
+    rule, between = tokens[cue].after, tokens[index + 1 : cue]
+    if rule == "general":
+        return not between
+    if rule == "gross":
+        return tokens[index].is_pattern and words <= 4 and not any(t.is_tumour for t in between)
+    if rule in _FAR:
+        return words <= 4 and not any(token.is_tumour or token.before for token in between)
+    if tokens[cue].word in ("versus", "vs"):
+        return not words
+    following = tokens[cue + 1].kinds if cue + 1 < len(tokens) else PAUSES
+    answers = bool(tokens[cue - 1].kinds & {"colon", "copula"}) and not tokens[cue].before
+    final = following & (PAUSES | {"link", "term"}) and not tokens[cue].before
+    if not (answers and tokens[cue].word != "negative" or final or following is PAUSES):
+        return False
+    return not words and not _is_object(tokens, index) and not _is_answered(between)
+
+
+def _is_answered(between: Sequence[Token]) -> bool:
+    """Whether the mention has its own answer, as in "acinar: present solid: absent"."""
+    answered = False
+    for token in between:
+        if answered and token.finding:
+            return True
+        answered |= bool(token.kinds & {"seen", "colon", "dash", "copula", "predominant"})
+    return False
+
+
+def _is_object(tokens: Sequence[Token], index: int) -> bool:
+    """As in "invasion by this adenocarcinoma is not seen"."""
+    for position in range(index - 1, 0, -1):
+        token = tokens[position]
+        if "definite" in token.kinds:
+            return "link" in tokens[position - 1].kinds
+        if not token.finding and not token.kinds & _PASSABLE:
+            break
+    return False
+
+
+def _subject_goes_on(tokens: Sequence[Token], index: int, position: int) -> bool:
+    """Whether a comma or "and" joins the mention to the other subjects of a later cue."""
+    mention = tokens[index]
+    following = [
+        each for each in tokens[position + 1 : position + 12] if "filler" not in each.kinds
+    ]
+    if following and following[0].after and "comma" in tokens[position].kinds:
+        return len(following) == 1 or following[0].after in _FAR  # "solid pattern, absent"
+    if index and tokens[index - 1].word == "with":
+        return False
+    if "comma" in tokens[position].kinds:
+        in_list = any(token.kinds & {"and", "or"} for token in following)
+        return in_list and _alike(tokens[position - 1], mention)
+    return bool(following) and (_alike(following[0], mention) or mention.finding is None)
+
+
+def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
+    """Two diagnoses with "or" between them are both in doubt."""
+    mention = tokens[index]
+    for step in (1, -1):
+        positions = range(index + step, len(tokens) if step > 0 else -1, step)
+        near = [each for each in positions[:6] if not tokens[each].kinds & _PASSABLE][:2]
+        if len(near) == 2 and tokens[near[0]].word == "or" and _alike(tokens[near[1]], mention):
+            return Cue("hedged", near[0])
+    return None
