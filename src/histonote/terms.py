@@ -60,7 +60,7 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     absent: tuple[str, ...] = ()
     words: Phrases = ()
     qualifiers: Phrases = ()
-    """Words that name it only beside an untyped tumour or alone in a field: "squamous"."""
+    """Adjectives that name it only in the right company, as "squamous" and "solid" do."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -19,6 +19,8 @@ RANKS = {
     "gross": GROSS,
 }
 _TYPED = ("mixed", "tumour")
+# What counts in these sections, where the report has nothing better.
+_STAND_INS = {FROZEN: (*_TYPED, "untyped"), GROSS: _TYPED}
 _MENU_FINDINGS, _MENU_GAP = 3, 60
 
 
@@ -89,7 +91,7 @@ def _not_replaced(mentions: list[Mention]) -> list[Mention]:
     for (rank, _), group in itertools.groupby(ordered, key=level):
         if rank <= FROZEN and any(map(_is_verdict, kept)):
             break
-        peers = [each for each in group if rank > GROSS or each.finding.role in _TYPED]
+        peers = [each for each in group if rank > FROZEN or each.finding.role in _STAND_INS[rank]]
         kept += peers
         if rank >= ADDENDUM and _withdraws(peers, rank, ordered[len(kept) :]):
             break
@@ -170,6 +172,7 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
     """A mixed tumour outranks its parts, and a tumour with a label outranks those without."""
     own = [each for each in stated if not _is_foreign(each)]
     own = [each for each in own if each.origin != "spread"] or own
+    own = [each for each in own if not each.qualifier] or own
     mixed = [each for each in own if each.finding.role == "mixed"]
     if chosen := mixed or [each for each in own if each.finding.present]:
         return [claim for each in chosen for claim in _claims(each, scheme)]

@@ -14,7 +14,7 @@ _NUMBERS = {"zero": 0, "five": 5, "fifteen": 15} | {
 }
 _BETWEEN = frozenset(
     {"noun", "filler", "about", "bound", "predominant", "minor", "seen", "copula", "verb"}
-    | {"of", "definite", "colon", "dash", "open", "close", "percent", "plain"}
+    | {"link", "definite", "colon", "dash", "open", "close", "percent", "plain"}
 )
 
 
@@ -76,6 +76,11 @@ def shares(tokens: Sequence[Token]) -> dict[int, Share]:
     """The percentage of each pattern that has one, by the pattern's position."""
     patterns = [index for index, token in enumerate(tokens) if _takes_share(token)]
     figures = _figures(tokens)
+    if figures and all(share.exact for share in figures.values()):
+        left_over = 100 - sum(share.percent for share in figures.values())
+        for index, token in enumerate(tokens):
+            if "rest" in token.kinds and left_over > 0:
+                figures[index, index] = Share(left_over, True, token.start, token.end)
     if len(figures) > 1 and len(patterns) >= len(figures) and patterns[-1] < min(figures)[0]:
         listed = patterns[-len(figures) :]  # "acinar and solid (60% and 40%)"
         if _is_plain_gap(tokens[listed[-1] + 1 : min(figures)[0]]):
@@ -121,6 +126,7 @@ def _figures(tokens: Sequence[Token]) -> dict[tuple[int, int], Share]:
             first -= 1
         values = [_number(each) or 0.0 for each in tokens[first:index]]
         if values:
+            figures |= _figures_before(tokens, first)
             spelt = tokens[first].word in _NUMBERS
             ranged = first > 1 and tokens[first - 1].word in ("to", "-")
             if ranged := ranged and _number(tokens[first - 2]) is not None:
@@ -132,6 +138,17 @@ def _figures(tokens: Sequence[Token]) -> dict[tuple[int, int], Share]:
         else:
             figures |= _figure_after(tokens, index)
     return figures
+
+
+def _figures_before(tokens: Sequence[Token], last: int) -> dict[tuple[int, int], Share]:
+    """Those that share a sign with the figure at `last`, as in "50/30/20%"."""
+    figures = {}
+    for index in range(last - 2, -1, -2):
+        token = tokens[index]
+        if tokens[index + 1].word not in ("/", "and") or (percent := _number(token)) is None:
+            break
+        figures[index, index] = Share(percent, True, token.start, token.end)
+    return dict(reversed(figures.items()))
 
 
 def _figure_after(tokens: Sequence[Token], sign: int) -> dict[tuple[int, int], Share]:

@@ -28,11 +28,10 @@ def is_growth(tokens: Sequence[Token], index: int) -> bool:
 
 
 def names_type(tokens: Sequence[Token], index: int) -> bool:
-    """As in "acinar adenocarcinoma" and "solid type", but not "with solid features"."""
-    following = tokens[index + 1 : index + 2]
-    if index and tokens[index - 1].kinds & {"minor", "link", "and"}:
+    """As in "acinar adenocarcinoma" and "solid type", but not "with solid type growth"."""
+    if any(token.word == "with" or "minor" in token.kinds for token in tokens[:index][-4:]):
         return False
-    return any(token.is_tumour or "type" in token.kinds for token in following)
+    return any(token.is_tumour or "type" in token.kinds for token in tokens[index + 1 : index + 2])
 
 
 def predominant(tokens: Sequence[Token]) -> dict[int, int]:

@@ -41,6 +41,14 @@ def phrases(terms: Iterable[str]) -> Iterator[Phrase]:
             yield tuple(map(plain, PIECE.findall(phrase)))
 
 
+def _glued(phrase: Phrase) -> Iterator[Phrase]:
+    """A short phrase with one space lost, and with all of them."""
+    if len(phrase) in (2, 3):
+        yield ("".join(phrase[:2]), *phrase[2:])
+    if len(phrase) == 3:
+        yield from ((phrase[0], phrase[1] + phrase[2]), ("".join(phrase),))
+
+
 class Lexicon:
     def __init__(self, terms: Terms) -> None:
         self.root = Entry()
@@ -48,10 +56,12 @@ class Lexicon:
         """Neighbours within a phrase, which a line's end does not part."""
         self.triggers: set[str] = set()
         """A sentence with none of these words names no finding and no specimen."""
-        self._words: set[str] = set()
+        self.verdicts: set[str] = set()
+        """The last word of each term for a diagnosis."""
+        self.known: set[str] = set()
         mendable = self._add_terms(terms) | self._add_english()
-        self.speller = Speller(self._words, mendable)
-        self.whole = frozenset(word for word in self._words if len(word) > 4 and word.isalpha())
+        self.speller = Speller(self.known, mendable)
+        self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
         self.beginnings = frozenset(
             word[:length] for word in self.whole for length in range(2, len(word))
         )
@@ -65,8 +75,12 @@ class Lexicon:
                 for phrase in phrases(listed):
                     self._add(phrase, kind).finding = finding
                     self.pairs.update(itertools.pairwise(phrase))
+                    if finding.role not in ("pattern", "doubt"):
+                        self.verdicts.add(phrase[-1])
                     if finding.role not in ("benign", "doubt"):
                         mendable.update(phrase)
+                        for glued in _glued(phrase):
+                            self._add(glued, kind).finding = finding
         places = (terms.organ, terms.spread, terms.other_organs, (), terms.procedures)
         for kind, listed in (*zip(_PLACES, places, strict=True), ("plain", terms.ignore)):
             for phrase in phrases(listed):
@@ -86,9 +100,9 @@ class Lexicon:
                     self.pairs.update(itertools.pairwise(phrase))
         headings = ENGLISH["headings"]
         telling = set(itertools.chain(*headings["sections"].values()))
-        self._words.update(telling, headings["fillers"])
+        self.known.update(telling, headings["fillers"])
         for listed in headings["openers"].values():
-            self._words.update(*phrases(listed))
+            self.known.update(*phrases(listed))
         return telling | set(ENGLISH["spelling"]["mendable"])
 
     def _add(self, phrase: Phrase, kind: str) -> Entry:
@@ -97,7 +111,7 @@ class Lexicon:
             entry = entry.longer.get(word) or entry.longer.setdefault(word, Entry())
         entry.listed = True
         entry.kinds |= {kind}
-        self._words.update(phrase)
+        self.known.update(phrase)
         if kind in ("term", "qualifier", "others", "metastatic", *_PLACES):
             self.triggers.add(max(phrase, key=len))
         return entry

@@ -31,6 +31,8 @@ class Mention:
     """It is said of a margin, a node or another organ only."""
     origin: str = ""
     """Of a tumour: "own", "foreign" (it arose in another organ), "unstated" (a metastasis), or ""."""
+    qualifier: bool = False
+    """It is named by an adjective alone, which is weaker than a full name."""
     explains: bool = False
     """Of a foreign tumour: it is given as the source of what was found."""
     host: "Mention | None" = None
@@ -101,7 +103,7 @@ class _Sentence:
         for index, token in enumerate(tokens):
             if "others" in token.kinds:
                 self.mentions[index] = self._mention(OTHER_PATTERNS, index)
-            elif token.finding and ("qualifier" not in token.kinds or self._qualifies(index)):
+            elif token.finding and ("term" in token.kinds or token.is_pattern or self._qualifies(index)):
                 self.mentions[index] = self._mention(token.finding, index)
         tumours = [index for index in self.mentions if tokens[index].is_tumour]
         if tumours or self.kinds & {"origin", "metastatic"}:
@@ -126,6 +128,7 @@ class _Sentence:
 
     def _mention(self, finding: Finding, index: int) -> Mention:
         mention = self._new(finding, self.tokens[index])
+        mention.qualifier = "qualifier" in self.tokens[index].kinds
         cue = cue_for(self.tokens, index) if "cue" in self.kinds or "or" in self.kinds else None
         if cue:
             self._apply(mention, cue)
@@ -153,15 +156,17 @@ class _Sentence:
     def _qualifies(self, index: int) -> bool:
         """Whether a word such as "squamous" or "pending" stands for a whole finding here."""
         tokens = self.tokens
-        following = tokens[index + 1 : index + 2]
-        if not all(each.kinds & (PAUSES | {"type", "cue"}) or each.is_tumour for each in following):
-            return False
         if not tokens[index].is_tumour:
-            return all(token.kinds & PAUSES for token in tokens[:index])
-        answers = self.place.section in ("synoptic", "diagnosis") and (
-            index == 0 or "colon" in tokens[index - 1].kinds
-        )
-        return answers or any(each.is_tumour and "term" in each.kinds for each in tokens)
+            return all(token.kinds & PAUSES for token in tokens[:index] + tokens[index + 1 :][:1])
+        following = tokens[index + 1 : index + 3]
+        if len(following) == 2 and following[1].is_tumour and not following[0].kinds:
+            return True  # "squamous epithelial carcinoma"
+        if not all(each.kinds & (PAUSES | {"type", "cue"}) or each.is_tumour for each in following[:1]):
+            return False
+        if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
+            return True
+        lesser = tokens[index - 1].kinds & {"minor", "link", "and"}
+        return not lesser and any(each.is_tumour and "term" in each.kinds for each in tokens)
 
     def _place_tumours(self, tumours: Sequence[int]) -> None:
         tokens = self.tokens
@@ -222,7 +227,7 @@ class _Sentence:
                     mention.rule = "negated"
             elif mention.predominant:
                 mention.cue = tokens[main[index]].start, tokens[main[index]].end
-            elif not growth.is_growth(tokens, index):
+            elif mention.qualifier and not growth.is_growth(tokens, index):
                 mention.rule = "not a pattern"
             elif index + 1 < len(tokens) and _is_blank_field(tokens, index):
                 mention.rule = "unanswered"

@@ -24,6 +24,7 @@ _FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
 _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "."}
 _REVISIONS = ("addendum", "amendment")
+_PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
 
 
@@ -45,21 +46,40 @@ class _Mark(NamedTuple):
 def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section]:
     """The report's sections in order, without their headings."""
     marks = sorted([*_own_marks(words), *_detected_marks(words, headings)], key=_own_first)
-    kind, start, revision, diagnosed, revised = BODY, 0, 0, False, ""
+    kind, start, revision = BODY, 0, 0
+    diagnosed, revised = False, ""  # the kind of revision that later headings belong to
     for mark in marks:
-        if mark.start < start or (mark.kind == OTHER and kind != "history"):
+        if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
         yield Section(kind, start, mark.start, revision)
+        follows_own_heading = kind in _REVISIONS and not _has_verdict(words, start, mark.start)
+        diagnosed |= kind in (BODY, "diagnosis", "synoptic") and _has_verdict(words, start, mark.start)
         kind, start = mark.kind, mark.stop
         if kind in _REVISIONS:
             revision, revised = revision + 1, kind
-        elif kind == "diagnosis" and (
-            not diagnosed or "original" in words.words[mark.start : start]
-        ):
-            diagnosed, revised = True, ""
-        elif revised and kind in ("diagnosis", "comment", "microscopic"):
-            kind = revised  # an addendum has headings of its own
+        elif _is_first_diagnosis(words.words[mark.start : start], kind, diagnosed):
+            revised = ""
+        elif revised and (kind == "diagnosis" or (follows_own_heading and kind in _PROSE)):
+            kind = revised
     yield Section(kind, start, len(words.words), revision)
+
+
+def _is_first_diagnosis(heading: Sequence[str], kind: str, diagnosed: bool) -> bool:
+    """Many systems print the addenda above the report that they add to."""
+    return kind == "diagnosis" and ("original" in heading or (not diagnosed and "interpretation" not in heading))
+
+
+def _is_subheading(words: Words, mark: _Mark, kind: str, start: int) -> bool:
+    """An unknown title ends only a history, and "Frozen section: A1 diagnosis:" is one heading."""
+    if mark.kind == OTHER:
+        return kind != "history"
+    joined = mark.start - start <= 2 and not _has_verdict(words, start, mark.start)
+    between = words.words[start : min(mark.stop, start + _MAX_WORDS)]
+    return (kind, mark.kind) == ("frozen", "diagnosis") and joined and BREAKS.isdisjoint(between)
+
+
+def _has_verdict(words: Words, start: int, stop: int) -> bool:
+    return not words.lexicon.verdicts.isdisjoint(words.words[start:stop])
 
 
 def _own_first(mark: _Mark) -> tuple[int, bool, int]:
@@ -149,5 +169,7 @@ def _is_blocked(words: Words, start: int) -> bool:
 
 
 def _kind(named: Sequence[str]) -> str:
-    kinds = (_TELLING[word] for word in named if word in _TELLING)
+    kinds = [_TELLING[word] for word in named if word in _TELLING]
+    if kinds[:2] == ["comment", "addendum"]:  # "Remark/addendum", in the first report
+        return "comment"
     return min(kinds, key=_PRECEDENCE.index, default="")

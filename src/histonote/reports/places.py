@@ -51,6 +51,8 @@ def is_outpost(tokens: Sequence[Token], first: int, last: int) -> bool:
         first -= 1
     while last + 1 < len(tokens) and not tokens[last + 1].kinds & _CLAUSE_ENDS:
         last += 1
+    if last + 1 < len(tokens) and "colon" in tokens[last + 1].kinds and tokens[last - 1].after:
+        last -= 1  # the next field's name
     return any(token.kinds & {"outpost", "spread"} for token in tokens[first : last + 1])
 
 

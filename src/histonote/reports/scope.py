@@ -9,8 +9,15 @@ PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "o
 _WALLS = frozenset(("stop", "colon", "dash", "box"))
 _VERBS = frozenset(("copula", "verb", "seen"))
 _PASSABLE = frozenset(("filler", "noun", "minor", "organ", "other_organ", "metastatic", "plain"))
+_UNCOUNTED = _PASSABLE | _VERBS | {"definite"}
 # These cues set the scene of a whole clause. The others belong to one noun phrase or list.
 _FAR = ("history", "frozen", "superseded", "amended")
+_OUTRANKS = {
+    ("affirmed", "history"),
+    ("history", "negated"),
+    ("negated", "hedged"),
+    *((outer, "affirmed") for outer in ("negated", "hedged", "history", "frozen", "superseded")),
+}
 _MAX_REACH, _MAX_ADJECTIVES = 30, 3
 
 
@@ -38,54 +45,56 @@ def _cue_before(tokens: Sequence[Token], index: int) -> Cue | None:
             continue
         if not _reaches(rule, tokens, position, target, tokens[index]):
             continue
-        if found is None or _outranks(rule, found.rule):
+        if found is None or _outranks(rule, found.rule, tokens[found.position]):
             found, target = Cue(rule, position), position
     return found
 
 
-def _outranks(outer: str, inner: str) -> bool:
+def _outranks(outer: str, inner: str, inner_cue: Token) -> bool:
     """Compare "no features suspicious for", and "consistent with the known"."""
-    if outer == "affirmed":
-        return inner == "history"
-    if inner in ("negated", "amended"):
-        return outer == "history" and inner == "negated"
-    return outer != "amended" and (inner == "affirmed" or (inner, outer) == ("hedged", "negated"))
+    return (outer, inner) in _OUTRANKS and "undecided" not in inner_cue.kinds
 
 
 def _reaches(rule: str, tokens: Sequence[Token], cue: int, target: int, mention: Token) -> bool:
     """Whether every word between a cue and its target leaves the cue's scope open."""
     if "prefix" in tokens[cue].kinds:
         return target == cue + 1
+    # Of the noun phrase so far: its unlisted words, and whether it has a subject for the cue.
     far, words, taken, depth = rule in _FAR, 0, False, 0
     for position in range(cue + 1, target):
-        token, last = tokens[position], tokens[position - 1]
+        token = tokens[position]
         kinds = token.kinds
         depth += ("open" in kinds) - ("close" in kinds)
-        if depth < 0 or (kinds & _WALLS and not _introduces(tokens, cue, position)):
+        if depth < 0 or not _passes(rule, tokens, cue, position, mention, bool(words or taken)):
             return False
-        if rule == "superseded" and token.word in ("to", "as") and position > cue + 1:
-            return False
-        if kinds & PAUSES:
-            if not _list_goes_on(rule, tokens, position, mention):
-                return False
+        if kinds & PAUSES or "link" in kinds:
             words, taken = 0, False
-        elif "link" in kinds:
-            if not far and not _passes_link(rule, token, last):
-                return False
-            words, taken = 0, False
-        elif kinds & _VERBS or "definite" in kinds:
-            if not far and (words or taken or rule == "negated" and position > cue + 1):
-                return False
         elif "topic" in kinds or "procedure" in kinds or token.is_tumour:
             taken = True
-        elif not token.finding and not kinds & _PASSABLE:
+        elif not token.finding and not kinds & _UNCOUNTED:
             words += 1
     return words <= 2 * _MAX_ADJECTIVES if far else not taken and words <= _MAX_ADJECTIVES
 
 
-def _introduces(tokens: Sequence[Token], cue: int, position: int) -> bool:
-    """The colon of "negative for: ...", or of "differential diagnosis: ..."."""
-    return position == cue + 1 and not tokens[cue].after
+def _passes(
+    rule: str, tokens: Sequence[Token], cue: int, position: int, mention: Token, begun: bool
+) -> bool:
+    """Whether a cue's scope goes on past one token. `begun`: a noun phrase of its own has."""
+    token, first = tokens[position], position == cue + 1
+    if token.kinds & _WALLS:  # but "negative for: ..." introduces
+        return first and not tokens[cue].after
+    if token.kinds & PAUSES:
+        return (first and not tokens[cue].after) or _list_goes_on(rule, tokens, position, mention)
+    if rule in _FAR:
+        return rule != "superseded" or first or token.word not in ("to", "as")
+    if "link" in token.kinds:
+        return _passes_link(rule, token, tokens[position - 1])
+    if token.kinds & _VERBS or "definite" in token.kinds:
+        return not begun and (first or rule != "negated")
+    return True
+
+
+
 
 
 def _passes_link(rule: str, link: Token, last: Token) -> bool:
@@ -128,24 +137,33 @@ def _alike(first: Token, second: Token) -> bool:
 
 
 def _cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
-    mention, words, linked = tokens[index], 0, False
+    mention, words, linked, listed = tokens[index], 0, False, False
     for position in range(index + 1, min(len(tokens), index + _MAX_REACH)):
         token = tokens[position]
         kinds = token.kinds
-        if token.after and _reaches_back(tokens, index, position, words + linked):
+        if token.after and not _is_prompt(tokens, position) and _reaches_back(tokens, index, position, words + linked):
             return Cue(token.after, position)
         if kinds & {"stop", "verb", "box"} or token.before == "negated":
             break
         if kinds & {"comma", "and", "or"}:
-            if not _subject_goes_on(tokens, index, position):
+            if not (listed := _subject_goes_on(tokens, index, position)):
                 break
         elif "link" in kinds:
-            linked |= not ("of" in kinds and tokens[position - 1].kinds & {"noun", "filler"})
+            placed = any("outpost" in each.kinds for each in tokens[position + 1 : position + 4])
+            partitive = "of" in kinds and tokens[position - 1].kinds & {"noun", "filler"}
+            linked |= not placed and not partitive
         elif token.finding:  # "solid adenocarcinoma" is one subject; "carcinoma, solid" is two
-            words += not _alike(token, mention) and not (mention.is_pattern and token.is_tumour)
-        elif not kinds & (_PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant"}):
+            listed |= position == index + 1
+            words += not (listed and _alike(token, mention)) and not (mention.is_pattern and token.is_tumour)
+        elif not kinds & (_PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant", "outpost"}) and not _is_prompt(tokens, position):
             words += 1
     return None
+
+
+def _is_prompt(tokens: Sequence[Token], position: int) -> bool:
+    """The "(Y/N)" in a field's name is not its answer."""
+    following = [token.word for token in tokens[position + 1 : position + 4]]
+    return tokens[position].after == "unanswered" and following[:2] == [")", ":"]
 
 
 def _reaches_back(tokens: Sequence[Token], index: int, cue: int, words: int) -> bool:
@@ -156,13 +174,13 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, words: int) -> 
     if rule == "gross":
         return tokens[index].is_pattern and words <= 4 and not any(t.is_tumour for t in between)
     if rule in _FAR:
-        return words <= 4 and not any(token.is_tumour or token.before for token in between)
+        return words <= 7 and not any(token.is_tumour or token.before for token in between)
     if tokens[cue].word in ("versus", "vs"):
         return not words
     following = tokens[cue + 1].kinds if cue + 1 < len(tokens) else PAUSES
     answers = bool(tokens[cue - 1].kinds & {"colon", "copula"}) and not tokens[cue].before
     final = following & (PAUSES | {"link", "term"}) and not tokens[cue].before
-    if not (answers and tokens[cue].word != "negative" or final or following is PAUSES):
+    if not ((answers and tokens[cue].word != "negative") or final or following is PAUSES):
         return False
     return not words and not _is_object(tokens, index) and not _is_answered(between)
 
@@ -199,7 +217,7 @@ def _subject_goes_on(tokens: Sequence[Token], index: int, position: int) -> bool
     if index and tokens[index - 1].word == "with":
         return False
     if "comma" in tokens[position].kinds:
-        in_list = any(token.kinds & {"and", "or"} for token in following)
+        in_list = any(token.kinds & {"and", "or", "close"} for token in following)
         return in_list and _alike(tokens[position - 1], mention)
     return bool(following) and (_alike(following[0], mention) or mention.finding is None)
 

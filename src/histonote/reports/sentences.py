@@ -16,6 +16,7 @@ MAX_SENTENCE = 200
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
 _OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
 _PAGE_NUMBER = re.compile(r"[Pp](?:age|AGE):? {0,2}\d{1,3} {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?")
+_SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
 _UNLISTED = Entry()
 
 
@@ -58,12 +59,15 @@ class Words:
         words, lexicon = self.words, self.lexicon
         beginnings, whole = lexicon.beginnings, lexicon.whole
         for index in [index for index, word in enumerate(words[:-1]) if word in beginnings]:
-            last = index + 1
-            if words[last] in (STOP, LINE, "-") and last + 1 < len(words):
+            first, last = words[index], index + 1
+            joined = first + words[last]
+            if words[last] in _SPLITTERS and last + 1 < len(words):
                 last += 1
-            first, second = words[index], words[last]
-            if first + second in whole and first and (first, second) not in lexicon.pairs:
-                words[index : last + 1] = [first + second] + [""] * (last - index)
+                joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
+                if first not in lexicon.known and len(words[last]) > 2:
+                    joined = lexicon.speller[joined]
+            if joined in whole and first and (first, words[last]) not in lexicon.pairs:
+                words[index : last + 1] = [joined] + [""] * (last - index)
                 self.ends[index] = self.ends[last]
 
     def _sentence_breaks(self) -> list[int]:
@@ -87,6 +91,8 @@ class Words:
         if last in _OPEN_ENDS:  # but "Type: invasive" is a whole field
             return last in ":," or words[index - 2] != ":" or not capital
         if following in _OPEN_STARTS and not capital:
+            return True
+        if "%" in words[index + 2 : index + 3 + (following == "(")]:
             return True
         if written[index + 1].islower():  # not an item such as "b)", nor a field's name
             is_field = words[index] == LINE and ":" in words[index + 1 : index + 5]

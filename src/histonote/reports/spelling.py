@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 TICKED, UNTICKED = "\N{BALLOT BOX WITH X}", "\N{BALLOT BOX}"
 STOP, LINE = ".", "\n"
@@ -13,7 +13,7 @@ PIECE = re.compile(
       \d{1,3}[.,]\d{1,2}(?!\d) | [^\W_]+                 # a number or a word
     | -?[.\n\r\f][\s.]*                                  # the end of a sentence or a line
     | \[[ _]{0,3}[xX✓✔*+]?[ _]{0,3}\] | \(\ {0,2}[xX✓✔\ ]\ {0,2}\) | _{1,9}[xX]_+ | __+  # a box
-    | [^\w\s"“”*'’\u00ad\u200b-\u200d\u2010\u2011\ufeff\u0300-\u036f-] | ['’](?=[stST]\b)
+    | [^\w\s"“”*'\u2019\u00ad\u200b-\u200d\u2010\u2011\ufeff\u0300-\u036f-] | ['\u2019](?=[stST]\b)
     | (?<![^\W_])-+ | -+(?![^\W_])                       # a dash, but no hyphen within a word
     )""",
     re.VERBOSE,
@@ -21,12 +21,12 @@ PIECE = re.compile(
 _MARKS = {
     **dict.fromkeys("☑☒✓✔✗✘■●◉", TICKED),
     **dict.fromkeys("☐□○◯❑", UNTICKED),
-    **dict.fromkeys("–—−•·|", "-"),
-    **{"[": "(", "]": ")", "’": "'"},
+    **dict.fromkeys("\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}•·|", "-"),
+    **{"[": "(", "]": ")", "\N{RIGHT SINGLE QUOTATION MARK}": "'"},
 }
 _LOOKALIKES = str.maketrans("1i05", "llos")
-# Shorter words have too many real neighbours to be mended by one edit.
-_MENDABLE_LETTERS = 8
+# Shorter words have too many real neighbours to be mended by one edit, and by two.
+_MENDABLE_LETTERS, _LONG_LETTERS = 8, 13
 _MAX_LETTERS, _MAX_CACHED = 40, 200_000
 
 
@@ -53,7 +53,7 @@ class Speller(dict[str, str]):
         self._by_omission: dict[str, list[str]] = {}
         for word in sorted(mendable):
             if len(word) >= _MENDABLE_LETTERS:
-                for shorter in {_shape(word), *_omissions(_shape(word))}:
+                for shorter in _omissions(_shape(word), 1 + (len(word) >= _LONG_LETTERS)):
                     self._by_omission.setdefault(shorter, []).append(word)
 
     def __missing__(self, piece: str) -> str:
@@ -73,7 +73,7 @@ class Speller(dict[str, str]):
             return self._by_shape[shape]
         if len(bare := word.rstrip("0123456789")) > 1 and bare in self._known:  # "FS1"
             return bare
-        for shorter in (shape, *_omissions(shape)):
+        for shorter in _omissions(shape, 1 + (len(shape) >= _LONG_LETTERS)):
             for known in self._by_omission.get(shorter, ()):
                 if _is_slip(shape, _shape(known)):
                     return known
@@ -86,13 +86,18 @@ def _shape(word: str) -> str:
     return word[:-1] + "c" if word.endswith("lo") else word
 
 
-def _omissions(word: str) -> Iterator[str]:
-    return (word[:index] + word[index + 1 :] for index in range(len(word)))
+def _omissions(word: str, most: int) -> list[str]:
+    """The word with up to `most` letters left out, longest first."""
+    found = last = [word]
+    for _ in range(most):
+        last = [each[:at] + each[at + 1 :] for each in last for at in range(len(each))]
+        found = found + last
+    return list(dict.fromkeys(found))
 
 
 def _is_slip(seen: str, known: str) -> bool:
     """Whether two words that share an omission differ by one edit, or are long enough for two."""
-    if len(seen) != len(known) or len(known) > 11:
+    if len(seen) != len(known) or len(known) >= _LONG_LETTERS:
         return True
     differing = [index for index in range(len(seen)) if seen[index] != known[index]]
     swapped = sorted(seen) == sorted(known) and differing[-1] - differing[0] == 1
