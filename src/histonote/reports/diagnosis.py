@@ -70,6 +70,14 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     return Diagnosis(_benign_claims(usable, scheme), FINAL)
 
 
+def is_clear(mentions: Sequence[Mention]) -> bool:
+    """Whether the final diagnosis names a tumour's type, and nothing hints at another organ."""
+    return not any(map(_is_foreign, mentions)) and any(
+        each.rule == STATED and _is_typed(each) and RANKS.get(each.section) == FINAL
+        for each in mentions
+    )
+
+
 def _set_aside_menus(mentions: Sequence[Mention]) -> None:
     """Several kinds of tumour in a row are a form's list of choices."""
     runs: list[list[Mention]] = []

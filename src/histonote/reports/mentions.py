@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from histonote.reports import forms, growth, places
-from histonote.reports.outline import OTHER, Section
+from histonote.reports.outline import OTHER, REVISIONS, Section
 from histonote.reports.scope import PAUSES, Cue, cue_for
 from histonote.reports.sentences import Token, Words
 from histonote.terms import Finding
@@ -53,25 +53,44 @@ class _Place:
     tumour: Mention | None = None
 
 
-def find_mentions(words: Words, sections: Sequence[Section]) -> list[Mention]:
+def find_mentions(words: Words, sections: Sequence[Section], types_only: bool) -> list[Mention]:
+    """With `types_only`, a sentence outside the addenda is read only if it may bear on a type."""
     mentions: list[Mention] = []
-    specimen, last = 0, ""
+    last = ""
     for section in sections:
-        place = _Place(section.kind, section.revision, specimen)
-        for tokens in words.sentences(section.start, section.stop):
+        place = _Place(section.kind, section.revision, section.start)
+        brief = section.kind == "gross" or (types_only and section.kind not in REVISIONS)
+        for sentence, is_wanted in _sentences(words, section, brief):
+            tokens = words.tokens(sentence)
             header = places.header(tokens)
             if header and header.lasting:
-                place.specimen, place.site, place.tumour = place.specimen + 1, header.site, None
+                place.specimen, place.site, place.tumour = sentence.start, header.site, None
                 if _resumes_diagnosis(place.section, last, tokens):
                     place.section = "diagnosis"
-            if any(token.finding or token.kinds & _NOTABLE for token in tokens):
+            if is_wanted and any(token.finding or token.kinds & _NOTABLE for token in tokens):
                 mentions += _Sentence(tokens, place, header.site if header else place.site).read()
-        specimen = place.specimen
         last = section.kind if section.kind != "comment" else last
     return mentions
 
 
-_NOTABLE = frozenset(("others", "origin", "other_organ"))
+def _sentences(words: Words, section: Section, brief: bool) -> Iterator[tuple[range, bool]]:
+    """Each sentence that may name a finding, after the last line that may name its specimen."""
+    lexicon, done = words.lexicon, section.start
+    wanted = lexicon.decisive if brief else lexicon.findings
+    for index in words.find(wanted, section.start, section.stop):
+        if index < done:
+            continue
+        sentence = words.sentence(index, done, section.stop)
+        within = words.words[sentence.start : sentence.stop]
+        if brief and lexicon.types.isdisjoint(within) and not lexicon.outposts.isdisjoint(within):
+            continue  # a node's "negative for metastatic carcinoma"
+        for procedure in words.find(lexicon.procedures, done, sentence.start)[-1:]:
+            yield words.sentence(procedure, done, sentence.start), False
+        yield sentence, True
+        done = sentence.stop
+
+
+_NOTABLE = frozenset(("others", "metastatic", "other_organ"))
 
 
 def _resumes_diagnosis(section: str, last: str, tokens: Sequence[Token]) -> bool:

@@ -23,7 +23,7 @@ _OPENER_STARTS = frozenset(phrase[:2] for phrase in _OPENERS)
 _FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
 _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "."}
-_REVISIONS = ("addendum", "amendment")
+REVISIONS = ("addendum", "amendment")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
 
@@ -52,10 +52,10 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
         if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
         yield Section(kind, start, mark.start, revision)
-        follows_own_heading = kind in _REVISIONS and not _has_verdict(words, start, mark.start)
+        follows_own_heading = kind in REVISIONS and not _has_verdict(words, start, mark.start)
         diagnosed |= kind in (BODY, "diagnosis", "synoptic") and _has_verdict(words, start, mark.start)
         kind, start = mark.kind, mark.stop
-        if kind in _REVISIONS:
+        if kind in REVISIONS:
             revision, revised = revision + 1, kind
         elif _is_first_diagnosis(words.words[mark.start : start], kind, diagnosed):
             revised = ""
@@ -105,7 +105,7 @@ def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark
 
 def _own_marks(words: Words) -> Iterator[_Mark]:
     done = 0
-    for index in [index for index, word in enumerate(words.words) if word in _FIRST_WORDS]:
+    for index in words.find(_FIRST_WORDS, 0, len(words.words)):
         if index >= done and (mark := _heading_at(words, index) or _opener_at(words, index)):
             done = mark.stop
             yield mark
@@ -118,13 +118,13 @@ def _heading_at(words: Words, index: int) -> _Mark | None:
     start, stop = _extent(words, index)
     first, written = words.written[start], words.written
     closing = words.words[stop] if stop < len(written) else "."
-    at_start = start == 0 or words.words[start - 1] in (*BREAKS, ":", "-", ")")
-    if _is_blocked(words, start):
+    if (first.islower() and closing != ":") or _is_blocked(words, start):
         return None
+    at_start = start == 0 or words.words[start - 1] in (*BREAKS, ":", "-", ")")
     if closing == ":":
         stands = at_start or not first.islower() or written[start - 1].islower() == first.islower()
     elif closing in (*BREAKS, "-"):
-        stands = at_start and not first.islower()
+        stands = at_start and (first.isupper() or closing == "-" or stop == len(written) or words.ends_sentence(stop))
     else:  # "DIAGNOSIS Lung, ..."
         loud = first.isupper() and len(first) > 3 and closing not in _CONTINUATIONS
         stands = loud and not written[stop].isupper() and written[stop][0].isalnum()
@@ -136,8 +136,6 @@ def _extent(words: Words, index: int) -> tuple[int, int]:
     text = words.words
     start, stop = index, index + 1
     while start > max(0, index - _MAX_WORDS) and text[start - 1] in _HEADING_WORDS:
-        if not text[start - 1] and words.written[start - 1][0] in ".\n\r":
-            break
         start -= 1
     limit = min(len(text), index + _MAX_WORDS)
     while stop < limit and (text[stop] in _HEADING_WORDS or text[stop].isdigit()):
@@ -163,9 +161,11 @@ def _opener_at(words: Words, index: int) -> _Mark | None:
 
 def _is_blocked(words: Words, start: int) -> bool:
     """Whether the word before shows that this is part of a sentence: "see comment"."""
-    text = words.words
-    before = (text[start - 1] or text[max(0, start - 2)]) if start else ""
-    return before in _BLOCKERS or text[start] in _BLOCKERS
+    text, written, before = words.words, words.written, start - 1
+    if before > 0 and text[before] in BREAKS:
+        louder = written[start].isupper() and written[before - 1].islower()
+        before = -1 if louder or words.ends_sentence(before) else before - 1
+    return text[start] in _BLOCKERS or (before >= 0 and text[before] in _BLOCKERS)
 
 
 def _kind(named: Sequence[str]) -> str:

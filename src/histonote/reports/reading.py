@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from histonote.errors import InputError
 from histonote.evidence import Evidence, Reading
 from histonote.labels import Label
-from histonote.reports.diagnosis import RANKS, Claim, diagnose
+from histonote.reports.diagnosis import RANKS, Claim, diagnose, is_clear
 from histonote.reports.lexicon import lexicon_for
 from histonote.reports.mentions import STATED, Mention, find_mentions
 from histonote.reports.outline import find_sections
@@ -36,7 +36,11 @@ def label_text(
     """
     scheme = check_terms(scheme or lung_scheme())
     words = Words(text, lexicon_for(scheme.terms))
-    mentions = find_mentions(words, list(find_sections(words, headings)))
+    sections = list(find_sections(words, headings))
+    # Most reports name their tumour, and then their benign nodes and margins need no reading.
+    mentions = find_mentions(words, sections, types_only=True)
+    if not is_clear(mentions):
+        mentions = find_mentions(words, sections, types_only=False)
     claims, rank = diagnose(mentions, scheme)
     labels, _ = _settle(_with_implied(claims, scheme), scheme)
     present = [name for name, label in labels.items() if label >= Label.PRESENT]

@@ -176,7 +176,7 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, words: int) -> 
     if rule in _FAR:
         return words <= 7 and not any(token.is_tumour or token.before for token in between)
     if tokens[cue].word in ("versus", "vs"):
-        return not words
+        return not words and not any(token.finding for token in between)
     following = tokens[cue + 1].kinds if cue + 1 < len(tokens) else PAUSES
     answers = bool(tokens[cue - 1].kinds & {"colon", "copula"}) and not tokens[cue].before
     final = following & (PAUSES | {"link", "term"}) and not tokens[cue].before

@@ -1,9 +1,10 @@
-"""A report as words, its sentences, and their tokens. Offsets are into the unchanged text."""
+"""A report as words, and its sentences as tokens. Offsets are into the unchanged text.
+
+Most of a report says nothing about the labels, so a sentence is only found when it is asked for.
+"""
 
 import itertools
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from histonote.reports.lexicon import ENGLISH, Entry, Lexicon
@@ -12,11 +13,12 @@ from histonote.terms import Finding
 
 BREAKS = frozenset((STOP, LINE))
 # Text with no punctuation is cut up, so that the work within a sentence has a bound.
-MAX_SENTENCE = 200
+_MAX_REACH = 100
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
 _OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
 _PAGE_NUMBER = re.compile(r"[Pp](?:age|AGE):? {0,2}\d{1,3} {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?")
 _SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
+_SKIPPED = BREAKS | {""}  # within a sentence
 _UNLISTED = Entry()
 
 
@@ -35,11 +37,11 @@ class Token:
 
     @property
     def is_pattern(self) -> bool:
-        return self.finding is not None and self.finding.role == "pattern"
+        return "pattern" in self.kinds
 
     @property
     def is_tumour(self) -> bool:
-        return self.finding is not None and self.finding.role in ("mixed", "tumour", "untyped")
+        return "malignant" in self.kinds
 
 
 class Words:
@@ -52,40 +54,37 @@ class Words:
         self.written = parts[1::2]
         self.starts, self.ends = offsets[0:-1:2], offsets[1::2]
         self.words = list(map(lexicon.speller.__getitem__, self.written))
-        self._join_broken_words()
-        self.breaks = self._sentence_breaks()
+        self._has_capitals = not text.islower()
+        for index in self.find(lexicon.beginnings, 0, len(self.words) - 1):
+            self._join_broken_word(index)
 
-    def _join_broken_words(self) -> None:
+    def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
+        found = map(wanted.__contains__, self.words[start:stop])
+        return list(itertools.compress(range(start, stop), found))
+
+    def _join_broken_word(self, index: int) -> None:
         words, lexicon = self.words, self.lexicon
-        beginnings, whole = lexicon.beginnings, lexicon.whole
-        for index in [index for index, word in enumerate(words[:-1]) if word in beginnings]:
-            first, last = words[index], index + 1
-            joined = first + words[last]
-            if words[last] in _SPLITTERS and last + 1 < len(words):
-                last += 1
-                joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
-                if first not in lexicon.known and len(words[last]) > 2:
-                    joined = lexicon.speller[joined]
-            if joined in whole and first and (first, words[last]) not in lexicon.pairs:
-                words[index : last + 1] = [joined] + [""] * (last - index)
-                self.ends[index] = self.ends[last]
+        first, last = words[index], index + 1
+        joined = first + words[last]
+        if words[last] in _SPLITTERS and last + 1 < len(words):
+            last += 1
+            joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
+            if first not in lexicon.known and words[last] not in lexicon.known:
+                joined = lexicon.speller[joined] if first else ""
+        if joined in lexicon.whole and first and (first, words[last]) not in lexicon.pairs:
+            words[index : last + 1] = [joined] + [""] * (last - index)
+            self.ends[index] = self.ends[last]
 
-    def _sentence_breaks(self) -> list[int]:
-        """The stops and line ends that end a sentence. The others are skipped from now on."""
-        words, breaks = self.words, [-1]
-        for index in [index for index, word in enumerate(words) if word in BREAKS]:
-            if 0 < index < len(words) - 1 and self._runs_on(index, breaks[-1] + 1):
-                words[index] = ""
-            else:
-                breaks.append(index)
-        return breaks[1:]
+    def ends_sentence(self, index: int) -> bool:
+        """Whether a stop or a line's end is here, and the sentence does not run on past it."""
+        if self.words[index] not in BREAKS:
+            return False
+        return not 0 < index < len(self.words) - 1 or not self._runs_on(index)
 
-    def _runs_on(self, index: int, first: int) -> bool:
+    def _runs_on(self, index: int) -> bool:
         words, written = self.words, self.written
-        last, following = words[index - 1], words[index + 1]
-        if not last:
-            last = words[max(0, index - 2)] or words[max(0, index - 3)]
-        capital = written[index + 1].istitle()
+        last = words[index - 1] or words[max(0, index - 2)] or words[max(0, index - 3)]
+        following, capital = words[index + 1], written[index + 1].istitle()
         if (last, following) in self.lexicon.pairs:
             return not (capital and written[index - 1].islower())
         if last in _OPEN_ENDS:  # but "Type: invasive" is a whole field
@@ -96,38 +95,39 @@ class Words:
             return True
         if written[index + 1].islower():  # not an item such as "b)", nor a field's name
             is_field = words[index] == LINE and ":" in words[index + 1 : index + 5]
-            return len(following) > 1 and not is_field and not written[first].islower()
-        return self._is_lone_answer(index + 1)
+            return len(following) > 1 and not is_field and self._has_capitals
+        return following in ("no", "not", "absent", "none") and self._is_lone_answer(index + 1)
 
     def _is_lone_answer(self, index: int) -> bool:
         """Forms put "Not identified" on the line below its field."""
-        if self.words[index] not in ("no", "not", "absent", "none"):
-            return False
-        entry, end = self._longest(index, len(self.words))
+        entry, end = self._longest(index, min(len(self.words), index + 2))
         return bool(entry.after) and (end == len(self.words) or self.words[end] in BREAKS)
 
-    def sentences(self, start: int, stop: int) -> Iterator[list[Token]]:
-        """The tokens of each sentence between two words that may name a finding or a specimen."""
-        inner = self.breaks[bisect_left(self.breaks, start) : bisect_left(self.breaks, stop)]
-        for end in [*inner, stop]:
-            if not self.lexicon.triggers.isdisjoint(self.words[start:end]):
-                for first in range(start, end, MAX_SENTENCE):
-                    yield self._tokens(first, min(end, first + MAX_SENTENCE))
-            start = end + 1
+    def sentence(self, index: int, start: int, stop: int) -> range:
+        """The words of the sentence around one, as far as it lies between `start` and `stop`."""
+        words = self.words
+        start, stop = max(start, index - _MAX_REACH), min(stop, index + _MAX_REACH)
+        for before in range(index - 1, start - 1, -1):
+            if words[before] in BREAKS and self.ends_sentence(before):
+                start = before + 1
+                break
+        for after in range(index + 1, stop):
+            if words[after] in BREAKS and self.ends_sentence(after):
+                return range(start, after)
+        return range(start, stop)
 
-    def _tokens(self, index: int, stop: int) -> list[Token]:
+    def tokens(self, sentence: range) -> list[Token]:
         tokens = []
         words, starts, ends, root = self.words, self.starts, self.ends, self.lexicon.root.longer
+        index, stop = sentence.start, sentence.stop
         while index < stop:
-            end = index + 1
-            if word := words[index]:
+            word, end = words[index], index + 1
+            if word not in _SKIPPED:
                 entry = root.get(word, _UNLISTED)
-                if entry.longer:
+                if end < stop and (words[end] in entry.longer or words[end] in _SKIPPED):
                     entry, end = self._longest(index, stop)
-                span = starts[index], ends[end - 1]
-                tokens.append(
-                    Token(word, *span, entry.kinds, entry.before, entry.after, entry.finding)
-                )
+                meaning = entry.kinds, entry.before, entry.after, entry.finding
+                tokens.append(Token(word, starts[index], ends[end - 1], *meaning))
             index = end
         return tokens
 
@@ -135,10 +135,10 @@ class Words:
         """The longest phrase that starts at a word, and where it ends."""
         found, entry = (_UNLISTED, index + 1), self.lexicon.root
         for position in range(index, stop):
-            if word := self.words[position]:
+            if (word := self.words[position]) not in _SKIPPED:
                 if word not in entry.longer:
                     break
                 entry = entry.longer[word]
-                if entry.listed:
+                if entry.kinds:
                     found = entry, position + 1
         return found

@@ -9,7 +9,7 @@ STOP, LINE = ".", "\n"
 
 # Every repeat is bounded, or stops at a character that no later part can use, so time is linear.
 PIECE = re.compile(
-    r"""(
+    r"""(?!\ )(
       \d{1,3}[.,]\d{1,2}(?!\d) | [^\W_]+                 # a number or a word
     | -?[.\n\r\f][\s.]*                                  # the end of a sentence or a line
     | \[[ _]{0,3}[xX✓✔*+]?[ _]{0,3}\] | \(\ {0,2}[xX✓✔\ ]\ {0,2}\) | _{1,9}[xX]_+ | __+  # a box
