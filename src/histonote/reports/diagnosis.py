@@ -56,12 +56,20 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     usable = _not_replaced(usable)
     _settle_origins(usable)
     usable = [each for each in usable if each.finding is not ORIGIN or _is_foreign(each)]
+    final = [each for each in usable if RANKS[each.section] >= FINAL]
+    cleared = [claim for claim in _benign_claims(final, scheme) if claim.value is Label.PRESENT]
+    if cleared:  # a comment cannot undo a benign diagnosis, but the microscopy can dispute it
+        usable = [
+            each
+            for each in usable
+            if each.section not in ("comment", "other") or not _is_malignant(each)
+        ]
     found = [each for each in usable if each.rule == STATED and _is_malignant(each)]
     typed = sorted(filter(_is_typed, usable), key=level, reverse=True)
     for (rank, _), group in itertools.groupby(typed, key=level):
         peers = list(group)
         if stated := [each for each in peers if each.rule == STATED]:
-            return Diagnosis(_typed_claims(stated, peers, scheme), rank)
+            return Diagnosis(_typed_claims(stated, peers, scheme) + cleared, rank)
         doubted = {each.finding for each in peers}
         if rank <= FINAL or not doubted <= {each.finding for each in found}:
             break
@@ -180,7 +188,7 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
     """A mixed tumour outranks its parts, and a tumour with a label outranks those without."""
     own = [each for each in stated if not _is_foreign(each)]
     own = [each for each in own if each.origin != "spread"] or own
-    own = [each for each in own if not each.qualifier] or own
+    own = [each for each in own if not each.in_passing] or own
     mixed = [each for each in own if each.finding.role == "mixed"]
     if chosen := mixed or [each for each in own if each.finding.present]:
         return [claim for each in chosen for claim in _claims(each, scheme)]

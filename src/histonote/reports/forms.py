@@ -136,7 +136,7 @@ def _figures(tokens: Sequence[Token]) -> dict[tuple[int, int], Share]:
             percent = sum(values) if spelt else values[-1]
             figures[first, index] = Share(percent, exact, tokens[first].start, token.end)
         else:
-            figures |= _figure_after(tokens, index)
+            figures |= _figures_after(tokens, index)
     return figures
 
 
@@ -151,16 +151,18 @@ def _figures_before(tokens: Sequence[Token], last: int) -> dict[tuple[int, int],
     return dict(reversed(figures.items()))
 
 
-def _figure_after(tokens: Sequence[Token], sign: int) -> dict[tuple[int, int], Share]:
-    """As in "Acinar (%): 60"."""
-    for index in range(sign + 1, min(len(tokens), sign + 4)):
-        token = tokens[index]
-        signed = any("percent" in each.kinds for each in tokens[index + 1 : index + 2])
-        if (percent := _number(token)) is not None and not signed:
-            return {(sign, index): Share(percent, True, token.start, token.end)}
-        if not token.kinds & {"close", "colon"}:
+def _figures_after(tokens: Sequence[Token], sign: int) -> dict[tuple[int, int], Share]:
+    """Those whose sign is in a field's name: "Acinar (%): 60", "Percent: acinar 80, solid 20"."""
+    figures = {}
+    for index in range(sign + 1, len(tokens)):
+        token, last = tokens[index], tokens[index - 1]
+        if "percent" in token.kinds:
             break
-    return {}
+        bare = all(each.kinds & PAUSES or each.finding for each in tokens[index + 1 : index + 2])
+        answers = last.is_pattern or last.kinds & {"colon", "close", "dash"}
+        if bare and answers and (percent := _number(token)) is not None:
+            figures[index, index] = Share(percent, True, token.start, token.end)
+    return figures
 
 
 def _number(token: Token) -> float | None:

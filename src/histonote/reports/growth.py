@@ -15,6 +15,8 @@ def is_growth(tokens: Sequence[Token], index: int) -> bool:
     for token in tokens[index + 1 : index + 12]:
         if token.kinds & _SIGNS or token.is_tumour:
             return True
+        if "lump" in token.kinds and not (others and "and" in tokens[index + 1].kinds):
+            return False
         if token.kinds & {"link", "copula", "verb", "stop", "colon"} or others > 3:
             break
         others += not token.finding and not token.kinds & PAUSES
@@ -22,7 +24,10 @@ def is_growth(tokens: Sequence[Token], index: int) -> bool:
     if following and not (following.finding or following.kinds & _ENDS or following.word.isdigit()):
         return index > 0 and "colon" in tokens[index - 1].kinds
     return all(token.kinds & _ENDS or token.finding for token in tokens) or any(
-        token.is_tumour or token.kinds & _SIGNS or token.after or token.kinds & {"seen", "colon"}
+        token.is_tumour
+        or token.kinds & _SIGNS
+        or token.after
+        or token.kinds & {"seen", "colon", "lump"}
         for token in tokens
     )
 

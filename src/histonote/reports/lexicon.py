@@ -66,7 +66,9 @@ class Lexicon:
         self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
         worth = self.whole & (naming | telling | self._words("cue", "plain", "predominant", "noun"))
         beginnings = {word[:length] for word in worth for length in range(2, len(word))}
-        self.beginnings = frozenset(beginnings - self._words("link", "definite", "copula", "filler"))
+        self.beginnings = frozenset(
+            beginnings - self._words("link", "definite", "copula", "filler")
+        )
 
         # A sentence without one of these words has no phrase of those kinds.
         self.types = self._keys("mixed", "tumour", "pattern", "others", "other_organ")
@@ -93,6 +95,7 @@ class Lexicon:
     def _add_english(self) -> None:
         for mark, kind in _MARKS.items():
             self._add((mark,), kind)
+        self._add(("(", "-", ")"), "cue").after = "negated"
         self._add_lists(ENGLISH["words"])
         for side in ("before", "after"):
             for rule, listed in ENGLISH[side].items():
@@ -121,7 +124,9 @@ class Lexicon:
     def _keys(self, *kinds: str) -> frozenset[str]:
         """One word of each phrase: the longest that says little by itself, so it is rare alone."""
         lists = (self._phrases[name] for kind in kinds for name in (kind, f"glued {kind}"))
-        return frozenset(max(phrase, key=self._rarity) for phrase in itertools.chain(*lists) if phrase)
+        return frozenset(
+            max(phrase, key=self._rarity) for phrase in itertools.chain(*lists) if phrase
+        )
 
     def _rarity(self, word: str) -> tuple[bool, int]:
         entry = self.root.longer.get(word)

@@ -32,7 +32,9 @@ class Mention:
     origin: str = ""
     """Of a tumour: "own", "foreign" (it arose in another organ), "unstated" (a metastasis), or ""."""
     qualifier: bool = False
-    """It is named by an adjective alone, which is weaker than a full name."""
+    """It is named by an adjective alone."""
+    in_passing: bool = False
+    """Of a tumour: it is no plain statement, so it yields to one that is."""
     explains: bool = False
     """Of a foreign tumour: it is given as the source of what was found."""
     host: "Mention | None" = None
@@ -97,9 +99,11 @@ def _resumes_diagnosis(section: str, last: str, tokens: Sequence[Token]) -> bool
     """A line such as "Lung, wedge:" ends a history, and a note within the diagnosis."""
     if section == "comment":
         return last == "diagnosis"
-    colon = next((at for at, token in enumerate(tokens) if "colon" in token.kinds), 0)
+    colon = next(
+        (at for at, token in enumerate(tokens) if token.kinds & {"colon", "dash"} and at), 0
+    )
     plain = not any(token.before or token.word.isdigit() for token in tokens[1:colon])
-    return section in ("history", OTHER) and colon > 1 and plain and "diagnosis" != last
+    return section in ("history", OTHER) and colon > 1 and plain and last != "diagnosis"
 
 
 class _Sentence:
@@ -122,7 +126,9 @@ class _Sentence:
         for index, token in enumerate(tokens):
             if "others" in token.kinds:
                 self.mentions[index] = self._mention(OTHER_PATTERNS, index)
-            elif token.finding and ("term" in token.kinds or token.is_pattern or self._qualifies(index)):
+            elif token.finding and (
+                "term" in token.kinds or token.is_pattern or self._qualifies(index)
+            ):
                 self.mentions[index] = self._mention(token.finding, index)
         tumours = [index for index in self.mentions if tokens[index].is_tumour]
         if tumours or self.kinds & {"origin", "metastatic"}:
@@ -180,7 +186,9 @@ class _Sentence:
         following = tokens[index + 1 : index + 3]
         if len(following) == 2 and following[1].is_tumour and not following[0].kinds:
             return True  # "squamous epithelial carcinoma"
-        if not all(each.kinds & (PAUSES | {"type", "cue"}) or each.is_tumour for each in following[:1]):
+        if not all(
+            each.kinds & (PAUSES | {"type", "cue"}) or each.is_tumour for each in following[:1]
+        ):
             return False
         if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
             return True
@@ -190,6 +198,7 @@ class _Sentence:
     def _place_tumours(self, tumours: Sequence[int]) -> None:
         tokens = self.tokens
         for index in tumours:
+            self.mentions[index].in_passing = _is_in_passing(tokens, index)
             if self.site == "spread" or (
                 "metastatic" in self.kinds and places.is_metastatic(tokens, index)
             ):
@@ -238,6 +247,12 @@ class _Sentence:
             mention.names_type = growth.names_type(tokens, index)
             if mention.predominant and mention.rule == "negated":
                 mention.rule = "general"  # that it is not the main one leaves it open
+            elif (
+                mention.rule == "negated"
+                and mention.qualifier
+                and not growth.is_growth(tokens, index)
+            ):
+                mention.rule = "not a pattern"
             elif mention.rule != STATED:
                 continue
             elif mention.share:
@@ -262,6 +277,20 @@ class _Sentence:
                 if not any(token.before or "stop" in token.kinds for token in between):
                     return self.mentions[following]
         return self.mentions[earlier[-1]] if earlier else self.place.tumour
+
+
+def _is_in_passing(tokens: Sequence[Token], index: int) -> bool:
+    """A bare adjective, "required for ...", or a name in a clause with a doubt or a denial."""
+    if "qualifier" in tokens[index].kinds or (
+        index and tokens[index - 1].word == "for" and "link" in tokens[index - 1].kinds
+    ):
+        return True
+    for token in reversed(tokens[:index]):
+        if token.kinds & {"stop", "colon"}:
+            break
+        if token.before in ("negated", "hedged", "history", "general"):
+            return True
+    return False
 
 
 def _is_blank_field(tokens: Sequence[Token], index: int) -> bool:

@@ -51,9 +51,14 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
     for mark in marks:
         if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
-        yield Section(kind, start, mark.start, revision)
+        # What stands above the diagnosis without a heading is a preamble.
+        yield Section(
+            OTHER if (kind, mark.kind) == (BODY, "diagnosis") else kind, start, mark.start, revision
+        )
         follows_own_heading = kind in REVISIONS and not _has_verdict(words, start, mark.start)
-        diagnosed |= kind in (BODY, "diagnosis", "synoptic") and _has_verdict(words, start, mark.start)
+        diagnosed |= kind in (BODY, "diagnosis", "synoptic") and _has_verdict(
+            words, start, mark.start
+        )
         kind, start = mark.kind, mark.stop
         if kind in REVISIONS:
             revision, revised = revision + 1, kind
@@ -66,7 +71,9 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
 
 def _is_first_diagnosis(heading: Sequence[str], kind: str, diagnosed: bool) -> bool:
     """Many systems print the addenda above the report that they add to."""
-    return kind == "diagnosis" and ("original" in heading or (not diagnosed and "interpretation" not in heading))
+    return kind == "diagnosis" and (
+        "original" in heading or (not diagnosed and "interpretation" not in heading)
+    )
 
 
 def _is_subheading(words: Words, mark: _Mark, kind: str, start: int) -> bool:
@@ -124,7 +131,9 @@ def _heading_at(words: Words, index: int) -> _Mark | None:
     if closing == ":":
         stands = at_start or not first.islower() or written[start - 1].islower() == first.islower()
     elif closing in (*BREAKS, "-"):
-        stands = at_start and (first.isupper() or closing == "-" or stop == len(written) or words.ends_sentence(stop))
+        stands = at_start and (
+            first.isupper() or closing == "-" or stop == len(written) or words.ends_sentence(stop)
+        )
     else:  # "DIAGNOSIS Lung, ..."
         loud = first.isupper() and len(first) > 3 and closing not in _CONTINUATIONS
         stands = loud and not written[stop].isupper() and written[stop][0].isalnum()

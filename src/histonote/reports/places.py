@@ -78,8 +78,8 @@ def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:
         if token.is_tumour:
             return position
         if (
-            not token.finding
-            and not token.kinds & {"filler", "organ"}
+            (not token.finding
+            and not token.kinds & {"filler", "organ"})
             or "metastatic" in token.kinds
         ):
             break

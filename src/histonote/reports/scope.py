@@ -41,13 +41,19 @@ def _cue_before(tokens: Sequence[Token], index: int) -> Cue | None:
         rule = tokens[position].before
         if "stop" in tokens[position].kinds:
             break
-        if not rule or (rule == "gross" and not tokens[index].is_pattern):
+        if not rule or (rule == "gross" and not _may_be_gross(tokens, index)):
             continue
         if not _reaches(rule, tokens, position, target, tokens[index]):
             continue
         if found is None or _outranks(rule, found.rule, tokens[found.position]):
             found, target = Cue(rule, position), position
     return found
+
+
+def _may_be_gross(tokens: Sequence[Token], index: int) -> bool:
+    """Only an adjective can be, and not in a tumour's name."""
+    named = any(token.is_tumour for token in tokens[index + 1 : index + 2])
+    return tokens[index].is_pattern and "qualifier" in tokens[index].kinds and not named
 
 
 def _outranks(outer: str, inner: str, inner_cue: Token) -> bool:
@@ -60,14 +66,14 @@ def _reaches(rule: str, tokens: Sequence[Token], cue: int, target: int, mention:
     if "prefix" in tokens[cue].kinds:
         return target == cue + 1
     # Of the noun phrase so far: its unlisted words, and whether it has a subject for the cue.
-    far, words, taken, depth = rule in _FAR, 0, False, 0
+    far, words, taken, depth = rule in (*_FAR, "gross"), 0, False, 0
     for position in range(cue + 1, target):
         token = tokens[position]
         kinds = token.kinds
         depth += ("open" in kinds) - ("close" in kinds)
         if depth < 0 or not _passes(rule, tokens, cue, position, mention, bool(words or taken)):
             return False
-        if kinds & PAUSES or "link" in kinds:
+        if kinds & PAUSES or kinds & {"link", "bridge"}:
             words, taken = 0, False
         elif "topic" in kinds or "procedure" in kinds or token.is_tumour:
             taken = True
@@ -84,7 +90,16 @@ def _passes(
     if token.kinds & _WALLS:  # but "negative for: ..." introduces
         return first and not tokens[cue].after
     if token.kinds & PAUSES:
-        return (first and not tokens[cue].after) or _list_goes_on(rule, tokens, position, mention)
+        wide = "undecided" in tokens[cue].kinds or (rule in _FAR and "open" in token.kinds)
+        return (
+            wide
+            or (first and not tokens[cue].after)
+            or _list_goes_on(rule, tokens, position, mention)
+        )
+    if rule == "gross":
+        return not token.is_tumour
+    if rule == "history":
+        return not (begun and "present" in token.kinds)
     if rule in _FAR:
         return rule != "superseded" or first or token.word not in ("to", "as")
     if "link" in token.kinds:
@@ -92,9 +107,6 @@ def _passes(
     if token.kinds & _VERBS or "definite" in token.kinds:
         return not begun and (first or rule != "negated")
     return True
-
-
-
 
 
 def _passes_link(rule: str, link: Token, last: Token) -> bool:
@@ -115,7 +127,7 @@ def _list_goes_on(rule: str, tokens: Sequence[Token], position: int, mention: To
     earlier = next((each for each in tokens[position - 1 :: -1] if "noun" not in each.kinds), last)
     alike = _alike(earlier, mention)
     if "open" in kinds:
-        return alike or bool(last.before)
+        return alike or bool(last.kinds & {"filler", "noun"})
     following = tokens[position + 1]
     if following.kinds & {"predominant", "minor"} or following.word in ("a", "an", "the"):
         return alike and rule != "negated" and "predominant" not in following.kinds
@@ -141,7 +153,11 @@ def _cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
     for position in range(index + 1, min(len(tokens), index + _MAX_REACH)):
         token = tokens[position]
         kinds = token.kinds
-        if token.after and not _is_prompt(tokens, position) and _reaches_back(tokens, index, position, words + linked):
+        if (
+            token.after
+            and not _is_prompt(tokens, position)
+            and _reaches_back(tokens, index, position, words + linked)
+        ):
             return Cue(token.after, position)
         if kinds & {"stop", "verb", "box"} or token.before == "negated":
             break
@@ -154,8 +170,12 @@ def _cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
             linked |= not placed and not partitive
         elif token.finding:  # "solid adenocarcinoma" is one subject; "carcinoma, solid" is two
             listed |= position == index + 1
-            words += not (listed and _alike(token, mention)) and not (mention.is_pattern and token.is_tumour)
-        elif not kinds & (_PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant", "outpost"}) and not _is_prompt(tokens, position):
+            words += not (listed and _alike(token, mention)) and not (
+                mention.is_pattern and token.is_tumour
+            )
+        elif not kinds & (
+            _PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant", "outpost"}
+        ) and not _is_prompt(tokens, position):
             words += 1
     return None
 
@@ -172,11 +192,14 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, words: int) -> 
     if rule == "general":
         return not between
     if rule == "gross":
-        return tokens[index].is_pattern and words <= 4 and not any(t.is_tumour for t in between)
+        return _may_be_gross(tokens, index) and words <= 4 and not any(t.is_tumour for t in between)
     if rule in _FAR:
         return words <= 7 and not any(token.is_tumour or token.before for token in between)
     if tokens[cue].word in ("versus", "vs"):
         return not words and not any(token.finding for token in between)
+    if words == 1 and tokens[cue].word not in ("negative", "neg", "no", "0"):
+        # "is clearly absent"
+        words -= any("copula" in token.kinds for token in between[-3:-1]) and not between[-1].kinds
     following = tokens[cue + 1].kinds if cue + 1 < len(tokens) else PAUSES
     answers = bool(tokens[cue - 1].kinds & {"colon", "copula"}) and not tokens[cue].before
     final = following & (PAUSES | {"link", "term"}) and not tokens[cue].before

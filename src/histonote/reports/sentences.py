@@ -16,7 +16,9 @@ BREAKS = frozenset((STOP, LINE))
 _MAX_REACH = 100
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
 _OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
-_PAGE_NUMBER = re.compile(r"[Pp](?:age|AGE):? {0,2}\d{1,3} {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?")
+_PAGE_NUMBER = re.compile(
+    r"[Pp](?:age|AGE):? {0,2}\d{1,3}(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f]))"
+)
 _SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
 _SKIPPED = BREAKS | {""}  # within a sentence
 _UNLISTED = Entry()
@@ -44,11 +46,23 @@ class Token:
         return "malignant" in self.kinds
 
 
+def _without_page_numbers(text: str) -> str:
+    """Line ends take their place, and that of the rules drawn around them, so offsets hold."""
+    parts, done = [], 0
+    for match in _PAGE_NUMBER.finditer(text):
+        before = text[done : match.start()].rstrip("-= ")
+        after = text[match.end() : match.end() + 9]
+        end = match.end() + len(after) - len(after.lstrip("-= "))
+        parts.append(before.ljust(end - done, "\n"))
+        done = end
+    return "".join([*parts, text[done:]])
+
+
 class Words:
     """`words[i]` is the mended form of `written[i]`; it is empty for one that is to be skipped."""
 
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        parts = PIECE.split(_PAGE_NUMBER.sub(lambda match: "\n" * len(match[0]), text))
+        parts = PIECE.split(_without_page_numbers(text))
         offsets = list(itertools.accumulate(map(len, parts)))
         self.lexicon = lexicon
         self.written = parts[1::2]

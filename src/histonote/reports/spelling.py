@@ -35,6 +35,8 @@ def plain(piece: str) -> str:
     if piece[0].isalnum():
         letters = unicodedata.normalize("NFKD", piece.lower())
         return "".join(char for char in letters if not unicodedata.combining(char)) or piece
+    if piece.count(".") > 2 and "\n" not in piece:  # dots that lead to a form's answer
+        return "-"
     if piece.lstrip("-")[:1] in (".", "\n", "\r", "\f"):
         return STOP if "." in piece else LINE
     if piece[0] == "-":
