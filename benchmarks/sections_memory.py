@@ -44,9 +44,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "notes.csv")
         with path.open("w", newline="") as file:
-            # Each note has words of its own, which a cache without a bound would collect.
+            # Each note has a heading of its own, which a cache without a bound would collect.
             file.write("id,text\n")
-            file.writelines(f'{n},"Site x{n:x}:\ndry"\n' for n in range(args.notes))
+            file.writelines(f'{n},"EXAM {n}:\nWell."\n' for n in range(args.notes))
         command = [sys.executable, "-m", "histonote", "sections", path, "--format", "jsonl"]
         run = measure([*command, "--detector", args.detector], args.notes)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from inputs import errors
 
 from histonote.text.detection import find_headings, find_sections
 from histonote.text.headings import Heading, SectionedNote
+from histonote.text.vocabulary import load_vocabulary
 from histonote.text.vocabulary_files import read_shipped
 
 INTRO = "Seen today.\r\n\r\n"
@@ -130,3 +132,13 @@ def test_every_shipped_loinc_code_has_the_right_check_digit():
     for code in read_shipped()["loinc"].values():
         digits = [int(digit) for digit in reversed(code.replace("-", ""))]
         assert (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
+
+
+def test_the_manual_lists_every_category_and_its_vocabulary_works(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/notes.md").read_text("utf-8")
+    (tmp_path / "v.toml").write_text(re.search("```toml\n(.*?)```", manual, re.DOTALL)[1])
+
+    headings = find_headings("Ward: East\n\nDressings:\nDaily.", vocabulary=tmp_path / "v.toml")
+
+    assert [(each.text, each.category) for each in headings] == [("Dressings", "wound_care")]
+    assert [name for name in load_vocabulary().categories if f"`{name}`" not in manual] == []
