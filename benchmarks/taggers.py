@@ -16,27 +16,23 @@ from histonote.text.tagger.bert.training import train_tagger
 sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
 from build_tagger import SHARES, read_rows, read_source
 
-SHORT = {"window_tokens": 128, "batch_size": 4}
-# Each experiment: its settings, which of the notes it scores (every nth), and its variants.
+MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"
+VARIANTS = {
+    "published": {"preset": "paper"},
+    "layout": {"preset": "paper", "layout": True},
+    "default": {"preset": "default"},
+}
+# Each experiment: its settings, which of the longer notes it scores (every nth), and its variants.
 EXPERIMENTS = {
     "small": (
-        {
-            "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-            "max_steps": 300,
-            "learning_rate": 3e-4,
-        },
-        1,
-        {
-            "published": {"preset": "paper"},
-            "layout": {"preset": "paper", "layout": True},
-            "re-laid": {"preset": "paper", "relay": True},
-            "default": {},
-        },
+        {"encoder": MINILM, "max_steps": 300, "batch_size": 4, "learning_rate": 3e-4},
+        3,
+        ("published", "layout", "default"),
     ),
     "base": (
-        {"encoder": "google-bert/bert-base-cased", "max_steps": 90, "learning_rate": 1e-4},
-        4,
-        {"published": {"preset": "paper"}, "default": {}},
+        {"encoder": BERT, "max_steps": 70, "batch_size": 2, "learning_rate": 1e-4},
+        9,
+        ("published", "default"),
     ),
 }
 
@@ -82,7 +78,7 @@ def main() -> None:
     for variant in ("rules", "builtin", *variants):
         detector = args.folder / f"{args.experiment}-{variant}" if variant in variants else variant
         if variant in variants and not (detector / "tagger.safetensors").exists():
-            train_tagger(corpus, detector, **SHORT, **settings, **variants[variant])
+            train_tagger(corpus, detector, window_tokens=128, **settings, **VARIANTS[variant])
         for name, rows in gold_sets(args.data, every).items():
             gold = write_rows(args.folder / "gold.jsonl", rows)
             scores = evaluate_tagger(gold, detector=detector, all_levels=True)

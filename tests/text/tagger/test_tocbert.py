@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from histonote.errors import Failures, InputError
 from histonote.progress import silent
@@ -126,7 +127,7 @@ def test_a_broken_row_is_reported_and_the_rest_train(run, encoder, tmp_path):
         ({"text": "nothing to see"}, [], "has a heading to learn from"),
         ({"text": NOTE, "split": "test"}, [], "outside the test split"),
         ({"text": NOTE}, ["--epochs", 0], "epochs"),
-        ({"text": NOTE}, ["--encoder", FORMAT_1], "cannot be loaded as an encoder"),
+        ({"text": NOTE}, ["--encoder", FORMAT_1], "is no encoder's folder"),
         ({"text": NOTE}, ["--learning-rate", 1e30], "lower --learning-rate"),
     ],
 )
@@ -136,6 +137,25 @@ def test_a_job_that_cannot_be_done_says_why(run, encoder, tmp_path, row, options
     assert result.exit_code == 2
     assert message in result.stderr
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("missing", ["vocab.txt", "model.safetensors"])
+def test_an_encoder_that_lacks_a_file_is_refused(encoder, notes, tmp_path, missing):
+    shutil.copytree(encoder, tmp_path / "encoder", ignore=shutil.ignore_patterns(missing))
+    with pytest.raises(InputError, match="cannot be loaded as an encoder"):
+        train_tagger(notes, tmp_path / "out", encoder=tmp_path / "encoder")
+
+
+@pytest.mark.parametrize("kind", ["distilbert", "electra", "roberta"])
+def test_other_kinds_of_encoder_train_and_tag(encoder, notes, tmp_path, kind):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = AutoConfig.for_model(kind, vocab_size=200, max_position_embeddings=20, **sizes)
+    AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
+    AutoTokenizer.from_pretrained(encoder).save_pretrained(tmp_path / "encoder")
+    train_tagger(notes, tmp_path, encoder=tmp_path / "encoder", max_steps=1)
+    model = storage.read(tmp_path / storage.TAGGER_FILE).model
+    assert model.window_size == (16 if kind == "roberta" else 18)
+    assert all(words in NOTE for words, _ in found(NOTE, tmp_path))
 
 
 def test_a_tagger_of_the_first_format_opens():
