@@ -173,7 +173,5 @@ def _write(
     with contextlib.closing(rows()) as stream:
         write_table(table, ["report_id", *tally.names], stream)
     if tally.repeated:
-        message = (
-            "%s: %d rows repeat an earlier id, such as %s; join a report's parts into one text."
-        )
+        message = "%s: some rows repeat an earlier id (%d), such as %s; join their texts."
         log.warning(message, table, len(tally.repeated), tally.repeated[0])

@@ -18,12 +18,14 @@ _PRECEDENCE = list(_HEADINGS["sections"])
 _TELLING = {word: kind for kind, words in _HEADINGS["sections"].items() for word in words}
 _HEADING_WORDS = frozenset([*_TELLING, *_HEADINGS["fillers"], ""])
 _BLOCKERS = frozenset([*_HEADINGS["blockers"], *ENGLISH["wrapping"]["ends"]]) - {":"}
+_LINKS = _BLOCKERS.difference(_TELLING)
 _OPENERS = {each: kind for kind, terms in _HEADINGS["openers"].items() for each in phrases(terms)}
 _OPENER_STARTS = frozenset(phrase[:2] for phrase in _OPENERS)
 _FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
 _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "."}
 REVISIONS = ("addendum", "amendment")
+_FINAL = (BODY, "diagnosis", "synoptic")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
 
@@ -46,34 +48,30 @@ class _Mark(NamedTuple):
 def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section]:
     """The report's sections in order, without their headings."""
     marks = sorted([*_own_marks(words), *_detected_marks(words, headings)], key=_own_first)
-    kind, start, revision = BODY, 0, 0
-    diagnosed, revised = False, ""  # the kind of revision that later headings belong to
+    kind, start, revision, diagnosed = BODY, 0, 0, False
+    revised = ""  # the kind of revision that later headings belong to
     for mark in marks:
         if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
-        # What stands above the diagnosis without a heading is a preamble.
-        yield Section(
-            OTHER if (kind, mark.kind) == (BODY, "diagnosis") else kind, start, mark.start, revision
-        )
-        follows_own_heading = kind in REVISIONS and not _has_verdict(words, start, mark.start)
-        diagnosed |= kind in (BODY, "diagnosis", "synoptic") and _has_verdict(
-            words, start, mark.start
-        )
+        has_verdict = kind in (*_FINAL, *REVISIONS) and _has_verdict(words, start, mark.start)
+        diagnosed |= has_verdict and kind in _FINAL
+        is_preamble = (kind, mark.kind) == (BODY, "diagnosis")
+        yield Section(OTHER if is_preamble else kind, start, mark.start, revision)
+        # An addendum's first words may stand under "Comment".
+        continues = mark.kind in _PROSE and kind in REVISIONS and not has_verdict
         kind, start = mark.kind, mark.stop
         if kind in REVISIONS:
             revision, revised = revision + 1, kind
-        elif _is_first_diagnosis(words.words[mark.start : start], kind, diagnosed):
+        elif kind == "diagnosis" and _is_original(words.words[mark.start : start], diagnosed):
             revised = ""
-        elif revised and (kind == "diagnosis" or (follows_own_heading and kind in _PROSE)):
+        elif revised and (kind == "diagnosis" or continues):
             kind = revised
     yield Section(kind, start, len(words.words), revision)
 
 
-def _is_first_diagnosis(heading: Sequence[str], kind: str, diagnosed: bool) -> bool:
-    """Many systems print the addenda above the report that they add to."""
-    return kind == "diagnosis" and (
-        "original" in heading or (not diagnosed and "interpretation" not in heading)
-    )
+def _is_original(heading: Sequence[str], diagnosed: bool) -> bool:
+    """Many systems print the addenda above the diagnosis that they add to."""
+    return "original" in heading or (not diagnosed and "interpretation" not in heading)
 
 
 def _is_subheading(words: Words, mark: _Mark, kind: str, start: int) -> bool:
@@ -95,10 +93,7 @@ def _own_first(mark: _Mark) -> tuple[int, bool, int]:
 
 def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark]:
     for heading in headings:
-        start, stop = (
-            bisect_left(words.starts, heading.start),
-            bisect_left(words.starts, heading.end),
-        )
+        start, stop = (bisect_left(words.starts, at) for at in (heading.start, heading.end))
         named = words.words[start:stop]
         if not named or _is_blocked(words, start):
             continue
@@ -174,7 +169,7 @@ def _is_blocked(words: Words, start: int) -> bool:
     if before > 0 and text[before] in BREAKS:
         louder = written[start].isupper() and written[before - 1].islower()
         before = -1 if louder or words.ends_sentence(before) else before - 1
-    return text[start] in _BLOCKERS or (before >= 0 and text[before] in _BLOCKERS)
+    return text[start] in _LINKS or (before >= 0 and text[before] in _BLOCKERS)
 
 
 def _kind(named: Sequence[str]) -> str:

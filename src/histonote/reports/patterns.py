@@ -3,11 +3,21 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from histonote.labels import Label
-from histonote.reports.diagnosis import AMENDMENT, DISCUSSION, RANKS, Claim, level
-from histonote.reports.mentions import OTHER_PATTERNS, STATED, Mention
+from histonote.reports.mention import (
+    AMENDMENT,
+    DISCUSSION,
+    HEDGED,
+    NEGATED,
+    OTHER_PATTERNS,
+    RANKS,
+    STATED,
+    Claim,
+    Mention,
+)
 from histonote.scheme import Scheme
 
 _ROUNDING = 1.0  # thirds are written as 33%
+_MAX_SHARES = 20
 
 
 def pattern_claims(
@@ -25,9 +35,7 @@ def pattern_claims(
     main = _predominant(stated, groups, paper)
     claims = [claim for name in names for claim in _claims(name, usable, main)]
     if not paper and (closing := _closing(usable, groups)):
-        named = {
-            name for each in usable for name in each.finding.present if each.rule != "unanswered"
-        }
+        named = {name for each in usable for name in each.finding.present}
         claims += [
             Claim(closing[0], name, Label.ABSENT, closing[1]) for name in names if name not in named
         ]
@@ -40,13 +48,11 @@ def _is_usable(mention: Mention, names: Sequence[str], present: Collection[str],
         return False
     if RANKS.get(mention.section, -1) < rank or RANKS.get(host.section, -1) < rank:
         return False
-    if mention.rule not in (STATED, "negated", "hedged", "unticked"):
+    if mention.rule not in (STATED, NEGATED, HEDGED, "unticked"):
         return False
-    if mention.rule == "negated" and (mention.outpost or finding.role != "pattern"):
+    if mention.rule == NEGATED and (mention.outpost or finding.role != "pattern"):
         return False
-    if host.origin == "foreign" or (
-        host.rule in ("history", "general", "menu") and mention.rule == STATED
-    ):
+    if host.is_foreign or (host.rule in ("history", "general", "menu") and mention.rule == STATED):
         return False
     ours = host.finding.role != "tumour" or any(name in present for name in host.finding.present)
     return ours or host.rule != STATED
@@ -54,41 +60,37 @@ def _is_usable(mention: Mention, names: Sequence[str], present: Collection[str],
 
 def _claims(name: str, usable: Sequence[Mention], main: dict[Mention, str]) -> Iterator[Claim]:
     ticked = any(each.rule == STATED and each.finding.role == "pattern" for each in usable)
-    rules = (STATED, "negated", "unticked") if ticked else (STATED, "negated")
+    rules = (STATED, NEGATED, "unticked") if ticked else (STATED, NEGATED)
     named = [each for each in usable if name in each.finding.present and each.rule in rules]
     if not named:
         return
-    top = max(map(level, named))
+    top = max(each.level for each in named)
     # What one specimen lacks, another may have.
-    having = {each.specimen for each in named if each.rule == STATED and level(each) == top}
+    having = {each.specimen for each in named if each.rule == STATED and each.level == top}
     for mention in named:
         if mention.rule == STATED and having:
             value = Label.PREDOMINANT if mention in main else Label.PRESENT
             yield Claim(mention, name, value, main.get(mention, STATED))
-        elif mention.rule != STATED and level(mention) == top and having <= {mention.specimen}:
+        elif mention.rule != STATED and mention.level == top and having <= {mention.specimen}:
             yield Claim(mention, name, Label.ABSENT, mention.rule)
 
 
 def _breakdowns(usable: Sequence[Mention]) -> list[list[Mention]]:
-    """The percentages, one list a tumour. A list ends at 100, or where a pattern comes again."""
+    """The percentages, one list a tumour."""
     groups: list[list[Mention]] = []
     for mention in usable:
-        if not mention.share or mention.rule != STATED:
-            continue
-        last = groups[-1] if groups else []
-        again = mention.finding.present and any(
-            each.finding is mention.finding for each in last[-9:]
-        )
-        if (
-            not last
-            or again
-            or len(last) > 9
-            or _is_whole(last)
-            or last[-1].specimen != mention.specimen
-        ):
-            groups.append([])
-        groups[-1].append(mention)
+        if mention.share and mention.rule == STATED:
+            if not groups or not _continues(groups[-1], mention):
+                groups.append([])
+            groups[-1].append(mention)
     return groups
+
+
+def _continues(group: Sequence[Mention], mention: Mention) -> bool:
+    """A list ends at 100, at the next specimen, or where a pattern comes again."""
+    if len(group) == _MAX_SHARES or _is_whole(group) or group[-1].specimen != mention.specimen:
+        return False
+    return not mention.finding.present or all(each.finding is not mention.finding for each in group)
 
 
 def _percent(mention: Mention) -> float:
@@ -100,17 +102,19 @@ def _is_whole(group: Sequence[Mention]) -> bool:
     return abs(total - 100) <= _ROUNDING
 
 
+def _figures(groups: Sequence[Sequence[Mention]]) -> set[tuple[tuple[str, ...], float]]:
+    return {(each.finding.present, _percent(each)) for group in groups for each in group}
+
+
 def _closing(usable: Sequence[Mention], groups: list[list[Mention]]) -> tuple[Mention, str] | None:
     """The mention after which no unnamed pattern can be present, and the rule."""
     whole = [group for group in groups if _is_whole(group)]
-    counted = {(each.finding, _percent(each)) for group in whole for each in group}
-    if whole and all(
-        (each.finding, _percent(each)) in counted for group in groups for each in group
-    ):
+    # A part of a list may repeat a whole one. Otherwise it is another tumour's, which stays open.
+    if whole and _figures(groups) == _figures(whole):
         return whole[0][-1], "total 100%"
     if any(each.rule == STATED and each.finding.present for each in usable):
         for mention in usable:
-            if mention.finding is OTHER_PATTERNS and mention.rule == "negated":
+            if mention.finding is OTHER_PATTERNS and mention.rule == NEGATED:
                 return mention, "no other pattern"
     return None
 
@@ -120,8 +124,8 @@ def _predominant(
 ) -> dict[Mention, str]:
     """The mentions that make their pattern predominant, each with its rule."""
     if called := [each for each in stated if each.predominant]:
-        top = max(map(level, called))
-        return {each: "predominant" for each in called if level(each) == top}
+        top = max(each.level for each in called)
+        return {each: "predominant" for each in called if each.level == top}
     largest = {}
     for group in groups:
         first, *others = sorted(group, key=_percent, reverse=True)

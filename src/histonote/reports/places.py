@@ -7,6 +7,7 @@ from histonote.reports.sentences import Token
 
 _SITES = ("outpost", "spread", "other_organ", "organ")
 _ANY_SITE = frozenset(_SITES)
+_STATEMENT = frozenset(("term", "qualifier", "copula", "verb"))
 _CLAUSE_ENDS = frozenset(("comma", "stop", "colon", "dash", "and"))
 
 
@@ -26,23 +27,20 @@ class Origin(NamedTuple):
 
 
 def header(tokens: Sequence[Token]) -> Header | None:
-    site, lasting, closed = "", False, True
+    """The first site named is the specimen's, except in "lobe, bronchial margin"."""
+    site, lasting, extra = "", False, False
     for index, token in enumerate(tokens):
         kinds = token.kinds
         if site and kinds & {"colon", "dash"}:
-            closed = True
-            break
-        if token.finding or token.before or kinds & {"copula", "verb"}:
-            closed = (
-                lasting and not token.before and tokens[index - 1].kinds & {"procedure", "comma"}
-            )
-            break
+            return Header(site, lasting)
+        if token.before or kinds & _STATEMENT:
+            closed = not token.before and tokens[index - 1].kinds & {"procedure", "comma"}
+            return Header(site or "organ", True) if lasting and closed else None
         lasting |= "procedure" in kinds
-        if kinds & _ANY_SITE and (not site or ("outpost" in kinds and not lasting)):
+        extra |= lasting or bool(kinds & {"and", "link"})
+        if kinds & _ANY_SITE and (not site or ("outpost" in kinds and not extra)):
             site = next(each for each in _SITES if each in kinds)
-    else:
-        closed = lasting
-    return Header(site or "organ", lasting) if closed and (site or lasting) else None
+    return Header(site or "organ", True) if lasting else None
 
 
 def is_outpost(tokens: Sequence[Token], first: int, last: int) -> bool:
@@ -77,11 +75,7 @@ def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:
         token = tokens[position]
         if token.is_tumour:
             return position
-        if (
-            (not token.finding
-            and not token.kinds & {"filler", "organ"})
-            or "metastatic" in token.kinds
-        ):
+        if "metastatic" in token.kinds or not token.kinds & {"pattern", "filler", "organ"}:
             break
     return None
 

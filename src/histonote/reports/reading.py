@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 from histonote.errors import InputError
 from histonote.evidence import Evidence, Reading
 from histonote.labels import Label
-from histonote.reports.diagnosis import RANKS, Claim, diagnose, is_clear
+from histonote.reports.diagnosis import diagnose, is_clear
+from histonote.reports.finder import find_mentions
 from histonote.reports.lexicon import lexicon_for
-from histonote.reports.mentions import STATED, Mention, find_mentions
+from histonote.reports.mention import NEGATED, RANKS, STATED, Claim, Mention
 from histonote.reports.outline import find_sections
 from histonote.reports.patterns import pattern_claims
 from histonote.reports.sentences import Words
 from histonote.scheme import Scheme, lung_scheme
 from histonote.text.headings import Heading
 
-_SAID = {STATED: Label.PRESENT, "negated": Label.ABSENT, "unticked": Label.ABSENT}
+_SAID = {STATED: Label.PRESENT, NEGATED: Label.ABSENT, "unticked": Label.ABSENT}
 
 
 def label_text(

@@ -12,6 +12,7 @@ from histonote.reports.spelling import LINE, PIECE, STOP
 from histonote.terms import Finding
 
 BREAKS = frozenset((STOP, LINE))
+PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "or", "box"))
 # Text with no punctuation is cut up, so that the work within a sentence has a bound.
 _MAX_REACH = 100
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
@@ -40,6 +41,11 @@ class Token:
     @property
     def is_pattern(self) -> bool:
         return "pattern" in self.kinds
+
+    @property
+    def names_pattern(self) -> bool:
+        """It is a pattern, or a tumour named for one, as bronchioloalveolar carcinoma is."""
+        return self.is_pattern or (self.finding is not None and len(self.finding.present) > 1)
 
     @property
     def is_tumour(self) -> bool:

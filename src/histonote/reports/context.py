@@ -1,0 +1,155 @@
+"""The mentions of one sentence, each with the context that decides how it is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from histonote.reports import forms, growth, places
+from histonote.reports.mention import HEDGED, ORIGIN, OTHER_PATTERNS, STATED, Mention
+from histonote.reports.scope import cue_for
+from histonote.reports.sentences import PAUSES, Token
+from histonote.terms import Finding
+
+_PROSE = ("addendum", "comment", "microscopic", "other")
+# These cues do not change what a mention says, but the section that it belongs to.
+_MOVES = {"amended": "amendment", "frozen": "frozen", "superseded": "superseded"}
+
+
+@dataclass(slots=True)
+class Place:
+    """What one sentence hands to the next."""
+
+    section: str
+    revision: int
+    specimen: int
+    site: str = ""
+    tumour: Mention | None = None
+
+    def mention(self, finding: Finding, token: Token, rule: str = STATED) -> Mention:
+        span = token.start, token.end
+        return Mention(finding, *span, self.section, self.revision, self.specimen, rule)
+
+
+def read_sentence(tokens: list[Token], place: Place, site: str) -> list[Mention]:
+    """`site` is the kind of place that the specimen is from, as `places.header` gives it."""
+    unchosen = forms.unchosen(tokens)
+    mentions = [
+        place.mention(finding, tokens[index], rule)
+        for index, rule in unchosen.items()
+        if (finding := tokens[index].finding)
+    ]
+    chosen = [token for index, token in enumerate(tokens) if index not in unchosen]
+    mentions += _Sentence(chosen, place, site).read()
+    return sorted(mentions, key=lambda each: each.start)
+
+
+class _Sentence:
+    def __init__(self, tokens: list[Token], place: Place, site: str) -> None:
+        self.tokens, self.place, self.site = tokens, place, site
+        self.kinds = frozenset[str]().union(*(token.kinds for token in tokens))
+        self.mentions: dict[int, Mention] = {}
+
+    def read(self) -> list[Mention]:
+        tokens, mentions = self.tokens, self.mentions
+        forms.settle_answers(tokens)
+        for index, token in enumerate(tokens):
+            if "others" in token.kinds:
+                mentions[index] = self._mention(OTHER_PATTERNS, index)
+            elif token.finding and _names_finding(tokens, index):
+                mentions[index] = self._mention(token.finding, index)
+        tumours = {index: each for index, each in mentions.items() if tokens[index].is_tumour}
+        for index, tumour in tumours.items():
+            self._place_tumour(index, tumour)
+        if tumours or self.kinds & {"origin", "metastatic"}:
+            self._read_origins()
+        growth.describe(tokens, mentions, tumours, self.place.tumour)
+        for tumour in tumours.values():
+            if tumour.rule == STATED and tumour.finding.role != "untyped":
+                self.place.tumour = tumour
+        return list(mentions.values())
+
+    def _mention(self, finding: Finding, index: int) -> Mention:
+        mention = self.place.mention(finding, self.tokens[index])
+        if cue := cue_for(self.tokens, index):
+            mention.cue = self.tokens[cue.position].start, self.tokens[cue.position].end
+            if cue.rule == "affirmed":
+                mention.explains = True
+            elif cue.rule not in _MOVES:
+                mention.rule = cue.rule
+            elif mention.section != "history":
+                mention.section = _MOVES[cue.rule]
+        if mention.section in _PROSE and "literature" in self.kinds:
+            mention.rule = "general"
+        elif mention.section == "addendum" and "ancillary" in self.kinds:
+            mention.section = "comment"
+        mention.outpost = self.site not in ("", "organ") or places.is_outpost(
+            self.tokens, *sorted((index, cue.position if cue else index))
+        )
+        return mention
+
+    def _place_tumour(self, index: int, tumour: Mention) -> None:
+        tumour.in_passing = _is_in_passing(self.tokens, index)
+        if self.site == "spread" or places.is_metastatic(self.tokens, index):
+            tumour.origin = "unstated"
+        elif self.site == "other_organ":
+            tumour.origin = "foreign"
+
+    def _read_origins(self) -> None:
+        spreads = "metastatic" in self.kinds
+        for origin in places.origins(self.tokens):
+            if origin.tumour is not None and origin.tumour in self.mentions:
+                mention = self.mentions[origin.tumour]
+                mention.explains |= spreads
+                if mention.is_foreign and "primary" in self.tokens[origin.position].kinds:
+                    continue
+            else:
+                mention = self.mentions[origin.position] = self._mention(ORIGIN, origin.position)
+                mention.explains = True
+                if mention.rule == "history" and spreads:  # "metastasis from the known ..."
+                    mention.rule = STATED
+            mention.origin = "own" if origin.own else "foreign"
+        if spreads and not self.kinds & {"outpost", "other_organ"}:
+            self._read_doubt_of_origin()
+
+    def _read_doubt_of_origin(self) -> None:
+        """As in "primary or metastatic", and "a metastasis cannot be excluded"."""
+        for index, token in enumerate(self.tokens):
+            if "metastatic" not in token.kinds:
+                continue
+            mention = self._mention(ORIGIN, index)
+            near = {each.word for each in self.tokens[max(0, index - 1) : index + 2]}
+            either = (
+                "primary" in self.kinds and mention.rule == STATED and near & {"or", "vs", "versus"}
+            )
+            if not mention.outpost and (either or mention.rule == HEDGED):
+                mention.rule, mention.origin, mention.explains = HEDGED, "foreign", True
+                self.mentions[index] = mention
+
+
+def _names_finding(tokens: Sequence[Token], index: int) -> bool:
+    """A word such as "squamous" or "pending" stands for a whole finding only in some places."""
+    token, following = tokens[index], tokens[index + 1 : index + 3]
+    if "term" in token.kinds or token.is_pattern:
+        return True
+    if not token.is_tumour:
+        return all(each.kinds & PAUSES for each in (*tokens[:index], *following[:1]))
+    if len(following) == 2 and following[1].is_tumour and not following[0].kinds:
+        return True  # "squamous epithelial carcinoma"
+    if following and not following[0].kinds & {*PAUSES, "type", "cue", "malignant"}:
+        return False
+    if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
+        return True
+    lesser = tokens[index - 1].kinds & {"minor", "link", "and"}
+    return not lesser and any(each.kinds >= {"malignant", "term"} for each in tokens)
+
+
+def _is_in_passing(tokens: Sequence[Token], index: int) -> bool:
+    """A bare adjective, "the carcinoma", "required for ...", or a name near a doubt or denial."""
+    last = tokens[max(0, index - 1)]
+    if "qualifier" in tokens[index].kinds or "definite" in last.kinds or last.word == "for":
+        return True
+    for token in reversed(tokens[:index]):
+        if token.kinds & {"stop", "colon", "copula"} or token.before in ("affirmed", "amended"):
+            break
+        if token.before in ("negated", "hedged", "history", "general"):
+            return True
+    return False

@@ -1,0 +1,162 @@
+import io
+import json
+
+import pytest
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
+from PIL import Image
+
+from histonote import InputError
+from histonote.evidence import evidence_line, parse_evidence_line, read_evidence
+from histonote.labels import Label
+from histonote.reports.labelling import label
+from histonote.reports.reading import label_text
+
+HEADER = "report_id,luad,lusc,benign,acinar,lepidic,micropapillary,papillary,solid\n"
+REPORTS = {
+    "007": "DIAGNOSIS: Adenocarcinoma, acinar predominant. No solid growth.",
+    "=1+1": "Squamous cell carcinoma <script>alert(1)</script>",
+    "empty": "",
+    "two": "Adenocarcinoma. Squamous cell carcinoma.",
+}
+TABLE = HEADER + "007,1,0,0,2,,,,0\n'=1+1,0,1,0,0,0,0,0,0\nempty,,,,,,,,\ntwo,,,0,,,,,\n"
+
+
+def write_reports(path, pairs):
+    path.write_text("".join(json.dumps({"id": name, "text": text}) + "\n" for name, text in pairs))
+    return path
+
+
+@pytest.fixture
+def reports(tmp_path):
+    return write_reports(tmp_path / "reports.jsonl", REPORTS.items())
+
+
+def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
+    result = label(reports, tmp_path / "labels.csv")
+    assert result.table.read_text() == TABLE
+    assert result.evidence == tmp_path / "labels.evidence.jsonl"
+    read = {each.id: each.reading for each in read_evidence(result.evidence)}
+    assert read == {name: label_text(text) for name, text in REPORTS.items()}
+    assert (result.reports, result.uninformative, result.failures) == (4, 1, ())
+    assert result.counts["acinar"] == {Label.UNKNOWN: 2, 0: 1, 1: 0, Label.PREDOMINANT: 1}
+    assert result.contradictions == (("two", "both luad and lusc are stated"),)
+
+
+def test_the_same_pass_can_write_the_sections(reports, tmp_path):
+    label(reports, tmp_path / "l.csv", detector="rules", sections_output=tmp_path / "s.jsonl")
+    first, *others = map(json.loads, (tmp_path / "s.jsonl").read_text().splitlines())
+    assert (first["id"], first["text"], len(others)) == ("007", REPORTS["007"], 3)
+    assert [(each["end"], each["category"]) for each in first["headings"]] == [(9, "diagnosis")]
+
+
+def test_workers_give_the_same_rows_in_order(tmp_path):
+    texts = list(REPORTS.values()) * 600
+    path = write_reports(tmp_path / "many.jsonl", enumerate(texts))
+    rows = label(path, tmp_path / "l.csv", detector="rules", workers=2).table.read_text()
+    cells = [row.partition(",")[2] for row in TABLE.splitlines()[1:]] * 600
+    assert rows.splitlines()[1:] == [f"{number},{each}" for number, each in enumerate(cells)]
+
+
+def test_the_command_lists_contradictions_and_writes_a_safe_page(run, reports, tmp_path):
+    result = run("label", reports, "-o", tmp_path / "labels.csv", "--format", "html")
+    assert result.exit_code == 0
+    assert "two: both luad and lusc are stated" in result.stdout
+    page = (tmp_path / "labels.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert 'class="absent" title="solid: negated. ">solid</mark> growth.' in page
+
+
+def test_a_page_can_be_named_as_the_output(run, reports, tmp_path):
+    run("label", reports, "-o", tmp_path / "out.html", "--format", "html")
+    assert (tmp_path / "out.html").read_text().startswith("<!doctype html>")
+    assert (tmp_path / "out.csv").read_text() == TABLE
+
+
+def test_a_shipped_scheme_and_chosen_labels(run, tmp_path):
+    (tmp_path / "b.txt").write_text("Invasive lobular carcinoma.")
+    table = tmp_path / "l.csv"
+    run("label", tmp_path / "b.txt", "-o", table, "--scheme", "breast", "--labels", "types")
+    assert table.read_text() == "report_id,ductal,lobular\nb,0,1\n"
+
+
+def test_nothing_readable_keeps_the_earlier_table(run, tmp_path):
+    table = tmp_path / "labels.csv"
+    table.write_text("earlier")
+    result = run("label", tmp_path / "missing.txt", "-o", table)
+    assert (result.exit_code, table.read_text()) == (2, "earlier")
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    path = tmp_path / "reports.csv"
+    path.write_text("id,text\n1,Hamartoma\n")
+    with pytest.raises(InputError, match="is one of the inputs"):
+        label(path, path)
+
+
+def test_a_repeated_id_is_reported(tmp_path, caplog):
+    path = write_reports(tmp_path / "r.jsonl", [("a", "Hamartoma"), ("a", "Carcinoma")])
+    assert label(path, tmp_path / "l.csv").reports == 2
+    assert "repeat an earlier id (1), such as a" in caplog.text
+
+
+def text_pdf(path, *pages):
+    with PdfPages(path) as document:
+        for page in pages:
+            figure = Figure()
+            figure.text(0.1, 0.5, page)
+            document.savefig(figure)
+
+
+def test_pdfs_are_read_and_a_scan_is_called_one(run, tmp_path):
+    folder = tmp_path / "reports"
+    folder.mkdir()
+    text_pdf(folder / "typed.pdf", "DIAGNOSIS: Adeno-\ncarcinoma with no", "solid pattern.")
+    Image.new("L", (200, 300), 240).save(folder / "scan.pdf")
+    (folder / "cut.pdf").write_bytes((folder / "typed.pdf").read_bytes()[:200])
+    result = run("label", folder, "-o", tmp_path / "labels.csv")
+    assert result.exit_code == 1
+    assert "scan.pdf: has no text layer, so it seems to be a scanned PDF" in result.stderr
+    assert "cut.pdf: is no readable PDF" in result.stderr
+    assert (tmp_path / "labels.csv").read_text() == HEADER + "typed,1,0,0,,,,,0\n"
+
+
+def test_a_scanned_page_among_typed_ones_is_reported(tmp_path, caplog):
+    import pypdfium2
+
+    text_pdf(tmp_path / "typed.pdf", "Hamartoma")
+    scan = io.BytesIO()
+    Image.new("L", (200, 300), 240).save(scan, "PDF")
+    with pypdfium2.PdfDocument(tmp_path / "typed.pdf") as document:
+        document.import_pages(pypdfium2.PdfDocument(scan.getvalue()))
+        document.save(tmp_path / "mixed.pdf")
+    assert label(tmp_path / "mixed.pdf", tmp_path / "l.csv").counts["benign"][Label.PRESENT] == 1
+    assert "scanned pages are not read (2)" in caplog.text
+
+
+VERSION_1 = (
+    '{"format_version": 1, "id": "7", "labels": {"benign": 0}, "evidence": [{"label": "benign", '
+    '"value": 0, "start": 0, "end": 9, "section": "body", "cue": "", "rule": "untyped", '
+    '"counted": true}], "contradictions": []}\n'
+)
+
+
+def test_the_first_version_of_the_evidence_format(tmp_path):
+    report = parse_evidence_line(VERSION_1, tmp_path)
+    assert report.reading == label_text("Carcinoma")
+    assert evidence_line(report) == VERSION_1
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (VERSION_1.replace('version": 1', 'version": 2'), "upgrade histonote"),
+        (VERSION_1.replace('"value": 0', '"value": 7'), "is damaged"),
+        (VERSION_1[:50], "not a report's evidence"),
+        ("[]", "not a report's evidence"),
+    ],
+)
+def test_unusable_evidence_is_explained(line, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        parse_evidence_line(line, tmp_path)
