@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -169,4 +170,4 @@ def test_labels_follow_the_scheme_and_rest_on_evidence(text):
     assert counted.issuperset(reading.labels.items())
     spans = sorted({(each.start, each.end) for each in reading.evidence})
     assert all(text[start:end].strip() == text[start:end] != "" for start, end in spans)
-    assert all(first[1] <= second[0] for first, second in zip(spans, spans[1:], strict=False))
+    assert all(first[1] <= second[0] for first, second in itertools.pairwise(spans))

@@ -1,0 +1,97 @@
+"""What `histonote label` costs: time beside `sections`, memory, and growth on awkward text."""
+
+import argparse
+import itertools
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from sections_memory import measure
+
+from histonote.reports.reading import label_text
+
+HISTONOTE = [sys.executable, "-m", "histonote"]
+AWKWARD = (
+    "a",
+    "1.",
+    " ",
+    "_",
+    "[ ",
+    "Page 1\n",
+    "diagnosis ",
+    "no solid, ",
+    "solid or ",
+    "solid 1% ",
+    "negative for suspicious for adenocarcinoma or ",
+    "ADDENDUM: benign.\n",
+    "metastatic colon ",
+    "Lung, biopsy: acinar adenocarcinoma 60%. ",
+)
+
+
+def write_reports(data, path, count):
+    with (data / "tcga_lung/reports.jsonl").open(encoding="utf-8") as file:
+        texts = [row["text"] for row in map(json.loads, file)]
+    with path.open("w") as file:
+        for number, text in zip(range(count), itertools.cycle(texts)):
+            file.write(json.dumps({"id": f"report-{number}", "text": text}) + "\n")
+
+
+def cpu_seconds(command):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def speed(path, output):
+    for detector in ("builtin", "rules"):
+        options = [path, "-o", output, "--detector", detector, "--workers", "1"]
+        commands = (["sections", *options, "--format", "jsonl"], ["label", *options])
+        runs = [[cpu_seconds(HISTONOTE + command) for command in commands] for _ in range(3)]
+        sections, label = map(min, zip(*runs, strict=True))
+        print(
+            f"{detector:8} sections {sections:.1f} s, label {label:.1f} s: {label / sections:.2f}"
+        )
+
+
+def memory(path, output):
+    # Called as a function, it prints nothing.
+    call = "import sys, histonote.reports.labelling as it; it.label(*sys.argv[1:], workers=2)"
+    run = measure([sys.executable, "-c", call, path, output], lines=0)
+    early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
+    print(f"{max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")
+
+
+def growth():
+    label_text("")
+    for unit in AWKWARD:
+        seconds = []
+        for length in (20_000, 200_000):
+            started = time.process_time()
+            label_text(unit * (length // len(unit)))
+            seconds.append(time.process_time() - started)
+        print(f"{unit!r:50}{seconds[1]:6.2f} s, {seconds[1] / seconds[0]:4.1f} times a tenth of it")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("what", choices=("speed", "memory", "growth"))
+    parser.add_argument("--reports", type=int, help="by default 939 for speed, 100,000 for memory")
+    args = parser.parse_args()
+    if args.what == "growth":
+        return growth()
+    job, count = {"speed": (speed, 939), "memory": (memory, 100_000)}[args.what]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "reports.jsonl")
+        write_reports(args.data, path, args.reports or count)
+        return job(path, Path(folder, "output.csv"))
+
+
+if __name__ == "__main__":
+    main()
