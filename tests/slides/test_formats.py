@@ -262,7 +262,7 @@ def test_a_large_region_is_read_in_pieces(tmp_path, monkeypatch, options):
 def test_the_thumbnail_of_a_huge_level_is_sampled(tmp_path, monkeypatch):
     pixels = np.repeat([[[30] * 3, [220] * 3]], 512, axis=1).repeat(1024, axis=0).astype("u1")
     path = write_slide(tmp_path / "a.tif", pixels, None, (1,), tile=(32, 32), compression="jpeg")
-    monkeypatch.setattr(reader, "_THUMBNAIL_BUDGET_PX", 64 * 32**2)
+    monkeypatch.setattr(reader, "_THUMBNAIL_BUDGET_PX", 64 * 32**2 / 8)
 
     with open_slide(path) as slide:
         decoded, decode = [], jpeg.decode

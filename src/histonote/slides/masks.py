@@ -47,10 +47,9 @@ def _painted(path: Path, picture: Image.Image, slide: Slide, size: Size) -> Imag
     if misfit > _ASPECT_TOLERANCE + 1 / min(picture.size):
         shapes = f"{picture.width} x {picture.height}, and its slide {slide.width} x {slide.height}"
         raise InputError(path, f"the mask is {shapes}", "give one that spans the whole slide")
-    scales = (size[0] / slide.width, size[1] / slide.height) * 2
-    x, y, width, height = (round(n * scale) for n, scale in zip(span, scales, strict=True))
+    place = span.scaled(size[0] / slide.width, size[1] / slide.height)
     mask = Image.new("L", size)
-    mask.paste(_chosen(picture).resize((width or 1, height or 1), Image.Resampling.BOX), (x, y))
+    mask.paste(_chosen(picture).resize(place[2:], Image.Resampling.BOX), place[:2])
     return mask
 
 

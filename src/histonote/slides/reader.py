@@ -22,8 +22,8 @@ MAX_SIDE_PX = 2_000_000
 # Downsamples are seldom whole numbers, and 40x scans range from 0.22 to 0.265 um/px.
 _LEVEL_TOLERANCE = 1.07
 _PIECE_PX = 2048
-_THUMBNAIL_BUDGET_PX = 2**30
-_SAMPLES_ACROSS = 128
+_THUMBNAIL_BUDGET_PX = 2**27
+_MIN_SAMPLES_ACROSS = 8
 
 Size = tuple[int, int]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -44,10 +44,10 @@ class Slide:
         """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
         self.offset = source.bounds[:2] if source.bounds else (0, 0)
         """The corner of the scanned part, from which QuPath counts its coordinates."""
-        # Coarsest first. Of two alike, the one that the file stores is the quicker to read.
+        # The cheapest first: the smallest that the file stores, decoded at its smallest.
         self._levels = sorted(
             source.levels,
-            key=lambda level: (-round(math.log2(level.downsample[0]), 1), level.reduction),
+            key=lambda level: (-level.downsample[0] / level.reduction, -level.reduction),
         )
 
     def __enter__(self) -> Self:
@@ -70,12 +70,12 @@ class Slide:
         """The whole slide, at most `side_px` long. A huge one without a pyramid is only sampled."""
         whole, size = Box(0, 0, self.width, self.height), self.fit(side_px)
         level = self.level_for(whole, size)
-        decoded_px = self.width * self.height / math.prod(level.downsample) * level.reduction**2
-        if decoded_px <= _THUMBNAIL_BUDGET_PX:
+        # Decoding at an eighth of the size takes about an eighth of the time.
+        budget_px = _THUMBNAIL_BUDGET_PX / level.reduction
+        if math.prod(_in_level(whole, level)[2:]) <= budget_px:
             return self.read(*whole, size)
-        chunk_px = level.chunk[0] * level.chunk[1] * level.reduction**2
-        across = math.isqrt(_THUMBNAIL_BUDGET_PX // chunk_px) if level.chunk[0] < _PIECE_PX else 128
-        return _sampled(level, whole, self.fit(min(across, _SAMPLES_ACROSS))).resize(size)
+        across = math.isqrt(int(budget_px / math.prod(level.chunk)))
+        return _sampled(level, whole, self.fit(max(_MIN_SAMPLES_ACROSS, across))).resize(size)
 
     def fit(self, side_px: int) -> Size:
         """The size of the whole slide when it is shrunk to at most `side_px`."""
@@ -83,7 +83,7 @@ class Slide:
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))
 
     def level_for(self, region: Box, size: Size) -> Level:
-        """The coarsest level that has enough detail."""
+        """The cheapest level that has enough detail."""
         return self._levels_for(region, size)[0]
 
     def render(
@@ -125,12 +125,12 @@ def _render(
     across = math.ceil(box.width / piece_width)
     down = math.ceil(box.height * piece_width / _PIECE_PX**2)
     canvas = Box(0, 0, max(size[0], across), max(size[1], down))
-    parts = list(
-        zip(_split(box, across, down, canvas), _split(canvas, across, down, canvas), strict=True)
-    )
+    boxes, places = (_split(whole, across, down, canvas) for whole in (box, canvas))
     pixels, holes = white(canvas.width, canvas.height), []
-    patches = each(lambda part: _render_piece(levels, part[0], part[1][2:], resample), parts)
-    for (_, place), patch in zip(parts, patches, strict=True):
+    patches = each(
+        lambda i: _render_piece(levels, boxes[i], places[i][2:], resample), range(len(boxes))
+    )
+    for place, patch in zip(places, patches, strict=True):
         pixels[place.slices()] = patch.pixels
         holes += patch.holes
     return Patch(_resized(pixels, size, resample), holes)
@@ -143,9 +143,7 @@ def _render_piece(
     (level, *finer), lost = levels, []
     pixels, holes = level.read(box)
     for hole in holes:
-        region = Box(
-            *(round(n * scale) for n, scale in zip(hole, level.downsample * 2, strict=True))
-        )
+        region = hole.scaled(*level.downsample)
         if finer:
             pixels[hole.slices(box)], still = _render(finer, region, hole[2:], resample)
             lost += still
@@ -156,8 +154,7 @@ def _render_piece(
 
 def _in_level(region: Box, level: Level) -> Box:
     """Snapped to the level's pixels: to interpolate between them would blur."""
-    x, y, width, height = (round(n / s) for n, s in zip(region, level.downsample * 2, strict=True))
-    return Box(x, y, max(1, width), max(1, height))
+    return region.scaled(1 / level.downsample[0], 1 / level.downsample[1])
 
 
 def _split(box: Box, across: int, down: int, canvas: Box) -> list[Box]:
@@ -175,7 +172,13 @@ def _split(box: Box, across: int, down: int, canvas: Box) -> list[Box]:
 def _resized(pixels: Pixels, size: Size, resample: Image.Resampling) -> Pixels:
     if pixels.shape[1::-1] == size:
         return pixels
-    return np.asarray(Image.fromarray(pixels).resize(size, resample, reducing_gap=3))
+    image = Image.fromarray(pixels)
+    if resample == Image.Resampling.BOX:
+        return np.asarray(image.resize(size, resample, reducing_gap=3))
+    # Averaging whole blocks first is quick, and treats every codec as JPEG's reduction does.
+    x, y = (max(1, int(image.size[i] / size[i] * _LEVEL_TOLERANCE)) for i in (0, 1))
+    extent = 0, 0, image.width / x, image.height / y
+    return np.asarray(image.reduce((x, y)).resize(size, resample, extent))
 
 
 def _sampled(level: Level, region: Box, size: Size) -> Image.Image:

@@ -28,6 +28,11 @@ class Box(NamedTuple):
         left, top = (self.x - within.x, self.y - within.y) if within else (self.x, self.y)
         return slice(top, top + self.height), slice(left, left + self.width)
 
+    def scaled(self, across: float, down: float) -> "Box":
+        """To the nearest pixels, and never empty."""
+        width, height = max(1, round(self.width * across)), max(1, round(self.height * down))
+        return Box(round(self.x * across), round(self.y * down), width, height)
+
     def overlap(self, other: "Box") -> "Box | None":
         x, y = max(self.x, other.x), max(self.y, other.y)
         width = min(self.x + self.width, other.x + other.width) - x

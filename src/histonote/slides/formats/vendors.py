@@ -58,7 +58,7 @@ class _Level:
     reduction: int = 1
 
     def read(self, box: Box) -> Patch:
-        corner = round(box.x * self.downsample[0]), round(box.y * self.downsample[1])
+        corner = box.scaled(*self.downsample)[:2]
         if (rgba := self.handle.read(corner, self.index, (box.width, box.height))) is not None:
             return Patch(on_white(rgba), [])
         patch = Patch(white(box.width, box.height), [])
