@@ -34,6 +34,11 @@ _NEEDS_QUOTES = re.compile(f'[{DELIMITERS}"\r\n]')
 Grid = Iterable[list[str]]
 
 
+class MissingColumnError(InputError):
+    found: Sequence[str] = ()
+    """The names in the likeliest header."""
+
+
 @dataclass(frozen=True)
 class Row:
     number: int
@@ -81,7 +86,11 @@ def read_table(path: Path, key: str, *other_keys: str) -> Table:
         raise InputError(path, "is empty", f"give a table with a {key} column")
     # Only short names are shown: a file that is no table may hold a patient's report.
     shown = ", ".join(name for name in found[:12] if len(name) <= 24) or "no column names"
-    raise InputError(path, f"has no {key} column (found {shown})", f"name the id column {key}")
+    error = MissingColumnError(
+        path, f"has no {key} column (found {shown})", f"name the id column {key}"
+    )
+    error.found = found
+    raise error
 
 
 def _table(path: Path, header: list[str], body: Iterator[tuple[int, list[str]]]) -> Table:

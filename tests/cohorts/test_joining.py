@@ -162,6 +162,12 @@ def test_a_pattern_finds_the_patient_and_the_patient_the_report(build):
     assert [each.id for each in result.ambiguous] == ["HE-P2-Ely"]
 
 
+def test_a_split_as_clam_saves_it(build):
+    result = build([], mapping=[",train,val,test\n0,a,b,c\n1,d,,\n"])
+
+    assert [case.split for case in result.cases] == ["train", "val", "test", "train"]
+
+
 def test_one_column_that_names_the_label(build):
     result = build([], "case_id,slide_id,label\np,a,LUAD\np,b,luad + solid\nq,c,tumour\n")
 
@@ -225,7 +231,7 @@ def test_saved_corrections_overrule_every_table(build, tmp_path):
     ("table", "options", "words"),
     [
         (reports("R9"), {}, "ids such as R9, and the slides have a"),
-        ("name,luad\na,1\n", {}, "--column slide_id="),
+        ("name,luad\na,1\n", {}, "found name, luad.*--column"),
         ("slide_id,tumour\na,1\n", {}, "no label column"),
         ("slide_id,luad\n", {}, "no usable row"),
         (reports("a"), {"pattern": "("}, "no regular expression"),

@@ -16,6 +16,7 @@ from histonote.decoding import decode
 from histonote.errors import Failures, InputError
 from histonote.files import read_bytes
 from histonote.labels import Label
+from histonote.reports.reading import label_text
 from histonote.scheme import Scheme, lung_scheme
 from histonote.tables import Table, read_table
 
@@ -97,7 +98,7 @@ def _published_splits(folder: Path, scheme: Scheme) -> dict[str, str]:
     }
 
 
-def _rows(path: Path, *columns: str) -> Table:
+def _sheet(path: Path, *columns: str) -> Table:
     table = read_table(path, columns[0])
     if missing := [name for name in columns if name not in table.columns]:
         raise InputError(path, f"has no {missing[0]} column", "give the sheet as it was published")
@@ -108,7 +109,7 @@ def _rows(path: Path, *columns: str) -> Table:
 
 def _labelled(path: Path, key: str, column: str, scheme: Scheme) -> Iterator[tuple[str, str]]:
     """Each slide's id, and the label that `column` names."""
-    table = _rows(path, key, column)
+    table = _sheet(path, key, column)
     for row in table.rows:
         if (name := row.cells[column].lower()) not in scheme.labels:
             cause = f"{name[:20]!r} in column {column} is no label"
@@ -129,7 +130,6 @@ def _dhmc(path: Path, scheme: Scheme) -> Iterator[Entry]:
 
 def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
     """A tumour slide takes its case's diagnosis, so its patterns were never seen on the slide."""
-    from histonote.reports.reading import label_text
 
     @functools.cache
     def diagnosed(text: str) -> Mapping[str, Label]:
@@ -140,7 +140,7 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
     scanned = {bare(line.split()[-1]) for line in lines if line.strip()}
     columns = ("slide_id", "case_id", "specimen_type", "tumor_histological_type")
     left_out = Counter[str]()
-    for row in _rows(path, *columns, "normal_free_of_tumor", "tumor_segment_acceptable").rows:
+    for row in _sheet(path, *columns, "normal_free_of_tumor", "tumor_segment_acceptable").rows:
         slide, patient, kind, text = (row.cells[name] for name in columns)
         normal = kind == "normal_tissue"
         labels = {"benign": Label.PRESENT} if normal else diagnosed(text)

@@ -16,7 +16,7 @@ from histonote.cohort import (
 from histonote.errors import Failures, InputError, check_choice
 from histonote.labels import Label
 from histonote.scheme import Scheme
-from histonote.tables import Row, Table, column_name, id_key, read_table
+from histonote.tables import MissingColumnError, Row, Table, column_name, id_key, read_table
 
 KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
@@ -57,11 +57,11 @@ def read_sheet(
     keys = (*SLIDE_COLUMNS, *KEYS, "case_id", *(own[key] for key in KEYS if key in own))
     try:
         table = standardised(read_table(path, *keys), scheme, own)
-    except InputError as error:
-        if not error.cause.startswith("has no slide_id"):
-            raise
-        cause = error.cause.replace("slide_id", "slide_id, report_id or patient_id", 1)
-        raise InputError(path, cause, "name the id column, as in --column slide_id=File") from error
+    except MissingColumnError as error:
+        if not labelled and "train" in error.found:
+            return _clam_split(path)
+        remedy = "name the id column slide_id, report_id or patient_id, or use --column"
+        raise InputError(path, error.cause, remedy) from error
     key = next(key for key in KEYS if key in table.columns)
     names = [name for name in scheme.labels if labelled and name in table.columns]
     if labelled and not names and "label" not in table.columns:
@@ -89,6 +89,17 @@ def read_sheet(
             entries.append(Entry(id_key(row.cells[key]), _facts(row), labels, row.number))
     distinct = {repr(entry): entry for entry in entries}  # equal rows count once
     return Sheet(str(path), key, tuple(distinct.values()))
+
+
+def _clam_split(path: Path) -> Sheet:
+    """CLAM's splits have a column of slide ids for each side."""
+    entries = (
+        Entry(id_key(slide), {"split": side}, row=row.number)
+        for row in read_table(path, "train").rows
+        for side in ("train", "val", "test")
+        if (slide := row.cells.get(side))
+    )
+    return Sheet(str(path), "slide_id", tuple(entries))
 
 
 def _facts(row: Row) -> dict[str, str]:

@@ -73,7 +73,7 @@ def group_only(truth: Truth, groups: Sequence[str]) -> Predictor:
             _rates(np.where(folds == fold, Label.UNKNOWN, targets), index, len(names), prior)
             for fold in range(_FOLDS)
         ]
-        return np.array(rates)[folds, index]
+        return np.asarray(np.array(rates)[folds, index])
 
     scores = np.stack([held_out(targets) for targets in truth.targets.T], axis=1)
     given = scores.copy()
