@@ -68,6 +68,12 @@ class Barcode(NamedTuple):
     """The whole barcode of a slide, without the UUID that follows it in TCGA's file names."""
 
     @property
+    def facts(self) -> dict[str, str]:
+        """As the columns of a cohort."""
+        cells = {"patient_id": self.patient, "site": self.site, "source": self.source}
+        return {name: cell for name, cell in cells.items() if cell}
+
+    @property
     def is_normal_tissue(self) -> bool:
         return self.source == "TCGA" and self.sample.startswith("1")
 

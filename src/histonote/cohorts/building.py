@@ -1,25 +1,23 @@
 """`cohort`: from slides and tables to one table."""
 
+import functools
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, bag_id, find_bags
 from histonote.cohort import FACTS, Case
 from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.joining import Joined, join, name_pattern
-from histonote.cohorts.matching import Index, bare
+from histonote.cohorts.inventory import slides_in_files, slides_in_tables
+from histonote.cohorts.joining import Joined, join
 from histonote.cohorts.merging import Remark
 from histonote.cohorts.paper import paper_sheets, paper_split
 from histonote.cohorts.sheets import Entry, Sheet, own_columns, read_sheet
 from histonote.cohorts.splitting import split
 from histonote.corrections import CORRECTIONS_FILE, read_corrections
 from histonote.errors import Failures, InputError, check_choice
-from histonote.files import PathLike, Paths, as_paths, check_file
+from histonote.files import PathLike, Paths, as_paths
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.tables import id_key, write_table
 
 log = logging.getLogger(__name__)
@@ -89,22 +87,18 @@ def build_cohort(
     names, own = hierarchy.choose(labels), own_columns(columns or {}, hierarchy)
     drawn = test_share is not None or bool(hold_out)
     _check_split(test_share, group_by, published_split, drawn, paper)
-    _check_output(path, [*as_paths(tables), *as_paths(mapping)])
-    mappings = [
-        read_sheet(each, hierarchy, own, failures, labelled=False) for each in as_paths(mapping)
-    ]
-    sheets = [
-        read_sheet(each, hierarchy, own, failures, labelled=True) for each in as_paths(tables)
-    ]
+    tables, mapping = as_paths(tables), as_paths(mapping)
+    _check_output(path, [*tables, *mapping])
+    read = functools.partial(read_sheet, scheme=hierarchy, own=own, failures=failures)
+    mappings = [read(each, labelled=False) for each in mapping]
+    sheets = [read(each, labelled=True) for each in tables]
     if paper is not None:
         sheets = paper_sheets(Path(paper), sheets, hierarchy, published_split, failures)
 
-    files = _files(slides, features, failures)
-    ids = {*files, *map(id_key, slide_ids)} or _named_slides([*mappings, *sheets])
+    files = slides_in_files(slides, features, failures)
+    ids = {*files, *map(id_key, slide_ids)} or slides_in_tables([*mappings, *sheets])
     sheets = [*_corrections(corrections), *sheets]
-    joined = join(
-        sorted(ids), sheets, hierarchy, mappings, name_pattern(pattern) if pattern else None
-    )
+    joined = join(sorted(ids), sheets, hierarchy, mappings, pattern)
     _check_join(joined, sheets)
     joined.ambiguous += [
         Remark(slide, "", f"{count} files have this id")
@@ -125,9 +119,7 @@ def _check_split(
     share: float | None, group_by: str | None, published: bool, drawn: bool, paper: PathLike | None
 ) -> None:
     if share is not None and not 0 < share < 1:
-        raise InputError(
-            "test_share", f"{share:g} is no share", "give one between 0 and 1, such as 0.2"
-        )
+        raise InputError("test_share", f"{share:g} is no share", "give one such as 0.2")
     if group_by is not None:
         check_choice("group_by", group_by, ("site", "source"))
         if share is None:
@@ -141,42 +133,6 @@ def _check_output(output: Path, inputs: Sequence[Path]) -> None:
     if output.resolve() in [path.resolve() for path in inputs]:
         cause = "is an input too, and would lose its other columns and rows"
         raise InputError(output, cause, "write to another file")
-
-
-def _files(slides: Paths, features: Paths, failures: Failures) -> Counter[str]:
-    """How many files have each slide id. A slide and its bag count as one."""
-    kinds = (
-        ("slides", find_slides(slides), SLIDE_SUFFIXES, slide_id),
-        ("bags", find_bags(features), BAG_SUFFIXES, bag_id),
-    )
-    found = Counter[str]()
-    for kind, paths, suffixes, name in kinds:
-        ids = Counter[str]()
-        for path in paths:
-            try:
-                if not path.is_file():  # a damaged slide has a row too, and fails when it is read
-                    check_file(path, kind, suffixes)
-                ids[id_key(name(path))] += 1
-            except InputError as error:
-                if len(paths) == 1:
-                    raise
-                failures.add(error)
-        found |= ids
-    return found
-
-
-def _named_slides(sheets: Sequence[Sheet]) -> set[str]:
-    """The slides of the tables about slides. Each counts once, however the tables spell it."""
-    known: set[str] = set()
-    for sheet in sheets:
-        if sheet.key == "slide_id":
-            index = Index(sheet, known)
-            matched = {row.id for slide in known for row in index.find(slide, {})}
-            known |= {bare(entry.id) for entry in sheet.entries if entry.id not in matched}
-    if not known:
-        remedy = "add --slides or --features, or a table with a slide_id column"
-        raise InputError("cohort", "no slide is named", remedy)
-    return known
 
 
 def _corrections(folder: PathLike | None) -> list[Sheet]:

@@ -1,7 +1,7 @@
 """Joining tables to slides, and merging what they say."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from histonote.cohort import FACTS, Case, split_name
@@ -28,7 +28,7 @@ class Joined:
     """The rows that were overruled, or that contradict themselves."""
 
 
-def name_pattern(pattern: str) -> re.Pattern[str]:
+def _compiled(pattern: str, slides: Collection[str]) -> re.Pattern[str]:
     remedy = r"write it like (?P<patient_id>P\d+)_(?P<report_id>[^_]+)"
     try:
         compiled = re.compile(pattern)
@@ -36,6 +36,8 @@ def name_pattern(pattern: str) -> re.Pattern[str]:
         raise InputError("pattern", f"is no regular expression ({error})", remedy) from error
     if not compiled.groupindex or not compiled.groupindex.keys() <= set(FACTS):
         raise InputError("pattern", f"its groups must be named among {', '.join(FACTS)}", remedy)
+    if not any(map(compiled.search, slides)):
+        raise InputError("pattern", f"matches no slide id, such as {min(slides)}", remedy)
     return compiled
 
 
@@ -44,7 +46,7 @@ def join(
     tables: Sequence[Sheet],
     scheme: Scheme,
     mappings: Sequence[Sheet] = (),
-    pattern: re.Pattern[str] | None = None,
+    pattern: str | None = None,
 ) -> Joined:
     """Join slide ids to `tables` of labels, of which the earlier overrule the later.
 
@@ -52,13 +54,12 @@ def join(
     `tables` about slides, about reports and about patients, and last from a barcode.
     """
     ids = dict.fromkeys(slides)
-    if pattern and not any(map(pattern.search, ids)):
-        raise InputError("pattern", f"matches no slide id, such as {next(iter(ids))}", "correct it")
+    names = _compiled(pattern, ids) if pattern else None
     indexes = [Index(sheet, ids) for sheet in (*mappings, *tables)]
     joined, used = Joined(), set[int]()
     for slide in ids:
         match = _Match(slide, joined, used)
-        if pattern and (found := pattern.search(slide)):
+        if names and (found := names.search(slide)):
             match.learn({name: cell for name, cell in found.groupdict().items() if cell}, "pattern")
         rows = match.rows(indexes)[len(mappings) :]
         stated = [(sheet.name, row) for sheet, row in zip(tables, rows, strict=True) if row]
@@ -94,12 +95,11 @@ class _Match:
         self.is_ambiguous = False
         self._facts: dict[str, str] = {}
         self._origins: dict[str, str] = {}
-        self._barcode = barcode = read_barcode(slide)
-        self._read = {"patient_id": barcode.patient, "site": barcode.site, "source": barcode.source}
+        self._barcode = read_barcode(slide)
 
     @property
     def facts(self) -> dict[str, str]:
-        return {name: cell for name, cell in self._read.items() if cell} | self._facts
+        return self._barcode.facts | self._facts
 
     def rows(self, indexes: Sequence[Index]) -> list[Entry | None]:
         found = {
@@ -124,9 +124,8 @@ class _Match:
         own = sheet.key == "slide_id" or "report_id" in self._facts or row.id == self.slide
         if self._barcode.is_normal_tissue and not own and not read_barcode(row.id).sample:
             # The patient's diagnosis is not this slide's.
-            self.learn(
-                {name: cell for name, cell in row.facts.items() if name != "report_id"}, sheet.name
-            )
+            others = {name: cell for name, cell in row.facts.items() if name != "report_id"}
+            self.learn(others, sheet.name)
             return None
         if sheet.key in self._facts:  # found by this id, however the row spells it
             self._facts[sheet.key] = row.id
@@ -157,10 +156,7 @@ class _Match:
 
 def _common_facts(rows: Sequence[Entry]) -> dict[str, str]:
     """What all `rows` agree on. If one says test, the slide must not be trained on."""
-    first, *others = (row.facts for row in rows)
-    common = {
-        name: cell for name, cell in first.items() if all(cell == each.get(name) for each in others)
-    }
-    return common | (
-        {"split": "test"} if any(row.facts.get("split") == "test" for row in rows) else {}
-    )
+    common = dict(set.intersection(*(set(row.facts.items()) for row in rows)))
+    if any(row.facts.get("split") == "test" for row in rows):
+        common["split"] = "test"
+    return dict(sorted(common.items()))

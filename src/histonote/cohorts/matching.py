@@ -76,7 +76,6 @@ class Index:
         parts = [part for part in _leading_parts(slide) if part != patient]
         yield _same_patient(self._all("folded", parts), patient)
         rows = self._all("patient", [patient] if patient else [slide.casefold(), *parts])
-        rows = rows + [row for row in self._get("folded", patient) if row not in rows]
         sample = read_barcode(slide).sample
         yield [row for row in rows if not sample or read_barcode(row.id).sample in ("", sample)]
 

@@ -1,0 +1,48 @@
+"""Which slides a cohort has."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from histonote.bag import BAG_SUFFIXES, bag_id, find_bags
+from histonote.cohorts.matching import Index, bare
+from histonote.cohorts.sheets import Sheet
+from histonote.errors import Failures, InputError
+from histonote.files import Paths, check_file
+from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.tables import id_key
+
+
+def slides_in_files(slides: Paths, features: Paths, failures: Failures) -> Counter[str]:
+    """How many files have each slide id. A slide and its bag count as one."""
+    kinds = (
+        ("slides", find_slides(slides), SLIDE_SUFFIXES, slide_id),
+        ("bags", find_bags(features), BAG_SUFFIXES, bag_id),
+    )
+    found = Counter[str]()
+    for kind, paths, suffixes, name in kinds:
+        ids = Counter[str]()
+        for path in paths:
+            try:
+                if not path.is_file():  # a damaged slide has a row too, and fails when it is read
+                    check_file(path, kind, suffixes)
+                ids[id_key(name(path))] += 1
+            except InputError as error:
+                if len(paths) == 1:
+                    raise
+                failures.add(error)
+        found |= ids
+    return found
+
+
+def slides_in_tables(sheets: Sequence[Sheet]) -> set[str]:
+    """The slides of the tables about slides. Each counts once, however the tables spell it."""
+    known: set[str] = set()
+    for sheet in sheets:
+        if sheet.key == "slide_id":
+            index = Index(sheet, known)
+            matched = {row.id for slide in known for row in index.find(slide, {})}
+            known |= {bare(entry.id) for entry in sheet.entries if entry.id not in matched}
+    if not known:
+        remedy = "add --slides or --features, or a table with a slide_id column"
+        raise InputError("cohort", "no slide is named", remedy)
+    return known
