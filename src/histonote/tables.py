@@ -81,7 +81,7 @@ def read_table(path: Path, key: str, *other_keys: str) -> Table:
             names = [column_name(cell) for cell in cells]
             if keys.intersection(names):
                 return _table(path, names, rows)
-            found = max(found, [name for name in names if name], key=len)
+            found = max(found, [name for name in names if name and not name.isdigit()], key=len)
     if not found:
         raise InputError(path, "is empty", f"give a table with a {key} column")
     # Only short names are shown: a file that is no table may hold a patient's report.
