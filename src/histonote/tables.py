@@ -215,6 +215,3 @@ def _written(cell: object) -> str:
         return "" if cell is None else str(cell)
     text = f"'{cell}" if _FORMULA.match(cell) else cell
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
-_column_name, _DELIMITERS, _HEADER_WITHIN_ROWS = column_name, DELIMITERS, HEADER_WITHIN_ROWS
