@@ -5,14 +5,13 @@ import functools
 import os
 import struct
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from histonote.slides.formats import jpeg
-from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
+from histonote.slides.formats.chunks import Decode, Store, chunk_box, chunked_levels
 from histonote.slides.formats.damage import truncated
-from histonote.slides.formats.source import Level, Pixels, Source, positive, size_pair
+from histonote.slides.formats.source import MAX_WHOLE_PIXELS, Level, Source, positive, size_pair
 
 _BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
 _PIXEL_DATA, _ITEM, _END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
@@ -75,6 +74,7 @@ def _instance(name: str, *_version: int) -> Instance | None:
                 header.file_meta.TransferSyntaxUID == _BASELINE_JPEG
                 and header.get("DimensionOrganizationType") == "TILED_FULL"
                 and header.get("NumberOfFrames", 1) == places
+                and frame[0] * frame[1] <= MAX_WHOLE_PIXELS
             )
             shared = header.get("SharedFunctionalGroupsSequence") or [{}]
             measures = shared[0].get("PixelMeasuresSequence") or [{}]
@@ -104,9 +104,7 @@ def open_dicom(path: Path, store: Store) -> Source | None:
     return Source("dicom", base.size, levels, base.mpp, probe=probe)
 
 
-def _decoder(
-    member: Instance, places: list[tuple[int, int]], store: Store
-) -> Callable[[int, int], Pixels | None]:
+def _decoder(member: Instance, places: list[tuple[int, int]], store: Store) -> Decode:
     read, start = store.reader(member.path), jpeg.header(None, member.holds_rgb)
     return lambda index, reduction: jpeg.decode(
         start, read(*places[index]), member.frame, reduction
