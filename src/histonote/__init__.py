@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from histonote.text.detection import find_headings, sections
     from histonote.text.headings import Heading
     from histonote.workflows.ablation import ablate
-    from histonote.workflows.demonstration import demo
+    from histonote.workflows.chain.running import run
+    from histonote.workflows.demo.running import demo
     from histonote.workflows.inference import predict
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "extract",
     "find_headings",
     "predict",
+    "run",
     "sections",
     "train",
 ]
@@ -46,11 +48,12 @@ _HOMES = {
     "HistonoteError": "errors",
     "InputError": "errors",
     "ablate": "workflows.ablation",
-    "demo": "workflows.demonstration",
+    "demo": "workflows.demo.running",
     "evaluate": "evaluation.scoring",
     "extract": "slides.extraction",
     "find_headings": "text.detection",
     "predict": "workflows.inference",
+    "run": "workflows.chain.running",
     "sections": "text.detection",
     "train": "mil.training",
 }

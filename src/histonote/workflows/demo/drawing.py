@@ -1,17 +1,19 @@
 """Cartoon slides for the demo. Each label has a texture of its own; none is real histology."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
 from histonote.files import atomic_path
 
-_MPP, _TILE_PX = 0.5, 224
-_COLUMNS, _ROWS = 4, 4
+_MPP = 0.5
+_WIDTH, _HEIGHT, _SPARE_PX = 1568, 1120, 448
 _GLASS, _STROMA, _NUCLEUS = (243, 243, 243), (232, 170, 205), (75, 45, 130)
 _CYTOPLASM, _KERATIN = (175, 115, 185), (225, 95, 140)
 
@@ -75,25 +77,40 @@ _TEXTURES: dict[str, tuple[_Motif, int]] = {  # a motif, and its spacing in pixe
 }
 
 
-def _tile(texture: str, rng: np.random.Generator) -> Image.Image:
-    image = Image.new("RGB", (_TILE_PX, _TILE_PX), _STROMA)
+@functools.cache
+def _sheet(texture: str) -> Image.Image:
+    """Larger than a slide, so that each slide can show another part."""
+    rng = np.random.default_rng(list(_TEXTURES).index(texture))
+    image = Image.new("RGB", (_WIDTH + _SPARE_PX, _HEIGHT + _SPARE_PX), _STROMA)
     pen = ImageDraw.Draw(image)
     motif, spacing = _TEXTURES[texture]
-    for row, column in np.ndindex(2 * (math.ceil(_TILE_PX / spacing),)):
+    for column, row in np.ndindex(*(math.ceil(side / spacing) for side in image.size)):
         x, y = (np.array([column, row]) + rng.uniform(0.35, 0.65, 2)) * spacing
         motif(pen, x, y, spacing * rng.uniform(0.85, 1.05))
-    return image
+    return image.filter(ImageFilter.BoxBlur(1))
 
 
-def draw_slide(path: Path, textures: Sequence[str], rng: np.random.Generator) -> None:
-    """Write a two-level pyramid: a strip of benign tissue, the `textures` beside it, and glass."""
-    image = Image.new("RGB", (_COLUMNS * _TILE_PX, _ROWS * _TILE_PX), _GLASS)
-    for index, (column, row) in enumerate(np.ndindex(_COLUMNS - 1, _ROWS - 1)):
-        texture = "benign" if column == 0 else textures[index % len(textures)]
-        image.paste(_tile(texture, rng), (column * _TILE_PX, row * _TILE_PX))
+def _outline(centre: NDArray[np.float64], size: float, rng: np.random.Generator) -> Image.Image:
+    """The mask of an uneven oval. `centre` and `size` are shares of the slide."""
+    angles = np.linspace(0, math.tau, 120)
+    waves = sum(np.sin(count * angles + rng.uniform(0, math.tau)) / count for count in (2, 3, 5, 9))
+    points = centre + (size / 2 * (1 + 0.1 * waves) * np.array([np.cos(angles), np.sin(angles)])).T
+    mask = Image.new("1", (_WIDTH, _HEIGHT))
+    ImageDraw.Draw(mask).polygon((points * mask.size).ravel().tolist(), fill=1)
+    return mask
+
+
+def draw_slide(path: Path, tumour: Sequence[str], rng: np.random.Generator) -> None:
+    """Write a pyramid of benign tissue on glass, with up to two `tumour` textures, larger first."""
+    middle, aside = np.full(2, 0.5), rng.choice([-1, 1], 2) * rng.uniform([0.6, 0.2], [1, 0.6])
+    places = [(middle, 0.92), (middle + 0.11 * aside, 0.58), (middle - 0.2 * aside, 0.36)]
+    image = Image.new("RGB", (_WIDTH, _HEIGHT), _GLASS)
+    for texture, place in zip(["benign", *tumour], places, strict=False):
+        left, top = rng.integers(_SPARE_PX, size=2).tolist()
+        part = _sheet(texture).crop((left, top, left + _WIDTH, top + _HEIGHT))
+        image.paste(part, mask=_outline(*place, rng))
     stain = rng.uniform(0.92, 1.08)
-    pixels = 255 - stain * (255 - np.asarray(image.filter(ImageFilter.GaussianBlur(1)), float))
-    image = Image.fromarray(rng.normal(pixels, 2).clip(0, 255).astype(np.uint8))
+    image = image.point(lambda value: round(255 - stain * (255 - value)))
     with atomic_path(path) as temporary, tifffile.TiffWriter(temporary) as writer:
         for downsample in (1, 4):
             writer.write(

@@ -1,0 +1,130 @@
+"""`histonote run`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import histonote
+from histonote.cli.extract import extract
+from histonote.cli.note_options import detector_option, id_column_option, text_column_option
+from histonote.cli.terminal import (
+    PATH,
+    counted,
+    finish,
+    labels_option,
+    reporting,
+    say,
+    scheme_option,
+)
+from histonote.errors import printable
+
+if TYPE_CHECKING:
+    from histonote.evaluation.figures import Estimate
+    from histonote.evaluation.results import Evaluation
+    from histonote.workflows.chain.summary import Summary
+
+_OF_EXTRACT = (
+    *("encoder", "mpp", "tile_px", "precision", "stain"),
+    *("slide_mpp", "slide_mpp_table", "masks", "scheduler"),
+)
+_SHOWN = 3
+
+
+@click.command(epilog="Example: histonote run --slides slides/ --reports reports.csv -o results/")
+@click.option("--slides", type=PATH, multiple=True, metavar="DIR", help="Slides. Repeatable.")
+@click.option("--features", type=PATH, metavar="DIR", help="Bags, in place of extraction.")
+@click.option(
+    "--reports",
+    type=PATH,
+    multiple=True,
+    required=True,
+    metavar="INPUT",
+    help="A file or folder of reports. Repeatable.",
+)
+@click.option("-o", "--output", required=True, type=PATH, metavar="DIR", help="For all results.")
+@click.option("--check", is_flag=True, help="Stop after the join and the audit.")
+@click.option(
+    "--table", "tables", type=PATH, multiple=True, help="Labels that overrule the reports'."
+)
+@click.option(
+    "--mapping",
+    type=PATH,
+    multiple=True,
+    help="A table of slide_id with report_id, patient_id, site or split.",
+)
+@click.option("--pattern", help="A regular expression on slide ids, as for cohort.")
+@id_column_option
+@text_column_option
+@detector_option
+@scheme_option
+@labels_option
+@click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
+@click.option("--seed", default=0, help="One seed gives one model.")
+def run(output: Path, **options: Any) -> None:
+    """From slides and reports to a model, predictions and a report.
+
+    Labels the reports, joins them to the slides and audits the result; only then extracts, trains,
+    predicts and evaluates. Run again, it redoes only what a changed input, setting or correction
+    affects.
+    """
+    with reporting() as progress:
+        summary = histonote.run(output, **options, progress=progress)
+        say(summary_text(summary))
+    finish(1, summary.failures)
+
+
+run.params += [option for option in extract.params if option.name in _OF_EXTRACT]
+
+
+def summary_text(summary: "Summary") -> str:
+    audit, folder = summary.audit, summary.folder
+    lines = [
+        f"\n{counted(audit.slides, 'slide')} of {counted(audit.patients, 'patient')}",
+        *_some("Slides without a report", summary.without_report),
+        *_some("Slides whose report settles no label", summary.uninformative),
+        *_some("Reports without a slide", summary.without_slide),
+        *_some("Inputs that failed", [Path(each.source).name for each in summary.failures]),
+    ]
+    if summary.evaluation is None:
+        findings = [printable(f"- {finding}") for finding in audit.findings]
+        ending = f"The join is in {folder / 'cohort.csv'}. To go on, leave out --check."
+        return "\n".join([*lines, *findings, "", ending])
+    lines += [
+        f"Predicted: {counted(summary.predicted, 'slide')}",
+        *_some("Report and model disagree", [each.slide_id for each in summary.disagreements]),
+        "\nAgreement with labels from reports, on patients unseen in training (not accuracy):",
+        *_figures(summary.evaluation),
+    ]
+    if summary.blind_evaluation:
+        lines += ["\nAgreement with blind corrections:", *_figures(summary.blind_evaluation)]
+    if not summary.redone:
+        lines.append("\nNothing has changed since the last run.")
+    return "\n".join(
+        [
+            *lines,
+            f"\nPredictions: {folder / 'predictions.csv'}",
+            f"Report:      {folder / 'report.html'}",
+            f"Next:        histonote review {shlex.quote(str(folder))}",
+        ]
+    )
+
+
+def _some(title: str, ids: "list[str] | tuple[str, ...]") -> list[str]:
+    shown = ", ".join(ids[:_SHOWN]) + (", ..." if len(ids) > _SHOWN else "")
+    return [printable(f"{title}: {len(ids):,} ({shown})")] if ids else []
+
+
+def _figures(evaluation: "Evaluation") -> list[str]:
+    """A child's plain AUC mostly measures its parent, so it is scored within that parent."""
+    figures = evaluation.figures
+    rows = {name: each for name, each in figures.auc.items() if name not in figures.presence_auc}
+    rows |= {f"within {name}": each for name, each in figures.within_parent_macro_auc.items()}
+    lines = [_auc(name, each) for name, each in rows.items() if each.value is not None]
+    return lines or ["  too few labels for an AUC"]
+
+
+def _auc(name: str, figure: "Estimate") -> str:
+    interval = " ({:.3f} to {:.3f})".format(*figure.interval) if figure.interval else ""
+    return f"  {name:<14} AUC {figure.value:.3f}{interval}"

@@ -1,0 +1,178 @@
+"""The steps of a run. Each calls its single command's function, unless the ledger has it done."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from histonote.cohort import Cohort, read_cohort
+from histonote.cohorts.building import build_cohort
+from histonote.corrections import read_corrections
+from histonote.errors import Failures, InputError
+from histonote.evaluation.auditing import Audit, audit
+from histonote.files import PathLike, atomic_text, find_files
+from histonote.progress import Progress
+from histonote.reports.labelling import label
+from histonote.scheme import Scheme
+from histonote.tables import write_table
+from histonote.text.notes import NOTE_SUFFIXES
+from histonote.workflows.chain import inventory as inventories
+from histonote.workflows.chain.folder import Folder
+from histonote.workflows.chain.inventory import Inventory
+from histonote.workflows.ledger import Ledger, digest, stamps
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Steps:
+    folder: Folder
+    ledger: Ledger
+    scheme_source: PathLike | None
+    scheme: Scheme
+    labels: Sequence[str] | None
+    progress: Progress
+
+    def label(self, reports: Sequence[Path], detector: PathLike, columns: tuple[str, str]) -> None:
+        """`columns` are those of the reports' ids and texts."""
+        folder = self.folder
+        files = folder.search(reports, lambda place: find_files(place, NOTE_SUFFIXES))
+        own = [Path(each) for each in (self.scheme_source, detector) if each]
+        tools = [stamps(sorted(each.iterdir())) if each.is_dir() else digest(each) for each in own]
+
+        def work() -> Sequence[InputError]:
+            result = label(
+                files or reports,
+                folder.labels,
+                scheme=self.scheme_source,
+                detector=detector,
+                id_column=columns[0],
+                text_column=columns[1],
+                sections_output=folder.sections,
+                progress=self.progress,
+            )
+            if not result.reports:
+                raise InputError(reports[0], "no report could be read", "mend the faults above")
+            return result.failures
+
+        inputs = [[(path.name, digest(path)) for path in files], own, tools, columns]
+        self.ledger.step("label", inputs, [folder.labels, folder.evidence, folder.sections], work)
+
+    def join(
+        self,
+        slide_ids: Collection[str],
+        tables: Sequence[Path],
+        mapping: Sequence[Path],
+        pattern: str | None,
+    ) -> Cohort:
+        folder, sources = self.folder, [*tables, self.folder.labels]
+
+        def work() -> Sequence[InputError]:
+            return build_cohort(
+                sources,
+                folder.cohort,
+                slide_ids=slide_ids,
+                mapping=mapping,
+                pattern=pattern,
+                corrections=folder.root,
+                scheme=self.scheme_source,
+            ).failures
+
+        files = [list(map(digest, sources)), list(map(digest, mapping))]
+        corrections = read_corrections(folder.root).labels
+        inputs = [sorted(slide_ids), files, pattern, corrections, self.scheme.model_dump()]
+        self.ledger.step("cohort", inputs, [folder.cohort, folder.remarks], work)
+        return read_cohort(folder.cohort, self.scheme, Failures())
+
+    def audit(self) -> Audit:
+        result = audit(self.folder.cohort, scheme=self.scheme_source, labels=self.labels)
+        self.write_json("audit", self.folder.audit, result.as_json())
+        return result
+
+    def train(
+        self, cohort: Cohort, inventory: Inventory, features: Path, group_by: str | None, seed: int
+    ) -> None:
+        bags = {name: item.bag for name, item in inventory.items() if item.bag}
+        # A slide that failed loses its labels, as it may still have an earlier run's bag.
+        cases = [
+            case if case.slide_id in bags else dataclasses.replace(case, labels={})
+            for case in cohort.cases
+        ]
+
+        def work() -> Sequence[InputError]:
+            from histonote.mil.training import train  # torch is slow to load
+
+            table = cohort.path
+            self.folder.usable.unlink(missing_ok=True)
+            if cases != list(cohort.cases):
+                table, columns = self.folder.usable, list(cases[0].cells)
+                blank = dict.fromkeys(cohort.labels, "")
+                rows = ({**case.cells, **({} if case.labels else blank)} for case in cases)
+                write_table(table, columns, ([row[name] for name in columns] for row in rows))
+            return train(
+                table,
+                features,
+                self.folder.model,
+                scheme=self.scheme_source,
+                labels=self.labels,
+                group_by=group_by,
+                seed=seed,
+                progress=self.progress,
+            ).failures
+
+        used = [case for case in cases if case.labels or case.split == "test"]
+        taught = [(case.cells, case.labels) for case in used]
+        files = stamps(bags[case.slide_id] for case in used if case.labels)
+        inputs = [taught, files, self.scheme.model_dump(), self.labels, group_by, seed]
+        self.ledger.step("train", inputs, [self.folder.model / "model.json"], work)
+
+    def predict(self, cohort: Cohort, inventory: Inventory) -> None:
+        folder = self.folder
+        patients = {case.slide_id: case.patient_id for case in cohort.cases}
+        bags = {name: item.bag for name, item in inventory.items() if item.bag}
+
+        def work() -> Sequence[InputError]:
+            from histonote.mil.model import load_model
+            from histonote.mil.record import read_record
+            from histonote.workflows import answers
+
+            model, record, failures = load_model(folder.model), read_record(folder.model), Failures()
+            assert record is not None
+            subjects = [
+                answers.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
+                for name, bag in bags.items()
+            ]
+            predictions = answers.answer_all(
+                model, subjects, folder.root, answers.explain_by_table, failures, self.progress
+            )
+            answers.write_answers(folder.root, predictions, model, record, out_of_fold=True)
+            settings = model.settings
+            self.ledger.facts |= {
+                "ranks_only": settings.ranks_only,
+                "thresholds": settings.thresholds,
+                "tile_scores": "contribution",
+            }
+            return failures
+
+        model = [digest(folder.model / name) for name in ("model.json", "training.json")]
+        inputs = [model, stamps(bags.values()), [patients.get(name) for name in bags]]
+        self.ledger.step("predict", inputs, [folder.predictions, folder.tiles], work)
+
+    def list_slides(self, inventory: Inventory) -> None:
+        rows = inventories.rows(self.folder, inventory)
+
+        def work() -> Sequence[InputError]:
+            write_table(self.folder.slides, inventories.COLUMNS, rows)
+            return ()
+
+        self.ledger.step("slides", rows, [self.folder.slides], work)
+
+    def write_json(self, step: str, path: Path, content: object) -> None:
+        def work() -> Sequence[InputError]:
+            with atomic_text(path) as file:
+                file.write(json.dumps(content, indent=2) + "\n")
+            return ()
+
+        self.ledger.step(step, content, [path], work)

@@ -1,0 +1,146 @@
+"""How a run ended: its result, and the one page that reports it."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from histonote.cohort import Cohort
+from histonote.corrections import Corrections, corrected, read_corrections
+from histonote.errors import Failures, InputError
+from histonote.evaluation.auditing import Audit
+from histonote.evaluation.report import page_values
+from histonote.evaluation.results import Evaluation
+from histonote.evaluation.scoring import evaluate
+from histonote.files import atomic_text
+from histonote.pages import render
+from histonote.review.folder import Run, load_run
+from histonote.review.triage import Group, score, triage
+from histonote.tables import read_table, write_table
+from histonote.workflows.chain.folder import Folder
+from histonote.workflows.chain.inventory import Inventory
+from histonote.workflows.chain.steps import Steps
+from histonote.workflows.ledger import digest
+
+log = logging.getLogger(__name__)
+
+
+class Disagreement(NamedTuple):
+    slide_id: str
+    report: tuple[str, ...]
+    """Of the disputed labels, those that the report has."""
+    model: dict[str, float]
+    """Those that the model calls instead, with its scores."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    folder: Path
+    audit: Audit
+    without_report: tuple[str, ...]
+    """Slide ids, as are the next."""
+    uninformative: tuple[str, ...]
+    """They have a report, which settles no label."""
+    without_slide: tuple[str, ...]
+    """The ids of the reports, and of other tables' rows, that match no slide."""
+    failures: tuple[InputError, ...]
+    predicted: int = 0
+    """How many slides. This and the following are empty after `check`."""
+    evaluation: Evaluation | None = None
+    """Agreement with the labels, which is not accuracy."""
+    blind_evaluation: Evaluation | None = None
+    """Against the corrections that were made without seeing the model's answer."""
+    disagreements: tuple[Disagreement, ...] = ()
+    """The model's surest first, as in the worklist of `review`."""
+    redone: tuple[str, ...] = ()
+    """The steps that this call did not find already done."""
+
+
+def summarise(folder: Folder, cohort: Cohort, audit: Audit, failures: Failures) -> Summary:
+    remarks = (row.cells for row in read_table(folder.remarks, "kind").rows)
+    return Summary(
+        folder.root,
+        audit,
+        tuple(case.slide_id for case in cohort.cases if not case.report_id),
+        tuple(case.slide_id for case in cohort.cases if case.report_id and not case.labels),
+        tuple(remark["id"] for remark in remarks if remark["kind"] == "unmatched_rows"),
+        _distinct(failures),
+    )
+
+
+def conclude(summary: Summary, steps: Steps, inventory: Inventory, failures: Failures) -> Summary:
+    """Score the predictions, and write the report."""
+    folder, ledger = steps.folder, steps.ledger
+    finished, corrections = load_run(folder.root), read_corrections(folder.root)
+    learned = list(finished.settings.thresholds)
+    evaluation = evaluate(
+        folder.predictions,
+        folder.cohort,
+        from_reports=True,
+        scheme=steps.scheme_source,
+        labels=learned,
+    )
+    steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
+    summary = dataclasses.replace(
+        summary,
+        predicted=sum(entry.prediction is not None for entry in finished.entries.values()),
+        evaluation=evaluation,
+        blind_evaluation=_against_blind(steps, finished, corrections, learned),
+        disagreements=_disagreements(finished, corrections),
+        failures=_distinct(failures),
+    )
+
+    def work() -> Sequence[InputError]:
+        page = render(
+            "run.html",
+            summary=summary,
+            failed={name: item for name, item in inventory.items() if not item.bag},
+            corrected=len(corrections.labels),
+            facts=ledger.facts,
+            **page_values(evaluation),
+        )
+        with atomic_text(folder.report) as file:
+            file.writelines(page)
+        return ()
+
+    shown = (folder.predictions, folder.cohort, folder.remarks, folder.slides, folder.blind)
+    inputs = [list(map(digest, shown)), ledger.facts, summary.failures, corrections.labels]
+    ledger.step("report", inputs, [folder.report], work)
+    return dataclasses.replace(summary, redone=tuple(ledger.redone))
+
+
+def _distinct(failures: Sequence[InputError]) -> tuple[InputError, ...]:
+    """Training and prediction both meet a damaged bag."""
+    return tuple({str(failure): failure for failure in failures}.values())
+
+
+def _disagreements(finished: Run, corrections: Corrections) -> tuple[Disagreement, ...]:
+    def weighed() -> Iterator[tuple[float, Disagreement]]:
+        for name, entry in finished.entries.items():
+            verdict = triage(entry, corrections.labels.get(name, {}), finished.settings)
+            if verdict.group is Group.DISAGREE and (answer := entry.prediction):
+                called = [label for label in verdict.about if answer.calls[label]]
+                report = tuple(label for label in verdict.about if label not in called)
+                scores = {label: score(answer, label, finished.settings) for label in called}
+                yield verdict.weight, Disagreement(name, report, scores)
+
+    return tuple(each for _, each in sorted(weighed(), key=lambda pair: -pair[0]))
+
+
+def _against_blind(
+    steps: Steps, finished: Run, corrections: Corrections, labels: Sequence[str]
+) -> Evaluation | None:
+    rows = []
+    for name, blind in corrections.blind.items():
+        known, entry = corrected({}, blind, steps.scheme), finished.entries.get(name)
+        if entry and entry.prediction and known.keys() & labels:
+            cells = (int(known[label]) if label in known else None for label in labels)
+            rows.append([name, entry.patient_id, *cells])
+    folder = steps.folder
+    if not rows:
+        folder.blind.unlink(missing_ok=True)
+        return None
+    write_table(folder.blind, ["slide_id", "patient_id", *labels], rows)
+    return evaluate(folder.predictions, folder.blind, scheme=steps.scheme_source)

@@ -1,0 +1,1 @@
+"""`demo`: a made-up cohort, and a run on it."""
