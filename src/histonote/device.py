@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 
 def best_device() -> "torch.device":
+    """CUDA where there is one. An empty `CUDA_VISIBLE_DEVICES` keeps the work on the CPU."""
     import torch
 
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
