@@ -7,7 +7,10 @@ from typing import Any
 import click
 
 import histonote
-from histonote.cli.terminal import PATH, counted, finish, reporting, say, slide_mpp_option
+from histonote.cli.extract import extract
+from histonote.cli.terminal import PATH, counted, finish, reporting, say
+
+_OF_EXTRACT = ("slide_mpp", "slide_mpp_table", "masks", "scheduler")
 
 
 @click.command(epilog="Example: histonote predict model/ new_slides/ -o results/ --heatmaps")
@@ -15,7 +18,7 @@ from histonote.cli.terminal import PATH, counted, finish, reporting, say, slide_
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for predictions.csv.")
 @click.option("--heatmaps", is_flag=True, help="Also write tile scores, pictures and GeoJSON.")
-@slide_mpp_option
+@click.option("--encoder", type=PATH, help="Where the model's encoder lies, if it has moved.")
 @click.option("--scheme", type=PATH, help="Refuse a model of another scheme than this one.")
 def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Predict each label for slides or bags.
@@ -34,3 +37,6 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
                 names = ", ".join(result.ranks_only)
                 say(f"The scores for {names} only rank the slides; they are not probabilities.")
     finish(len(result.predictions), result.failures)
+
+
+predict.params += [option for option in extract.params if option.name in _OF_EXTRACT]

@@ -17,7 +17,7 @@ from histonote.prediction import Prediction
 from histonote.progress import Progress, silent
 from histonote.scheme import load_scheme
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
-from histonote.slides.extraction import extract
+from histonote.slides.extraction import extract_like
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
 from histonote.workflows.answers import Explainer, Subject, answer_all, write_answers
@@ -44,6 +44,10 @@ def predict(
     *,
     heatmaps: bool = False,
     slide_mpp: float | None = None,
+    slide_mpp_table: PathLike | None = None,
+    masks: PathLike | None = None,
+    encoder: PathLike | None = None,
+    scheduler: str | None = None,
     scheme: PathLike | None = None,
     progress: Progress = silent,
 ) -> Predicted:
@@ -55,7 +59,8 @@ def predict(
             into `<output>/bags`, with the encoder and scale that the model stores.
         output: The folder for the results.
         heatmaps: Also write each slide's tile scores, GeoJSON and picture into `<output>/tiles`.
-        slide_mpp: The level-0 pixel size of those slides that record no plausible one.
+        slide_mpp, slide_mpp_table, masks, scheduler: As for `extract`.
+        encoder: Where the model's encoder now lies, if it is a file or folder that has moved.
         scheme: Refuse a model whose labels are not of this scheme. A model carries its own.
     """
     check_given_mpp(slide_mpp)
@@ -67,8 +72,26 @@ def predict(
     prepare_folder(folder)
     ids = {path: id_key(slide_id(path)) for path in slides}
     with_bag = set(map(bag_id, bags))
-    if bare := [path for path in slides if ids[path] not in with_bag]:
-        bags += _extract(bare, folder, settings, slide_mpp, failures, progress)
+    bare = [path for path in slides if ids[path] not in with_bag]
+    if bare and settings.extraction:
+        extracted = extract_like(
+            settings.extraction,
+            bare,
+            folder / BAGS_FOLDER,
+            encoder=encoder,
+            slide_mpp=slide_mpp,
+            slide_mpp_table=slide_mpp_table,
+            masks=masks,
+            scheduler=scheduler,
+            overwrite=True,
+            progress=progress,
+        )
+        failures.extend(extracted.failures)
+        bags += [slide.bag for slide in extracted.slides if slide.bag]
+    else:
+        cause = "is not a bag, and the model was trained on features from another tool"
+        for path in bare:
+            failures.add(InputError(path, cause, "give the bag that tool makes of it"))
 
     subjects, slide_of = [], {name: path for path, name in reversed(ids.items())}
     for name, paths in bags_by_id(bags).items():
@@ -125,30 +148,6 @@ def _sort_inputs(
 
 def _is_below(path: Path, folders: Sequence[Path]) -> bool:
     return any(folder in path.parent.resolve().joinpath(path.name).parents for folder in folders)
-
-
-def _extract(
-    slides: Sequence[Path],
-    folder: Path,
-    settings: Settings,
-    slide_mpp: float | None,
-    failures: Failures,
-    progress: Progress,
-) -> list[Path]:
-    if settings.extraction is None:
-        cause = "is not a bag, and the model was trained on features from another tool"
-        for path in slides:
-            failures.add(InputError(path, cause, "give the bag that tool makes of it"))
-        return []
-    result = extract(
-        slides,
-        folder / BAGS_FOLDER,
-        **settings.extraction.model_dump(),
-        slide_mpp=slide_mpp,
-        progress=progress,
-    )
-    failures.extend(result.failures)
-    return [slide.bag for slide in result.slides if slide.bag]
 
 
 def _explainer(heatmaps: bool, folder: Path) -> Explainer | None:

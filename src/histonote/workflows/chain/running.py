@@ -97,7 +97,10 @@ def run(
     with folder.claimed([*reports, *tables, *mapping]):
         ledger = Ledger(folder.record, failures)
         ledger.facts |= {
-            "versions": {"python": python_version(), **{name: _version(name) for name in _PACKAGES}},
+            "versions": {
+                "python": python_version(),
+                **{name: _version(name) for name in _PACKAGES},
+            },
             "settings": settings,
             "scheme": definitions.model_dump(),
         }
@@ -111,7 +114,9 @@ def run(
             if check:
                 return summary
             if bags is None:
-                result = extract(files, folder.bags, overwrite=True, progress=progress, **extraction)
+                result = extract(
+                    files, folder.bags, overwrite=True, progress=progress, **extraction
+                )
                 failures.extend(result.failures)
                 ledger.redone += ["extract"] * any(s.bag and not s.reused for s in result.slides)
                 inventory = with_results(inventory, result.slides)
@@ -150,7 +155,9 @@ def _check_cohort(
     taught = [case for case in cohort.cases if case.split != "test"]
     classes = ({case.labels[n].target for case in taught if n in case.labels} for n in labels)
     if not any(len(each) > 1 for each in classes):
-        cause = "no label is present on one slide and absent on another, so there is nothing to learn"
+        cause = (
+            "no label is present on one slide and absent on another, so there is nothing to learn"
+        )
         remedy = "check the reports with `histonote label --format html`, or add other cases"
         raise InputError(cohort.path, cause, remedy)
 

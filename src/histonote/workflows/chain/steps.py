@@ -138,7 +138,11 @@ class Steps:
             from histonote.mil.record import read_record
             from histonote.workflows import answers
 
-            model, record, failures = load_model(folder.model), read_record(folder.model), Failures()
+            model, record, failures = (
+                load_model(folder.model),
+                read_record(folder.model),
+                Failures(),
+            )
             assert record is not None
             subjects = [
                 answers.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
