@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import pydantic
+if TYPE_CHECKING:  # it is slow to load, and much work on text does without it
+    import pydantic
 
 log = logging.getLogger(__name__)
 
-_Settings = TypeVar("_Settings", bound=pydantic.BaseModel)
+_Settings = TypeVar("_Settings", bound="pydantic.BaseModel")
 
 
 class HistonoteError(Exception):
@@ -57,7 +58,7 @@ def check_choice(setting: str, value: str, choices: Collection[str]) -> None:
         raise InputError(setting, f"{value!r} is unknown", f"choose one of {', '.join(choices)}")
 
 
-def first_problem(error: pydantic.ValidationError) -> str:
+def first_problem(error: "pydantic.ValidationError") -> str:
     """Pydantic's first complaint, on one line."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
@@ -66,6 +67,8 @@ def first_problem(error: pydantic.ValidationError) -> str:
 
 def checked_settings(kind: type[_Settings], values: Mapping[str, object], job: str) -> _Settings:
     """The `values` that a user gave to `job`, as a `kind`."""
+    import pydantic
+
     try:
         return kind.model_validate(values)
     except pydantic.ValidationError as error:
