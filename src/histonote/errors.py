@@ -30,6 +30,10 @@ class InputError(HistonoteError):
         return printable(f"{self.source}: {self.cause}; {self.remedy}.")
 
 
+class AccessError(InputError):
+    """The system refused to read or write a file. That may pass, though the file stays the same."""
+
+
 class Failures(list[InputError]):
     """The inputs that a batch had to leave out."""
 
@@ -48,9 +52,9 @@ def printable(text: str) -> str:
 def unreadable(path: Path, error: OSError) -> InputError:
     """Explain why the system would not open `path`."""
     if isinstance(error, FileNotFoundError):
-        return InputError(path, "no such file or folder", "check the path")
+        return AccessError(path, "no such file or folder", "check the path")
     cause = f"cannot be read ({error.strerror or error})"
-    return InputError(path, cause, "check the path and its permissions")
+    return AccessError(path, cause, "check the path and its permissions")
 
 
 def check_choice(setting: str, value: str, choices: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from histonote.errors import InputError, unreadable
+from histonote.errors import AccessError, InputError, unreadable
 from histonote.temporaries import clear_leftovers, temporary_file
 
 PathLike = str | os.PathLike[str]
@@ -123,4 +123,4 @@ def atomic_text(path: Path) -> Iterator[TextIO]:
 def _unwritable(path: Path, error: OSError) -> InputError:
     reason = os.strerror(error.errno) if error.errno else error
     remedy = "choose another place, or check its permissions and free space"
-    return InputError(path, f"cannot be written ({reason})", remedy)
+    return AccessError(path, f"cannot be written ({reason})", remedy)

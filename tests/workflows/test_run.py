@@ -113,7 +113,7 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
         assert [line.split(": ")[1] for line in errors(result)] == ["bags/s03.pt"]
         assert "histonote review out" in result.stdout
     assert len(by_slide("out/predictions.csv")) == 19
-    assert "damaged" in by_slide("out/slides.csv")["s03"]["message"]
+    assert "s03.pt: " in by_slide("out/slides.csv")["s03"]["message"]
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import logging
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from histonote import __version__
-from histonote.errors import Failures, InputError, newer_format, unreadable
+from histonote.errors import AccessError, Failures, InputError, newer_format
 from histonote.files import atomic_text, read_bytes
 
 log = logging.getLogger(__name__)
@@ -30,14 +31,14 @@ def _size_and_time(path: Path) -> tuple[int, int]:
 
 
 def digest(path: Path) -> str:
-    """Stands for a file's content; empty where there is no file."""
+    """Stands for a file's content; empty where there is none to read."""
+    if path.is_fifo():  # reading would use it up
+        return secrets.token_hex()
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    except FileNotFoundError:
+    except OSError:  # the step that reads it will say why
         return ""
-    except OSError as error:
-        raise unreadable(path, error) from error
 
 
 def fingerprint(inputs: object) -> str:
@@ -66,6 +67,7 @@ class Ledger:
         """Do `work`, unless it has already made `outputs` from the same `inputs`.
 
         `work` returns its failures. They are kept, so that a second run ends as the first did.
+        Only a step that met a full disk, or a file that it could not open, is tried again.
         """
         key, earlier = fingerprint(inputs), self._stages.get(name, {})
         if earlier.get("inputs") == key and all(path.exists() for path in outputs):
@@ -77,7 +79,8 @@ class Ledger:
         failures = list(work())
         self._failures.extend(failures)
         kept = [[each.source, each.cause, each.remedy] for each in failures]
-        self._stages[name] = {"inputs": key, "failures": kept}
+        if not any(isinstance(each, AccessError) for each in failures):
+            self._stages[name] = {"inputs": key, "failures": kept}
         self.redone.append(name)
         self.save()
 
@@ -92,9 +95,9 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
     try:
         content: dict[str, Any] = json.loads(read_bytes(path))
-        if (version := content["format_version"]) > FORMAT_VERSION:
+        if (version := content.pop("format_version")) > FORMAT_VERSION:
             raise newer_format(path, version, FORMAT_VERSION)
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         log.warning("%s: is damaged, so every step is done again.", path)
         return {}
     return content

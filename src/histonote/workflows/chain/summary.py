@@ -17,7 +17,7 @@ from histonote.evaluation.scoring import evaluate
 from histonote.files import atomic_text
 from histonote.pages import render
 from histonote.review.folder import Run, load_run
-from histonote.review.triage import Group, score, triage
+from histonote.review.triage import Group, triage
 from histonote.tables import read_table, write_table
 from histonote.workflows.chain.folder import Folder
 from histonote.workflows.chain.inventory import Inventory
@@ -123,7 +123,7 @@ def _disagreements(finished: Run, corrections: Corrections) -> tuple[Disagreemen
             if verdict.group is Group.DISAGREE and (answer := entry.prediction):
                 called = [label for label in verdict.about if answer.calls[label]]
                 report = tuple(label for label in verdict.about if label not in called)
-                scores = {label: score(answer, label, finished.settings) for label in called}
+                scores = {label: answer.probabilities[label] for label in called}
                 yield verdict.weight, Disagreement(name, report, scores)
 
     return tuple(each for _, each in sorted(weighed(), key=lambda pair: -pair[0]))
