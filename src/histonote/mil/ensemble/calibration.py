@@ -79,7 +79,7 @@ def platt(scores: _Array, targets: Targets, output: int, slope: float | None = N
 
     bounds = [(slope or _LEAST_SLOPE, slope or math.inf), (-math.inf, math.inf)]
     fit = minimize(loss, [slope or 1.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds)
-    return Line(*fit.x.tolist(), float(fit.fun))
+    return Line(float(fit.x[0]), float(fit.x[1]), float(fit.fun))
 
 
 def _scale(scores: _Array, targets: Targets, output: int) -> tuple[float, float]:

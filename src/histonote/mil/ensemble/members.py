@@ -79,7 +79,7 @@ class Members(nn.Module):
             raise ValueError(f"there is no fold {fold}")
         chosen = slice(None) if fold is None else slice(fold, fold + 1)
         pieces, distance = [], 0.0
-        for chunk in map(self.standardise, tiles.split(_CHUNK_TILES)):
+        for chunk in map(self.standardise, torch.split(tiles, _CHUNK_TILES)):
             scores, attention = self.attention(chunk)
             linear = self.linear[chosen] @ chunk.T
             pieces.append(torch.stack([scores[chosen], attention[chosen], linear]))

@@ -67,4 +67,4 @@ def _matrix(streams: _Array, blend: Blend) -> _Array:
     mixed = np.vstack([np.diag((1 - share) * attention), np.diag(share * linear)])
     covariance = np.atleast_2d(np.cov(streams @ mixed, rowvar=False, bias=True))
     shared = covariance / (np.trace(covariance) or 1)
-    return mixed @ (np.eye(len(shared)) + blend.borrowing * shared)
+    return np.asarray(mixed @ (np.eye(len(shared)) + blend.borrowing * shared))

@@ -96,10 +96,14 @@ def _present(row: _Known, name: str) -> bool:
     return row.get(name, Label.UNKNOWN) >= Label.PRESENT
 
 
+def _names_any(row: _Known, siblings: Sequence[str]) -> bool:
+    return any(_present(row, each) for each in siblings)
+
+
 def _presence(row: _Known, name: str, siblings: Sequence[str]) -> tuple[float, float]:
     """The target and its weight."""
     if name not in row:
-        return 0, UNNAMED * any(_present(row, each) for each in siblings)
+        return 0, UNNAMED * _names_any(row, siblings)
     if row[name] is Label.PRESENT and Label.PREDOMINANT in map(row.get, siblings):
         return MINOR, 1
     return row[name].target, 1
@@ -123,13 +127,12 @@ def _fair_sample(
     every known cell would make each pattern near certain. If a child is more often passed over than
     denied beside a named sibling, only the slides that settle all siblings count.
     """
-    beside = [row.get(name) for row in known if any(_present(row, each) for each in siblings)]
+    beside = [row.get(name) for row in known if _names_any(row, siblings)]
     selective = beside.count(None) > beside.count(Label.ABSENT)
     if not selective:
         return np.array([name in row for row in known])
-    wanted = [each for each in siblings if each in labels]
-    settled = np.array([all(each in row for each in wanted) for row in known])
-    return settled & [any(_present(row, each) for each in siblings) for row in known]
+    wanted = set(siblings).intersection(labels)
+    return np.array([row.keys() >= wanted and _names_any(row, siblings) for row in known])
 
 
 def _enough(present: NDArray[np.bool_], shares: NDArray[np.float64]) -> bool:
