@@ -277,3 +277,15 @@ def test_the_command_prints_findings_and_what_only_ranks(tmp_path, run):
 
     assert "No luad slide is marked negative for acinar, papillary, solid" in result.stderr
     assert "only ranks slides: acinar, papillary, solid." in result.stdout
+
+
+@pytest.mark.parametrize("features", [np.zeros((3, 4)), np.ones((1, 1))])
+def test_features_that_never_vary_give_the_base_rate(tmp_path, features):
+    write(tmp_path, LUNG[:2] * 5)
+    for path in (tmp_path / "bags").iterdir():
+        write_bag(path, Bag(features.astype(np.float32)), {})
+
+    model = train(tmp_path, epochs=2)
+
+    prediction = model.predict("s", model.read(path)).prediction
+    assert prediction.probabilities["lusc"] == pytest.approx(0.5, abs=0.05)

@@ -42,11 +42,11 @@ def validation_slides(
         strata[case.patient].update(
             name for name, label in case.labels.items() if name in subtypes and label.target == 1
         )
-    order_of = {case.patient: (bool(case.patient_id), case.patient) for case in cases}
+    named = {case.patient for case in cases if case.patient_id}
     chosen = {case.patient for case in cases if case.split == "val"}
     if not 0 < len(chosen) < len(strata):
         # Evenly spaced picks from a list sorted by stratum give each stratum its share.
-        order = sorted(strata, key=order_of.__getitem__)
+        order = sorted(strata, key=lambda each: (each in named, each))
         random.Random(seed).shuffle(order)
         order.sort(key=lambda each: sorted(strata[each]))
         count = max(1, round(share * len(order)))
