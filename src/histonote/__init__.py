@@ -17,12 +17,21 @@ os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from histonote.cohorts.building import build_cohort
     from histonote.errors import HistonoteError, InputError
+    from histonote.evaluation.auditing import audit
     from histonote.evaluation.scoring import evaluate
+    from histonote.labels import Label
     from histonote.mil.training import train
+    from histonote.reports.labelling import label
+    from histonote.review.server import serve_review
     from histonote.slides.extraction import extract
-    from histonote.text.detection import find_headings, sections
+    from histonote.slides.fetching import fetch
+    from histonote.text.detection import find_headings, find_sections, sections
     from histonote.text.headings import Heading
+    from histonote.text.scoring import evaluate_tagger
+    from histonote.text.tagger.bert.training import train_tagger
+    from histonote.text.titles.survey import titles
     from histonote.workflows.ablation import ablate
     from histonote.workflows.chain.running import run
     from histonote.workflows.demo.running import demo
@@ -32,30 +41,50 @@ __all__ = [
     "Heading",
     "HistonoteError",
     "InputError",
+    "Label",
     "ablate",
+    "audit",
+    "build_cohort",
     "demo",
     "evaluate",
+    "evaluate_tagger",
     "extract",
+    "fetch",
     "find_headings",
+    "find_sections",
+    "label",
     "predict",
     "run",
     "sections",
+    "serve_review",
+    "titles",
     "train",
+    "train_tagger",
 ]
 
 _HOMES = {
     "Heading": "text.headings",
     "HistonoteError": "errors",
     "InputError": "errors",
+    "Label": "labels",
     "ablate": "workflows.ablation",
+    "audit": "evaluation.auditing",
+    "build_cohort": "cohorts.building",
     "demo": "workflows.demo.running",
     "evaluate": "evaluation.scoring",
+    "evaluate_tagger": "text.scoring",
     "extract": "slides.extraction",
+    "fetch": "slides.fetching",
     "find_headings": "text.detection",
+    "find_sections": "text.detection",
+    "label": "reports.labelling",
     "predict": "workflows.inference",
     "run": "workflows.chain.running",
     "sections": "text.detection",
+    "serve_review": "review.server",
+    "titles": "text.titles.survey",
     "train": "mil.training",
+    "train_tagger": "text.tagger.bert.training",
 }
 
 

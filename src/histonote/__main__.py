@@ -1,5 +1,21 @@
-"""`python -m histonote`."""
+"""Where `histonote` and `python -m histonote` start."""
 
-from histonote.cli import main
+import os
+import signal
+import sys
 
-main()
+
+def main() -> None:
+    # Until a command has files to clear away, Ctrl-C may just end it, without a traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, who wants none of it
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    from histonote import cli
+
+    cli.main(prog_name="histonote")
+
+
+if __name__ == "__main__":
+    main()

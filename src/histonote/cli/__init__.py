@@ -1,6 +1,6 @@
 """The command line: the only code that prints. Commands import their work when they run."""
 
-import importlib.util
+import importlib
 import os
 
 import click
@@ -34,7 +34,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS or not importlib.util.find_spec(f"{__name__}.{cmd_name}"):
+        if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(
             importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name

@@ -113,8 +113,10 @@ def reporting(bars: bool = True) -> Iterator[Progress]:
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.INFO)
         # A scheduler's SIGTERM unwinds like Ctrl-C, which removes unfinished files.
-        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        stack.callback(signal.signal, signal.SIGTERM, earlier)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

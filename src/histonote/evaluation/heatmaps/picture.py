@@ -24,7 +24,7 @@ _VIEW_PX, _TOP_TILE_PX = 560, 160
 _PANEL_IN, _DPI = 4.4, 120
 _BLUE, _ORANGE = COLOURS[:2]
 _STYLES = {  # the legend, its colours, and where it starts as a share of the highest score
-    "contribution": ("Share of the logit: against (blue), for (orange)", [_BLUE, "w", _ORANGE], -1),
+    "contribution": ("Adds to the logit: against (blue), for (orange)", [_BLUE, "w", _ORANGE], -1),
     "attention": ("Attention: where the model looked, not what it found", ["w", _ORANGE], 0),
 }
 
@@ -117,7 +117,7 @@ def _draw_overlay(main: Axes, legend: Axes, heatmap: Heatmap, label: str, view: 
     limit = float(np.quantile(np.abs(scores), 0.98)) or float(np.abs(scores).max()) or 1.0
     x, y, width, height = view.box
     extent = (x, x + width, y + height, y)
-    main.imshow(view.tissue, cmap="gray", vmin=-80, vmax=255, extent=extent)
+    main.imshow(view.tissue, cmap="gray", vmin=20, vmax=255, extent=extent)
     image = main.imshow(
         np.ma.masked_where(view.owner < 0, scores[view.owner]),
         cmap=LinearSegmentedColormap.from_list(heatmap.kind, colours),
