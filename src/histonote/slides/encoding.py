@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from histonote.bag import Bag, Extraction
+from histonote.bag.contents import MAX_VALUES
 from histonote.device import usable_cores
 from histonote.progress import Progress, silent
 from histonote.slides.formats.source import RECOPY, Pixels
@@ -148,10 +149,7 @@ def _fit_stain(tiles: Tiles, method: str, pool: Executor, timed: _Stopwatch) -> 
 
 
 def _collect(
-    path: Path,
-    batches: Iterator[_Batch],
-    count: int,
-    progress: Progress,
+    path: Path, batches: Iterator[_Batch], count: int, progress: Progress
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The features in rows from the top, and which tiles have them."""
     features, kept = np.empty((0, 0), np.float32), np.zeros(count, bool)
@@ -162,6 +160,9 @@ def _collect(
             raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
         if rows is not None:
             if not features.size:
+                if count * rows.shape[1] > MAX_VALUES:
+                    cause = f"its {count:,} tiles would pass a bag's limit of {MAX_VALUES:,} values"
+                    raise SlideError(path, cause, "raise --mpp or --tile-px, or give a mask")
                 features = np.empty((count, rows.shape[1]), np.float32)
             features[indices], kept[indices] = rows, True
         progress("tiles encoded", done, count)

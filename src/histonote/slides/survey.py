@@ -1,6 +1,7 @@
 """A first look at the whole slide: which tiles to encode, and a picture of that choice."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
@@ -22,14 +23,15 @@ from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_greyscale
 _TISSUE_SHARE = 0.25
 _FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
 _MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
+_PIECES_AT_ONCE = 8  # each takes up to 60 MB, however many cores there are
 _PREVIEW_PX = 1024
 _OUTLINE = (0, 114, 178)
 
 
 class NoTissueError(SlideError):
-    def __init__(self, source: Path, cause: str, remedy: str, status: Status) -> None:
-        super().__init__(source, cause, remedy, status)
-        self.preview: Image.Image | None = None
+    """It comes with a preview, in which a user can see what was passed over."""
+
+    preview: Image.Image | None = None
 
 
 class Survey(NamedTuple):
@@ -43,8 +45,13 @@ def survey(
     slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
 ) -> Survey:
     def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
-        pieces = list(pieces)
-        for done, patch in enumerate(pool.map(read, pieces), 1):
+        pieces, slots = list(pieces), threading.Semaphore(_PIECES_AT_ONCE)
+
+        def in_turn(piece: Any) -> Any:
+            with slots:
+                return read(piece)
+
+        for done, patch in enumerate(pool.map(in_turn, pieces), 1):
             progress("pieces surveyed", done, len(pieces))
             yield patch
 
