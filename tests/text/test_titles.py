@@ -86,6 +86,7 @@ def test_counting_again_keeps_all_that_was_typed(tmp_path, corpus):
     [
         ("heading,decision\nPlan,maybe", "row 2: its decision is unknown"),
         ("heading,level\nPlan,first", "row 2: its level is unknown"),
+        ("heading,decision\n,reject", "row 2: decides about no heading"),
         ("heading,verdict\nPlan,reject", "has none of the columns"),
         ("slide_id,luad\na,1", "has no heading column"),
     ],

@@ -41,7 +41,6 @@ def evaluate(form: str, **options: Any) -> None:
 
     with reporting() as progress:
         scores = evaluate_tagger(**options, progress=progress)
-    with reporting(bars=False):
         say(_as_json(scores) if form == "json" else "\n".join(_as_lines(scores)))
     finish(scores.notes, scores.failures)
 

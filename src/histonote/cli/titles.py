@@ -41,8 +41,7 @@ def titles(top: int, **options: Any) -> None:
 
     with reporting() as progress:
         result = survey.titles(**options, progress=progress)
-    if result.notes:
-        with reporting(bars=False):
+        if result.notes:
             say("\n".join(map(printable, _lines(result, top))))
     finish(result.notes, result.failures)
 

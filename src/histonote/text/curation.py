@@ -41,6 +41,8 @@ def read_curation(path: Path) -> list[Verdict]:
 def _verdict(table: Table, row: Row) -> Verdict:
     table.check_fit(row)
     decision, level, category = (row.cells.get(name, "").lower() for name in DECIDED_COLUMNS)
+    if (decision or level or category) and not row.cells["heading"]:
+        raise table.error(row, "decides about no heading", "write the heading, or empty the row")
     if decision not in _DECISIONS:
         raise table.error(row, "its decision is unknown", "write keep or reject, or nothing")
     if level not in _LEVELS:
