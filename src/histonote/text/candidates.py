@@ -105,10 +105,9 @@ def _run_in(words: str, vocabulary: Vocabulary) -> int:
     """Where a heading starts in "no known allergies MEDICATIONS", whose line break was lost."""
     if vocabulary.look_up(words).listed:
         return 0
-    if "  " in words and (
-        not words.isupper() or vocabulary.look_up(words.rpartition("  ")[2]).listed
-    ):
-        return len(words) - len(words.rpartition("  ")[2].lstrip())
+    _, gap, last = words.rpartition("  ")
+    if gap and (not words.isupper() or vocabulary.look_up(last).listed):
+        return len(words) - len(last.lstrip())
     if words.isupper() or is_title_case(words):
         return 0
     for word in _WORD_START.finditer(words):
@@ -172,16 +171,14 @@ def _reads_like_a_name(candidate: Candidate, page: str, uncased: bool) -> bool:
     starts_line = candidate.place > Place.WITHIN_LINE
     if words[0].islower() and not (prominent and count <= 3) and not (uncased and starts_line):
         return False
-    if (names_specimen(words) and not (prominent and candidate.capitals)) or (
-        "," in words and candidate.number
-    ):  # "A. Lung, left, biopsy:"
-        return False
+    loud = prominent and candidate.capitals
+    if (names_specimen(words) and not loud) or ("," in words and candidate.number):
+        return False  # "A. Lung, left, biopsy:"
     if _SALUTATION.search(page, max(0, candidate.start - 12), candidate.start):
         return False
-    loud = prominent and candidate.capitals and len(words) > 5
     if candidate.entry.kind is Kind.SYNOPTIC:  # "Distance from the nearest margin: 4 mm"
         return True
-    if _READING.match(page, candidate.end) and not loud:  # "Ferritin: 40"
+    if _READING.match(page, candidate.end) and not (loud and len(words) > 5):  # "Ferritin: 40"
         return False
     if candidate.capitals or is_title_case(words):
         return True

@@ -39,7 +39,7 @@ class Detector:
             found: Iterable[_Spans] = (rules.find_spans(text, self.vocabulary) for text in texts)
         else:
             found = map(self._with_kept, texts, self._tagger(texts))
-        return [self.describe(text, spans) for text, spans in zip(texts, found, strict=True)]
+        return [self._describe(text, spans) for text, spans in zip(texts, found, strict=True)]
 
     def _with_kept(self, text: str, tagged: _Spans) -> _Spans:
         """A tagger knows no vocabulary, so the rules look for the headings that the user named."""
@@ -59,7 +59,7 @@ class Detector:
 
         return bert.load(Path(self.source))
 
-    def describe(self, text: str, spans: _Spans) -> list[Heading]:
+    def _describe(self, text: str, spans: _Spans) -> list[Heading]:
         """Spans as headings: curated, and with their categories."""
         headings = []
         title = None

@@ -58,13 +58,10 @@ def _find_by_layout(text: str, vocabulary: Vocabulary) -> list[Span]:
             title = candidate
         elif candidate.rank:
             title = candidate if candidate.rank in ranks else title
-        elif not _is_in_survey(candidate, following, title) and not _is_in_checklist(
-            candidate, following
-        ):
+        elif not (_in_survey(candidate, following, title) or _in_checklist(candidate, following)):
             title = candidate if _is_title(candidate, title, style) else title
-        spans.append(
-            Span(candidate.start, candidate.end, TITLE if candidate is title else SUBTITLE)
-        )
+        level = TITLE if candidate is title else SUBTITLE
+        spans.append(Span(candidate.start, candidate.end, level))
     return spans
 
 
@@ -139,7 +136,7 @@ def _is_name(candidate: Candidate) -> bool:
     return not candidate.listed or candidate.words.lower().endswith(_DOCUMENTS)
 
 
-def _is_in_checklist(candidate: Candidate, following: Candidate | None) -> bool:
+def _in_checklist(candidate: Candidate, following: Candidate | None) -> bool:
     """Whether it is a field of a pathology report's checklist, as "Procedure:" too may be."""
     more_fields = following is not None and following.entry.kind is Kind.SYNOPTIC
     if candidate.entry.kind is Kind.SYNOPTIC:
@@ -148,7 +145,7 @@ def _is_in_checklist(candidate: Candidate, following: Candidate | None) -> bool:
     return may_be and more_fields and not candidate.alone
 
 
-def _is_in_survey(candidate: Candidate, following: Candidate | None, title: Candidate) -> bool:
+def _in_survey(candidate: Candidate, following: Candidate | None, title: Candidate) -> bool:
     """Whether it is one of the body systems that an examination or a review goes through."""
     if title.entry.category not in _BY_SYSTEM:
         return False

@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
-_EXAM = ("exam", "examination")
+_AFTER_SYSTEM = ("exam", "examination", "system")
 _REMEMBERED = 1 << 16  # phrases
 
 Key = tuple[str, ...]
@@ -78,9 +78,7 @@ class Vocabulary:
         self._add(read_shipped(), by_user=False)
         self._add(additions, by_user=True)
         self._keyword_starts = {word for key in self._keywords for word in key[:1]}
-        self._speller = Speller(
-            {word for key in self._entries for word in key} | self._synoptic_words
-        )
+        self._speller = Speller(self._synoptic_words.union(*self._entries))
         self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
@@ -142,12 +140,12 @@ class Vocabulary:
             return Entry(Kind.PROSE)
         if entry := self._entries.get(key) or self._modified_title(key):
             return entry
-        if not self._sentence_words.isdisjoint(phrase.lower().split()):
-            return Entry(Kind.PROSE)
-        of_system = self._entries.get(key[:-1]) == Entry(Kind.SUBTITLE, listed=True)
-        if of_system and key[-1] in (*_EXAM, "system"):  # "Neurologic Examination"
-            return Entry(Kind.SUBTITLE, "physical_exam" if key[-1] in _EXAM else None, True)
         category = self._by_keyword(key)
+        if not self._sentence_words.isdisjoint(phrase.lower().split()):
+            return Entry(Kind.PROSE, category)  # a tagger may take "Medications that we stopped"
+        of_system = self._entries.get(key[:-1]) == Entry(Kind.SUBTITLE, listed=True)
+        if of_system and key[-1] in _AFTER_SYSTEM:  # "Neurologic Examination"
+            return Entry(Kind.SUBTITLE, category, listed=True)
         synoptic = category != "synoptic_report" and not self._synoptic_words.isdisjoint(key)
         return Entry(Kind.SYNOPTIC if synoptic else Kind.UNLISTED, category)
 
