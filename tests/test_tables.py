@@ -1,3 +1,5 @@
+import random
+
 import openpyxl
 import pytest
 from hypothesis import given
@@ -121,3 +123,20 @@ def test_a_workbook_cut_short(tmp_path, workbook):
 
     with pytest.raises(InputError, match="no readable workbook"):
         cells(tmp_path / "t.xlsx")
+
+
+def test_a_damaged_workbook_is_read_or_explained(tmp_path, workbook):
+    path, chance = tmp_path / "t.xlsx", random.Random(0)
+    workbook.save(path)
+    whole, refused = path.read_bytes(), 0
+
+    for _ in range(200):
+        damaged = bytearray(whole)
+        damaged[-chance.randint(1, 700)] ^= 0xFF  # the archive's directory
+        path.write_bytes(damaged)
+        try:
+            assert cells(path) == CELLS[:1]
+        except InputError:
+            refused += 1
+
+    assert refused > 20

@@ -146,9 +146,8 @@ def sheets(path: Path) -> Iterator[Grid]:
 
 def _sheets(data: bytes, path: Path) -> Iterator[Grid]:
     import zipfile
-    import zlib
 
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
     try:
         if data.startswith(_ZIP):
@@ -157,8 +156,9 @@ def _sheets(data: bytes, path: Path) -> Iterator[Grid]:
         for name in workbook.sheet_names:
             rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
             yield ([_as_typed(value) for value in row] for row in rows)
-    # zipfile raises RuntimeError for a password and for an unknown kind of compression.
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # a damaged archive can fail anywhere in zipfile or in calamine
         remedy = "save it again without a password, or as CSV"
         raise InputError(path, "is no readable workbook", remedy) from error
 

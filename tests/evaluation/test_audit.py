@@ -86,11 +86,13 @@ def test_a_label_that_follows_the_place(rows, found, column):
     assert found(labels=["comb-2"]) == {f"predicted_by_{column}": ["luad", "lusc"]}
 
 
-def test_a_site_for_every_patient_predicts_nothing(rows, found):
+def test_a_site_for_every_patient_scores_exactly_chance(rows, tmp_path):
     for row in rows:
         row["site"] = row["patient_id"]
 
-    assert found() == {}
+    result = audit(save_rows(tmp_path / "c.csv", rows))
+
+    assert result.baselines["site_only"].auc["luad"].value == 0.5
 
 
 def test_bags(rows, found, tmp_path):

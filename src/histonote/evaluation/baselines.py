@@ -68,12 +68,14 @@ def group_only(truth: Truth, groups: Sequence[str]) -> Predictor:
     folds = (np.random.default_rng(0).permutation(truth.units.max() + 1) % _FOLDS)[truth.units]
 
     def held_out(targets: NDArray[np.int64]) -> NDArray[np.float64]:
-        prior = (targets == 1).sum() / max(1, (targets >= 0).sum())
-        rates = [
-            _rates(np.where(folds == fold, Label.UNKNOWN, targets), index, len(names), prior)
-            for fold in range(_FOLDS)
-        ]
-        return np.asarray(np.array(rates)[folds, index])
+        # The more positives a fold has, the fewer the others have. Left in, that would put the
+        # pooled AUC below chance, so only a group's excess over its fold's others counts.
+        excess = np.zeros(len(targets))
+        for fold in range(_FOLDS):
+            others = np.where(folds == fold, Label.UNKNOWN, targets)
+            rates = _rates(others, index, len(names), _share(others)) - _share(others)
+            excess[folds == fold] = rates[index[folds == fold]]
+        return (_share(targets) + excess).round(12)
 
     scores = np.stack([held_out(targets) for targets in truth.targets.T], axis=1)
     given = scores.copy()
@@ -85,6 +87,10 @@ def group_only(truth: Truth, groups: Sequence[str]) -> Predictor:
             targets = np.where(ranked, truth.implied[child] == Label.PREDOMINANT, Label.UNKNOWN)
         given[:, truth.names.index(child)] = held_out(targets)
     return Predictor(scores, scores > 0.5, given)
+
+
+def _share(targets: NDArray[np.int64]) -> float:
+    return float((targets == 1).sum() / max(1, (targets >= 0).sum()))
 
 
 def _rates(

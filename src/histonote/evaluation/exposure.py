@@ -1,5 +1,6 @@
 """Whether the model has seen the patients that it is scored on."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from histonote.errors import InputError, first_problem, newer_format
 from histonote.evaluation.findings import some
 from histonote.files import read_bytes
 from histonote.tables import id_key
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -32,10 +35,11 @@ def read_exposure(predictions: Path, model: Path | None) -> Exposure:
     try:
         exposure = Exposure.model_validate_json(decode(read_bytes(path), path))
     except pydantic.ValidationError as error:
-        if model is None:  # perhaps another tool's file, which happens to have that name
-            return Exposure()
         cause = f"is no record of a model's training ({first_problem(error)})"
-        raise InputError(path, cause, "leave out --model") from error
+        if model is not None:
+            raise InputError(path, cause, "leave out --model") from error
+        log.warning("%s: %s, so it is ignored.", path, cause)  # it may be another tool's
+        return Exposure()
     if exposure.format_version > FORMAT_VERSION:
         raise newer_format(path, exposure.format_version, FORMAT_VERSION)
     return exposure

@@ -21,9 +21,7 @@ def page_values(evaluation: Evaluation) -> dict[str, object]:
     plots = {
         "roc": roc_plot({name: truth.rankings(each) for name, each in predictors.items()}),
         "within": roc_plot({name: truth.predominance(each) for name, each in predictors.items()}),
-        "calibration": calibration_plot(
-            {name: each for name, each in calibrated.items() if name not in evaluation.ranks_only}
-        ),
+        "calibration": calibration_plot(calibrated),
     }
     return {
         "evaluation": evaluation,
