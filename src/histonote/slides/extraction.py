@@ -22,6 +22,7 @@ from histonote.slides.runs.jobs import PREVIEWS_FOLDER, Job, Outcome, Run
 from histonote.slides.runs.locks import locked
 from histonote.slides.scale import check_given_mpp
 from histonote.slides.status import STATUS_FILE, SlideResult, write_status
+from histonote.temporaries import clear_leftovers
 
 log = logging.getLogger(__name__)
 
@@ -91,12 +92,13 @@ def extract(
     table, mask_place = (None if path is None else Path(path) for path in (slide_mpp_table, masks))
     jobs = planning.plan(run, slides, slide_mpp, table, mask_place)
     prepare_folder(run.folder)
-    if (run.folder / PREVIEWS_FOLDER).is_dir():
-        prepare_folder(run.folder / PREVIEWS_FOLDER)
     planning.check_folder(run, jobs)
     wanted, refused = planning.set_aside_repeats(jobs)
     work = cluster.run_jobs(wanted, scheduler) if scheduler else local.run_jobs(wanted, progress)
-    with contextlib.closing(work):
+    with contextlib.ExitStack() as stack:
+        for folder in (run.folder, run.folder / PREVIEWS_FOLDER):
+            stack.callback(clear_leftovers, folder)  # of a child that was ended in mid-write
+        stack.callback(work.close)
         outcomes = itertools.chain((_with_note(each, jobs) for each in work), refused)
         return _collect(run.folder, outcomes, len(jobs), progress)
 

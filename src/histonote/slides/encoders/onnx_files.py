@@ -70,8 +70,8 @@ def load(path: Path, recipe: Recipe) -> Encoder:
 
 def _prepared(tiles: Tiles, recipe: Recipe, kind: type) -> NDArray[Any]:
     if (side := recipe.input_px) and side != tiles.shape[1]:
-        images = map(Image.fromarray, tiles)
-        tiles = np.stack([each.resize((side, side), Image.Resampling.BILINEAR) for each in images])
+        size, method = (side, side), Image.Resampling.BILINEAR
+        tiles = np.array([Image.fromarray(tile).resize(size, method) for tile in tiles])
     if kind is np.uint8:
         return tiles
     mean, deviation = (255 * np.array(v, np.float32) for v in (recipe.mean, recipe.deviation))

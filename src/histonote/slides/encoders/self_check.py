@@ -24,7 +24,7 @@ def made_tiles(side: int) -> Tiles:
         strands = np.clip(0.6 + 0.3 * noise(30) + 0.25 * noise(4), 0, None)
         density = nuclei[..., None] * _HAEMATOXYLIN + strands[..., None] * _EOSIN
         tiles.append(240 * np.exp(-strength * density))
-    return np.clip(tiles, 0, 255).astype(np.uint8)
+    return np.array(np.clip(tiles, 0, 255), np.uint8)
 
 
 def cosine(first: Features, second: Features) -> Features:

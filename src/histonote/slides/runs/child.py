@@ -45,7 +45,7 @@ class Child:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._inbox: _Inbox = queue.SimpleQueue()
+        self._inbox = _Inbox()
         self._closed = False
 
     def close(self) -> None:
@@ -94,7 +94,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
             )
-            self._inbox = inbox = queue.SimpleQueue()
+            self._inbox = inbox = _Inbox()
             _listen(self._process.stdout, inbox, at_end=lambda: inbox.put(None))
         return self._process
 

@@ -27,14 +27,8 @@ _CHILDREN: dict[int, tuple[str, Child]] = {}
 
 def run_jobs(jobs: Sequence[Job], scheduler: str) -> Generator[Outcome, None, None]:
     """In the order in which they finish. Dask gives a lost worker's slides to the others."""
-    try:
-        import distributed
-    except ImportError as error:
-        remedy = "run pip install 'histonote[cluster]'"
-        raise InputError("--scheduler", "needs Dask, which is not installed", remedy) from error
-
     token = secrets.token_hex(8)
-    with _client(distributed, scheduler, len(jobs)) as client:
+    with _client(scheduler, len(jobs)) as client:
         if not client.nthreads():
             log.info("%s has no workers yet; waiting for some.", scheduler)
         shared = {"token": token, "version": histonote.__version__}
@@ -42,8 +36,8 @@ def run_jobs(jobs: Sequence[Job], scheduler: str) -> Generator[Outcome, None, No
         futures = client.map(_task, list(map(_portable, jobs)), key=keys, **shared)
         pending = dict(zip(futures, jobs, strict=True))
         try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                yield _outcome(distributed, future, pending[future], scheduler)
+            for future in _dask().as_completed(futures, loop=client.loop):
+                yield _outcome(future, pending[future], scheduler)
         finally:
             if client.status == "running":
                 with contextlib.suppress(OSError):
@@ -51,14 +45,24 @@ def run_jobs(jobs: Sequence[Job], scheduler: str) -> Generator[Outcome, None, No
                     client.run(_dismiss, token, on_error="ignore")
 
 
+def _dask() -> Any:
+    """An optional extra, and slow to import."""
+    import distributed
+
+    return distributed
+
+
 @contextlib.contextmanager
-def _client(distributed: Any, scheduler: str, jobs: int) -> Iterator[Any]:
+def _client(scheduler: str, jobs: int) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
-        cluster = (
-            stack.enter_context(_local(distributed, jobs)) if scheduler == LOCAL else scheduler
-        )
         try:
-            client = distributed.Client(cluster, timeout=_CONNECT_S, set_as_default=False)
+            cluster = stack.enter_context(_local(jobs)) if scheduler == LOCAL else scheduler
+            client = _dask().Client(cluster, timeout=_CONNECT_S, set_as_default=False)
+        except ImportError as error:
+            cause = "needs Dask and cryptography, which are not both installed"
+            raise InputError(
+                "--scheduler", cause, "run pip install 'histonote[cluster]'"
+            ) from error
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             cause = f"no Dask scheduler could be reached there ({str(error)[:120]})"
             remedy = f"give its address as tcp://HOST:PORT or tls://HOST:PORT, or give {LOCAL}"
@@ -66,20 +70,21 @@ def _client(distributed: Any, scheduler: str, jobs: int) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def _local(distributed: Any, jobs: int) -> Any:
+def _local(jobs: int) -> Any:
     """A worker for each core. They are threads here, as each does its work in a child process."""
     import dask.config
 
     # Dask always starts an HTTP server; this leaves it on loopback with nothing to serve.
-    routes = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
-    with dask.config.set(routes):
-        return distributed.LocalCluster(
+    routes = (f"distributed.{node}.http.routes" for node in ("scheduler", "worker"))
+    with dask.config.set({name: [] for name in routes}):
+        return _dask().LocalCluster(
             n_workers=max(1, min(jobs, usable_cores())),
             threads_per_worker=1,
             processes=False,
             # Given neither of these, Dask finds its address by connecting towards the internet.
             host=_LOOPBACK,
-            protocol="tcp",
+            protocol="tls",
+            security=True,  # throwaway keys, or any user of this machine could send it code
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
             memory_limit=None,
@@ -96,10 +101,10 @@ def _portable(job: Job) -> Job:
     return dataclasses.replace(job, run=run, path=job.path.absolute(), mask=mask)
 
 
-def _outcome(distributed: Any, future: Any, job: Job, scheduler: str) -> Outcome:
+def _outcome(future: Any, job: Job, scheduler: str) -> Outcome:
     try:
         outcome: Outcome = future.result()
-    except distributed.KilledWorker:
+    except _dask().KilledWorker:
         cause = "several workers died while they held it"
         return job.failed(InputError(job.path, cause, "run again, or give them more memory"))
     except HistonoteError:
@@ -127,5 +132,6 @@ def _task(job: Job, token: str, version: str) -> Outcome:
 def _dismiss(token: str) -> None:
     """Free the memory of a run's encoders, as its workers may live on."""
     for thread, (owner, child) in list(_CHILDREN.items()):
-        if owner == token and _CHILDREN.pop(thread, None):
+        if owner == token:
+            _CHILDREN.pop(thread, None)
             child.close()

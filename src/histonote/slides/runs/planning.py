@@ -19,6 +19,7 @@ from histonote.tables import id_key, read_table
 log = logging.getLogger(__name__)
 
 _MPP_COLUMNS = ("slide_mpp", "mpp")
+_UNKNOWN = ("", "-", "na", "n/a", "nan")
 
 
 def plan(
@@ -35,8 +36,10 @@ def plan(
         listed = sizes.get(id_key(name)) or sizes.get(id_key(path.name))
         mpp = listed or slide_mpp
         jobs.append(Job(run, len(jobs), name, path, mpp, listed is not None, chosen.get(path)))
-    if table and not any(job.overrule_mpp for job in jobs):
-        log.warning("%s: gives the pixel size of none of these slides; check its ids.", table)
+    unlisted = [job for job in jobs if not job.overrule_mpp]
+    if unlisted and len(sizes) > len(jobs) - len(unlisted):  # so ids may be misspelt
+        message = "%s: some rows match no slide, and %d slides match no row, such as %s."
+        log.warning(message, table, len(unlisted), unlisted[0].slide_id)
     if masks and (without := sum(job.mask is None for job in jobs)):
         log.warning(
             "%s: has no mask for %d slides; their tissue is found as usual.", masks, without
@@ -53,7 +56,8 @@ def _read_sizes(path: Path) -> dict[str, float]:
     sizes: dict[str, float] = {}
     for row in table.rows:
         table.check_fit(row)
-        if not (cell := row.cells[column]):
+        cell = row.cells[column]
+        if cell.lower() in _UNKNOWN or not row.cells["slide_id"]:
             continue
         mpp = math.nan
         with contextlib.suppress(ValueError):

@@ -25,9 +25,10 @@ class Conv(NamedTuple):
     name: str
     weight: NDArray[np.float32]
     """(outputs, inputs, kernel, kernel)."""
-    bias: NDArray[np.float32] | None
-    """Batch norm is folded into weight and bias. None if instance norm follows instead."""
+    bias: NDArray[np.float32]
     stride: int
+    instance_norm: bool = False
+    """Otherwise it has batch norm, which is folded into weight and bias."""
 
     @property
     def padding(self) -> int:
@@ -100,8 +101,8 @@ def _simclr(path: Path) -> Weights:
         cause = f"is not DSMIL's SimCLR ResNet-18: {wrong[0]} {problem[wrong[0] in found]}"
         raise InputError(path, cause, "give any other network as a folder or an ONNX file")
     return {
-        name: Conv(name, tensors[f"{name}.weight"].astype(np.float32), None, stride)
-        for name, _, stride in convolutions()
+        name: Conv(name, tensors[f"{name}.weight"], np.zeros(shape[0], np.float32), stride, True)
+        for name, shape, stride in convolutions()
     }
 
 
@@ -114,7 +115,7 @@ def _standard_name(name: str) -> str:
 
 def _checkpoint(path: Path) -> _Tensors:
     if path.suffix.lower() == ".safetensors":
-        return safetensors.numpy.load_file(path)
+        return {k: v.astype(np.float32) for k, v in safetensors.numpy.load_file(path).items()}
     import torch
 
     try:

@@ -31,13 +31,11 @@ class _Layers:
         return self.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
 
     def conv(self, conv: Conv, x: str, relu: bool) -> str:
-        zeros = np.zeros(len(conv.weight), np.float32)
-        bias = zeros if conv.bias is None else conv.bias
-        x = self.add(
-            "Conv", x, conv.weight, bias, strides=[conv.stride] * 2, pads=[conv.padding] * 4
-        )
-        if conv.bias is None:
-            x = self.add("InstanceNormalization", x, zeros + 1, zeros, epsilon=EPSILON)
+        shape = {"strides": [conv.stride] * 2, "pads": [conv.padding] * 4}
+        x = self.add("Conv", x, conv.weight, conv.bias, **shape)
+        if conv.instance_norm:
+            scale, shift = np.ones_like(conv.bias), np.zeros_like(conv.bias)
+            x = self.add("InstanceNormalization", x, scale, shift, epsilon=EPSILON)
         return self.add("Relu", x) if relu else x
 
     def join(self, block: str, residual: str, skip: str) -> str:

@@ -156,5 +156,5 @@ def _rounded(weight: Array) -> Array:
     snake = np.arange(kernel**2).reshape(kernel, kernel)
     snake[1::2] = snake[1::2, ::-1]
     path = weight.reshape(-1, kernel**2)[:, snake.ravel()]
-    whole = np.diff(np.rint(path.cumsum(axis=1)), axis=1, prepend=0)
+    whole: Array = np.diff(np.rint(path.cumsum(axis=1)), axis=1, prepend=0)
     return whole[:, snake.ravel()].reshape(weight.shape)  # the snake is its own inverse

@@ -81,7 +81,7 @@ def _build(source: Source, side: int, path: Path) -> _Built:
     ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
     reference = float32.encoder(weights, source.recipe, side)(made_tiles(side))
     built = _Built(int8.build(weights, source.recipe, ranges), reference)
-    arrays = {
+    arrays: dict[str, Any] = {
         "model": np.frombuffer(built.model, np.uint8),
         "reference": reference,
         "sha256": np.frombuffer(_sha256(built), np.uint8),

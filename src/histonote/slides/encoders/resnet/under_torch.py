@@ -10,7 +10,7 @@ from torch.nn import functional
 from histonote.slides.encoders.resnet.architecture import EPSILON, Conv, Weights, last_map
 from histonote.slides.encoders.torch_models import Network
 
-Parameters = Mapping[str, tuple[Tensor, Tensor | None]]
+Parameters = Mapping[str, tuple[Tensor, Tensor]]
 
 
 @dataclass
@@ -24,7 +24,7 @@ class TorchLayers:
     def conv(self, conv: Conv, x: Tensor, relu: bool) -> Tensor:
         weight, bias = self.parameters[conv.name]
         x = functional.conv2d(x, weight, bias, conv.stride, conv.padding)
-        if bias is None:
+        if conv.instance_norm:
             x = functional.instance_norm(x, eps=EPSILON)
         return x.relu_() if relu else x
 
@@ -36,7 +36,7 @@ def to_device(weights: Weights, device: torch.device) -> Parameters:
     return {
         name: (
             torch.tensor(conv.weight).to(device, memory_format=torch.channels_last),
-            None if conv.bias is None else torch.tensor(conv.bias, device=device),
+            torch.tensor(conv.bias, device=device),
         )
         for name, conv in weights.items()
     }
