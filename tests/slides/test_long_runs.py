@@ -88,7 +88,7 @@ def test_a_killed_script_leaves_no_child_and_the_next_run_finishes(plain, tmp_pa
         process.send_signal(how)
         assert b"Traceback" not in process.communicate()[1]
     wait_for(lambda: has_ended(child))
-    assert b"half a bag" in contents(output).values()
+    assert (b"half a bag" in contents(output).values()) == (how == signal.SIGKILL)
 
     result = extract(plain, output)
 

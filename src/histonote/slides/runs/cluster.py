@@ -74,10 +74,11 @@ def _local(jobs: int) -> Any:
     """A worker for each core. They are threads here, as each does its work in a child process."""
     import dask.config
 
+    distributed = _dask()  # first, as it adds its defaults to the settings that are changed below
     # Dask always starts an HTTP server; this leaves it on loopback with nothing to serve.
     routes = (f"distributed.{node}.http.routes" for node in ("scheduler", "worker"))
     with dask.config.set({name: [] for name in routes}):
-        return _dask().LocalCluster(
+        return distributed.LocalCluster(
             n_workers=max(1, min(jobs, usable_cores())),
             threads_per_worker=1,
             processes=False,
