@@ -55,6 +55,10 @@ def _dask() -> Any:
 @contextlib.contextmanager
 def _client(scheduler: str, jobs: int) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
+        # It logs a lost scheduler with a traceback, beside the error that is raised for it.
+        noisy = logging.getLogger("distributed.client")
+        stack.callback(setattr, noisy, "disabled", noisy.disabled)
+        noisy.disabled = True
         try:
             cluster = stack.enter_context(_local(jobs)) if scheduler == LOCAL else scheduler
             client = _dask().Client(cluster, timeout=_CONNECT_S, set_as_default=False)
