@@ -16,7 +16,7 @@ from histonote.errors import HistonoteError
 from histonote.review.case_routes import case_routes, worklist_routes
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
-from histonote.review.folder import REPORT_FILE
+from histonote.review.folder import REPORT_FILE, UNCORRECTED_FILE
 from histonote.review.guard import Access, Guard
 from histonote.review.note_routes import note_routes
 from histonote.review.replies import NotFoundError, WithheldError, as_json
@@ -66,6 +66,7 @@ def _describe(desk: Desk) -> dict[str, object]:
         "labels": {name: label.parent for name, label in run.settings.scheme.labels.items()},
         "slides": len(run.entries),
         "predicted": run.predicted,
+        "source": "Given" if (desk.folder / UNCORRECTED_FILE).exists() else "Report",
         "blind": desk.blind,
         "always_blind": desk.always_blind,
         "has_report": not desk.blind and (desk.folder / REPORT_FILE).is_file(),

@@ -20,7 +20,9 @@ from histonote.tables import id_key, read_table
 FORMAT_VERSION = 1
 RUN_FILE, SECTIONS_FILE, LABELS_FILE = "run.json", "sections.jsonl", "labels.csv"
 REPORT_FILE, _SLIDES_FILE, _COHORT_FILE = "report.html", "slides.csv", "cohort.csv"
-_LOADED = (RUN_FILE, _SLIDES_FILE, _COHORT_FILE, LABELS_FILE, PREDICTIONS_FILE)
+UNCORRECTED_FILE = "cohort.uncorrected.csv"
+"""The cohort without corrections. Only a run that was given tables of labels has one."""
+_LOADED = (RUN_FILE, _SLIDES_FILE, _COHORT_FILE, UNCORRECTED_FILE, LABELS_FILE, PREDICTIONS_FILE)
 
 _Cells = Mapping[str, str]
 
@@ -49,7 +51,7 @@ class Entry:
     status: str
     message: str
     reported: Mapping[str, Label]
-    """From the report alone."""
+    """From the report and any tables of labels, without corrections."""
     prediction: Prediction | None
 
     @property
@@ -80,10 +82,8 @@ def load_run(folder: Path) -> Run:
     settings, problems = _settings(folder), Failures()
     slides = dict(_rows(folder / _SLIDES_FILE, "slide_id", problems))
     cohort = dict(_rows(folder / _COHORT_FILE, "slide_id", problems))
-    reports = {
-        report_id: _known(cells, settings.scheme)
-        for report_id, cells in _rows(folder / LABELS_FILE, "report_id", problems)
-    }
+    reports = _labels(folder / LABELS_FILE, "report_id", settings.scheme, problems)
+    tabled = _labels(folder / UNCORRECTED_FILE, "slide_id", settings.scheme, problems)
     predictions = _predictions(folder / PREDICTIONS_FILE, settings.scheme, problems)
     entries = {}
     for slide_id in sorted({*slides, *cohort, *predictions}):
@@ -92,7 +92,7 @@ def load_run(folder: Path) -> Run:
             slide_id=slide_id,
             **{name: people.get(name, "") for name in ("patient_id", "report_id", "site", "split")},
             **{name: files.get(name, "") for name in ("slide", "bag", "status", "message")},
-            reported=reports.get(id_key(people.get("report_id", "")), {}),
+            reported=tabled.get(slide_id, reports.get(id_key(people.get("report_id", "")), {})),
             prediction=predictions.get(slide_id),
         )
     return Run(folder, before, settings, entries, bool(predictions), problems)
@@ -122,6 +122,12 @@ def _rows(path: Path, key: str, problems: Failures) -> Iterator[tuple[str, _Cell
         problems.add(error)
     else:
         yield from ((id_key(row.cells[key]), row.cells) for row in rows if row.cells[key])
+
+
+def _labels(
+    path: Path, key: str, scheme: Scheme, problems: Failures
+) -> dict[str, dict[str, Label]]:
+    return {name: _known(cells, scheme) for name, cells in _rows(path, key, problems)}
 
 
 def _known(cells: _Cells, scheme: Scheme) -> dict[str, Label]:

@@ -13,8 +13,8 @@ export function describe(changes) {
     .join("; ");
 }
 
-export function labelTable(now, parents, chosen, choose) {
-  const titles = ["Label", now.predicted && "Model", "Report", "Now"].filter(Boolean);
+export function labelTable(now, { labels: parents, source }, chosen, choose) {
+  const titles = ["Label", now.predicted && "Model", source, "Now"].filter(Boolean);
   const rows = now.labels.map((label, at) =>
     row(label, at, parents[label.name], now, label.name === chosen, choose),
   );

@@ -77,7 +77,7 @@ export function labelsPane(session, first, { chosen, choose, onchange }) {
     const focused = [...element.querySelectorAll("button")].indexOf(document.activeElement);
     fill(
       element,
-      labelTable(now, parents, current.name, choose),
+      labelTable(now, session.run, current.name, choose),
       h(
         ".setters",
         { role: "group", "aria-label": `Set ${current.name}` },

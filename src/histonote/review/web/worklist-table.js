@@ -20,7 +20,7 @@ export function table(rows, selection, run, change) {
     ],
     [sorting("Priority", ""), verdict],
     [
-      h("th", "Report"),
+      h("th", run.source),
       (row) => present(row.reported, run.labels, row.report_id ? "no label found" : "no report"),
     ],
     rows.some((row) => row.calls) && [
