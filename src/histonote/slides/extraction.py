@@ -54,7 +54,6 @@ def extract(
     masks: PathLike | None = None,
     previews: bool = True,
     overwrite: bool = False,
-    encoder_sha256: str | None = None,
     scheduler: str | None = None,
     threads: int | None = None,
     progress: Progress = silent,
