@@ -48,21 +48,18 @@ def cpu_seconds(command):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def speed(path, output):
-    for detector in ("builtin", "rules"):
-        options = [path, "-o", output, "--detector", detector, "--workers", "1"]
-        commands = (["sections", *options, "--format", "jsonl"], ["label", *options])
-        runs = [[cpu_seconds(HISTONOTE + command) for command in commands] for _ in range(3)]
-        sections, label = map(min, zip(*runs, strict=True))
-        print(
-            f"{detector:8} sections {sections:.1f} s, label {label:.1f} s: {label / sections:.2f}"
-        )
+def speed(path, output, detector):
+    options = [path, "-o", output, "--detector", detector, "--workers", "1"]
+    commands = (["sections", *options, "--format", "jsonl"], ["label", *options])
+    runs = [[cpu_seconds(HISTONOTE + command) for command in commands] for _ in range(3)]
+    sections, label = map(min, zip(*runs, strict=True))
+    print(f"sections {sections:.1f} s, label {label:.1f} s: {label / sections:.2f} times")
 
 
-def memory(path, output):
-    # Called as a function, it prints nothing.
-    call = "import sys, histonote.reports.labelling as it; it.label(*sys.argv[1:], workers=2)"
-    run = measure([sys.executable, "-c", call, path, output], lines=0)
+def memory(path, output, detector):
+    # The function, as the command prints a summary of no fixed length.
+    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=2)"
+    run = measure([sys.executable, "-c", f"from histonote import label; {call}"], lines=0)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
     print(f"{max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")
 
@@ -83,6 +80,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("what", choices=("speed", "memory", "growth"))
     parser.add_argument("--reports", type=int, help="by default 939 for speed, 100,000 for memory")
+    parser.add_argument("--detector", default="builtin")
     args = parser.parse_args()
     if args.what == "growth":
         return growth()
@@ -90,7 +88,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reports.jsonl")
         write_reports(args.data, path, args.reports or count)
-        return job(path, Path(folder, "output.csv"))
+        return job(path, Path(folder, "output.csv"), args.detector)
 
 
 if __name__ == "__main__":

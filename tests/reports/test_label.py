@@ -160,3 +160,9 @@ def test_the_first_version_of_the_evidence_format(tmp_path):
 def test_unusable_evidence_is_explained(line, message, tmp_path):
     with pytest.raises(InputError, match=message):
         parse_evidence_line(line, tmp_path)
+
+
+def test_a_report_past_the_limit_fails_alone(tmp_path):
+    path = write_reports(tmp_path / "r.jsonl", [("long", "a " * 500_001), ("b", "Hamartoma")])
+    result = label(path, tmp_path / "l.csv")
+    assert (result.reports, [each.source for each in result.failures]) == (1, ["report long"])

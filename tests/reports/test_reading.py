@@ -171,3 +171,11 @@ def test_labels_follow_the_scheme_and_rest_on_evidence(text):
     spans = sorted({(each.start, each.end) for each in reading.evidence})
     assert all(text[start:end].strip() == text[start:end] != "" for start, end in spans)
     assert all(first[1] <= second[0] for first, second in itertools.pairwise(spans))
+
+
+def test_what_follows_is_credited_to_the_diagnosis():
+    evidence = label_text("Adenocarcinoma, acinar and solid").evidence
+    assert [(each.label, each.start) for each in evidence if each.rule == "implied"] == [
+        ("lusc", 0),
+        ("benign", 0),
+    ]

@@ -81,9 +81,11 @@ class _Sentence:
             mention.rule = "general"
         elif mention.section == "addendum" and "ancillary" in self.kinds:
             mention.section = "comment"
-        mention.outpost = self.site not in ("", "organ") or places.is_outpost(
-            self.tokens, *sorted((index, cue.position if cue else index))
-        )
+        if self.site not in ("", "organ"):
+            mention.outpost = True
+        elif self.kinds & {"outpost", "spread"}:
+            reach = sorted((index, cue.position if cue else index))
+            mention.outpost = places.is_outpost(self.tokens, *reach)
         return mention
 
     def _place_tumour(self, index: int, tumour: Mention) -> None:

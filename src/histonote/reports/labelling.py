@@ -7,7 +7,7 @@ import itertools
 import json
 import logging
 from collections import Counter
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,10 +18,11 @@ from histonote.files import PathLike, Paths, as_paths, atomic_text
 from histonote.labels import Label
 from histonote.progress import Progress, silent
 from histonote.reports.page import evidence_page
-from histonote.reports.reading import check_terms, label_text
+from histonote.reports.reading import MAX_REPORT_CHARS, check_terms, label_text, too_long
 from histonote.scheme import Scheme, load_scheme
 from histonote.tables import id_key, write_table
-from histonote.text.detection import DEFAULT_DETECTOR, load_detector, map_sections
+from histonote.text import DEFAULT_DETECTOR
+from histonote.text.detection import load_detector, map_sections
 from histonote.text.headings import Heading, SectionedNote
 from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
 
@@ -93,7 +94,7 @@ def label(
 
     tally = _Tally(chosen.choose(labels))
     work = functools.partial(_read, chosen, tally.names, sectioned is not None)
-    notes = read_notes(inputs, id_column, text_column, failures)
+    notes = _within_limit(read_notes(inputs, id_column, text_column, failures), failures)
     results = counting(map_sections(work, notes, load_detector(detector), workers), progress)
     first = list(itertools.islice(results, 1))
     if first or not failures:
@@ -108,6 +109,14 @@ def label(
         tuple(tally.contradictions),
         tuple(failures),
     )
+
+
+def _within_limit(notes: Iterable[Note], failures: Failures) -> Iterator[Note]:
+    for note in notes:
+        if len(note.text) > MAX_REPORT_CHARS:
+            failures.add(too_long(f"report {note.id}"))
+        else:
+            yield note
 
 
 def _read(scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote) -> _Result:

@@ -16,6 +16,7 @@ from histonote.reports.sentences import Words
 from histonote.scheme import Scheme, lung_scheme
 from histonote.text.headings import Heading
 
+MAX_REPORT_CHARS = 1_000_000
 _SAID = {STATED: Label.PRESENT, NEGATED: Label.ABSENT, "unticked": Label.ABSENT}
 
 
@@ -35,6 +36,8 @@ def label_text(
         paper_rules: Read it as Batchkala et al. read CPTAC's diagnoses. An unnamed pattern is
             always unknown, and one or two patterns with no percentages are predominant.
     """
+    if len(text) > MAX_REPORT_CHARS:
+        raise too_long("text")
     scheme = check_terms(scheme or lung_scheme())
     words = Words(text, lexicon_for(scheme.terms))
     sections = list(find_sections(words, headings))
@@ -43,14 +46,20 @@ def label_text(
     if not is_clear(mentions):
         mentions = find_mentions(words, sections, types_only=False)
     claims, rank = diagnose(mentions, scheme)
-    labels, _ = _settle(_with_implied(claims, scheme), scheme)
-    present = [name for name, label in labels.items() if label >= Label.PRESENT]
-    patterns = pattern_claims(mentions, present, rank, scheme, paper_rules)
-    claims = _with_implied(list(dict.fromkeys(claims + patterns)), scheme)
+    claims = _with_implied(claims, scheme)
     labels, contradictions = _settle(claims, scheme)
+    present = [name for name, label in labels.items() if label >= Label.PRESENT]
+    if patterns := pattern_claims(mentions, present, rank, scheme, paper_rules):
+        claims = _with_implied(list(dict.fromkeys(claims + patterns)), scheme)
+        labels, contradictions = _settle(claims, scheme)
     evidence = [_evidence(text, claim, counted=True) for claim in claims]
     evidence += (_evidence(text, claim, counted=False) for claim in _set_aside(mentions, claims))
     return Reading(labels, tuple(sorted(evidence, key=lambda each: each.start)), contradictions)
+
+
+def too_long(source: str) -> InputError:
+    cause = f"has over {MAX_REPORT_CHARS:,} characters, which is too long for one report"
+    return InputError(source, cause, "give each report a file or row of its own")
 
 
 def check_terms(scheme: Scheme) -> Scheme:
@@ -62,9 +71,11 @@ def check_terms(scheme: Scheme) -> Scheme:
 
 def _with_implied(claims: list[Claim], scheme: Scheme) -> list[Claim]:
     """What follows from each label is credited to the first words that gave that label."""
-    firsts = {(claim.label, claim.value.target): claim for claim in reversed(claims)}
+    firsts: dict[tuple[str, int], Claim] = {}
+    for claim in claims:
+        firsts.setdefault((claim.label, claim.value.target), claim)
     implied = []
-    for claim in list(firsts.values()):
+    for claim in [each for each in firsts.values() if each.rule != "implied"]:
         for name, value in scheme.implied({claim.label: claim.value}).items():
             if (name, value.target) not in firsts:
                 firsts[name, value.target] = Claim(claim.mention, name, value, "implied")

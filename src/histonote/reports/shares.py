@@ -63,7 +63,7 @@ def _is_plain_gap(gap: Sequence[Token], comma: bool = False) -> bool:
 
 def _figures(tokens: Sequence[Token]) -> dict[tuple[int, int], Share]:
     """Each percentage, by the positions of its first and last tokens."""
-    figures = {}
+    figures: dict[tuple[int, int], Share] = {}
     for index, token in enumerate(tokens):
         if "percent" not in token.kinds:
             continue
