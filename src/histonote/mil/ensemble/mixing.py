@@ -10,7 +10,7 @@ from histonote.mil.ensemble.targets import Targets
 
 _Array = NDArray[np.float64]
 
-_LINEAR_SHARES = (0.0, 0.5, 1.0)
+_LINEAR_SHARES = (0.1, 0.5, 1.0)
 _EVIDENCE = 2.0
 """The log-likelihood that each output must gain to leave the usual blend, lest noise choose."""
 
@@ -25,13 +25,13 @@ def choose_mixing(
 ) -> tuple[_Array, list[Blend]]:
     """The matrix, (2 O, O), that makes scores of `streams`, (S, 2 O), and each family's blend.
 
-    As a rule, labels without a parent rest on attention alone. Children have fewer and weaker
+    As a rule, labels without a parent rest mostly on attention. Children have fewer and weaker
     labels: they take half from the linear stream, and borrow from each other.
     """
     count, varied = targets.values.shape[1], targets.varied
     mixing, blends = np.zeros((2 * count, count)), []
     for family in targets.families:
-        blend = Blend(0.0, 0.0) if family[0] in targets.roots else Blend(0.5, borrowing)
+        blend = Blend(0.1, 0.0) if family[0] in targets.roots else Blend(0.5, borrowing)
         if outputs := [o for o in family if varied[o]]:
             rows = [*outputs, *(count + o for o in outputs)]
             blend, matrix = _best(streams[:, rows], targets, outputs, blend)
