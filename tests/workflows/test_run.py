@@ -146,6 +146,7 @@ def test_check_stops_after_the_join_and_a_table_overrules_the_reports(run):
     assert (result.exit_code, Path("out/model").exists()) == (0, False)
     assert "Slides without a report: 1 (s18)" in result.stdout
     assert by_slide("out/cohort.csv")["s04"]["luad"] == "0"
+    assert by_slide("out/cohort.uncorrected.csv") == by_slide("out/cohort.csv")
 
 
 @pytest.mark.usefixtures("hospital")

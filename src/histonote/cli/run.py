@@ -1,6 +1,7 @@
 """`histonote run`."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,7 @@ _OF_EXTRACT = (
     *("encoder", "mpp", "tile_px", "precision", "stain"),
     *("slide_mpp", "slide_mpp_table", "masks", "scheduler"),
 )
-_SHOWN = 3
+_IDS_WIDTH = 70
 
 
 @click.command(epilog="Example: histonote run --slides slides/ --reports reports.csv -o results/")
@@ -111,8 +112,9 @@ def summary_text(summary: "Summary") -> str:
     )
 
 
-def _some(title: str, ids: "list[str] | tuple[str, ...]") -> list[str]:
-    shown = ", ".join(ids[:_SHOWN]) + (", ..." if len(ids) > _SHOWN else "")
+def _some(title: str, ids: Sequence[str]) -> list[str]:
+    count = max(1, _IDS_WIDTH // (2 + max(map(len, ids), default=0)))
+    shown = ", ".join(ids[:count]) + (", ..." if len(ids) > count else "")
     return [printable(f"{title}: {len(ids):,} ({shown})")] if ids else []
 
 
@@ -126,5 +128,7 @@ def _figures(evaluation: "Evaluation") -> list[str]:
 
 
 def _auc(name: str, figure: "Estimate") -> str:
-    interval = " ({:.3f} to {:.3f})".format(*figure.interval) if figure.interval else ""
-    return f"  {name:<14} AUC {figure.value:.3f}{interval}"
+    if figure.interval is None:
+        return f"  {name:<14} too few patients to tell"
+    low, high = figure.interval
+    return f"  {name:<14} AUC {figure.value:.3f} ({low:.3f} to {high:.3f})"

@@ -12,7 +12,13 @@ from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
 from histonote.evidence import evidence_path
 from histonote.files import prepare_folder
 from histonote.prediction import PREDICTIONS_FILE
-from histonote.review.folder import LABELS_FILE, REPORT_FILE, RUN_FILE, SECTIONS_FILE
+from histonote.review.folder import (
+    LABELS_FILE,
+    REPORT_FILE,
+    RUN_FILE,
+    SECTIONS_FILE,
+    UNCORRECTED_FILE,
+)
 from histonote.workflows.inference import BAGS_FOLDER
 
 
@@ -25,6 +31,7 @@ class Folder:
         self.evidence = evidence_path(self.labels)
         self.cohort = root / "cohort.csv"
         self.remarks = root / "cohort.remarks.csv"
+        self.uncorrected = root / UNCORRECTED_FILE
         self.usable = root / "cohort.usable.csv"
         self.blind = root / "cohort.blind.csv"
         self.audit = root / "audit.json"

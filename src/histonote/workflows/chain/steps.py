@@ -1,6 +1,7 @@
 """The steps of a run. Each calls its single command's function, unless the ledger has it done."""
 
 import dataclasses
+import functools
 import json
 import logging
 from collections.abc import Collection, Sequence
@@ -70,15 +71,18 @@ class Steps:
         folder, sources = self.folder, [*tables, self.folder.labels]
 
         def work() -> Sequence[InputError]:
-            return build_cohort(
+            build = functools.partial(
+                build_cohort,
                 sources,
-                folder.cohort,
                 slide_ids=slide_ids,
                 mapping=mapping,
                 pattern=pattern,
-                corrections=folder.root,
                 scheme=self.scheme_source,
-            ).failures
+            )
+            folder.uncorrected.unlink(missing_ok=True)
+            if tables:  # `review` shows these labels, and goes back to them on an undo
+                build(folder.uncorrected).remarks.unlink()
+            return build(folder.cohort, corrections=folder.root).failures
 
         files = [list(map(digest, sources)), list(map(digest, mapping))]
         corrections = read_corrections(folder.root).labels
