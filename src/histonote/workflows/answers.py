@@ -63,8 +63,8 @@ def write_answers(
     """Write the table, and beside it whom the model has seen, which `evaluate` checks."""
     settings, table = model.settings, folder / PREDICTIONS_FILE
     exposure = Exposure(
-        trained_patients=record and record.trained_patients,
-        trained_slides=record and record.trained_slides,
+        trained_patients=record.trained_patients if record else None,
+        trained_slides=record.trained_slides if record else None,
         ranks_only=settings.ranks_only,
     )
     # The table is written within, so that a full disk leaves the earlier pair.

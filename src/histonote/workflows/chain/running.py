@@ -91,7 +91,7 @@ def run(
         "reports": reports, "slides": slides, "features": bags, "tables": tables,
         "mapping": mapping, "pattern": pattern, "detector": detector, "id_column": id_column,
         "text_column": text_column, "scheme": scheme, "labels": names, "group_by": group_by,
-        "seed": seed, **extraction,
+        "seed": seed, **(extraction if bags is None else {}),
     }  # fmt: skip
 
     with folder.claimed([*reports, *tables, *mapping]):
