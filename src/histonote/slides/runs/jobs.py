@@ -5,6 +5,7 @@ from pathlib import Path
 
 from histonote.bag import Extraction
 from histonote.errors import InputError
+from histonote.slides.discovery import PREVIEW_SUFFIX
 from histonote.slides.encoders import Source
 from histonote.slides.status import SlideError, SlideResult, Status
 
@@ -41,7 +42,7 @@ class Job:
 
     @property
     def preview(self) -> Path:
-        return self.run.folder / PREVIEWS_FOLDER / f"{self.slide_id}.mask.jpg"
+        return self.run.folder / PREVIEWS_FOLDER / f"{self.slide_id}{PREVIEW_SUFFIX}"
 
     def done(self, status: Status, tiles: int, remarks: str, reused: bool) -> SlideResult:
         message = f"{self.path}: {remarks}." if remarks else ""

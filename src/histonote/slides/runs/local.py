@@ -9,10 +9,10 @@ import time
 from collections.abc import Generator, Sequence
 
 from histonote.errors import InputError, unreadable
-from histonote.progress import Progress
+from histonote.progress import Progress, silent
 from histonote.slides.runs import making, resume
 from histonote.slides.runs.child import Child, ChildLostError
-from histonote.slides.runs.jobs import Job, Outcome
+from histonote.slides.runs.jobs import Job, Outcome, Run
 from histonote.slides.runs.locks import BusyError, locked
 
 log = logging.getLogger(__name__)
@@ -54,11 +54,7 @@ def _settled(job: Job) -> Outcome | None:
 
 def _in_child(job: Job, child: Child, progress: Progress) -> Outcome:
     start = time.perf_counter()
-    try:
-        child.call(functools.partial(making.warm_up, job.run), progress, math.inf)
-    except ChildLostError as error:
-        remedy = "check that it fits in memory"
-        raise InputError(job.run.source.name, f"loading it {error}", remedy) from error
+    _warm_up(job.run, child)
     seconds = {"loading the encoder": time.perf_counter() - start}
     try:
         outcome = child.call(functools.partial(making.make_bag, job), progress, PATIENCE_S)
@@ -66,3 +62,15 @@ def _in_child(job: Job, child: Child, progress: Progress) -> Outcome:
         remedy = "run again, and if that happens again, copy the slide anew or leave it out"
         outcome = job.failed(InputError(job.path, f"its reader {error}", remedy))
     return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
+
+
+def _warm_up(run: Run, child: Child) -> None:
+    """It is tried twice, since a failure here ends the whole run."""
+    load = functools.partial(child.call, functools.partial(making.warm_up, run), silent, math.inf)
+    with contextlib.suppress(ChildLostError):
+        return load()
+    try:
+        return load()
+    except ChildLostError as error:
+        remedy = "check that it fits in memory"
+        raise InputError(run.source.name, f"loading it {error}", remedy) from error
