@@ -9,6 +9,7 @@ import onnx
 import pytest
 import torch
 from encoder_inputs import write_onnx
+from huggingface_hub.constants import HF_HUB_CACHE
 from torch import nn
 
 from histonote import InputError
@@ -25,6 +26,7 @@ TILES = made_tiles(224)
 @pytest.fixture(scope="module", autouse=True)
 def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)  # or the weights would move with the rest
         patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield folder / "histonote"
