@@ -1,7 +1,7 @@
 """The grid of tiles on a slide, and the order in which to read them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ class Grid:
             raise SlideError(slide.path, cause, "raise --mpp or --tile-px")
         return cls(width, height, columns, rows, (slide.width, slide.height))
 
-    def shares(self, mask: Image.Image) -> NDArray[np.float32]:
+    def shares(self, mask: Image.Image) -> NDArray[np.floating[Any]]:
         """(rows, columns): how much of each tile is white in a mask that spans the slide."""
         right = self.columns * self.tile_width / self.slide_size[0] * mask.width
         bottom = self.rows * self.tile_height / self.slide_size[1] * mask.height

@@ -60,9 +60,9 @@ def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
         found = _classify(rgb[around.slices()], glass)
         stained, ink = (each[piece.slices(around)] for each in found)
         mask[piece.slices()] = stained & ~ink
-        return np.count_nonzero(ink)
+        return int(ink.sum())
 
-    corners = itertools.product(*(range(0, side, _PIECE_PX) for side in mask.shape[::-1]))
+    corners = itertools.product(*(range(0, rgb.shape[axis], _PIECE_PX) for axis in (1, 0)))
     return Tissue(mask, sum(each(fill, corners)))
 
 
@@ -150,12 +150,12 @@ def _every(channels: Mask) -> Mask:
 
 def _chroma(rgb: Pixels) -> NDArray[np.uint8]:
     red, green, blue = np.moveaxis(rgb, -1, 0)
-    chroma: Pixels = np.maximum(np.maximum(red, green), blue)
-    return chroma - np.minimum(np.minimum(red, green), blue)
+    lightest = np.maximum(np.maximum(red, green), blue)
+    return np.asarray(lightest - np.minimum(np.minimum(red, green), blue))
 
 
 def _mean(plane: Plane, radius: int) -> Plane:
-    return _window(np.add, plane, radius) / np.float32((2 * radius + 1) ** 2)
+    return np.asarray(_window(np.add, plane, radius) / (2 * radius + 1) ** 2, np.float32)
 
 
 def _window(combine: np.ufunc, plane: NDArray[Any], radius: int) -> NDArray[Any]:

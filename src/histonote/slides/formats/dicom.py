@@ -130,7 +130,7 @@ def _frames(member: Instance) -> list[tuple[int, int]]:
 
 
 def _items(file: BinaryIO, path: Path) -> list[tuple[int, int]]:
-    items = []
+    items: list[tuple[int, int]] = []
     while len(item := file.read(8)) == 8:
         tag, length = struct.unpack("<4sI", item)
         if tag != _ITEM:

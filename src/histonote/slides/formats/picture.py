@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from histonote.slides.formats.source import (
     CONVERT,
@@ -55,7 +55,7 @@ def load_picture(path: Path, formats: tuple[str, ...] = FORMATS) -> Image.Image 
             if image.width * image.height > MAX_WHOLE_PIXELS:
                 raise SlideError(path, cause, CONVERT)
             image.load()
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return None
     except Image.DecompressionBombError as error:
         raise SlideError(path, cause, CONVERT) from error

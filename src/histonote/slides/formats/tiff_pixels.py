@@ -159,13 +159,13 @@ def _is_subsampled(codestream: bytes) -> bool:
 
 def _as_rgb(samples: NDArray[Any], page: TiffPage, bits: int) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return (page.colormap.T >> 8).astype(np.uint8)[samples[..., 0]]
+        return np.asarray(page.colormap.T >> 8, np.uint8).take(samples[..., 0], axis=0)
     scaled = samples >> (bits - 8) if bits >= 8 else samples * (255 // (2**bits - 1))
-    samples = scaled.clip(0, 255).astype(np.uint8)
-    if samples.shape[2] < 3:
-        grey = ~samples if page.photometric == PHOTOMETRIC.MINISWHITE else samples
+    values: NDArray[np.uint8] = scaled.clip(0, 255).astype(np.uint8)
+    if values.shape[2] < 3:
+        grey = ~values if page.photometric == PHOTOMETRIC.MINISWHITE else values
         return grey[..., :1].repeat(3, axis=2)
-    if samples.shape[2] == 3 or page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
-        return samples[..., :3]
+    if values.shape[2] == 3 or page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
+        return values[..., :3]
     mode = "RGBa" if page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,) else "RGBA"
-    return on_white(Image.frombytes(mode, samples.shape[1::-1], samples.tobytes()).convert("RGBA"))
+    return on_white(Image.frombytes(mode, values.shape[1::-1], values.tobytes()).convert("RGBA"))
