@@ -1,4 +1,5 @@
 import itertools
+import json
 from pathlib import Path
 
 import pytest
@@ -179,3 +180,18 @@ def test_what_follows_is_credited_to_the_diagnosis():
         ("lusc", 0),
         ("benign", 0),
     ]
+
+
+def test_the_manuals_scheme_works(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "schemes.md").read_text("utf-8")
+    (tmp_path / "kidney.toml").write_text(manual.split("```")[1].removeprefix("toml"))
+    kidney = load_scheme(tmp_path / "kidney.toml")
+    text = "Kidney: clear cell renal cell carcinoma, without sarcomatoid features."
+    assert cells(label_text(text, kidney), kidney) == "1000"
+
+
+def test_the_public_snippets(real_data):
+    lines = (real_data / "troubles" / "reports.jsonl").read_text("utf-8").splitlines()
+    for row in map(json.loads, lines):
+        known = {name: label.target for name, label in label_text(row["text"]).labels.items()}
+        assert {name: known.get(name) for name in row["labels"]} == row["labels"], row["id"]

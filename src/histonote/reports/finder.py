@@ -8,7 +8,10 @@ from histonote.reports.mention import Mention
 from histonote.reports.outline import OTHER, REVISIONS, Section
 from histonote.reports.sentences import Token, Words
 
-_NOTABLE = frozenset(("term", "qualifier", "others", "metastatic", "other_organ"))
+_TYPES = frozenset(("mixed", "tumour", "pattern"))
+_DECISIVE = _TYPES | {"others", "metastatic", "other_organ"}
+_ANY = _DECISIVE | {"untyped", "benign", "doubt"}
+_PROCEDURE, _OUTPOST = frozenset(("procedure",)), frozenset(("outpost",))
 
 
 def find_mentions(words: Words, sections: Sequence[Section], types_only: bool) -> list[Mention]:
@@ -17,31 +20,43 @@ def find_mentions(words: Words, sections: Sequence[Section], types_only: bool) -
     last = ""
     for section in sections:
         place = Place(section.kind, section.revision, section.start)
-        brief = section.kind == "gross" or (types_only and section.kind not in REVISIONS)
-        for sentence, is_wanted in _sentences(words, section, brief):
+        wanted = _wanted(section.kind, types_only)
+        for sentence, is_wanted in _sentences(words, section, wanted):
             tokens = words.tokens(sentence)
             header = places.header(tokens)
             if header and header.lasting:
                 place.specimen, place.site, place.tumour = sentence.start, header.site, None
                 if _resumes_diagnosis(place.section, last, tokens):
                     place.section = "diagnosis"
-            if is_wanted and any(token.kinds & _NOTABLE for token in tokens):
+            if is_wanted:
                 mentions += read_sentence(tokens, place, header.site if header else place.site)
         last = last if section.kind == "comment" else section.kind
     return mentions
 
 
-def _sentences(words: Words, section: Section, brief: bool) -> Iterator[tuple[range, bool]]:
+def _wanted(section: str, types_only: bool) -> frozenset[str]:
+    """The kinds of phrase for which a sentence is read."""
+    if section == "gross" or (types_only and section == "frozen"):
+        return _TYPES
+    return _DECISIVE if types_only and section not in REVISIONS else _ANY
+
+
+def _sentences(
+    words: Words, section: Section, wanted: frozenset[str]
+) -> Iterator[tuple[range, bool]]:
     """Each sentence that may name a finding (True), after the last that may name its specimen."""
-    lexicon, done = words.lexicon, section.start
-    for index in words.find(lexicon.decisive if brief else lexicon.findings, done, section.stop):
+    done = section.start
+    for index in words.find_phrases(wanted, section.start, section.stop):
         if index < done:
             continue
         sentence = words.sentence(index, done, section.stop)
-        within = words.words[sentence.start : sentence.stop]
-        if brief and lexicon.types.isdisjoint(within) and not lexicon.outposts.isdisjoint(within):
+        span = sentence.start, sentence.stop
+        only_metastatic = wanted is _DECISIVE and not words.has_phrase(
+            wanted - {"metastatic"}, *span
+        )
+        if only_metastatic and words.has_phrase(_OUTPOST, *span):
             continue  # a node's "negative for metastatic carcinoma"
-        for procedure in words.find(lexicon.procedures, done, sentence.start)[-1:]:
+        for procedure in list(words.find_phrases(_PROCEDURE, done, sentence.start))[-1:]:
             yield words.sentence(procedure, done, sentence.start), False
         yield sentence, True
         done = sentence.stop

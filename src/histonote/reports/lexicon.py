@@ -19,10 +19,6 @@ ENGLISH: dict[str, Any] = tomllib.loads(
     resources.files("histonote.reports").joinpath("english.toml").read_text("utf-8")
 )
 _MARKS = {"-": "dash", "(": "open", ")": "close", TICKED: "box", UNTICKED: "box"}
-_FAMILIES = {
-    **dict.fromkeys(("mixed", "tumour", "untyped"), "malignant"),
-    **{role: role for role in ("benign", "doubt", "pattern")},
-}
 _plain = functools.lru_cache(maxsize=4096)(plain)
 
 
@@ -53,44 +49,47 @@ class Lexicon:
         self.pairs: set[tuple[str, str]] = set()
         """Neighbours within a phrase, which a line's end does not part."""
         self._phrases: dict[str, list[Phrase]] = defaultdict(list)
-        self._add_terms(terms)
+        mendable = self._add_terms(terms)
         self._add_english()
 
         headings = ENGLISH["headings"]
         telling = set(itertools.chain(*headings["sections"].values()))
         self.known.update(telling, headings["fillers"])
         self.known.update(*phrases(itertools.chain(*headings["openers"].values())))
-        naming = self._words("mixed", "tumour", "untyped", "pattern")
-        self.speller = Speller(self.known, {*naming, *telling, *ENGLISH["spelling"]["mendable"]})
+        self.speller = Speller(self.known, {*mendable, *telling, *ENGLISH["spelling"]["mendable"]})
         # Words that a hyphen, a space or a line's end may have broken, and how they begin.
         self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
-        worth = self.whole & (naming | telling | self._words("cue", "plain", "predominant", "noun"))
+        worth = self.whole & (
+            mendable | telling | self._words("cue", "plain", "predominant", "noun")
+        )
         beginnings = {word[:length] for word in worth for length in range(2, len(word))}
         self.beginnings = frozenset(
             beginnings - self._words("link", "definite", "copula", "filler")
         )
+        self._first_words: dict[frozenset[str], frozenset[str]] = {}
 
-        # A sentence without one of these words has no phrase of those kinds.
-        self.types = self._keys("mixed", "tumour", "pattern", "others", "other_organ")
-        self.verdicts = self._keys("mixed", "tumour", "untyped", "benign")
-        self.decisive = self.types | self._keys("metastatic")
-        self.findings = self.decisive | self.verdicts | self._keys("doubt")
-        self.procedures = self._keys("procedure")
-        self.outposts = self._keys("outpost")
+    def first_words(self, kinds: frozenset[str]) -> frozenset[str]:
+        """Those with which a phrase of one of `kinds` can start."""
+        if kinds not in self._first_words:
+            listed = itertools.chain.from_iterable(self._phrases[kind] for kind in kinds)
+            self._first_words[kinds] = frozenset(phrase[0] for phrase in listed if phrase)
+        return self._first_words[kinds]
 
-    def _add_terms(self, terms: Terms) -> None:
+    def _add_terms(self, terms: Terms) -> set[str]:
+        """Returns the words of tumours and patterns, whose misspellings are worth mending."""
+        mendable: set[str] = set()
         for finding in terms.findings:
-            family = _FAMILIES[finding.role]
+            malignant = finding.role in ("mixed", "tumour", "untyped")
+            kinds = (finding.role, "malignant") if malignant else (finding.role,)
             for kind, listed in (("term", finding.words), ("qualifier", finding.qualifiers)):
                 for phrase in phrases(listed):
-                    self._phrases[finding.role].append(phrase)
                     self.pairs.update(itertools.pairwise(phrase))
-                    self._add(phrase, kind, family).finding = finding
-                    for glued in _glued(phrase) if family == "malignant" else ():
-                        self._add(glued, kind, family).finding = finding
-                        self._phrases[f"glued {finding.role}"].append(glued)
+                    mendable.update(phrase if malignant or finding.role == "pattern" else ())
+                    for spelling in (phrase, *(_glued(phrase) if malignant else ())):
+                        self._add(spelling, kind, *kinds).finding = finding
         lists = {"organ": terms.organ, "spread": terms.spread, "other_organ": terms.other_organs}
         self._add_lists({**lists, "procedure": terms.procedures, "plain": terms.ignore})
+        return mendable
 
     def _add_english(self) -> None:
         for mark, kind in _MARKS.items():
@@ -101,14 +100,12 @@ class Lexicon:
             for rule, listed in ENGLISH[side].items():
                 for phrase in phrases(listed):
                     setattr(self._add(phrase, "cue"), side, rule)
-                    self._phrases["cue"].append(phrase)
                     self.pairs.update(itertools.pairwise(phrase))
 
     def _add_lists(self, lists: dict[str, Iterable[str]]) -> None:
         for kind, listed in lists.items():
             for phrase in phrases(listed):
                 self._add(phrase, kind)
-                self._phrases[kind].append(phrase)
 
     def _add(self, phrase: Phrase, *kinds: str) -> Entry:
         entry = self.root
@@ -116,25 +113,12 @@ class Lexicon:
             entry = entry.longer.get(word) or entry.longer.setdefault(word, Entry())
         entry.kinds = entry.kinds.union(kinds)
         self.known.update(phrase)
+        for kind in kinds:
+            self._phrases[kind].append(phrase)
         return entry
 
     def _words(self, *kinds: str) -> set[str]:
         return {word for kind in kinds for phrase in self._phrases[kind] for word in phrase}
-
-    def _keys(self, *kinds: str) -> frozenset[str]:
-        """One word of each phrase: the longest that says little by itself, so it is rare alone."""
-        lists = (self._phrases[name] for kind in kinds for name in (kind, f"glued {kind}"))
-        return frozenset(
-            max(phrase, key=self._rarity) for phrase in itertools.chain(*lists) if phrase
-        )
-
-    def _rarity(self, word: str) -> tuple[bool, int]:
-        entry = self.root.longer.get(word)
-        common = entry is not None and bool(entry.kinds) and "qualifier" not in entry.kinds
-        return not common and word not in _COMMON, len(word)
-
-
-_COMMON = frozenset(ENGLISH["spelling"]["common"])
 
 
 def _glued(phrase: Phrase) -> Iterator[Phrase]:

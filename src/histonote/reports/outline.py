@@ -25,6 +25,7 @@ _FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
 _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "."}
 REVISIONS = ("addendum", "amendment")
+_VERDICTS = frozenset(("malignant", "benign"))
 _FINAL = (BODY, "diagnosis", "synoptic")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
@@ -53,7 +54,8 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
     for mark in marks:
         if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
-        has_verdict = kind in (*_FINAL, *REVISIONS) and _has_verdict(words, start, mark.start)
+        matters = kind in REVISIONS or (kind in _FINAL and not diagnosed)
+        has_verdict = matters and _has_verdict(words, start, mark.start)
         diagnosed |= has_verdict and kind in _FINAL
         is_preamble = (kind, mark.kind) == (BODY, "diagnosis")
         yield Section(OTHER if is_preamble else kind, start, mark.start, revision)
@@ -84,7 +86,7 @@ def _is_subheading(words: Words, mark: _Mark, kind: str, start: int) -> bool:
 
 
 def _has_verdict(words: Words, start: int, stop: int) -> bool:
-    return not words.lexicon.verdicts.isdisjoint(words.words[start:stop])
+    return words.has_phrase(_VERDICTS, start, stop)
 
 
 def _own_first(mark: _Mark) -> tuple[int, bool, int]:

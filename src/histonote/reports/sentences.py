@@ -5,6 +5,7 @@ Most of a report says nothing about the labels, so a sentence is only found when
 
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from histonote.reports.lexicon import ENGLISH, Entry, Lexicon
@@ -82,6 +83,15 @@ class Words:
         found = map(wanted.__contains__, self.words[start:stop])
         return list(itertools.compress(range(start, stop), found))
 
+    def find_phrases(self, kinds: frozenset[str], start: int, stop: int) -> Iterator[int]:
+        """Where a phrase of one of `kinds` may start. Only `tokens` tells whether it stands."""
+        for index in self.find(self.lexicon.first_words(kinds), start, stop):
+            if any(entry.kinds & kinds for entry, _ in self._phrases_at(index, stop)):
+                yield index
+
+    def has_phrase(self, kinds: frozenset[str], start: int, stop: int) -> bool:
+        return next(self.find_phrases(kinds, start, stop), None) is not None
+
     def _join_broken_word(self, index: int) -> None:
         words, lexicon = self.words, self.lexicon
         first, last = words[index], index + 1
@@ -152,13 +162,15 @@ class Words:
         return tokens
 
     def _longest(self, index: int, stop: int) -> tuple[Entry, int]:
-        """The longest phrase that starts at a word, and where it ends."""
-        found, entry = (_UNLISTED, index + 1), self.lexicon.root
-        for position in range(index, stop):
+        return [(_UNLISTED, index + 1), *self._phrases_at(index, stop)][-1]
+
+    def _phrases_at(self, index: int, stop: int) -> Iterator[tuple[Entry, int]]:
+        """Each phrase that starts at a word, and where it ends."""
+        entry = self.lexicon.root
+        for position in range(index, min(stop, index + _MAX_REACH)):
             if (word := self.words[position]) not in _SKIPPED:
                 if word not in entry.longer:
-                    break
+                    return
                 entry = entry.longer[word]
                 if entry.kinds:
-                    found = entry, position + 1
-        return found
+                    yield entry, position + 1
