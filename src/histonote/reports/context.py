@@ -23,6 +23,7 @@ class Place:
     specimen: int
     site: str = ""
     tumour: Mention | None = None
+    single_choice: bool = False
 
     def mention(self, finding: Finding, token: Token, rule: str = STATED) -> Mention:
         span = token.start, token.end
@@ -31,7 +32,8 @@ class Place:
 
 def read_sentence(tokens: list[Token], place: Place, site: str) -> list[Mention]:
     """`site` is the kind of place that the specimen is from, as `places.header` gives it."""
-    unchosen = forms.unchosen(tokens)
+    place.single_choice = forms.is_single_choice(tokens, place.single_choice)
+    unchosen = forms.unchosen(tokens, place.single_choice)
     mentions = [
         place.mention(finding, tokens[index], rule)
         for index, rule in unchosen.items()
@@ -89,7 +91,11 @@ class _Sentence:
         return mention
 
     def _place_tumour(self, index: int, tumour: Mention) -> None:
-        tumour.in_passing = _is_in_passing(self.tokens, index)
+        # A lymphoma in a node does not replace the tumour that was operated on.
+        incidental = (
+            tumour.outpost and tumour.finding.role == "tumour" and not tumour.finding.present
+        )
+        tumour.in_passing = incidental or _is_in_passing(self.tokens, index)
         if self.site == "spread" or places.is_metastatic(self.tokens, index):
             tumour.origin = "unstated"
         elif self.site == "other_organ":

@@ -9,7 +9,7 @@ from histonote.reports.outline import OTHER, REVISIONS, Section
 from histonote.reports.sentences import Token, Words
 
 _TYPES = frozenset(("mixed", "tumour", "pattern"))
-_DECISIVE = _TYPES | {"others", "metastatic", "other_organ"}
+_DECISIVE = _TYPES | {"others", "predominant", "metastatic", "other_organ"}
 _ANY = _DECISIVE | {"untyped", "benign", "doubt"}
 _PROCEDURE, _OUTPOST = frozenset(("procedure",)), frozenset(("outpost",))
 
@@ -26,7 +26,9 @@ def find_mentions(words: Words, sections: Sequence[Section], types_only: bool) -
             header = places.header(tokens)
             if header and header.lasting:
                 place.specimen, place.site, place.tumour = sentence.start, header.site, None
-                if _resumes_diagnosis(place.section, last, tokens):
+                if place.section == "comment" and last in ("diagnosis", *REVISIONS):
+                    place.section = last  # it was a note on the specimen before
+                elif last != "diagnosis" and _ends_history(place.section, tokens):
                     place.section = "diagnosis"
             if is_wanted:
                 mentions += read_sentence(tokens, place, header.site if header else place.site)
@@ -62,11 +64,9 @@ def _sentences(
         done = sentence.stop
 
 
-def _resumes_diagnosis(section: str, last: str, tokens: Sequence[Token]) -> bool:
-    """A line such as "Lung, wedge:" ends a history, and a note within the diagnosis."""
-    if section == "comment":
-        return last == "diagnosis"
-    if section not in ("history", OTHER) or last == "diagnosis":
+def _ends_history(section: str, tokens: Sequence[Token]) -> bool:
+    """A line such as "Lung, wedge:" starts a diagnosis that has no heading."""
+    if section not in ("history", OTHER):
         return False
     for index, token in enumerate(tokens[1:], start=1):
         if token.kinds & {"colon", "dash"}:

@@ -7,7 +7,15 @@ from histonote.reports.sentences import PAUSES, Token
 from histonote.reports.spelling import UNTICKED
 
 
-def unchosen(tokens: Sequence[Token]) -> dict[int, str]:
+def is_single_choice(tokens: Sequence[Token], earlier: bool) -> bool:
+    """Whether a form asks for the predominant pattern, here or in the `earlier` lines of a list."""
+    if any("predominant" in token.kinds for token in tokens):
+        return True
+    marks = {kind for token in tokens for kind in token.kinds & {"box", "colon"}} if earlier else ()
+    return marks == {"box"}
+
+
+def unchosen(tokens: Sequence[Token], single_choice: bool) -> dict[int, str]:
     """The positions of options that a form prints and nobody chose, each with its rule."""
     boxes = [index for index, token in enumerate(tokens) if "box" in token.kinds]
     found = dict.fromkeys(_menu(tokens), "menu")
@@ -17,7 +25,7 @@ def unchosen(tokens: Sequence[Token]) -> dict[int, str]:
     opens = first == 0 or bool(tokens[first - 1].kinds & {"colon", "dash"})
     leading = boxes[-1] < len(tokens) - 1 and (opens or not any(t.finding for t in tokens[:first]))
     # An empty box denies a pattern, unless the form asks for one type or the predominant one.
-    single = any(token.kinds & {"malignant", "predominant"} for token in tokens)
+    single = single_choice or any(token.is_tumour for token in tokens)
     empty = "menu" if single else "unticked"
     edges = [*boxes, len(tokens)] if leading else [-1, *boxes]
     for left, right in itertools.pairwise(edges):
