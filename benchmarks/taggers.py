@@ -10,6 +10,7 @@ import random
 import sys
 from pathlib import Path
 
+from histonote.text.headings import Span
 from histonote.text.scoring import evaluate_tagger
 from histonote.text.tagger.bert.training import train_tagger
 
@@ -24,6 +25,7 @@ VARIANTS = {
 }
 # Each experiment: its settings, which of the longer notes it scores (every nth), and its variants.
 EXPERIMENTS = {
+    "builtin": ({}, 1, ()),
     "small": (
         {"encoder": MINILM, "max_steps": 300, "batch_size": 4, "learning_rate": 3e-4},
         3,
@@ -64,6 +66,15 @@ def gold_sets(data: Path, every: int) -> dict[str, list[dict]]:
     return sets
 
 
+def further_reports(data: Path) -> list[dict]:
+    """Reports that were labelled only after the built-in tagger's training labels were fixed."""
+    texts = {row["id"]: row["text"] for row in read_rows(data / "tcga_lung" / "reports.jsonl")}
+    return [
+        row | {"text": texts[row["id"]], "headings": [Span(*s)._asdict() for s in row["spans"]]}
+        for row in read_rows(Path(__file__).with_name("tagger_reports.jsonl"))
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -72,14 +83,17 @@ def main() -> None:
     args = parser.parse_args()
     settings, every, variants = EXPERIMENTS[args.experiment]
     args.folder.mkdir(parents=True, exist_ok=True)
-    if not (corpus := args.folder / "corpus.jsonl").exists():
+    sets = gold_sets(args.data, every)
+    if not variants:
+        sets["further"] = further_reports(args.data)
+    elif not (corpus := args.folder / "corpus.jsonl").exists():
         write_corpus(args.data, corpus)
     print("Hierarchical F1 (linear F1, ms a note)")
     for variant in ("rules", "builtin", *variants):
         detector = args.folder / f"{args.experiment}-{variant}" if variant in variants else variant
         if variant in variants and not (detector / "tagger.safetensors").exists():
             train_tagger(corpus, detector, window_tokens=128, **settings, **VARIANTS[variant])
-        for name, rows in gold_sets(args.data, every).items():
+        for name, rows in sets.items():
             gold = write_rows(args.folder / "gold.jsonl", rows)
             scores = evaluate_tagger(gold, detector=detector, all_levels=True)
             print(
