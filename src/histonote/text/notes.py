@@ -72,7 +72,7 @@ def read_notes(
     for path in find_files(inputs, NOTE_SUFFIXES):
         try:
             check_file(path, "notes", NOTE_SUFFIXES)
-            yield from _notes(_records(path, columns), path, columns, failures)
+            yield from _notes(read_records(path, columns), path, columns, failures)
         except InputError as error:
             failures.add(error)
         except OSError as error:
@@ -96,7 +96,8 @@ def refuse_to_overwrite(output: PathLike | None, inputs: Paths) -> None:
             raise InputError(Path(output), "is one of the inputs", "write to a file outside them")
 
 
-def _records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
+def read_records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
+    """The values of `columns` in each row of one file. A single note has only an id and a text."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _DOCUMENTS:
         yield Record(str(path), (file_id(path, NOTE_SUFFIXES), _DOCUMENTS[suffix](path)))
