@@ -126,7 +126,8 @@ def _made_up(bodies: list[str], rng: random.Random) -> list[_Section]:
         )
         return [_Section(OPEN_TITLE, phrase("title", rng), body if rng.random() < 0.93 else "")]
     title, subtitle = _draw(_SURVEYS, rng)
-    case, stop = rng.choice([str.strip, _sentence_case]), rng.choice(["", "."])
+    cases: list[Callable[[str], str]] = [str, _sentence_case]
+    case, stop = rng.choice(cases), rng.choice(["", "."])
     systems = [
         _Section(OPEN_SUBTITLE, phrase(subtitle, rng), case(phrase("finding", rng)) + stop)
         for _ in range(rng.randint(1, 5))
