@@ -1,5 +1,8 @@
 """Makers of realistic sections and of slides in each format, and a way to encode them."""
 
+import io
+import struct
+
 import imagecodecs
 import numpy as np
 import pydicom
@@ -90,4 +93,29 @@ def write_dicom(path, pixels, mpp, series="1.2.3", kind="VOLUME", jpeg=True, **c
         file.PixelData = np.array(frames).tobytes()
     path.parent.mkdir(parents=True, exist_ok=True)
     file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def write_ndpi(path, pixels, mpp):
+    """As Hamamatsu's scanners do: a level is one JPEG, and offsets have 64 bits in two halves."""
+    data = bytearray(b"II*\0" + bytes(8))
+    link = 4
+    for step in (1, 4):
+        level = Image.fromarray(pixels).reduce(step)
+        level.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0, restart_marker_blocks=4)
+        start = len(data)
+        data += struct.pack("<2I", round(1e4 / mpp / step), 1) + jpeg.getvalue()
+        (lens,) = struct.unpack("<I", struct.pack("<f", 10 / mpp / step))
+        tags = [
+            *((256, 4, level.width), (257, 4, level.height), (258, 3, 8), (259, 3, 7), (262, 3, 6)),
+            *((271, 2, 0), (273, 4, start + 8), (277, 3, 3), (278, 4, level.height)),
+            *((279, 4, len(jpeg.getvalue())), (282, 5, start), (283, 5, start), (296, 3, 3)),
+            *((65420, 4, 1), (65421, 11, lens), (65424, 9, 0)),
+        ]
+        struct.pack_into("<Q", data, link, len(data))
+        data += struct.pack("<H", len(tags))
+        data += b"".join(struct.pack("<HHII", code, kind, 1, value) for code, kind, value in tags)
+        link = len(data)
+        data += bytes(8 + 4 * len(tags))
+    path.write_bytes(data)
     return path

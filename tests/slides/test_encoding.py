@@ -157,9 +157,19 @@ def test_finer_levels_stand_in_for_a_damaged_one(tmp_path, mpp):
     np.testing.assert_allclose(encoded.bag.features, COLOURS, atol=0.5)
 
 
-def test_mostly_unreadable_tiles_are_an_error(tmp_path):
-    path = write_slide(tmp_path / "a.tif", PIXELS)
-    for index in (1, 3):
+def test_one_fault_that_touches_most_of_a_small_biopsy(tmp_path):
+    path = write_slide(tmp_path / "a.tif", section(672, 448), tile=(256, 256))
+    damage_tile(path, level=0, index=0)
+
+    encoded = encode(path)
+
+    assert (encoded.status, cells(encoded)) == ("partial", {(2, 0), (2, 1)})
+
+
+@pytest.mark.parametrize(("side", "damaged"), [(224, 1), (896, 10)])
+def test_mostly_unreadable_tiles_are_an_error(tmp_path, side, damaged):
+    path = write_slide(tmp_path / "a.tif", section(side, side))
+    for index in range(damaged):
         damage_tile(path, level=0, index=index)
 
     with pytest.raises(InputError, match="most of its tiles are unreadable"):
@@ -194,6 +204,14 @@ def test_a_file_cut_anywhere_is_an_error(tmp_path, write):
         with pytest.raises(SlideError) as caught:
             encode(path, slide_mpp=0.5)
         assert caught.value.status == "error"
+
+
+def test_a_download_that_ends_in_zeros_is_cut_short(tmp_path):
+    whole = write_slide(path := tmp_path / "a.tif", PIXELS).read_bytes()
+    path.write_bytes(whole[: len(whole) * 3 // 4].ljust(len(whole), b"\0"))
+
+    with pytest.raises(SlideError, match="cut short"):
+        encode(path)
 
 
 def test_time_is_reported_by_stage(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from inputs import write_slide
 from PIL import Image
-from slide_inputs import section, write_dicom
+from slide_inputs import section, write_dicom, write_ndpi
 
 from histonote.errors import InputError
 from histonote.slides import reader
@@ -112,6 +112,26 @@ def test_openslide_reads_what_we_do_not(tmp_path):
         assert difference(whole(slide), PIXELS) == 0
 
 
+@pytest.mark.parametrize("name", ["a.ndpi", "a.tif"])
+def test_a_hamamatsu_slide(tmp_path, name):
+    pixels = section(512, 256)
+
+    with open_slide(write_ndpi(tmp_path / name, pixels, 0.5)) as slide:
+        assert (slide.source.reader, slide.mpp) == ("openslide", (0.5, 0.5))
+        assert difference(whole(slide), pixels) < 2
+    slide.path.write_bytes(slide.path.read_bytes()[:-500])
+    with pytest.raises(InputError, match="cut short"):
+        open_slide(slide.path)
+
+
+def test_another_slide_under_hamamatsus_extension(tmp_path):
+    with open_slide(write_slide(tmp_path / "a.ndpi", PIXELS)) as slide:
+        assert difference(whole(slide), PIXELS) == 0
+
+
+HOT = PIXELS.astype("u2") * 16
+HOT[::30, ::30] = 60_000
+YCBCR = np.asarray(Image.fromarray(PIXELS).convert("YCbCr"))
 PLANES = np.moveaxis(PIXELS, 2, 0)
 LAYOUTS = {
     "one raw strip": (PIXELS, {}),
@@ -122,6 +142,12 @@ LAYOUTS = {
     "tiled planes": (PLANES, {"planarconfig": 2, "tile": (128, 256), "compression": "zlib"}),
     "a page a colour": (PLANES, {"photometric": "minisblack", "tile": (128, 128), "ome": True}),
     "12 bits in 16": (PIXELS.astype("u2") * 16, {"tile": (128, 128), "bigtiff": True}),
+    "12 bits with hot pixels": (HOT, {"tile": (128, 128), "compression": "zlib"}),
+    "floats to 1": (PIXELS.astype("f4") / 255, {}),
+    "floats to 255": (PIXELS.astype("f8"), {"tile": (128, 128)}),
+    "signed integers": (PIXELS.astype("i2") * 128, {}),
+    "ycbcr strips": (YCBCR, {"photometric": "ycbcr", "subsampling": (1, 1)}),
+    "an orientation tag": (PIXELS, {"tile": (128, 128), "extratags": [(274, 3, 1, 3)]}),
     "webp": (PIXELS, {"compression": "webp", "tile": (256, 256)}),
     "jpeg 2000": (PIXELS, {"compression": "jpeg2000", "tile": (256, 256)}),
 }
@@ -133,12 +159,24 @@ def test_other_layouts_of_tiff(tmp_path, layout):
     tifffile.imwrite(tmp_path / "a.tif", data, **{"photometric": "rgb"} | options)
 
     with open_slide(tmp_path / "a.tif") as slide:
-        assert difference(whole(slide), PIXELS) < (2 if layout == "jpeg strips" else 1)
+        assert difference(whole(slide), PIXELS) < (
+            2 if layout in ("jpeg strips", "ycbcr strips") else 1
+        )
 
 
-def test_a_palette(tmp_path):
+def test_16_bits_in_a_black_surround(tmp_path):
+    pixels = np.pad(PIXELS, ((164, 164), (200, 200), (0, 0)))
+    tifffile.imwrite(tmp_path / "a.tif", pixels.astype("u2") * 257, tile=(128, 128))
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(whole(slide), pixels) == 0
+
+
+@pytest.mark.parametrize("factor", [1, 257])
+def test_a_palette(tmp_path, factor):
     image = Image.fromarray(PIXELS).quantize()
-    image.save(tmp_path / "a.tif")
+    colours = np.array(image.getpalette(), "u2").reshape(256, 3).T * factor
+    tifffile.imwrite(tmp_path / "a.tif", np.asarray(image), colormap=colours)
 
     with open_slide(tmp_path / "a.tif") as slide:
         assert difference(whole(slide), image.convert("RGB")) == 0
@@ -185,6 +223,25 @@ def test_a_label_is_never_shown(tmp_path):
             assert difference(slide.thumbnail(150), Image.fromarray(PIXELS).reduce(4)) < 3
 
 
+def test_a_photograph_with_more_pixels_is_not_the_scan(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(PIXELS, tile=(240, 240))
+        writer.write(np.zeros((400, 900, 3), "u1"))
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(whole(slide), PIXELS) == 0
+
+
+@pytest.mark.parametrize("value", [0, 255])
+def test_a_level_that_was_left_empty_is_passed_over(tmp_path, value):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(PIXELS, tile=(240, 240))
+        writer.write(np.full((110, 150, 3), value, "u1"), tile=(240, 240), subfiletype=1)
+
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(whole(slide, 4), Image.fromarray(PIXELS).reduce(4)) == 0
+
+
 def test_an_ome_pyramid_behind_its_overview(tmp_path):
     def size(mpp):
         return {"PhysicalSizeX": mpp * 1e3, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": mpp}
@@ -204,6 +261,8 @@ def test_an_ome_pyramid_behind_its_overview(tmp_path):
     [
         ({"description": "Aperio\n|MPP = 0,2520|Left = 1", "metadata": None}, (0.252, 0.252)),
         ({"description": "Aperio\n|MPP = 0", "metadata": None}, None),
+        ({"description": "Aperio\n|MPP = 0.5;Aperio Image Library", "metadata": None}, (0.5, 0.5)),
+        ({"description": "Aperio\n|MPP = 1000", "resolution": (50800, 50800)}, (0.5, 0.5)),
         ({"resolution": (50800, 101600), "resolutionunit": "INCH"}, (0.5, 0.25)),
         ({"resolution": (2, 2), "imagej": True, "metadata": {"unit": "micron"}}, (0.5, 0.5)),
         ({"resolution": (2, 2), "resolutionunit": "NONE"}, None),
@@ -220,7 +279,7 @@ def test_recorded_pixel_sizes(tmp_path, options, mpp):
 @pytest.mark.parametrize(
     ("data", "options", "cause"),
     [
-        (PIXELS.astype("f4"), {"photometric": "rgb"}, "pixels of type float32"),
+        (PIXELS.astype("c8"), {"photometric": "rgb"}, "pixels of type complex64"),
         (np.zeros((9, 9, 4), "u1"), {"photometric": "separated"}, "colour space SEPARATED"),
         (PIXELS, {"compression": "zlib", "rowsperstrip": 440}, "pieces of 600 x 440"),
         (

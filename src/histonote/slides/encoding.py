@@ -31,6 +31,7 @@ from histonote.slides.tiles import Grid, Indices, Tiles
 
 _CACHE_BYTES = 64 << 20
 _STAIN_SAMPLE_TILES = 128
+_ONE_FAULT_TILES = 9  # what one stored tile can touch, which may be most of a small biopsy
 
 
 class TileEncoder(Protocol):
@@ -156,7 +157,7 @@ def _collect(
     done = lost = 0
     for tried, indices, rows in batches:
         done, lost = done + tried, lost + tried - len(indices)
-        if lost > count / 2:
+        if lost == count or lost > max(count / 2, _ONE_FAULT_TILES):
             raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
         if rows is not None:
             if not features.size:

@@ -40,7 +40,7 @@ class Slide:
             raise SlideError(path, cause, "check that the file is undamaged")
         self.path, self.source, self.store = path, source, store
         self.width, self.height = source.size
-        self.mpp = source.mpp if source.mpp and all(map(is_plausible, source.mpp)) else None
+        self.mpp = source.mpp if source.mpp and is_plausible(*source.mpp) else None
         """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
         self.offset = source.bounds[:2] if source.bounds else (0, 0)
         """The corner of the scanned part, from which QuPath counts its coordinates."""

@@ -25,8 +25,8 @@ class PixelSize(NamedTuple):
     """"file" or "user"."""
 
 
-def is_plausible(mpp: float) -> bool:
-    return MIN_MPP <= mpp <= MAX_MPP
+def is_plausible(*sizes: float) -> bool:
+    return all(MIN_MPP <= mpp <= MAX_MPP for mpp in sizes)
 
 
 def check_given_mpp(mpp: float | None) -> None:
@@ -40,7 +40,7 @@ def pixel_size(path: Path, slide: Source, given_mpp: float | None, overrule: boo
 
     Unless it is overruled the record wins, so that one value can fill the gaps of a mixed batch.
     """
-    if slide.mpp and all(map(is_plausible, slide.mpp)) and not (overrule and given_mpp):
+    if slide.mpp and is_plausible(*slide.mpp) and not (overrule and given_mpp):
         size = PixelSize(*slide.mpp, "file")
     elif given_mpp is not None:
         size = PixelSize(given_mpp, given_mpp, "user")

@@ -131,4 +131,5 @@ def chunked_levels(
 
 def chunk_box(index: int, size: tuple[int, int], chunk: tuple[int, int]) -> Box:
     row, column = divmod(index, -(-size[0] // chunk[0]))
-    return Box(column * chunk[0], row * chunk[1], *chunk)
+    x, y = column * chunk[0], row * chunk[1]
+    return Box(x, y, min(chunk[0], size[0] - x), min(chunk[1], size[1] - y))

@@ -26,7 +26,8 @@ def check_whole(path: Path) -> None:
     size = path.stat().st_size
     if size == 0:
         raise SlideError(path, "the file is damaged: it is empty", RECOPY)
-    if is_tiff(path) and _is_cut_short(path, size):
+    # NDPI bends TIFF's rules. Its directories come last, and OpenSlide knows it only by them.
+    if is_tiff(path) and vendor_of(path) != "hamamatsu" and _is_cut_short(path, size):
         raise truncated(path)
 
 
@@ -51,9 +52,17 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in _TIFF_SIGNATURES
 
 
+def vendor_of(path: Path) -> str | None:
+    return openslide.OpenSlide.detect_format(path)
+
+
+def parse_tiff(path: Path) -> tifffile.TiffFile:
+    return tifffile.TiffFile(path, is_ndpi=False)  # or it would go by the file's extension
+
+
 def _is_cut_short(path: Path, size: int) -> bool:
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with parse_tiff(path) as tiff:
             pages = [page.aspage() for page in tiff.pages]
             for page in list(pages):  # OME-TIFF keeps its pyramid in directories below a page
                 if any(offset >= size for offset in page.subifds or ()):
@@ -76,6 +85,9 @@ def _ends(page: tifffile.TiffPage) -> Iterator[int]:
         length = count * struct.calcsize(tifffile.TIFF.DATA_FORMATS.get(kind, ""))
         if length > len(value):
             yield int.from_bytes(value, "little" if layout.byteorder == "<" else "big") + length
-    yield struct.unpack(layout.offsetformat, file.read(layout.offsetsize))[0] + 1  # the next one
+    if following := struct.unpack(layout.offsetformat, file.read(layout.offsetsize))[0]:
+        file.seek(min(following, file.size))
+        # A download that stopped may have its full length, and zeros for what never came.
+        yield following if any(file.read(layout.tagnosize)) else file.size + 1
     tiles = zip(page.dataoffsets, page.databytecounts, strict=False)
     yield max((offset + length for offset, length in tiles if length), default=0)

@@ -4,31 +4,35 @@ import html
 import re
 from pathlib import Path
 
-import tifffile
 from tifffile import TiffPage
 
 from histonote.slides.formats.chunks import Store
-from histonote.slides.formats.source import Source, positive, size_pair
+from histonote.slides.formats.damage import parse_tiff
+from histonote.slides.formats.source import Box, Level, Source, positive, size_pair
 from histonote.slides.formats.tiff_pixels import TiffImage
+from histonote.slides.scale import is_plausible
 from histonote.slides.status import SlideError, Status
 
 _MICROMETRES = {
     **{"nm": 1e-3, "um": 1, "\u00b5m": 1, "\u03bcm": 1, "mm": 1e3, "cm": 1e4, "m": 1e6},
-    **{"micron": 1, "microns": 1, "\\u00B5m": 1},  # ImageJ's spellings
+    **{"\u00c5": 1e-4, "in": 25400},
+    **{"micron": 1, "microns": 1, "\\u00B5m": 1, "inch": 25400},  # ImageJ's spellings
 }
 _TAG_UNITS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm and um
 _FLUORESCENCE = re.compile(r'<(?:\w+:)?Channel\b[^<>]*\b(?:Fluor="[^"]|EmissionWavelength=|DAPI)')
+_MIN_COMPARED_PX, _DETAILED = 4, 15  # the latter is a standard deviation, in levels of green
 _PHOTOGRAPH = re.compile(r"^(?:label|macro)\b", re.IGNORECASE | re.MULTILINE)
 
 
 def open_tiff(path: Path, store: Store) -> Source:
     """Raises `NotImplementedError` for pixels of a kind that only OpenSlide might read."""
-    tiff = tifffile.TiffFile(path)
+    tiff = parse_tiff(path)
     store.on_close(tiff.close)
     pages = [page.aspage() for page in tiff.pages]
     description = pages[0].description
     scans = [page for page in pages if not _PHOTOGRAPH.search(page.description)] or pages
-    base = max(scans, key=_area)
+    # A photograph of the whole glass can have more pixels than a small scan, but has no tiles.
+    base = max(scans, key=lambda page: (page.is_tiled and not page.is_reduced, _area(page)))
     twins = [page for page in scans if page.shape == base.shape]
     is_ome, is_aperio = tiff.is_ome, description.startswith("Aperio")
     if is_ome and _FLUORESCENCE.search(description) and base.samplesperpixel == 1:
@@ -43,18 +47,22 @@ def open_tiff(path: Path, store: Store) -> Source:
     below = zip(*([each.aspage() for each in page.pages or ()] for page in planes), strict=False)
     beside = [(page,) for page in scans if page.is_tiled and (page.is_reduced or is_aperio)]
     images = [
-        TiffImage(path, level, read, full.bits, gaps_are_holes=is_aperio)
+        TiffImage(path, level, read, full.white, gaps_are_holes=is_aperio)
         for level in [*below, *([] if split else beside)]
         if _is_level(level[0], base)
     ]
+    levels = full.levels(full.size, store)
+    for image in images:
+        if not _is_blank((smaller := image.levels(full.size, store))[0], levels[0], full.busiest):
+            levels += smaller
     others = 0 if split else len(twins) - 1
     others += sum(page.is_tiled and bool(page.subifds) for page in scans if page not in twins)
     return Source(
         "tiff",
         full.size,
-        [level for image in (full, *images) for level in image.levels(full.size, store)],
-        _ome_mpp(description, base) or _aperio_mpp(description) or _tag_mpp(description, base),
-        _field(r"\|\s*AppMag\s*=([^|]+)|NominalMagnification=\"([^\"]+)", description),
+        levels,
+        _recorded_mpp(description, base),
+        _field(r'\|\s*AppMag\s*=|NominalMagnification="', description),
         probe=None if is_ome else full.probe,
         remarks=(f"it holds {others + 1} images, of which one is read",) if others else (),
     )
@@ -72,13 +80,28 @@ def _is_level(page: TiffPage, base: TiffPage) -> bool:
     return abs(page.imagewidth * aspect - page.imagelength) <= 2 * max(1, aspect)
 
 
-def _field(pattern: str, description: str) -> float | None:
-    found = re.search(pattern, description)
-    return positive(found[found.lastindex or 0]) if found else None
+def _is_blank(level: Level, full: Level, detailed: Box) -> bool:
+    """Whether a converter left the level empty: it is flat where level 0 shows something."""
+    box = detailed.scaled(1 / level.downsample[0], 1 / level.downsample[1])
+    if min(box[2:]) < _MIN_COMPARED_PX or _contrast(level, box) > 0:
+        return False
+    return _contrast(full, detailed) > _DETAILED
 
 
-def _aperio_mpp(description: str) -> tuple[float, float] | None:
-    return size_pair(_field(r"\|\s*MPP\s*=([^|]+)", description), None)
+def _contrast(level: Level, box: Box) -> float:
+    return float(level.read(box).pixels[..., 1].std())
+
+
+def _field(name: str, description: str) -> float | None:
+    found = re.search(rf"(?:{name})\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)", description)
+    return positive(found[1]) if found else None
+
+
+def _recorded_mpp(description: str, page: TiffPage) -> tuple[float, float] | None:
+    """The first record that is plausible, or else the first."""
+    aperio = size_pair(_field(r"\|\s*MPP\s*=", description), None)
+    records = [*filter(None, (_ome_mpp(description, page), aperio, _tag_mpp(description, page)))]
+    return max(records, key=lambda mpp: is_plausible(*mpp), default=None)
 
 
 def _ome_mpp(xml: str, page: TiffPage) -> tuple[float, float] | None:

@@ -14,8 +14,11 @@ from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
 from histonote.slides.formats.source import CONVERT, MAX_WHOLE_PIXELS, Box, Level, Pixels, on_white
 from histonote.slides.status import SlideError
 
-_ROWS = 64
-_COLOURS = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+_ROWS, _SAMPLED_CHUNKS = 64, 24
+_COLOURS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")
+# Cameras put 10, 12 or 14 bits into 16, and floating point runs to 1 or to one of the others.
+_WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1)
+_OVERSHOOT = 1.1  # of a correction for shading
 
 
 class TiffImage:
@@ -26,11 +29,11 @@ class TiffImage:
         path: Path,
         pages: Sequence[TiffPage],
         read: Callable[[int, int], bytes],
-        bits: int | None = None,
+        white: int | None = None,
         *,
         gaps_are_holes: bool = False,
     ) -> None:
-        """`bits` are those in use, if known. A gap is a tile of no bytes, and else means glass."""
+        """`white` is its value, if known. A gap is a tile of no bytes, and else means glass."""
         self._page = page = pages[0]
         _check_supported(page)
         self._read, self._gaps_are_holes = read, gaps_are_holes
@@ -50,7 +53,8 @@ class TiffImage:
         # The chunks that compress worst show the most detail.
         lengths = np.array(page.databytecounts[: self._count])
         self._busiest = [0] if self._is_raw else np.argsort(-lengths, kind="stable")[:3].tolist()
-        self.bits = bits or self._bits_in_use()
+        self.busiest = chunk_box(self._busiest[0], self.size, self._chunk)
+        self.white = white or self._find_white()
         self._jpeg_header = self._working_jpeg_header()
 
     def levels(self, full_size: tuple[int, int], store: Store) -> list[Level]:
@@ -59,29 +63,34 @@ class TiffImage:
 
     @property
     def probe(self) -> Box | None:
-        """None where OpenSlide is known to give wrong colours, or cannot read the page."""
+        """None where OpenSlide is known to give wrong pixels, or cannot read the page."""
         page, index = self._page, self._busiest[0]
         if not page.is_tiled or page.bitspersample != 8:
             return None
+        if page.tags.valueof("Orientation", 1) != 1:  # it would turn each tile in its place
+            return None
         if page.photometric == PHOTOMETRIC.RGB and jpeg.is_jfif(self._stored(page, index)):
             return None
-        return chunk_box(index, self.size, self._chunk)
+        return self.busiest
 
     def _working_jpeg_header(self) -> bytes | None:
         page = self._page
-        if page.compression != COMPRESSION.JPEG or len(self._planes) > 1 or self.bits != 8:
+        if page.compression != COMPRESSION.JPEG or len(self._planes) > 1 or self.white != 255:
             return None
         start = jpeg.header(page.jpegtables, page.photometric == PHOTOMETRIC.RGB)
         tried = (jpeg.decode(start, self._stored(page, i), self._chunk, 8) for i in self._busiest)
         return start if page.samplesperpixel == 3 and any(x is not None for x in tried) else None
 
-    def _bits_in_use(self) -> int:
-        """Cameras put 10, 12 or 14 bits into 16, and a brightfield image is bright somewhere."""
+    def _find_white(self) -> int:
+        """A brightfield image is bright somewhere. A few hot pixels may be brighter still."""
         if self._page.bitspersample <= 8:
-            return self._page.bitspersample
-        chunks = (self._samples(index) for index in {*self._busiest, self._count // 2})
-        peak = max((int(chunk[..., :3].max()) for chunk in chunks if chunk is not None), default=0)
-        return next(bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
+            return (1 << self._page.bitspersample) - 1
+        spread = np.random.default_rng(0).integers(self._count, size=_SAMPLED_CHUNKS).tolist()
+        chunks = map(self._samples, {*self._busiest, self._count // 2, *spread})
+        samples = (chunk[::3, ::3, :3] for chunk in chunks if chunk is not None)
+        peak = max((np.nanpercentile(each, 99.5) for each in samples), default=0)
+        most = 2**15 - 1 if self._page.dtype == np.int16 else 2**16 - 1
+        return next((white for white in _WHITES if peak <= white * _OVERSHOOT), most)
 
     def _stored(self, page: TiffPage, index: int) -> bytes:
         if index >= min(len(page.dataoffsets), len(page.databytecounts)):
@@ -97,12 +106,12 @@ class TiffImage:
             return jpeg.decode(self._jpeg_header, self._stored(page, index), self._chunk, reduction)
         samples = self._samples(index)
         if samples is None or (
-            samples.dtype == np.uint8 and (samples.shape[2], self.bits) == (3, 8)
+            samples.dtype == np.uint8 and (samples.shape[2], self.white) == (3, 255)
         ):
             return samples
         pixels = np.empty((*samples.shape[:2], 3), np.uint8)
         for top in range(0, len(pixels), _ROWS):  # the conversion makes several copies
-            pixels[top : top + _ROWS] = _as_rgb(samples[top : top + _ROWS], page, self.bits)
+            pixels[top : top + _ROWS] = _as_rgb(samples[top : top + _ROWS], page, self.white)
         return pixels
 
     def _samples(self, index: int) -> NDArray[Any] | None:
@@ -110,9 +119,10 @@ class TiffImage:
         read = self._raw_rows if self._is_raw else self._segment
         try:
             planes = [read(page, plane, index) for page, plane in self._planes]
-            return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+            samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
         except (RuntimeError, ValueError, IndexError):  # every codec's error is a RuntimeError
             return None
+        return _from_ycbcr(samples) if _is_plain_ycbcr(self._page) else samples
 
     def _segment(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
         index += plane * self._count
@@ -121,8 +131,7 @@ class TiffImage:
         if segment is None:
             raise ValueError("no data")
         if page.compression == COMPRESSION.APERIO_JP2000_YCBC and not _is_subsampled(data):
-            size = segment.shape[2], segment.shape[1]
-            return np.asarray(Image.frombytes("YCbCr", size, segment.tobytes()).convert("RGB"))
+            return _from_ycbcr(segment[0])
         return np.asarray(segment[0])
 
     def _raw_rows(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
@@ -138,10 +147,10 @@ class TiffImage:
 def _check_supported(page: TiffPage) -> None:
     if page.compression not in TIFF.DECOMPRESSORS:
         raise NotImplementedError(f"compression {_name(page.compression)}")
-    if page.dtype is None or page.dtype.kind not in "ub" or page.bitspersample > 16:
+    if page.dtype is None or page.dtype.kind not in "ubif":
         raise NotImplementedError(f"pixels of type {page.dtype}")
-    if page.photometric not in _COLOURS and not (
-        page.photometric == PHOTOMETRIC.YCBCR and page.compression in TIFF.IMAGE_COMPRESSIONS
+    if _name(page.photometric) not in _COLOURS or (
+        _is_plain_ycbcr(page) and (page.subsampling, page.bitspersample) != ((1, 1), 8)
     ):
         raise NotImplementedError(f"colour space {_name(page.photometric)}")
     if page.samplesperpixel > 4 or page.imagedepth > 1:
@@ -152,15 +161,26 @@ def _name(code: int) -> str:
     return getattr(code, "name", str(code))
 
 
+def _is_plain_ycbcr(page: TiffPage) -> bool:
+    """An image codec, such as JPEG, gives RGB of its own accord."""
+    return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in TIFF.IMAGE_COMPRESSIONS
+
+
+def _from_ycbcr(samples: NDArray[Any]) -> Pixels:
+    image = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
+    return np.asarray(image.convert("RGB"))
+
+
 def _is_subsampled(codestream: bytes) -> bool:
     """Whether the second JPEG 2000 component is narrower, in which case the codec gives RGB."""
     return codestream[codestream.find(b"\xff\x4f\xff\x51") + 46] > 1  # XRsiz, in the SIZ marker
 
 
-def _as_rgb(samples: NDArray[Any], page: TiffPage, bits: int) -> Pixels:
+def _as_rgb(samples: NDArray[Any], page: TiffPage, white: int) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return np.asarray(page.colormap.T >> 8, np.uint8).take(samples[..., 0], axis=0)
-    scaled = samples >> (bits - 8) if bits >= 8 else samples * (255 // (2**bits - 1))
+        shift = 8 if page.colormap.max() > 255 else 0  # some writers use only the low byte
+        return np.asarray(page.colormap.T >> shift, np.uint8).take(samples[..., 0], axis=0)
+    scaled = samples if white == 255 else np.nan_to_num(samples * np.float32(255 / white) + 0.5)
     values: NDArray[np.uint8] = scaled.clip(0, 255).astype(np.uint8)
     if values.shape[2] < 3:
         grey = ~values if page.photometric == PHOTOMETRIC.MINISWHITE else values
