@@ -33,9 +33,9 @@ AWKWARD = (
 )
 
 
-def write_reports(data, path, count):
+def write_reports(data, path, count, chars):
     with (data / "tcga_lung/reports.jsonl").open(encoding="utf-8") as file:
-        texts = [row["text"] for row in map(json.loads, file)]
+        texts = [row["text"][:chars] for row in map(json.loads, file)]
     with path.open("w") as file:
         for number, text in zip(range(count), itertools.cycle(texts)):
             file.write(json.dumps({"id": f"report-{number}", "text": text}) + "\n")
@@ -80,6 +80,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("what", choices=("speed", "memory", "growth"))
     parser.add_argument("--reports", type=int, help="by default 939 for speed, 100,000 for memory")
+    parser.add_argument("--chars", type=int, help="cut each report to this length")
     parser.add_argument("--detector", default="builtin")
     args = parser.parse_args()
     if args.what == "growth":
@@ -87,7 +88,7 @@ def main():
     job, count = {"speed": (speed, 939), "memory": (memory, 100_000)}[args.what]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reports.jsonl")
-        write_reports(args.data, path, args.reports or count)
+        write_reports(args.data, path, args.reports or count, args.chars)
         return job(path, Path(folder, "output.csv"), args.detector)
 
 
