@@ -1,11 +1,7 @@
-"""F1 of each detector on each kind of note, as a Markdown table.
-
-The three figures ask for the span and level (hierarchical), the span (linear), and its end alone.
-"""
+"""Hierarchical and linear F1 of each detector on each kind of note, as a Markdown table."""
 
 import argparse
 import json
-import operator
 import subprocess
 import tempfile
 from pathlib import Path
@@ -58,8 +54,7 @@ def cell(name, rows, headings):
     given = {(n, *span) for n, row in enumerate(rows) for span in spans(row["headings"])}
     if name == TITLES_ONLY:
         return f1({span for span in found if span[-1] == 1}, given)
-    parts = (operator.itemgetter(*each) for each in [(0, 1, 2, 3), (0, 1, 2), (0, 2)])
-    return " / ".join(f1(set(map(part, found)), set(map(part, given))) for part in parts)
+    return f"{f1(found, given)} / {f1({s[:-1] for s in found}, {s[:-1] for s in given})}"
 
 
 def main():
