@@ -130,7 +130,7 @@ def test_another_slide_under_hamamatsus_extension(tmp_path):
 
 
 HOT = PIXELS.astype("u2") * 16
-HOT[::30, ::30] = 60_000
+HOT[::31, ::31] = 60_000
 YCBCR = np.asarray(Image.fromarray(PIXELS).convert("YCbCr"))
 PLANES = np.moveaxis(PIXELS, 2, 0)
 LAYOUTS = {

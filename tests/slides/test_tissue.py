@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from inputs import write_slide
 from PIL import Image, ImageDraw, ImageFilter
-from slide_inputs import cells, encode, on_glass, section
+from slide_inputs import HAEMATOXYLIN, cells, encode, on_glass, section
 
 from histonote.slides import tissue
 from histonote.slides.status import SlideError
 
 MIDDLE = {(2, 2), (3, 2), (2, 3), (3, 3)}
 SECTION = section(448, 448)
+DAB = (0.27, 0.57, 0.78)
 INKS = {
     "black": (25, 20, 28),
     "green": (30, 140, 90),
@@ -48,9 +49,14 @@ def circled(pixels, ink):
         pytest.param(on_glass(section(448, 448, 2), 448), id="dark"),
         pytest.param(on_glass(section(448, 448, 1, [(0.7, 0.65, 0.3)] * 2), 448), id="no eosin"),
         pytest.param(on_glass(SECTION, 448, (0, 0, 0)), id="black surround"),
+        pytest.param(on_glass(section(448, 448, 2), 448, (0, 0, 0)), id="dark on black"),
         pytest.param((on_glass(SECTION, 448) * (1, 0.92, 1)).astype("u1"), id="pink glass"),
         pytest.param((on_glass(SECTION, 448) * (1, 0.97, 0.88)).astype("u1"), id="yellow glass"),
         pytest.param((on_glass(SECTION, 448) * 0.7).astype("u1"), id="dim lamp"),
+        pytest.param((on_glass(SECTION, 448) * 0.35).astype("u1"), id="very dim lamp"),
+        pytest.param((on_glass(SECTION, 448) * (1, 0.82, 0.9)).astype("u1"), id="deep pink glass"),
+        pytest.param(on_glass(section(448, 448, 1, (HAEMATOXYLIN, DAB)), 448), id="immunostain"),
+        pytest.param(on_glass(section(448, 448, 1, (DAB, DAB)), 448), id="DAB alone"),
         pytest.param(on_glass(np.full((448, 448, 3), (230, 150, 200)), 448), id="colloid"),
     ],
 )
@@ -78,6 +84,14 @@ def test_ink_is_dropped(tmp_path, ink):
     assert cells(survey(tmp_path, circled(on_glass(SECTION, 448), INKS[ink]))) == MIDDLE
     with pytest.raises(SlideError, match="no tissue"):
         survey(tmp_path, circled(np.full((1344, 1344, 3), 242, "u1"), INKS[ink]))
+
+
+@pytest.mark.parametrize("ink", ["purple", "navy", "brown"])
+def test_a_narrow_stroke_is_dropped(tmp_path, ink):
+    image = Image.fromarray(on_glass(SECTION, 448))
+    ImageDraw.Draw(image).line((90, 60, 260, 1280), INKS[ink], width=96)
+
+    assert cells(survey(tmp_path, np.asarray(image))) == MIDDLE
 
 
 def test_much_ink_is_remarked_on(tmp_path):
@@ -109,6 +123,27 @@ def test_greyscale_is_not_colour(tmp_path):
         with pytest.raises(SlideError) as caught:
             survey(tmp_path, pixels)
         assert caught.value.status == "not_colour"
+
+
+def test_fluorescence_is_not_colour(tmp_path):
+    glow = (242 - on_glass(SECTION, 448)[..., [1, 0, 1]]) * (0, 0.4, 1)
+
+    with pytest.raises(SlideError, match="fluorescence") as caught:
+        survey(tmp_path, glow.astype("u1"))
+
+    assert caught.value.status == "not_colour"
+
+
+@pytest.mark.parametrize("glass", [0, 242])
+def test_dust_alone_is_no_tissue_although_it_is_grey(tmp_path, glass):
+    pixels = np.full((1344, 1344, 3), glass, "u1")
+    for x, y in np.random.default_rng(0).integers(0, 1300, (60, 2)):
+        pixels[y : y + 24, x : x + 24] = 90
+
+    with pytest.raises(SlideError) as caught:
+        survey(tmp_path, pixels)
+
+    assert caught.value.status == "no_tissue"
 
 
 def test_the_preview_dims_what_was_left_out(tmp_path):

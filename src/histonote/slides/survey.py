@@ -18,7 +18,7 @@ from histonote.slides.reader import Size, Slide
 from histonote.slides.scale import PixelSize
 from histonote.slides.status import SlideError, Status
 from histonote.slides.tiles import Grid
-from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_greyscale
+from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field, is_greyscale
 
 _TISSUE_SHARE = 0.25
 _FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
@@ -26,6 +26,7 @@ _MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
 _PIECES_AT_ONCE = 8  # each takes up to 60 MB, however many cores there are
 _PREVIEW_PX = 1024
 _OUTLINE = (0, 114, 178)
+_NOT_COLOUR = {"greyscale": is_greyscale, "bright on black like fluorescence": is_dark_field}
 
 
 class NoTissueError(SlideError):
@@ -59,9 +60,10 @@ def survey(
     chosen = read_mask(mask, slide, shape) if mask else None
     whole = Box(0, 0, slide.width, slide.height)
     overview, holes = slide.render(whole, shape, Image.Resampling.BOX, each)
-    if is_greyscale(overview):
-        cause = "is greyscale, not a colour H&E image"
-        raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
+    for looks, is_such in _NOT_COLOUR.items():
+        if is_such(overview):
+            cause = f"is {looks}, not a colour H&E image"
+            raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
     remarks = []
     if chosen is None:
         tissue = find_tissue(overview, pool.map)

@@ -26,6 +26,7 @@ _USUAL_GLASS = (245, 245, 245)
 _GREY = 3
 _SMOOTH = 1.0
 _ROUGH = 2.0
+_DIM_GLASS, _DARK = 200, 50
 
 
 class _Colour(NamedTuple):
@@ -68,11 +69,27 @@ def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
 
 def is_greyscale(rgb: Pixels) -> bool:
     """Whether the slide shows structure, but no colour at all."""
-    for top in range(0, len(rgb), _PIECE_PX):
-        if (_chroma(rgb[top : top + _PIECE_PX]) > _GREY).any():
-            return False
-    pieces = (rgb[top : top + _PIECE_PX, :, 1] for top in range(0, len(rgb), _PIECE_PX))
-    return sum(int((_roughness(piece) > 4 * _ROUGH).sum()) for piece in pieces) >= 128
+    has_colour = any((_chroma(band) > _GREY).any() for band in _bands(rgb))
+    return not has_colour and any(_has_structure(band[..., 1]) for band in _bands(rgb))
+
+
+def is_dark_field(rgb: Pixels) -> bool:
+    """Whether the slide shows structure, but no white light: fluorescence has only its dyes'."""
+    sample = rgb[::4, ::4]
+    weakest = sample.min(axis=2)[sample.max(axis=2) > _DARK]
+    if not weakest.size or np.percentile(weakest, 90) > _DARK:
+        return False
+    return any(_has_structure(band.max(axis=2)) for band in _bands(rgb))
+
+
+def _bands(rgb: Pixels) -> list[Pixels]:
+    return [rgb[top : top + _PIECE_PX] for top in range(0, len(rgb), _PIECE_PX)]
+
+
+def _has_structure(grey: Pixels) -> bool:
+    """Whether nine tenths of some 0.1 mm square have texture, which dust and scratches do not."""
+    textured = (_roughness(grey) > 2 * _ROUGH) & (_range(grey) > _GREY)
+    return bool((_window(np.add, np.pad(textured, 1).view(np.uint8), 7) > 0.9 * 15**2).any())
 
 
 def _glass(rgb: Pixels) -> NDArray[np.float32]:
@@ -82,11 +99,19 @@ def _glass(rgb: Pixels) -> NDArray[np.float32]:
     around = np.array(
         [rgb[y : y + height : step, x : x + width : step] for y in (0, 2, 4) for x in (0, 2, 4)]
     )
-    even = around[4][_every(np.ptp(around, axis=0) <= _GREY)]
+    is_even = _every(np.ptp(around, axis=0) <= _GREY)
+    even, rough = around[4][is_even], around[4][~is_even]
     blank = _every(even == 255)
-    glass = even[~blank & _every(even > 150) & (_chroma(even) < 35)]
-    is_common = len(glass) > max(0.01 * around[4, ..., 0].size, blank.sum() / 8)
-    return np.array(np.median(glass, axis=0) if is_common else _USUAL_GLASS, np.float32)
+    candidates = [_every(even > 150) & (_chroma(even) < 35)]
+    if len(rough):  # dim or strongly tinted glass is known by being lighter than what lies on it
+        lighter = _every(even >= np.percentile(rough, 75, axis=0) - _GREY)
+        candidates.append(
+            lighter & _every(even > _DARK) & (_chroma(even) < 0.32 * even.max(axis=1))
+        )
+    for chosen in candidates:
+        if len(glass := even[chosen & ~blank]) > max(0.01 * is_even.size, blank.sum() / 8):
+            return np.asarray(np.median(glass, axis=0), np.float32)
+    return np.array(_USUAL_GLASS, np.float32)
 
 
 def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
@@ -96,14 +121,20 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     stain = (np.maximum(reddish, 0) + bluish) / 2
     # Grey things, such as a coverslip's edge, have faint fringes of colour.
     stained = (stain > 0.016 + 0.08 * np.maximum(green, 0)) & (reddish > -0.03 - 0.6 * bluish)
+    brown = (reddish > 0.25 * green) & (reddish < 0.7 * green) & (green > 0.1)
+    brown &= (bluish < 0) & (bluish > -1.5 * reddish)  # an immunostain's DAB
+    stained |= brown
     if not stained.any():
         return stained, stained
-    roughness = _roughness(rgb[..., 1])
-    stained &= (stain > 0.1) | (roughness > _ROUGH)  # unevenly lit glass is tinted, but smooth
+    gain = max(1, _DIM_GLASS / glass[1])  # a dim lamp weakens the texture too
+    roughness = _roughness(rgb[..., 1]) * gain
+    stained &= (stain > 0.1) | brown | (roughness > _ROUGH)  # uneven glass is tinted, but smooth
     # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
     eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
     smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
-    return stained, stained & _ink(colour, smooth)
+    # A narrow stroke has no room for that measure, but its middle is flat.
+    flat = (_range(rgb[..., 1]) * gain <= _GREY) & (green > 0.3)
+    return stained, stained & (_ink(colour, smooth) | _strokes(flat & stained & ~eosin, 4, 11))
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:
@@ -121,11 +152,11 @@ def _ink(colour: _Colour, smooth: Mask) -> Mask:
     )
 
 
-def _strokes(mask: Mask, growth: int) -> Mask:
+def _strokes(mask: Mask, growth: int, of_25: int = 17) -> Mask:
     """Grown by some pixels, and without its specks, which are red cells, nuclei and carbon."""
     if not mask.any():
         return mask
-    core = _window(np.add, mask.view(np.uint8), 2) >= 17
+    core = _window(np.add, mask.view(np.uint8), 2) >= of_25
     return _window(np.logical_or, core, growth) if core.any() else core
 
 
@@ -142,6 +173,11 @@ def _roughness(grey: Pixels) -> Plane:
     ]
     roughness: Plane = np.minimum.reduce(curvatures) / np.float32(25)
     return roughness
+
+
+def _range(grey: Pixels) -> Pixels:
+    """Of each pixel and its eight neighbours."""
+    return np.asarray(_window(np.maximum, grey, 1) - _window(np.minimum, grey, 1))
 
 
 def _every(channels: Mask) -> Mask:

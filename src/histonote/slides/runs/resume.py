@@ -18,7 +18,7 @@ from histonote.slides.formats.dicom import is_dicom, series_in
 from histonote.slides.runs.jobs import Job, Outcome
 from histonote.slides.status import Status
 
-OVERWRITE = "give --overwrite to replace what has changed, or choose another folder"
+OVERWRITE = "choose another folder, or replace what has changed with extract --overwrite"
 _BLOCK_BYTES = 8 << 20
 
 
