@@ -77,14 +77,14 @@ def write_cohort(folder: Path, slides: int) -> None:
     for number in range(slides):
         cohort.append([slide_name(number), f"P{number}", f"R{number}", f"site {number % 40}"])
         known = SCHEME.implied({chance.choice(names): Label.PRESENT})
-        reports.append([f"R{number}", *map(known.get, names)])
+        reports.append([slide_name(number), *map(known.get, names)])
         scores = {
             name: chance.betavariate(*((4, 1) if known.get(name) else (1, 4))) for name in names
         }
         calls = {name: score > 0.5 for name, score in scores.items()}
         predictions.append(Prediction(slide_name(number), scores, calls))
     write_table(folder / "cohort.csv", ["slide_id", "patient_id", "report_id", "site"], cohort)
-    write_table(folder / "labels.csv", ["report_id", *names], reports)
+    write_table(folder / "cohort.uncorrected.csv", ["slide_id", *names], reports)
     write_predictions(folder / "predictions.csv", predictions, names, SCHEME)
 
 

@@ -81,7 +81,7 @@ def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
     names = tuple(name for name in scheme.labels if name in table.columns)
     if not names:
         cause = f"has no label column (found {', '.join(table.columns)})"
-        remedy = f"add one or more of {', '.join(scheme.labels)}"
+        remedy = f"add one or more of {', '.join(scheme.labels)}, or name its --scheme"
         if "label" in table.columns:
             remedy = "make a table with a column for each label from it, with histonote cohort"
         raise InputError(path, cause, remedy)
@@ -186,7 +186,9 @@ def warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
             continue
         cells = [row.cells[column] for row in table.rows if row.cells[column]]
         if sum(parse_label(cell) is not None for cell in cells) > 0.75 * len(cells):
-            message = "%s: column %s is ignored; if it is a label, name it one of %s."
+            message = (
+                "%s: column %s is ignored; if it is a label, use --scheme or name it one of %s."
+            )
             log.warning(message, table.path, column, ", ".join(scheme.labels))
         elif "split" not in table.columns and "test" in map(split_name, cells):
             message = "%s: column %s is ignored; to hold out its test rows, name it split."

@@ -198,8 +198,12 @@ def _clean(cell: str) -> str:
 
 
 def id_key(text: str) -> str:
-    """What ids are compared by. macOS stores "é" in file names as two code points."""
-    return unicodedata.normalize("NFC", text.strip())
+    """What ids are compared by.
+
+    macOS stores "é" in file names as two code points. A name that is not UTF-8 becomes what a table
+    holds of it.
+    """
+    return unicodedata.normalize("NFC", text.strip().encode(errors="backslashreplace").decode())
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

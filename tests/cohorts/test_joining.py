@@ -274,3 +274,15 @@ def test_an_input_is_never_overwritten(tmp_path, run):
 
     assert run("cohort", tmp_path / "c.csv", "-o", tmp_path / "c.csv").exit_code == 2
     assert "note" in (tmp_path / "c.csv").read_text()
+
+
+def test_an_id_that_looks_like_a_file_name_is_not_taken_from_its_own_slide(build):
+    result = build(["x", "x.tif"], "slide_id,luad\nx,1\nx.tif,0\n")
+
+    assert [case.labels["luad"] for case in result.cases] == [Label.PRESENT, Label.ABSENT]
+
+
+def test_a_file_name_that_is_not_utf_8_matches_what_a_table_holds_of_it(build):
+    [case] = build(["M\udcfcller"], reports(r"M\udcfcller")).cases
+
+    assert case.labels["luad"] is Label.PRESENT

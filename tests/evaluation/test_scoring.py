@@ -193,3 +193,9 @@ for command in (["audit", {str(files[1])!r}], ["evaluate", *{list(map(str, files
 assert "torch" not in sys.modules"""
 
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_an_auc_of_one_or_two_patients_is_no_headline(files, run):
+    page = run("evaluate", *files, "--format", "html").stdout
+
+    assert re.findall(r'<div class="card">([^<]+)', page) == ["Subset accuracy"]

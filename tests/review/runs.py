@@ -16,6 +16,7 @@ from histonote.prediction import Prediction, write_predictions
 from histonote.review.app import create_app
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
+from histonote.review.folder import RunFolder
 from histonote.review.guard import Access
 from histonote.scheme import lung_scheme
 from histonote.tables import write_table
@@ -72,8 +73,11 @@ def _write_reports(folder):
         "luad": LUNG.implied({"solid": Label.PRESENT}),
         "lusc": LUNG.implied({"lusc": Label.PRESENT}),
     }
-    rows = [[name, *map(known.get, LUNG.labels)] for name, known in readings.items()]
-    write_table(folder / "labels.csv", ["report_id", *LUNG.labels], rows)
+    rows = [
+        [name, *map(readings.get(report, {}).get, LUNG.labels)]
+        for name, (report, _) in SLIDES.items()
+    ]
+    write_table(folder / "cohort.uncorrected.csv", ["slide_id", *LUNG.labels], rows)
     headings = [span(title) | {"level": 1} for title in ("CLINICAL HISTORY", "FINAL DIAGNOSIS")]
     lines = [
         {"id": "lusc", "text": 'Squamous. {"id": "luad"} \ud83d', "headings": []},
@@ -105,7 +109,7 @@ def _write_imagery(folder):
 
 def connect(folder, blind=False, lines=None):
     """A client of the application within this process, which has opened the printed address."""
-    access, desk = Access(), Desk(folder, blind) if lines is None else None
+    access, desk = Access(), Desk(RunFolder(folder), blind) if lines is None else None
     corpus = Corpus(folder, desk.reports if desk else lines, load_detector("rules"))
     client = TestClient(create_app(desk, corpus, access), f"http://127.0.0.1:8765{access.base}")
     client.get(f"http://127.0.0.1:8765/?token={access.token}").raise_for_status()

@@ -93,11 +93,6 @@ def test_the_worklist_follows_a_database_that_is_taken_away(client, folder):
     assert listed(client) == BY_PRIORITY
 
 
-def test_labels_from_a_table_stand_in_for_the_reports(client, folder):
-    (folder / "cohort.uncorrected.csv").write_text("slide_id,luad,lusc\ndisputed,0,1\nagreed,0,1\n")
-    assert listed(client, group="disagree") == ["agreed", "mildly-disputed"]
-
-
 def test_a_correction_of_something_else_leaves_the_disagreement(client):
     assert edit(client, "disputed", acinar=0).json()["group"] == "disagree"
 
@@ -181,7 +176,7 @@ def test_a_report_comes_unchanged_and_follows_a_new_run(client, folder):
     [
         "slides.csv",
         "cohort.csv",
-        "labels.csv",
+        "cohort.uncorrected.csv",
         "predictions.csv",
         "sections.jsonl",
         "labels.evidence.jsonl",

@@ -4,8 +4,7 @@ import json
 import re
 import signal
 import socket
-import subprocess
-import sys
+from urllib.parse import urljoin
 
 import httpx
 import psutil
@@ -33,23 +32,19 @@ def test_a_confirmed_correction_survives_the_death_of_the_server(folder):
     assert read_corrections(folder).labels == {"agreed": {"lusc": Label.PRESENT}}
 
 
-def test_it_listens_on_loopback_logs_no_secret_and_stops_cleanly(folder):
+def test_it_listens_on_loopback_without_torch_logs_no_secret_and_stops_cleanly(folder):
     with serving(folder) as (server, address):
         port, token = re.fullmatch(r"http://127\.0\.0\.1:(\d+)/\?token=(\S{40,})", address).groups()
         assert httpx.get(address, trust_env=False).status_code == 200
         process = psutil.Process(server.pid)
         listening = [each.laddr for each in process.net_connections() if each.status == "LISTEN"]
         assert listening == [("127.0.0.1", int(port))]
+        assert not [each for each in process.memory_maps() if "libtorch" in each.path]
         server.send_signal(signal.SIGINT)
         output, log = server.communicate()
     assert (server.returncode, output) == (0, "")
     assert token not in log
     assert "Traceback" not in log
-
-
-def test_it_starts_without_torch():
-    code = "import sys, histonote.review.server; assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_start_that_cannot_work_says_why(run, folder, tmp_path):
@@ -59,6 +54,7 @@ def test_a_start_that_cannot_work_says_why(run, folder, tmp_path):
         return errors(result)[-1]
 
     assert "nothing to show" in refusal()
+    assert "other labels than the run's scheme" in refusal(folder, "--scheme", "breast")
     assert "holds no run.json" in refusal(tmp_path)
     assert "no note could be read" in refusal(tmp_path / "edits", "--notes", tmp_path / "none.txt")
     assert not (tmp_path / "edits").exists()
@@ -89,6 +85,13 @@ def test_every_request_needs_the_token_and_our_own_host_and_origin(client, path)
     assert refused.status_code == 403
     assert client.access.base not in refused.text + str(refused.headers)
     assert client.get("", params={"token": "gü"}).status_code == 403
+
+
+def test_the_cookie_admits_all_that_the_page_names_even_without_its_base(client):
+    address = f"http://127.0.0.1:8765/?token={client.access.token}"
+    links = re.findall(r'(?:href|src)="([^"]+)"', client.get(address).text)
+    assert {client.get(urljoin(address, link)).status_code for link in links} == {200}
+    assert client.head(address).status_code == 200
 
 
 def test_the_cookie_goes_to_no_other_server_on_this_machine(client, folder):

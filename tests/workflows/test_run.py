@@ -1,5 +1,7 @@
 import json
 import logging
+import os
+import shutil
 from pathlib import Path
 
 import filelock
@@ -12,9 +14,11 @@ from histonote.corrections import correct
 from histonote.labels import Label
 from histonote.scheme import lung_scheme
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 DIAGNOSES = ("Squamous cell carcinoma.", "Adenocarcinoma, solid predominant.")
 ON_BAGS = ("run", "--features", "bags", "--reports", "reports.jsonl", "-o", "out")
-ALL_STEPS = ("label", "cohort", "audit", "train", "predict", "slides", "evaluate", "report")
+ALL_STEPS = {"label", "cohort", "audit", "train", "predict", "slides", "evaluate", "report"}
 
 
 def write_reports(diagnoses):
@@ -62,12 +66,13 @@ def test_every_slide_is_predicted_and_trained_ones_out_of_fold():
     assert (record["settings"]["seed"], record["versions"]["torch"]) == (0, torch.__version__)
 
 
-def test_a_second_run_redoes_only_what_has_changed(hospital):
-    assert run_on_bags().redone == ALL_STEPS
+def test_a_second_run_redoes_only_what_has_changed(hospital, caplog):
+    assert set(run_on_bags().redone) == ALL_STEPS
     before = changed_at("out")
 
     assert run_on_bags().redone == ()
     assert [path.name for path, _ in changed_at("out").items() - before.items()] == ["run.json"]
+    assert "The last run had" not in caplog.text
 
     write_reports(hospital | {"s00": "Squamous cell carcinoma, keratinising."})
     assert run_on_bags().redone == ("label",)
@@ -76,7 +81,98 @@ def test_a_second_run_redoes_only_what_has_changed(hospital):
     assert {"cohort", "predict"} <= set(redone := run_on_bags().redone)
     assert not {"label", "train"} & set(redone)
 
-    assert run_on_bags(seed=1).redone[:2] == ("train", "predict")
+    Path("bags/new.pt").unlink()
+    assert {"train", "predict"} <= set(run_on_bags(seed=1).redone)
+    assert "The last run had seed 0, not 1" in caplog.text
+    assert not Path("out/tiles/new.csv").exists()
+
+
+@pytest.mark.usefixtures("hospital")
+def test_results_that_something_else_has_changed_are_kept_and_made_again():
+    run_on_bags()
+    whole = Path("out/predictions.csv").read_text()
+
+    histonote.predict("out/model", "bags/s00.pt", "out")
+    other = Path("out/predictions.csv").read_text()
+    Path("out/model/training.json").unlink()
+
+    assert run_on_bags().redone == ("train", "predict")
+    assert Path("out/predictions.csv").read_text() == whole
+    assert [path.read_text() for path in Path("out/edited").iterdir()] == [other]
+
+
+@pytest.mark.usefixtures("hospital")
+def test_a_run_that_meets_a_full_disk_leaves_nothing_stale_for_the_next(monkeypatch):
+    run_on_bags()
+    whole = Path("out/predictions.csv").read_text()
+    correct(Path("out"), "s04", {"lusc": Label.PRESENT}, lung_scheme(), author="a")
+
+    def replace(source, target, replace=Path.replace):
+        if Path(target).name == "predictions.csv":
+            raise OSError(28, os.strerror(28))
+        return replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(histonote.InputError, match="No space"):
+            run_on_bags()
+
+    assert Path("out/predictions.csv").read_text() == whole
+    assert ("predict" in (again := run_on_bags()).redone, again.disagreements) == (True, ())
+
+
+@pytest.mark.usefixtures("hospital")
+def test_the_reports_file_tells_who_the_patient_is():
+    rows = [
+        {"id": f"s{n:02}", "Patient ID": f"00{n // 4}" if n else "", "text": DIAGNOSES[n % 2]}
+        for n in range(17)
+    ]
+    Path("reports").mkdir()
+    save_rows(Path("reports/all.csv"), [*rows, rows[1] | {"text": DIAGNOSES[0]}])
+    mapping = save_rows(Path("reports/links.csv"), [{"slide_id": "s18", "report_id": "lost"}])
+
+    summary = histonote.run("out", features="bags", reports="reports", mapping=mapping)
+
+    cohort = by_slide("out/cohort.csv")
+    assert [cohort[f"s{n:02}"]["patient_id"] for n in (0, 3, 4, 7)] == ["s00", "000", "001", "001"]
+    folds = json.loads(Path("out/model/training.json").read_text())["slide_folds"]
+    assert len({folds[f"s{n:02}"] for n in range(4, 8)}) == 1
+    assert (summary.ambiguous, summary.without_report) == (("s01",), ("s17", "s18", "s19"))
+    assert (summary.failures, summary.without_slide, summary.disagreements) == ((), (), ())
+
+
+def test_adenocarcinomas_alone_teach_patterns_and_test_slides_may_lack_labels(hospital):
+    patterns = ("acinar", "solid")
+    write_reports({f"s{n:02}": f"Adenocarcinoma, {patterns[n % 2]} predominant." for n in range(8)})
+    mapping = save_rows(Path("split.csv"), [{"slide_id": "s19", "split": "test"}])
+
+    evaluation = run_on_bags(mapping=mapping).evaluation
+
+    assert (evaluation.split, evaluation.out_of_fold) == ("all", 8)
+    assert evaluation.figures.within_parent_macro_auc["luad"].value == 1
+
+
+@pytest.mark.usefixtures("colour_encoder")
+def test_bags_that_no_run_made_are_used_but_never_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "ab":
+        write_slide(Path(f"{name}.tif"), paint([[PINK] * 2] * 2))
+    write_reports(dict(zip("ab", DIAGNOSES, strict=True)))
+    histonote.extract(".", "out/bags", tile_px=112)
+    bags = {path: path.read_bytes() for path in Path("out/bags").glob("*.h5")}
+    options = {"slides": ["a.tif", "b.tif"], "reports": "reports.jsonl"}
+
+    with pytest.raises(histonote.InputError, match="choose another folder"):
+        histonote.run("out", **options)
+    assert "extract" not in histonote.run("out", tile_px=112, **options).redone
+    assert {path: path.read_bytes() for path in bags} == bags
+
+    shutil.rmtree("out/bags")
+    histonote.run("out", **options)
+    assert "extract" in histonote.run("out", tile_px=112, **options).redone
+    histonote.extract("a.tif", "mine/bags")
+    with pytest.raises(histonote.InputError, match="choose another folder"):
+        histonote.predict("out/model", "a.tif", "mine")
 
 
 @pytest.mark.usefixtures("colour_encoder")
@@ -100,6 +196,7 @@ def test_a_correction_changes_the_cohort_and_no_slide_is_extracted_again(tmp_pat
     }
     assert (second.predicted, second.blind_evaluation.scores.correct) == (8, 1)
     assert [failure.source for failure in second.failures] == ["cut.tif"]
+    histonote.run("out", slides=".", reports=".", check=True)
     assert by_slide("out/slides.csv")["cut"]["status"] == "error"
     assert by_slide("out/slides.csv")["0"]["bag"] == "bags/0.h5"
 
@@ -113,6 +210,7 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
         assert [line.split(": ")[1] for line in errors(result)] == ["bags/s03.pt"]
         assert "histonote review out" in result.stdout
     assert len(by_slide("out/predictions.csv")) == 19
+    run("run", "--features", Path("bags").absolute(), *ON_BAGS[3:])
     assert "s03.pt: " in by_slide("out/slides.csv")["s03"]["message"]
 
 
@@ -121,6 +219,7 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
     [
         ({"other": DIAGNOSES[0]}, [], "no row matches a slide"),
         ({"a": DIAGNOSES[0], "b": DIAGNOSES[0]}, [], "nothing to learn"),
+        ({"a": DIAGNOSES[0]}, [], "fewer than two patients"),
         (dict(zip("ab", DIAGNOSES, strict=True)), ["--group-by", "site"], "no column site"),
     ],
 )
@@ -152,6 +251,7 @@ def test_check_stops_after_the_join_and_a_table_overrules_the_reports(run):
 @pytest.mark.usefixtures("hospital")
 def test_a_users_own_table_is_never_replaced(run):
     mine = Path("cohort.csv").read_text()
+    Path("run.json").write_text('{"of": "another program"}')
 
     result = run(*ON_BAGS[:-1], ".")
 

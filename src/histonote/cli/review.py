@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,15 +28,8 @@ from histonote.cli.terminal import PATH, reporting, say
 @detector_option
 @id_column_option
 @text_column_option
-def review(
-    folder: Path | None,
-    port: int | None,
-    blind: bool,
-    notes: tuple[Path, ...],
-    detector: str,
-    id_column: str,
-    text_column: str,
-) -> None:
+@click.option("--scheme", type=PATH, help="Refuse a run of another scheme than this one.")
+def review(folder: Path | None, **options: Any) -> None:
     """Check and correct labels and headings in your browser.
 
     DIR is the folder that `run` or `demo` wrote. With --notes it may be any folder, in which the
@@ -45,17 +39,7 @@ def review(
 
     # Bars would hold the terminal for as long as the server runs, and wrap the address.
     with reporting(bars=False) as progress:
-        serve_review(
-            folder,
-            ready=_announce,
-            notes=notes,
-            port=port,
-            blind=blind,
-            detector=detector,
-            id_column=id_column,
-            text_column=text_column,
-            progress=progress,
-        )
+        serve_review(folder, ready=_announce, **options, progress=progress)
 
 
 def _announce(address: str) -> None:

@@ -80,18 +80,21 @@ run.params += [option for option in extract.params if option.name in _OF_EXTRACT
 
 
 def summary_text(summary: "Summary") -> str:
-    audit, folder = summary.audit, summary.folder
+    from histonote.review.folder import RunFolder
+
+    audit, folder = summary.audit, RunFolder(summary.folder)
     lines = [
         f"\n{counted(audit.slides, 'slide')} of {counted(audit.patients, 'patient')}",
         *_some("Slides without a report", summary.without_report),
+        *_some("Slides that match several reports or rows", summary.ambiguous),
         *_some("Slides whose report settles no label", summary.uninformative),
         *_some("Reports without a slide", summary.without_slide),
         *_some("Inputs that failed", [Path(each.source).name for each in summary.failures]),
     ]
     if summary.evaluation is None:
         findings = [printable(f"- {finding}") for finding in audit.findings]
-        ending = f"The join is in {folder / 'cohort.csv'}. To go on, leave out --check."
-        return "\n".join([*lines, *findings, "", ending])
+        ending = f"The join is in {folder.cohort}, and its remarks in {folder.remarks}."
+        return "\n".join([*lines, *findings, "", ending, "To go on, leave out --check."])
     lines += [
         f"Predicted: {counted(summary.predicted, 'slide')}",
         *_some("Report and model disagree", [each.slide_id for each in summary.disagreements]),
@@ -105,9 +108,9 @@ def summary_text(summary: "Summary") -> str:
     return "\n".join(
         [
             *lines,
-            f"\nPredictions: {folder / 'predictions.csv'}",
-            f"Report:      {folder / 'report.html'}",
-            f"Next:        histonote review {shlex.quote(str(folder))}",
+            f"\nPredictions: {folder.predictions}",
+            f"Report:      {folder.report}",
+            f"Next:        histonote review {shlex.quote(str(folder.root))}",
         ]
     )
 

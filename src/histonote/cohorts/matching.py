@@ -31,14 +31,14 @@ class Index:
         self.sheet = sheet
         self._rows: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for entry in sheet.entries:
-            for name in self._names(entry, taken=bare(entry.id) in slides):
+            for name in self._names(entry, slides):
                 self._rows[name].append(entry)
 
-    def _names(self, entry: Entry, taken: bool) -> Iterator[tuple[str, str]]:
-        name, barcode = bare(entry.id), read_barcode(entry.id)
+    def _names(self, entry: Entry, slides: Collection[str]) -> Iterator[tuple[str, str]]:
+        name, barcode = entry.id if entry.id in slides else bare(entry.id), read_barcode(entry.id)
         yield from {("exact", entry.id), ("exact", name)}
         yield "folded", name.casefold()
-        if not taken:
+        if name not in slides:
             yield "near", name.casefold()
             yield "barcode", barcode.slide
         if self.sheet.key != "slide_id":

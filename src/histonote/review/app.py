@@ -16,7 +16,6 @@ from histonote.errors import HistonoteError
 from histonote.review.case_routes import case_routes, worklist_routes
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
-from histonote.review.folder import REPORT_FILE, UNCORRECTED_FILE
 from histonote.review.guard import Access, Guard
 from histonote.review.note_routes import note_routes
 from histonote.review.replies import NotFoundError, WithheldError, as_json
@@ -40,7 +39,7 @@ def create_app(desk: Desk | None, corpus: Corpus, access: Access) -> ASGIApp:
     # Windows's registry may say text/plain, which a browser refuses to run as a module.
     mimetypes.add_type("text/javascript", ".js")
 
-    @app.get("/")
+    @app.api_route("/", methods=["GET", "HEAD"])
     def page() -> Response:
         return HTMLResponse((_WEB / "index.html").read_text("utf-8").replace("%BASE%", access.base))
 
@@ -66,10 +65,10 @@ def _describe(desk: Desk) -> dict[str, object]:
         "labels": {name: label.parent for name, label in run.settings.scheme.labels.items()},
         "slides": len(run.entries),
         "predicted": run.predicted,
-        "source": "Given" if (desk.folder / UNCORRECTED_FILE).exists() else "Report",
+        "source": "Given" if run.settings.options.tables else "Report",
         "blind": desk.blind,
         "always_blind": desk.always_blind,
-        "has_report": not desk.blind and (desk.folder / REPORT_FILE).is_file(),
+        "has_report": not desk.blind and desk.folder.report.is_file(),
         "problems": problems,
     }
 

@@ -14,8 +14,9 @@ from histonote.files import read_bytes
 from histonote.labels import Label
 from histonote.review import exports, views
 from histonote.review.desk import Desk
-from histonote.review.folder import REPORT_FILE, Run
+from histonote.review.folder import REPORT_FILE
 from histonote.review.replies import NotFoundError, Signed, as_json, attachment, page_of
+from histonote.review.results import Run
 from histonote.review.worklist import Selection
 from histonote.tables import write_table
 
@@ -78,7 +79,7 @@ def worklist_routes(desk: Desk) -> APIRouter:
     def run_report() -> Response:
         desk.check_not_blind()
         headers = {"Content-Security-Policy": _REPORT_POLICY}
-        return Response(read_bytes(desk.folder / REPORT_FILE), 200, headers, "text/html")
+        return Response(read_bytes(desk.folder.report), 200, headers, "text/html")
 
     return routes
 
@@ -98,7 +99,7 @@ def case_routes(desk: Desk) -> APIRouter:
     def correct_case(slide: str, body: Changes) -> Response:
         slide = desk.entry(slide).slide_id
         correct(
-            desk.folder,
+            desk.folder.root,
             slide,
             body.changes,
             desk.run.settings.scheme,
@@ -112,7 +113,7 @@ def case_routes(desk: Desk) -> APIRouter:
     def undo_case(slide: str, body: Signed) -> Response:
         slide = desk.entry(slide).slide_id
         blind = desk.is_blind_to(slide)
-        undo(desk.folder, slide, author=body.author, blind=blind, revision=body.revision)
+        undo(desk.folder.root, slide, author=body.author, blind=blind, revision=body.revision)
         return case(slide)
 
     return routes

@@ -3,25 +3,24 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 
 from histonote.corrections.history import histories, last_edit, standing
 from histonote.errors import InputError
-from histonote.evidence import evidence_path
 from histonote.labels import Label
-from histonote.review.folder import LABELS_FILE, SECTIONS_FILE, Entry, Run, load_run, stamps
+from histonote.review.folder import RunFolder
 from histonote.review.lines import LineIndex
 from histonote.review.replies import NotFoundError, WithheldError
+from histonote.review.results import Entry, Run, load_run, stamps
 from histonote.review.worklist import Worklist
 from histonote.tables import id_key
 
 
 class Desk:
-    def __init__(self, folder: Path, always_blind: bool) -> None:
+    def __init__(self, folder: RunFolder, always_blind: bool) -> None:
         self.folder = folder
         self.always_blind = self.blind = always_blind
-        self.reports = LineIndex(folder / SECTIONS_FILE)
-        self.evidence = LineIndex(evidence_path(folder / LABELS_FILE))
+        self.reports = LineIndex(folder.sections)
+        self.evidence = LineIndex(folder.evidence)
         self._lock = threading.RLock()
         self._run = load_run(folder)
         self._worklists: dict[bool, Worklist] = {}
@@ -43,7 +42,7 @@ class Desk:
         """The worklist of this moment and mode, which nothing changes during the block."""
         with self._lock:
             run = self.run
-            if (newest := last_edit(self.folder)) != self._last_edit:
+            if (newest := last_edit(self.folder.root)) != self._last_edit:
                 self._catch_up(newest)
             if self.blind not in self._worklists:
                 self._worklists[self.blind] = Worklist(run, self._corrections, self.blind)
@@ -52,7 +51,7 @@ class Desk:
     def _catch_up(self, newest: int) -> None:
         if newest < self._last_edit:  # the database was removed, or restored from a backup
             self._corrections, self._worklists, self._last_edit = {}, {}, 0
-        for slide_id, edits in histories(self.folder, after=self._last_edit).items():
+        for slide_id, edits in histories(self.folder.root, after=self._last_edit).items():
             labels = {name: each.label for name, each in standing(edits).items()}
             self._corrections[slide_id] = labels
             for worklist in self._worklists.values():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from histonote.corrections import corrected, read_corrections
 from histonote.corrections.history import histories, standing
 from histonote.labels import Label
-from histonote.review.folder import Run
+from histonote.review.results import Run
 
 _Rows = Iterator[list[object]]
 
@@ -13,7 +13,7 @@ _Rows = Iterator[list[object]]
 def history_table(run: Run) -> _Rows:
     """A header, then a row for each label of each edit, and for each undo."""
     yield ["edit", "slide_id", "label", "value", "author", "time", "blind", "undoes", "stands"]
-    for edits in histories(run.folder).values():
+    for edits in histories(run.folder.root).values():
         stands = {(name, each.edit.id) for name, each in standing(edits).items()}
         for edit in edits:
             for name, label in edit.changes.items() or [("", None)]:
@@ -24,7 +24,7 @@ def history_table(run: Run) -> _Rows:
 
 def label_table(run: Run, only_blind: bool) -> _Rows:
     """A cohort table of what people have set and what follows from it, with no report's label."""
-    scheme, corrections = run.settings.scheme, read_corrections(run.folder)
+    scheme, corrections = run.settings.scheme, read_corrections(run.folder.root)
     yield ["slide_id", "patient_id", "site", *scheme.labels]
     for slide_id, by_people in sorted(
         (corrections.blind if only_blind else corrections.labels).items()

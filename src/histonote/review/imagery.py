@@ -12,11 +12,11 @@ from PIL import Image
 
 from histonote.bag import Bag, read_header
 from histonote.errors import InputError
-from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap
+from histonote.evaluation.heatmaps.tiles import Heatmap
 from histonote.files import read_bytes
-from histonote.review.folder import Entry, Run
 from histonote.review.lines import Stamp, stamp
 from histonote.review.replies import NotFoundError
+from histonote.review.results import Entry, Run
 from histonote.slides.reader import Slide, open_slide
 
 TILE_PX = 512
@@ -30,7 +30,7 @@ _COLOUR_QUANTILE = 0.98
 def slide_of(run: Run, entry: Entry) -> Slide:
     if not entry.slide:
         raise NotFoundError("This run has no image of this slide.")
-    path = run.folder / entry.slide
+    path = run.folder.root / entry.slide
     return _opened(path, stamp(path))
 
 
@@ -92,7 +92,7 @@ def describe(run: Run, entry: Entry, with_scores: bool) -> dict[str, object]:
 
 
 def heatmap(run: Run, entry: Entry) -> Heatmap | None:
-    path = run.folder / TILES_FOLDER / f"{entry.slide_id}.csv"
+    path = run.folder.tiles / f"{entry.slide_id}.csv"
     if (current := stamp(path)) is None:
         return None
     size = _details(run, entry).get("tile_size_level0")
@@ -113,7 +113,7 @@ def _details(run: Run, entry: Entry) -> dict[str, Any]:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
         is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))
-        return dict(read_header(run.folder / entry.bag).details) if is_hdf5 else {}
+        return dict(read_header(run.folder.root / entry.bag).details) if is_hdf5 else {}
     except InputError:  # the slide's own pixel size and the tiles' spacing stand in
         return {}
 

@@ -18,8 +18,9 @@ from histonote.progress import Progress, silent
 from histonote.review.app import create_app
 from histonote.review.corpus import Corpus, spooled
 from histonote.review.desk import Desk
-from histonote.review.folder import RUN_FILE
+from histonote.review.folder import RunFolder
 from histonote.review.guard import Access
+from histonote.scheme import load_scheme
 from histonote.text import DEFAULT_DETECTOR
 from histonote.text.detection import load_detector
 from histonote.text.notes import counting, read_notes
@@ -40,6 +41,7 @@ def serve_review(
     detector: PathLike = DEFAULT_DETECTOR,
     id_column: str = "id",
     text_column: str = "text",
+    scheme: PathLike | None = None,
     progress: Progress = silent,
 ) -> None:
     """Serve the review page on 127.0.0.1, and return when interrupted.
@@ -54,13 +56,17 @@ def serve_review(
         detector: What proposes the headings of a note that brings none. See `sections`.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
+        scheme: Refuse a run of another scheme than this one. A run carries its own.
     """
     inputs, detect = as_paths(notes), load_detector(detector)
     if folder is None and not inputs:
         raise InputError("review", "there is nothing to show", "name a run's folder, or --notes")
     home = Path(NOTES_FOLDER if folder is None else folder)
     with _listener(port) as listener:
-        desk = Desk(home, blind) if not inputs or (home / RUN_FILE).exists() else None
+        files = RunFolder(home)
+        desk = Desk(files, blind) if not inputs or files.record.exists() else None
+        if desk and scheme is not None:
+            _check_scheme(desk, scheme)
         if desk is None or inputs:
             lines = _read_corpus(inputs, id_column, text_column, home, progress)
         else:
@@ -71,6 +77,13 @@ def serve_review(
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token={access.token}"
         with contextlib.suppress(KeyboardInterrupt):
             _Server(app, lambda: ready(address)).run([listener])
+
+
+def _check_scheme(desk: Desk, source: PathLike) -> None:
+    own = desk.run.settings.scheme
+    if load_scheme(source).labels != own.labels:
+        cause = f"has other labels than the run's scheme, {own.name}"
+        raise InputError(Path(source), cause, "leave out --scheme, or give it to run")
 
 
 def _read_corpus(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from histonote.corrections import corrected
 from histonote.labels import Label
 from histonote.prediction import Prediction
-from histonote.review.folder import Entry, Settings
+from histonote.review.results import Entry, Settings
 
 # On a scale where the threshold is at 0.5, a score this near to it is uncertain.
 _NEAR = 0.2

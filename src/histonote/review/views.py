@@ -10,7 +10,7 @@ from histonote.errors import InputError
 from histonote.evidence import parse_evidence_line
 from histonote.labels import Label
 from histonote.review.desk import Desk
-from histonote.review.folder import Entry, Settings
+from histonote.review.results import Entry, Settings
 from histonote.review.triage import Triage, score, triage
 from histonote.review.worklist import sorted_score
 from histonote.tables import id_key
@@ -34,7 +34,7 @@ def row(entry: Entry, result: Triage, sort: str) -> Json:
 
 def case(desk: Desk, slide_id: str) -> Json:
     entry = desk.entry(slide_id) if desk.blind else desk.reveal(slide_id)
-    settings, edits = desk.run.settings, history(desk.folder, entry.slide_id)
+    settings, edits = desk.run.settings, history(desk.folder.root, entry.slide_id)
     corrections = standing(edits)
     by_people = {name: each.label for name, each in corrections.items()}
     result = triage(entry, by_people, settings)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from histonote.errors import check_choice
 from histonote.labels import Label
-from histonote.review.folder import Entry, Run
+from histonote.review.results import Entry, Run
 from histonote.review.triage import Group, Triage, score, triage
 from histonote.tables import id_key
 

@@ -21,6 +21,7 @@ from histonote.slides.extraction import extract_like
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
 from histonote.workflows.answers import Explainer, Subject, answer_all, write_answers
+from histonote.workflows.bags import claim_bags
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def predict(
             slide_mpp_table=slide_mpp_table,
             masks=masks,
             scheduler=scheduler,
-            overwrite=True,
+            overwrite=claim_bags(folder / BAGS_FOLDER, "predict"),
             progress=progress,
         )
         failures.extend(extracted.failures)

@@ -4,17 +4,20 @@ import hashlib
 import json
 import logging
 import secrets
+import shutil
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from histonote import __version__
 from histonote.errors import AccessError, Failures, InputError, newer_format
-from histonote.files import atomic_text, read_bytes
+from histonote.files import atomic_path, atomic_text, read_bytes
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+EDITED_FOLDER = "edited"
 
 
 def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
@@ -64,30 +67,56 @@ class Ledger:
         outputs: Sequence[Path],
         work: Callable[[], Iterable[InputError]],
     ) -> None:
-        """Do `work`, unless it has already made `outputs` from the same `inputs`.
+        """Do `work`, unless `outputs` are what it has made from the same `inputs`.
 
         `work` returns its failures. They are kept, so that a second run ends as the first did.
         Only a step that met a full disk, or a file that it could not open, is tried again.
         """
         key, earlier = fingerprint(inputs), self._stages.get(name, {})
-        if earlier.get("inputs") == key and all(path.exists() for path in outputs):
+        made = earlier.get("outputs", {})
+        edited = [path for path in outputs if path.name in made and made[path.name] != _state(path)]
+        if earlier.get("inputs") == key and not edited and all(path.exists() for path in outputs):
             for parts in earlier["failures"]:
                 self._failures.add(InputError(*parts))
             return
+        for path in filter(Path.is_file, edited):
+            self._keep(path)
         if self._stages.pop(name, None):  # its outputs are about to change
             self.save()
         failures = list(work())
         self._failures.extend(failures)
         kept = [[each.source, each.cause, each.remedy] for each in failures]
         if not any(isinstance(each, AccessError) for each in failures):
-            self._stages[name] = {"inputs": key, "failures": kept}
+            states = {path.name: _state(path) for path in outputs}
+            self._stages[name] = {"inputs": key, "outputs": states, "failures": kept}
         self.redone.append(name)
         self.save()
+
+    def _keep(self, path: Path) -> None:
+        copy = self.path.parent / EDITED_FOLDER / f"{time.strftime('%Y%m%d-%H%M%S')}-{path.name}"
+        with atomic_path(copy) as temporary:
+            shutil.copyfile(path, temporary)
+        log.warning("%s: was changed, and is made again; the changed file is now %s.", path, copy)
 
     def save(self) -> None:
         content = self.facts | {"format_version": FORMAT_VERSION, "stages": self._stages}
         with atomic_text(self.path) as file:
             file.write(json.dumps(content, indent=2, default=str) + "\n")
+
+
+def _state(path: Path) -> str:
+    """Of a folder, only the names count."""
+    if path.is_dir():
+        return fingerprint(sorted(each.name for each in path.glob("[!.]*")))
+    return digest(path)
+
+
+def is_ledger(path: Path) -> bool:
+    """Another program may have a file of the same name."""
+    try:
+        return bool({"format_version", "stages"} <= json.loads(path.read_bytes()).keys())
+    except (AttributeError, OSError, ValueError):
+        return False
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Each slide's files and fate: the rows of `slides.csv`."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,13 @@ from histonote.bag import BAG_SUFFIXES, find_bags
 from histonote.errors import Failures, InputError
 from histonote.files import check_file
 from histonote.mil.features import bags_by_id, only_bag
+from histonote.review.folder import RunFolder
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.slides.status import SlideResult, Status
 from histonote.tables import id_key
-from histonote.workflows.chain.folder import Folder
+from histonote.workflows.chain.ownership import search, stored_name
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("slide_id", "slide", "bag", "status", "message")
 
@@ -30,21 +34,24 @@ Inventory = dict[str, Item]
 """By slide id."""
 
 
-def find_slide_files(folder: Folder, inputs: Sequence[Path]) -> list[Path]:
+def find_slide_files(folder: RunFolder, inputs: Sequence[Path]) -> list[Path]:
     for path in inputs:
-        if not path.is_file() and folder.search([path], find_slides) in ([], [path]):
+        if not path.is_file() and search(folder, [path], find_slides) in ([], [path]):
             check_file(path, "slides", SLIDE_SUFFIXES)
-    return folder.search(inputs, find_slides)
+    return search(folder, inputs, find_slides)
 
 
 def take_inventory(
-    folder: Folder, slides: Sequence[Path], features: Path | None, failures: Failures
+    folder: RunFolder, slides: Sequence[Path], features: Path | None, failures: Failures
 ) -> Inventory:
     """With `features`, the bags decide which slides there are, and `slides` are only to look at."""
-    files = {id_key(slide_id(path)): path for path in reversed(slides)}
+    files: dict[str, Path] = {}
+    for path in slides:
+        if (first := files.setdefault(id_key(slide_id(path)), path)) != path:
+            log.warning("%s: has the same slide id as %s, which is the one used.", path, first)
     if features is None:
         return {name: Item(files[name]) for name in sorted(files)}
-    bags = folder.search([features], find_bags)
+    bags = search(folder, [features], find_bags)
     if bags in ([], [features]):
         check_file(features, "bags", BAG_SUFFIXES)
     inventory = {}
@@ -68,16 +75,23 @@ def with_results(inventory: Inventory, results: Iterable[SlideResult]) -> Invent
 
 def with_failures(inventory: Inventory, failures: Iterable[InputError]) -> Inventory:
     """Mark the slides whose bags the model could not use."""
-    causes: Mapping[str, InputError] = {failure.source: failure for failure in failures}
+    # By name, as a failure that an earlier run recorded may spell the path otherwise.
+    causes = {Path(failure.source).name: failure for failure in failures}
     return inventory | {
         name: dataclasses.replace(item, bag=None, status=Status.ERROR, message=str(cause))
         for name, item in inventory.items()
-        if item.bag and (cause := causes.get(str(item.bag), causes.get(name)))
+        if item.bag and (cause := causes.get(item.bag.name, causes.get(name)))
     }
 
 
-def rows(folder: Folder, inventory: Inventory) -> list[list[str]]:
+def rows(folder: RunFolder, inventory: Inventory) -> list[list[str]]:
     return [
-        [name, *map(folder.name_of, (item.slide, item.bag)), item.status or "", item.message]
+        [
+            name,
+            stored_name(folder, item.slide),
+            stored_name(folder, item.bag),
+            item.status or "",
+            item.message,
+        ]
         for name, item in inventory.items()
     ]

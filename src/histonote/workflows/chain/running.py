@@ -1,7 +1,8 @@
 """The order of a run's steps, and the checks that stop it before the slow ones."""
 
+import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
@@ -10,19 +11,25 @@ from typing import TypedDict, Unpack
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
 from histonote.files import PathLike, Paths, as_paths
+from histonote.mil.ensemble.targets import make_targets
+from histonote.mil.hierarchy import Hierarchy
 from histonote.mil.recipes import make_recipe
-from histonote.mil.splits import group_column
+from histonote.mil.splits import group_column, groups, learnable_cases
 from histonote.progress import Progress, silent
-from histonote.scheme import load_scheme
+from histonote.review.folder import RunFolder
+from histonote.scheme import Scheme, load_scheme
 from histonote.slides.extraction import extract
+from histonote.slides.status import STATUS_FILE
 from histonote.text import DEFAULT_DETECTOR
-from histonote.workflows.chain.folder import Folder
+from histonote.workflows.bags import claim_bags
 from histonote.workflows.chain.inventory import (
+    Inventory,
     find_slide_files,
     take_inventory,
     with_failures,
     with_results,
 )
+from histonote.workflows.chain.ownership import claimed
 from histonote.workflows.chain.steps import Steps
 from histonote.workflows.chain.summary import Summary, conclude, summarise
 from histonote.workflows.ledger import Ledger
@@ -83,52 +90,77 @@ def run(
     bags = None if features is None else Path(features)
     _check_options(reports, slides, bags, extraction)
     make_recipe("default", seed=seed)
-    folder, failures, definitions = Folder(Path(output)), Failures(), load_scheme(scheme)
+    folder, failures, definitions = RunFolder(Path(output)), Failures(), load_scheme(scheme)
     names = definitions.choose(labels)
+    chosen = names if labels else None
     files = find_slide_files(folder, slides)
     inventory = take_inventory(folder, files, bags, failures)
     settings = {
         "reports": reports, "slides": slides, "features": bags, "tables": tables,
         "mapping": mapping, "pattern": pattern, "detector": detector, "id_column": id_column,
-        "text_column": text_column, "scheme": scheme, "labels": names, "group_by": group_by,
-        "seed": seed, **(extraction if bags is None else {}),
+        "text_column": text_column, "scheme": scheme, "labels": chosen or (),
+        "group_by": group_by, "seed": seed, **(extraction if bags is None else {}),
     }  # fmt: skip
 
-    with folder.claimed([*reports, *tables, *mapping]):
+    with claimed(folder, [*reports, *tables, *mapping]):
         ledger = Ledger(folder.record, failures)
-        ledger.facts |= {
-            "versions": {
-                "python": python_version(),
-                **{name: _version(name) for name in _PACKAGES},
-            },
-            "settings": settings,
-            "scheme": definitions.model_dump(),
-        }
-        ledger.save()
-        steps = Steps(folder, ledger, scheme, definitions, names if labels else None, progress)
-        steps.label(reports, detector, (id_column, text_column))
+        _record(ledger, settings, definitions)
+        steps = Steps(folder, ledger, scheme, definitions, chosen, progress)
+        steps.label(reports, [*tables, *mapping], detector, (id_column, text_column))
         cohort = steps.join(inventory.keys(), tables, mapping, pattern)
         summary = summarise(folder, cohort, steps.audit(), failures)
-        try:
-            _check_cohort(cohort, names, group_by, summary)
-            if check:
-                return summary
-            if bags is None:
-                result = extract(
-                    files, folder.bags, overwrite=True, progress=progress, **extraction
-                )
-                failures.extend(result.failures)
-                ledger.redone += ["extract"] * any(s.bag and not s.reused for s in result.slides)
-                inventory = with_results(inventory, result.slides)
-                if not any(item.bag for item in inventory.values()):
-                    remedy = f"see the causes in {folder.bags / 'status.csv'}"
-                    raise InputError(slides[0], "no slide could be extracted", remedy)
-            steps.train(cohort, inventory, bags or folder.bags, group_by, seed)
-            steps.predict(cohort, inventory)
-            inventory = with_failures(inventory, failures)
-        finally:
+        if not folder.predictions.exists():  # or else the earlier run's list says more
             steps.list_slides(inventory)
-        return conclude(summary, steps, inventory, failures)
+        _check_cohort(cohort, Hierarchy(definitions, names), group_by, folder)
+        if check:
+            return summary
+        if bags is None:
+            inventory = _extract(steps, files, inventory, failures, extraction)
+        before = len(failures)
+        steps.train(cohort, inventory, bags or folder.bags, group_by, seed)
+        steps.predict(cohort, inventory)
+        inventory = with_failures(inventory, failures[before:])
+        steps.list_slides(inventory)
+        return conclude(summary, steps, failures)
+
+
+def _record(ledger: Ledger, settings: Mapping[str, object], scheme: Scheme) -> None:
+    """Options are not remembered, and a forgotten one can cost a night's extraction: say so."""
+    before, now = ledger.facts.get("settings", {}), json.loads(json.dumps(settings, default=str))
+    for name in sorted(before.keys() & now.keys() - {"reports", "slides", "features"}):
+        if before[name] != now[name]:
+            message = "The last run had %s %s, not %s. If that was meant to stay, press Ctrl-C."
+            log.warning(message, name, _shown(before[name]), _shown(now[name]))
+    versions = {"python": python_version(), **{name: _version(name) for name in _PACKAGES}}
+    ledger.facts |= {"versions": versions, "settings": now, "scheme": scheme.model_dump()}
+    ledger.save()
+
+
+def _shown(setting: object) -> str:
+    text = ", ".join(setting) if isinstance(setting, list) else setting
+    return "none" if text in (None, "") else str(text)
+
+
+def _extract(
+    steps: Steps,
+    files: Sequence[Path],
+    inventory: Inventory,
+    failures: Failures,
+    options: ExtractOptions,
+) -> Inventory:
+    """Each bag records what it was made from, so this step needs no entry in the ledger."""
+    folder = steps.folder.bags
+    overwrite = claim_bags(folder, "run")
+    result = extract(files, folder, overwrite=overwrite, progress=steps.progress, **options)
+    failures.extend(result.failures)
+    if any(slide.bag and not slide.reused for slide in result.slides):
+        steps.ledger.redone.append("extract")
+    inventory = with_results(inventory, result.slides)
+    if not any(item.bag for item in inventory.values()):
+        steps.list_slides(inventory)
+        remedy = f"see the causes in {folder / STATUS_FILE}"
+        raise InputError("--slides", "no slide could be extracted", remedy)
+    return inventory
 
 
 def _check_options(
@@ -143,23 +175,23 @@ def _check_options(
 
 
 def _check_cohort(
-    cohort: Cohort, labels: Sequence[str], group_by: str | None, summary: Summary
+    cohort: Cohort, hierarchy: Hierarchy, group_by: str | None, folder: RunFolder
 ) -> None:
-    """Say how the join went, and refuse a cohort that could teach nothing."""
+    """Say how the join went, and refuse a cohort that training would refuse or could not use."""
     slides, labelled = len(cohort.cases), sum(bool(case.labels) for case in cohort.cases)
     log.info("%s: %d of %d slides have a label.", cohort.path, labelled, slides)
     if labelled < slides / 2:
         message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
-        log.warning(message, summary.folder / "cohort.remarks.csv")
-    group_column(cohort, group_by)
-    taught = [case for case in cohort.cases if case.split != "test"]
-    classes = ({case.labels[n].target for case in taught if n in case.labels} for n in labels)
-    if not any(len(each) > 1 for each in classes):
-        cause = (
-            "no label is present on one slide and absent on another, so there is nothing to learn"
-        )
+        log.warning(message, folder.remarks)
+    column, taught = group_column(cohort, group_by), learnable_cases(cohort)
+    if len({case.patient for case in taught}) < 2:
+        cause = "fewer than two patients have labels and no test slide"
+        raise InputError(cohort.path, cause, f"add other cases, and see {folder.remarks}")
+    if not make_targets(taught, hierarchy).varied.any():
+        cause = "the labelled slides do not differ in any label, so there is nothing to learn"
         remedy = "check the reports with `histonote label --format html`, or add other cases"
         raise InputError(cohort.path, cause, remedy)
+    groups(taught, column, cohort.path)
 
 
 def _version(package: str) -> str | None:

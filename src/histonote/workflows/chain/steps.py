@@ -14,14 +14,18 @@ from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
 from histonote.evaluation.auditing import Audit, audit
 from histonote.files import PathLike, atomic_text, find_files
+from histonote.mil.folder import MODEL_FILE, RECORD_FILE
+from histonote.mil.record import read_record
 from histonote.progress import Progress
 from histonote.reports.labelling import label
+from histonote.review.folder import RunFolder
 from histonote.scheme import Scheme
-from histonote.tables import write_table
+from histonote.tables import id_key, write_table
 from histonote.text.notes import NOTE_SUFFIXES
 from histonote.workflows.chain import inventory as inventories
-from histonote.workflows.chain.folder import Folder
 from histonote.workflows.chain.inventory import Inventory
+from histonote.workflows.chain.ownership import search
+from histonote.workflows.chain.patients import write_patients
 from histonote.workflows.ledger import Ledger, digest, stamps
 
 log = logging.getLogger(__name__)
@@ -29,17 +33,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Steps:
-    folder: Folder
+    folder: RunFolder
     ledger: Ledger
     scheme_source: PathLike | None
     scheme: Scheme
     labels: Sequence[str] | None
     progress: Progress
 
-    def label(self, reports: Sequence[Path], detector: PathLike, columns: tuple[str, str]) -> None:
-        """`columns` are those of the reports' ids and texts."""
-        folder = self.folder
-        files = folder.search(reports, lambda place: find_files(place, NOTE_SUFFIXES))
+    def label(
+        self,
+        reports: Sequence[Path],
+        others: Sequence[Path],
+        detector: PathLike,
+        columns: tuple[str, str],
+    ) -> None:
+        """`others` are tables that may lie among the reports. `columns` hold ids and texts."""
+        folder, tables = self.folder, {path.resolve() for path in others}
+        files = search(folder, reports, lambda place: find_files(place, NOTE_SUFFIXES))
+        files = [path for path in files if path in reports or path.resolve() not in tables]
         own = [Path(each) for each in (self.scheme_source, detector) if each]
         tools = [stamps(sorted(each.iterdir())) if each.is_dir() else digest(each) for each in own]
 
@@ -56,10 +67,12 @@ class Steps:
             )
             if not result.reports:
                 raise InputError(reports[0], "no report could be read", "mend the faults above")
+            write_patients(folder, files, *columns)
             return result.failures
 
         inputs = [[(path.name, digest(path)) for path in files], own, tools, columns]
-        self.ledger.step("label", inputs, [folder.labels, folder.evidence, folder.sections], work)
+        outputs = [folder.labels, folder.evidence, folder.sections, folder.patients]
+        self.ledger.step("label", inputs, outputs, work)
 
     def join(
         self,
@@ -69,6 +82,7 @@ class Steps:
         pattern: str | None,
     ) -> Cohort:
         folder, sources = self.folder, [*tables, self.folder.labels]
+        mapping = [*mapping, folder.patients]
 
         def work() -> Sequence[InputError]:
             build = functools.partial(
@@ -79,15 +93,16 @@ class Steps:
                 pattern=pattern,
                 scheme=self.scheme_source,
             )
-            folder.uncorrected.unlink(missing_ok=True)
-            if tables:  # `review` shows these labels, and goes back to them on an undo
-                build(folder.uncorrected).remarks.unlink()
+            # `review` shows these labels, and goes back to them on an undo.
+            build(folder.uncorrected).remarks.unlink()
             return build(folder.cohort, corrections=folder.root).failures
 
         files = [list(map(digest, sources)), list(map(digest, mapping))]
         corrections = read_corrections(folder.root).labels
         inputs = [sorted(slide_ids), files, pattern, corrections, self.scheme.model_dump()]
-        self.ledger.step("cohort", inputs, [folder.cohort, folder.remarks], work)
+        self.ledger.step(
+            "cohort", inputs, [folder.cohort, folder.remarks, folder.uncorrected], work
+        )
         return read_cohort(folder.cohort, self.scheme, Failures())
 
     def audit(self) -> Audit:
@@ -130,7 +145,12 @@ class Steps:
         taught = [(case.cells, case.labels) for case in used]
         files = stamps(bags[case.slide_id] for case in used if case.labels)
         inputs = [taught, files, self.scheme.model_dump(), self.labels, group_by, seed]
-        self.ledger.step("train", inputs, [self.folder.model / "model.json"], work)
+        self.ledger.step("train", inputs, [self.folder.model, *self._model_files], work)
+
+    @property
+    def _model_files(self) -> list[Path]:
+        """These stand for the whole model, as the first holds the hash of its weights."""
+        return [self.folder.model / name for name in (MODEL_FILE, RECORD_FILE)]
 
     def predict(self, cohort: Cohort, inventory: Inventory) -> None:
         folder = self.folder
@@ -139,14 +159,10 @@ class Steps:
 
         def work() -> Sequence[InputError]:
             from histonote.mil.model import load_model
-            from histonote.mil.record import read_record
             from histonote.workflows import answers
 
-            model, record, failures = (
-                load_model(folder.model),
-                read_record(folder.model),
-                Failures(),
-            )
+            model, record = load_model(folder.model), read_record(folder.model)
+            failures = Failures()
             assert record is not None
             subjects = [
                 answers.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
@@ -156,6 +172,10 @@ class Steps:
                 model, subjects, folder.root, answers.explain_by_table, failures, self.progress
             )
             answers.write_answers(folder.root, predictions, model, record, out_of_fold=True)
+            predicted = {each.slide_id for each in predictions}
+            for table in folder.tiles.glob("*.csv"):
+                if id_key(table.stem) not in predicted:  # it is an earlier model's
+                    table.unlink()
             settings = model.settings
             self.ledger.facts |= {
                 "ranks_only": settings.ranks_only,
@@ -164,7 +184,7 @@ class Steps:
             }
             return failures
 
-        model = [digest(folder.model / name) for name in ("model.json", "training.json")]
+        model = list(map(digest, self._model_files))
         inputs = [model, stamps(bags.values()), [patients.get(name) for name in bags]]
         self.ledger.step("predict", inputs, [folder.predictions, folder.tiles], work)
 

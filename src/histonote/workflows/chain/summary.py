@@ -1,7 +1,6 @@
 """How a run ended: its result, and the one page that reports it."""
 
 import dataclasses
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,15 +15,13 @@ from histonote.evaluation.results import Evaluation
 from histonote.evaluation.scoring import evaluate
 from histonote.files import atomic_text
 from histonote.pages import render
-from histonote.review.folder import Run, load_run
+from histonote.review.folder import RunFolder
+from histonote.review.results import Run, load_run
 from histonote.review.triage import Group, triage
 from histonote.tables import read_table, write_table
-from histonote.workflows.chain.folder import Folder
-from histonote.workflows.chain.inventory import Inventory
+from histonote.workflows.chain.patients import report_ids
 from histonote.workflows.chain.steps import Steps
 from histonote.workflows.ledger import digest
-
-log = logging.getLogger(__name__)
 
 
 class Disagreement(NamedTuple):
@@ -40,11 +37,13 @@ class Summary:
     folder: Path
     audit: Audit
     without_report: tuple[str, ...]
-    """Slide ids, as are the next."""
+    """Slide ids, as are the next two."""
+    ambiguous: tuple[str, ...]
+    """They match several reports, or several rows of a table, so none of those is used."""
     uninformative: tuple[str, ...]
     """They have a report, which settles no label."""
     without_slide: tuple[str, ...]
-    """The ids of the reports, and of other tables' rows, that match no slide."""
+    """The ids of the reports that no slide has taken."""
     failures: tuple[InputError, ...]
     predicted: int = 0
     """How many slides. This and the following are empty after `check`."""
@@ -58,26 +57,32 @@ class Summary:
     """The steps that this call did not find already done."""
 
 
-def summarise(folder: Folder, cohort: Cohort, audit: Audit, failures: Failures) -> Summary:
+def summarise(folder: RunFolder, cohort: Cohort, audit: Audit, failures: Failures) -> Summary:
     remarks = (row.cells for row in read_table(folder.remarks, "kind").rows)
+    ambiguous = {remark["id"]: None for remark in remarks if remark["kind"] == "ambiguous"}
+    reports = dict.fromkeys(report_ids(folder))
+    clear = [case for case in cohort.cases if case.slide_id not in ambiguous]
+    taken = {case.report_id for case in cohort.cases}
     return Summary(
         folder.root,
         audit,
-        tuple(case.slide_id for case in cohort.cases if not case.report_id),
-        tuple(case.slide_id for case in cohort.cases if case.report_id and not case.labels),
-        tuple(remark["id"] for remark in remarks if remark["kind"] == "unmatched_rows"),
+        tuple(case.slide_id for case in clear if case.report_id not in reports),
+        tuple(ambiguous),
+        tuple(case.slide_id for case in clear if case.report_id in reports and not case.labels),
+        tuple(name for name in reports if name not in taken),
         _distinct(failures),
     )
 
 
-def conclude(summary: Summary, steps: Steps, inventory: Inventory, failures: Failures) -> Summary:
+def conclude(summary: Summary, steps: Steps, failures: Failures) -> Summary:
     """Score the predictions, and write the report."""
     folder, ledger = steps.folder, steps.ledger
-    finished, corrections = load_run(folder.root), read_corrections(folder.root)
+    finished, corrections = load_run(folder), read_corrections(folder.root)
     learned = list(finished.settings.thresholds)
     evaluation = evaluate(
         folder.predictions,
         folder.cohort,
+        split=_split_to_score(finished, corrections, learned),
         from_reports=True,
         scheme=steps.scheme_source,
         labels=learned,
@@ -96,7 +101,6 @@ def conclude(summary: Summary, steps: Steps, inventory: Inventory, failures: Fai
         page = render(
             "run.html",
             summary=summary,
-            failed={name: item for name, item in inventory.items() if not item.bag},
             corrected=len(corrections.labels),
             facts=ledger.facts,
             **page_values(evaluation),
@@ -109,6 +113,17 @@ def conclude(summary: Summary, steps: Steps, inventory: Inventory, failures: Fai
     inputs = [list(map(digest, shown)), ledger.facts, summary.failures, corrections.labels]
     ledger.step("report", inputs, [folder.report], work)
     return dataclasses.replace(summary, redone=tuple(ledger.redone))
+
+
+def _split_to_score(finished: Run, corrections: Corrections, labels: Sequence[str]) -> str:
+    """Test slides may have no report yet. The others are predicted out of fold."""
+    scheme = finished.settings.scheme
+    tested = (
+        corrected(entry.reported, corrections.labels.get(name, {}), scheme)
+        for name, entry in finished.entries.items()
+        if entry.split == "test" and entry.prediction
+    )
+    return "test" if any(known.keys() & labels for known in tested) else "all"
 
 
 def _distinct(failures: Sequence[InputError]) -> tuple[InputError, ...]:

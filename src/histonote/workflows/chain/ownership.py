@@ -1,0 +1,72 @@
+"""Keeping a run's files apart from the user's own."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+
+from histonote.errors import InputError
+from histonote.files import atomic_text, prepare_folder
+from histonote.review.folder import RunFolder
+from histonote.workflows.ledger import EDITED_FOLDER, is_ledger
+
+_LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
+
+
+@contextlib.contextmanager
+def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
+    """Hold the folder for one run, if that would replace nothing but an earlier run's work."""
+    replaced = [path for path in folder.outputs if path != folder.bags]
+    if clashes := {path.resolve() for path in inputs} & {path.resolve() for path in replaced}:
+        remedy = "copy it elsewhere and name the copy, or choose another output folder"
+        raise InputError(min(clashes), "is an input, but the run would replace it", remedy)
+    # The mark outlasts a damaged record, and the record a copy that leaves out hidden files.
+    mark = folder.root / _MARK_FILE
+    ours = (mark.exists() and folder.record.exists()) or is_ledger(folder.record)
+    if not ours and (found := [path for path in replaced if path.exists()]):
+        remedy = "move it, or choose a new output folder"
+        raise InputError(found[0], "is not from an earlier run, and would be replaced", remedy)
+    prepare_folder(folder.root)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(folder.root / _LOCK_FILE, timeout=0))
+        except filelock.Timeout as error:
+            cause = "another run is at work here"
+            raise InputError(folder.root, cause, "wait for it to end") from error
+        except NotImplementedError:  # a file system without locks
+            pass
+        with atomic_text(mark):
+            pass
+        yield
+
+
+def search(
+    folder: RunFolder, inputs: Sequence[Path], find: Callable[[Path], list[Path]]
+) -> list[Path]:
+    """What `find` finds in `inputs`, less the run's own files if its folder lies within one."""
+    outputs = [path.resolve() for path in (*folder.outputs, folder.root / EDITED_FOLDER)]
+    found: dict[str, Path] = {}
+    for place in inputs:
+        own = {path for path in outputs if place.resolve() in path.parents}
+        files = find(place)
+        if own:
+            files = [
+                path for path in files if own.isdisjoint([_whole(path), *_whole(path).parents])
+            ]
+        found |= {os.path.normpath(path.absolute()): path for path in files}
+    return list(found.values())
+
+
+def stored_name(folder: RunFolder, path: Path | None) -> str:
+    """Relative for a file within the folder, which can thus be moved; otherwise absolute."""
+    if path is None:
+        return ""
+    whole, root = _whole(path), folder.root.resolve()
+    return str(whole.relative_to(root) if whole.is_relative_to(root) else whole)
+
+
+def _whole(path: Path) -> Path:
+    """Absolute, but a link keeps its own name, which is the slide's id."""
+    return path.parent.resolve() / path.name
