@@ -141,7 +141,7 @@ def figures(cases: Sequence[Case], predictions: dict[str, Prediction]) -> dict[s
 
 
 def line(row: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.3f}" for name, value in row.items() if not np.isnan(value))
+    return ", ".join(f"{name} {value:.4f}" for name, value in row.items() if not np.isnan(value))
 
 
 if __name__ == "__main__":

@@ -34,10 +34,11 @@ def test_what_each_kind_of_row_teaches():
 
     made = targets(rows)
 
+    # Acinar is never marked absent, and solid is. The columns are
     # luad, acinar, solid, and then acinar and solid as the predominant pattern
     assert made.weights.tolist() == [
         [1, 0, 0, 0, 0],
-        [1, 0, 0, 0, 0],
+        [1, SILENT, 0, 0, 0],
         [1, UNNAMED, 1, UNNAMED, UNNAMED],
         [1, 1, 1, 1, 1],
         [1, 1, 1, 1, 1],
@@ -59,10 +60,10 @@ def test_a_patients_slides_share_one_weight():
 
 def test_a_pattern_that_is_mostly_passed_over_is_calibrated_only_on_complete_rows():
     complete = [{"acinar": 1, "solid": 0}, {"acinar": 0, "solid": 1}]
-    mentions = [{"acinar": 1}, {"solid": 1}] * 20
+    mentions = [{"acinar": 1}, {"solid": 1}] * 30
 
-    assert not targets(complete * 4 + mentions).trusted[:, 2].any()
-    assert targets(complete * 5 + mentions).trusted[:, 2].tolist() == [True] * 10 + [False] * 40
+    assert not targets(complete * 19 + mentions).trusted[:, 2].any()
+    assert targets(complete * 20 + mentions).trusted[:, 2].tolist() == [True] * 40 + [False] * 60
 
 
 def test_calibration_recovers_the_probabilities_that_drew_the_labels():

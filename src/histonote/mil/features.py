@@ -11,7 +11,6 @@ from histonote.cohort import Case
 from histonote.errors import Failures, InputError
 from histonote.files import check_file
 from histonote.progress import Progress
-from histonote.tables import id_key
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +31,10 @@ class Example:
 
 
 def bags_by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    """Group bag files by slide id. CLAM writes each bag twice, so HDF5 stands in for `.pt`."""
     groups = defaultdict(list)
     for path in paths:
-        groups[id_key(bag_id(path))].append(path)
-    return {
-        slide_id: [path for path in group if path.suffix.lower() != ".pt"] or group
-        for slide_id, group in groups.items()
-    }
+        groups[bag_id(path)].append(path)
+    return dict(groups)
 
 
 def only_bag(slide_id: str, paths: Sequence[Path]) -> Path:

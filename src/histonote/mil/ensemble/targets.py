@@ -14,11 +14,11 @@ from histonote.mil.hierarchy import Hierarchy
 UNNAMED = 0.5
 """The weight, as a negative, of a child that goes unnamed where a sibling is named."""
 SILENT = 0.1
-"""The same where none is named, for a child that has no other negative."""
+"""The same where none is named, unless the table makes a habit of marking the child absent."""
 MINOR = 0.7
 """The target of a child that is present while a sibling is predominant."""
-_FEWEST_PATIENTS = 5
-"""In each class, for a score to be called calibrated."""
+_FEWEST_PATIENTS, _FEWEST_SETTLED = 5, 20
+"""In each class, for a score to be called calibrated: of all slides, or of the settled ones."""
 
 _Known = Mapping[str, Label]
 
@@ -82,11 +82,17 @@ def make_targets(cases: Sequence[Case], hierarchy: Hierarchy) -> Targets:
         values[:, column], weight = np.transpose([rule(row, name, siblings) for row in known])
         weight *= applies[:, column]
         if of_presence:
-            within = np.array([parent is not None and _present(row, parent) for row in known])
-            if (values[weight > 0, column] > 0).all() and weight.any():
+            passed_over = _passed_over(known, name, siblings)
+            if passed_over or (weight.any() and values[weight > 0, column].all()):
+                within = np.array([parent is not None and _present(row, parent) for row in known])
                 weight[within & (weight == 0)] = SILENT
-            fair = applies[:, column] & _fair_sample(known, name, siblings, labels)
-            trusted[:, column] = fair & _enough(values[fair, column] > 0, shares[fair])
+            if passed_over:
+                fair, fewest = _settled(known, siblings, labels), _FEWEST_SETTLED
+            else:
+                fair, fewest = np.array([name in row for row in known]), _FEWEST_PATIENTS
+            fair &= applies[:, column]
+            patients = np.bincount(values[fair, column] > 0, shares[fair], minlength=2)
+            trusted[:, column] = fair & (patients.min().round() >= fewest)
         weights[:, column] = weight * shares
     roots = tuple(families.get((None, True), ()))
     return Targets(values, weights, shares, applies, trusted, tuple(families.values()), roots)
@@ -118,23 +124,19 @@ def _dominance(row: _Known, name: str, siblings: Sequence[str]) -> tuple[float, 
     return 0, 0
 
 
-def _fair_sample(
-    known: Sequence[_Known], name: str, siblings: Sequence[str], labels: Sequence[str]
-) -> NDArray[np.bool_]:
-    """The slides on which the label's being known does not give away its value.
+def _passed_over(known: Sequence[_Known], name: str, siblings: Sequence[str]) -> bool:
+    """Beside a named sibling, the child is more often unknown than absent.
 
-    Reports name the patterns that are present and seldom those that are absent, so calibrating on
-    every known cell would make each pattern near certain. If a child is more often passed over than
-    denied beside a named sibling, only the slides that settle all siblings count.
+    So it is in reports, which name what is present. Calibrating on every known cell would then make
+    each child near certain.
     """
     beside = [row.get(name) for row in known if _names_any(row, siblings)]
-    selective = beside.count(None) > beside.count(Label.ABSENT)
-    if not selective:
-        return np.array([name in row for row in known])
+    return beside.count(None) > beside.count(Label.ABSENT)
+
+
+def _settled(
+    known: Sequence[_Known], siblings: Sequence[str], labels: Sequence[str]
+) -> NDArray[np.bool_]:
+    """The slides that know all siblings, where being known does not give away a label's value."""
     wanted = set(siblings).intersection(labels)
     return np.array([row.keys() >= wanted and _names_any(row, siblings) for row in known])
-
-
-def _enough(present: NDArray[np.bool_], shares: NDArray[np.float64]) -> bool:
-    patients = min(shares[present].sum(), shares[~present].sum())
-    return bool(round(patients) >= _FEWEST_PATIENTS)
