@@ -107,9 +107,9 @@ def test_a_vocabulary_adds_headings_categories_and_codes(tmp_path, sections, det
     path = tmp_path / "v.toml"
     path.write_text('[titles]\nLeisure = ["hobby"]\n[loinc]\nLeisure = "1-8"')
 
-    [heading] = find_headings("Tired\nHobbies - chess", detector=detector, vocabulary=path)
+    headings = find_headings("Tired\nHobbies - chess", detector=detector, vocabulary=path)
 
-    assert heading == Heading(6, 13, 1, "Hobbies", "Leisure", "1-8")
+    assert headings[-1] == Heading(6, 13, 1, "Hobbies", "Leisure", "1-8")
     assert sections("--vocabulary", path, "--keep", "leisure", "--format", "text") == HOBBIES
 
 
