@@ -144,6 +144,8 @@ def _names_finding(tokens: Sequence[Token], index: int) -> bool:
         return True  # "squamous epithelial carcinoma"
     if following and not following[0].kinds & {*PAUSES, "type", "cue", "malignant"}:
         return False
+    if len(following) == 2 and "and" in following[0].kinds and not following[1].is_tumour:
+        return False  # "squamous and glandular features"
     if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
         return True
     lesser = tokens[index - 1].kinds & {"minor", "link", "and"}

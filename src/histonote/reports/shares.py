@@ -29,7 +29,7 @@ _BETWEEN = frozenset(
 def find_shares(tokens: Sequence[Token]) -> dict[int, Share]:
     """The percentage of each pattern that has one, by the pattern's position."""
     patterns = [index for index, token in enumerate(tokens) if token.names_pattern]
-    figures = _figures(tokens)
+    figures = _figures(tokens) or _figures_of_table(tokens)
     if figures and all(share.exact for share in figures.values()):
         left_over = 100 - sum(share.percent for share in figures.values())
         for index, token in enumerate(tokens):
@@ -110,6 +110,11 @@ def _figures_after(tokens: Sequence[Token], sign: int) -> dict[tuple[int, int], 
         if bare and answers and (percent := _number(token)) is not None:
             figures[index, index] = Share(percent, True, token.start, token.end)
     return figures
+
+
+def _figures_of_table(tokens: Sequence[Token]) -> dict[tuple[int, int], Share]:
+    """A row such as "Acinar 55", whose sign is in the header. Patterns are given in steps of 5."""
+    return {at: each for at, each in _figures_after(tokens, 0).items() if not each.percent % 5}
 
 
 def _number(token: Token) -> float | None:
