@@ -96,3 +96,11 @@ def test_splits_have_one_name_each(read):
     cohort, _ = read("slide_id,split,luad\na,Training,1\nb,DEV,1\nc,Testing,1\nd,extra,1\n")
 
     assert [case.split for case in cohort.cases] == ["train", "val", "test", "extra"]
+
+
+def test_a_site_is_one_however_its_accents_are_stored(tmp_path):
+    (path := tmp_path / "c.csv").write_text(
+        "slide_id,site,luad\na,K\xf6ln,1\nb,Ko\u0308ln,0\n", "utf-8"
+    )
+
+    assert {case.site for case in read_cohort(path, lung_scheme(), Failures()).cases} == {"K\xf6ln"}

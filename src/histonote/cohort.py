@@ -48,11 +48,11 @@ class Case:
 
     @property
     def source(self) -> str:
-        return self.cells.get("source", "")
+        return id_key(self.cells.get("source", ""))
 
     @property
     def site(self) -> str:
-        return self.cells.get("site", "")
+        return id_key(self.cells.get("site", ""))
 
     @property
     def report_id(self) -> str:

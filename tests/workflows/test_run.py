@@ -238,9 +238,9 @@ def test_mistakes_show_before_extraction(tmp_path, monkeypatch, run, diagnoses, 
 
 @pytest.mark.usefixtures("hospital")
 def test_check_stops_after_the_join_and_a_table_overrules_the_reports(run):
-    save_rows(Path("mine.csv"), [{"slide_id": "s04", "lusc": 1}])
+    save_rows(Path("mine.csv"), [{"slide_id": "s04", "Squamous": 1}])
 
-    result = run(*ON_BAGS, "--check", "--table", "mine.csv")
+    result = run(*ON_BAGS, "--check", "--table", "mine.csv", "--column", "lusc=Squamous")
 
     assert (result.exit_code, Path("out/model").exists()) == (0, False)
     assert "Slides without a report: 1 (s18)" in result.stdout

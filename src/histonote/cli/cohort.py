@@ -33,6 +33,16 @@ def _pairs(
     return dict(value.split("=", 1) for value in values)
 
 
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    callback=_pairs,
+    metavar="OURS=YOURS",
+    help="Your name of a table's column, as in report_id=Accession. Repeatable.",
+)
+
+
 @click.command(epilog="Example: histonote cohort labels.csv --slides slides/ -o cohort.csv")
 @click.argument("tables", nargs=-1, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The cohort table to write.")
@@ -45,14 +55,7 @@ def _pairs(
     help="A table that joins slide_id, report_id, patient_id, site, source or split.",
 )
 @click.option("--pattern", help=r"A regular expression on slide ids: '(?P<patient_id>P\d+)_'.")
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    callback=_pairs,
-    metavar="OURS=YOURS",
-    help="Your name of a column, as in report_id=Accession. Repeatable.",
-)
+@column_option
 @click.option("--corrections", type=PATH, help="A folder of review's; it overrules every table.")
 @click.option("--test-share", type=float, help="Draw a stratified split by patient, such as 0.2.")
 @click.option("--hold-out", multiple=True, help="A site or source to test on. Repeatable.")
@@ -77,7 +80,7 @@ def cohort(tables: tuple[Path, ...], output: Path, **options: Any) -> None:
 
     with reporting():
         result = build_cohort(tables, output, **options)
-        say(f"{_table_1(result)}\n\n{join_text(result)}")
+        say(f"{_table_1(result)}\n\n{_join_text(result)}")
     finish(1, result.failures)
 
 
@@ -109,7 +112,7 @@ def _table_1(result: "BuiltCohort") -> str:
     return f"{title}\n{table}"
 
 
-def join_text(result: "BuiltCohort") -> str:
+def _join_text(result: "BuiltCohort") -> str:
     lists = {
         "Slides without a row of labels": result.unmatched_slides,
         "Rows without a slide": result.unmatched_rows,

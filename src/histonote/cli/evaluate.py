@@ -70,14 +70,14 @@ def evaluate(
         if form != "text":
             say("".join(report.FORMATS[form](result)).rstrip())
         elif output is None:
-            say(f"{evaluation_text(result)}\n\nFor plots, sites and mistakes, add -o report.html")
+            say(f"{_as_text(result)}\n\nFor plots, sites and mistakes, add -o report.html")
         else:
             files = " and ".join(map(str, report.report_files(output).values()))
-            say(f"{evaluation_text(result)}\n\nThe report is in {files}")
+            say(f"{_as_text(result)}\n\nThe report is in {files}")
     finish(1, result.failures)
 
 
-def evaluation_text(result: "Evaluation") -> str:
+def _as_text(result: "Evaluation") -> str:
     lines = [
         f"{counted(result.scores.slides, 'slide')} of {counted(result.patients, 'patient')} "
         f"(split: {result.split})"

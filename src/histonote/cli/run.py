@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import histonote
+from histonote.cli.cohort import column_option
 from histonote.cli.extract import extract
 from histonote.cli.note_options import detector_option, id_column_option, text_column_option
 from histonote.cli.terminal import (
@@ -56,6 +57,7 @@ _IDS_WIDTH = 70
     help="A table of slide_id with report_id, patient_id, site or split.",
 )
 @click.option("--pattern", help="A regular expression on slide ids, as for cohort.")
+@column_option
 @id_column_option
 @text_column_option
 @detector_option
@@ -134,4 +136,5 @@ def _auc(name: str, figure: "Estimate") -> str:
     if figure.interval is None:
         return f"  {name:<14} too few patients to tell"
     low, high = figure.interval
-    return f"  {name:<14} AUC {figure.value:.3f} ({low:.3f} to {high:.3f})"
+    interval = f" ({low:.3f} to {high:.3f})" if low < high else ""  # a perfect score has none
+    return f"  {name:<14} AUC {figure.value:.3f}{interval}"

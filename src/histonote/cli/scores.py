@@ -47,8 +47,8 @@ def figures_table(predictors: Mapping[str, "Figures"], subset: str = "Subset acc
             figure = figures.get(kind, label)
             cells.append(_number(figure.value) if figure else "given")
             if name == "model":
-                interval = figure and figure.interval
-                cells.append("{:.3f}-{:.3f}".format(*interval) if interval else "")
+                low, high = (figure and figure.interval) or (0, 0)
+                cells.append(f"{low:.3f}-{high:.3f}" if low < high else "")
         return cells
 
     header = [""]

@@ -60,6 +60,7 @@ def run(
     tables: Paths = (),
     mapping: Paths = (),
     pattern: str | None = None,
+    columns: Mapping[str, str] | None = None,
     detector: PathLike = DEFAULT_DETECTOR,
     id_column: str = "id",
     text_column: str = "text",
@@ -81,6 +82,7 @@ def run(
         features: A folder of bags, in place of extraction. `slides` are then only for `review`.
         tables: Tables of labels that overrule the reports, and that corrections overrule.
         mapping, pattern: As for `build_cohort`, where names alone do not join slides to reports.
+        columns: As for `build_cohort`: the names of the columns in `tables` and `mapping`.
         detector, id_column, text_column: As for `label`.
         scheme, labels, group_by, seed: As for `train`.
         check: Stop after the join and the audit.
@@ -99,7 +101,9 @@ def run(
         "reports": reports, "slides": slides, "features": bags, "tables": tables,
         "mapping": mapping, "pattern": pattern, "detector": detector, "id_column": id_column,
         "text_column": text_column, "scheme": scheme, "labels": chosen or (),
-        "group_by": group_by, "seed": seed, **(extraction if bags is None else {}),
+        "group_by": group_by, "seed": seed,
+        "columns": [f"{ours}={theirs}" for ours, theirs in (columns or {}).items()],
+        **(extraction if bags is None else {}),
     }  # fmt: skip
 
     with claimed(folder, [*reports, *tables, *mapping]):
@@ -107,7 +111,7 @@ def run(
         _record(ledger, settings, definitions)
         steps = Steps(folder, ledger, scheme, definitions, chosen, progress)
         steps.label(reports, [*tables, *mapping], detector, (id_column, text_column))
-        cohort = steps.join(inventory.keys(), tables, mapping, pattern)
+        cohort = steps.join(inventory.keys(), tables, mapping, pattern, columns)
         summary = summarise(folder, cohort, steps.audit(), failures)
         if not folder.predictions.exists():  # or else the earlier run's list says more
             steps.list_slides(inventory)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +80,7 @@ class Steps:
         tables: Sequence[Path],
         mapping: Sequence[Path],
         pattern: str | None,
+        columns: Mapping[str, str] | None,
     ) -> Cohort:
         folder, sources = self.folder, [*tables, self.folder.labels]
         mapping = [*mapping, folder.patients]
@@ -91,6 +92,7 @@ class Steps:
                 slide_ids=slide_ids,
                 mapping=mapping,
                 pattern=pattern,
+                columns=columns,
                 scheme=self.scheme_source,
             )
             # `review` shows these labels, and goes back to them on an undo.
@@ -99,7 +101,7 @@ class Steps:
 
         files = [list(map(digest, sources)), list(map(digest, mapping))]
         corrections = read_corrections(folder.root).labels
-        inputs = [sorted(slide_ids), files, pattern, corrections, self.scheme.model_dump()]
+        inputs = [sorted(slide_ids), files, pattern, columns, corrections, self.scheme.model_dump()]
         self.ledger.step(
             "cohort", inputs, [folder.cohort, folder.remarks, folder.uncorrected], work
         )
