@@ -24,6 +24,7 @@ def trainings(monkeypatch):
         return train(*arguments, **options)
 
     monkeypatch.setattr(ablation, "train", counted)
+    monkeypatch.setattr(ablation, "write_ablation", lambda result: None)  # drawing is slow
     monkeypatch.setattr(ablation, "_models", lambda _: ["abmil+identity+linear", "default"])
     return calls
 
