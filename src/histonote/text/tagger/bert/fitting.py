@@ -27,8 +27,9 @@ CHECKPOINT_S = 300
 _POOL_NOTES = 256
 _RELAID = 0.6
 _WARM_UP = 0.06
-_NEW_LAYERS_RATE = 20
-"""The head and the layout start from nothing, so they learn this many times faster."""
+_HEAD_RATE = 20
+"""The head starts from nothing, so it learns this many times faster. The layout must not: its
+embeddings would drown out the words'."""
 
 _Batch = list[tuple[Window, NDArray[np.int64]]]
 
@@ -103,8 +104,8 @@ def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: fl
         torch.autograd.backward(loss / known)
         total += loss.item() / known
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    pretrained, new = optimiser.param_groups
-    pretrained["lr"], new["lr"] = rate, rate * _NEW_LAYERS_RATE
+    body, head = optimiser.param_groups
+    body["lr"], head["lr"] = rate, rate * _HEAD_RATE
     optimiser.step()
     optimiser.zero_grad()
     return total
@@ -113,8 +114,8 @@ def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: fl
 def _optimiser(start: Stored) -> torch.optim.AdamW:
     named = list(start.model.named_parameters())
     groups = [
-        {"params": [each for name, each in named if name.startswith("encoder.") == pretrained]}
-        for pretrained in (True, False)
+        {"params": [each for name, each in named if name.startswith("head.") == head]}
+        for head in (False, True)
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
     state = optimiser.state_dict()
