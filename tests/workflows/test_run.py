@@ -266,13 +266,14 @@ def test_two_runs_do_not_share_a_folder():
         run_on_bags()
 
 
-def test_ids_stay_text_in_the_report(hospital, caplog):
+def test_the_report_keeps_ids_as_text_and_credits_no_report_with_a_tables_label(hospital, caplog):
     write_reports(hospital | {"<script>alert(1)</script>": "A secret diagnosis."})
 
     with caplog.at_level(logging.INFO):
-        run_on_bags()
+        run_on_bags(tables=save_rows(Path("mine.csv"), [{"slide_id": "s02", "luad": 1}]))
 
     page = Path("out/report.html").read_text()
     assert "&lt;script&gt;alert(1)" in page
     assert "<script>" not in page
+    assert "The report says" not in page  # of s02 it does not
     assert "secret" not in page + caplog.text
