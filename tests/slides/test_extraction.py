@@ -83,6 +83,14 @@ def test_each_bad_slide_gets_a_line_and_a_row(run):
     assert run("extract", "empty.svs", "-o", "out").exit_code == 2
 
 
+def test_a_name_that_is_no_valid_unicode_has_one_row():
+    slide = write_tissue(Path(os.fsdecode(b"slides/caf\xe9.tif")))
+    for _ in range(2):
+        extract_one(slide)
+
+    assert [row["status"] for row in load_rows(Path("out/status.csv"))] == ["ok"]
+
+
 def test_a_later_run_keeps_the_status_of_other_slides():
     write_tissue(Path("slides/b.tif"))
     for name in "aba":

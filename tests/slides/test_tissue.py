@@ -14,6 +14,7 @@ INKS = {
     "black": (25, 20, 28),
     "green": (30, 140, 90),
     "blue": (30, 70, 190),
+    "royal blue": (30, 60, 170),
     "navy": (40, 40, 150),
     "red": (205, 25, 45),
     "thin red": (240, 150, 160),
@@ -92,6 +93,15 @@ def test_a_narrow_stroke_is_dropped(tmp_path, ink):
     ImageDraw.Draw(image).line((90, 60, 260, 1280), INKS[ink], width=96)
 
     assert cells(survey(tmp_path, np.asarray(image))) == MIDDLE
+
+
+@pytest.mark.parametrize("ink", [INKS["royal blue"], INKS["navy"], (0, 0, 255)])
+def test_grainy_blue_ink_is_dropped(tmp_path, ink):
+    pixels = on_glass(SECTION, 448)
+    grain = np.random.default_rng(0).uniform(0.8, 1, (96, 16, 1)).repeat(14, 0).repeat(14, 1)
+    pixels[:, :224] = grain * ink
+
+    assert cells(survey(tmp_path, pixels)) == MIDDLE
 
 
 def test_much_ink_is_remarked_on(tmp_path):

@@ -27,7 +27,7 @@ from histonote.slides.scale import pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise
 from histonote.slides.status import SlideError, Status
 from histonote.slides.survey import survey
-from histonote.slides.tiles import Grid, Indices, Tiles
+from histonote.slides.tiles import Grid, Indices, TileReader
 
 _CACHE_BYTES = 64 << 20
 _STAIN_SAMPLE_TILES = 128
@@ -102,7 +102,7 @@ def encode_slide(
         grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
         with timed("finding tissue"):
             corners, preview, remarks = survey(slide, size, grid, mask, pool, progress)
-        tiles = Tiles(slide, grid, corners, settings.tile_px)
+        tiles = TileReader(slide, grid, corners, settings.tile_px)
         normalise = _fit_stain(tiles, settings.stain, pool, timed)
 
         def encode(batch: Indices) -> _Batch:
@@ -125,16 +125,18 @@ def encode_slide(
         "slide_mpp_source": size.source,
         "slide_size_level0": (slide.width, slide.height),
         "slide_offset_level0": slide.offset,
-        "tile_size_level0": (grid.tile_width, grid.tile_height),
         "tissue_source": "user" if mask else "found",
         "reader": slide.source.reader,
         "unreadable_tiles": lost,
     }
-    bag, status = Bag(features, corners[kept], settings), Status.PARTIAL if lost else Status.OK
+    bag = Bag(features, corners[kept], settings, recorded_tile_size=grid.tile(0, 0)[2:])
+    status = Status.PARTIAL if lost else Status.OK
     return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
 
 
-def _fit_stain(tiles: Tiles, method: str, pool: Executor, timed: _Stopwatch) -> Normalise | None:
+def _fit_stain(
+    tiles: TileReader, method: str, pool: Executor, timed: _Stopwatch
+) -> Normalise | None:
     if (fit := STAINS[method]) is None:
         return None
     count, step = len(tiles.corners), max(1, tiles.side_px // 56)

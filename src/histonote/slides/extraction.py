@@ -16,7 +16,7 @@ from histonote.errors import Failures, InputError, check_choice, checked_setting
 from histonote.files import PathLike, Paths, prepare_folder
 from histonote.progress import Progress, silent
 from histonote.slides import defaults
-from histonote.slides.encoders import Source, find_encoder
+from histonote.slides.encoders import EncoderFiles, find_encoder
 from histonote.slides.runs import cluster, local, planning
 from histonote.slides.runs.jobs import PREVIEWS_FOLDER, Job, Outcome, Run
 from histonote.slides.runs.locks import locked
@@ -119,7 +119,7 @@ def extract_like(
     return extract(slides, output, encoder=name, **(settings | options))
 
 
-def _settings(source: Source, **given: str | float | None) -> Extraction:
+def _settings(source: EncoderFiles, **given: str | float | None) -> Extraction:
     own = {"mpp": source.recipe.mpp, "tile_px": source.recipe.tile_px}
     values = own | {name: value for name, value in given.items() if value is not None}
     identity = {"encoder": source.name, "encoder_sha256": source.sha256}

@@ -68,16 +68,16 @@ class Slide:
 
     def thumbnail(self, side_px: int) -> Image.Image:
         """The whole slide, at most `side_px` long. A huge one without a pyramid is only sampled."""
-        whole, size = Box(0, 0, self.width, self.height), self.fit(side_px)
+        whole, size = Box(0, 0, self.width, self.height), self._fit(side_px)
         level = self.level_for(whole, size)
         # Decoding at an eighth of the size takes about an eighth of the time.
         budget_px = _THUMBNAIL_BUDGET_PX / level.reduction
         if math.prod(_in_level(whole, level)[2:]) <= budget_px:
             return self.read(*whole, size)
         across = math.isqrt(int(budget_px / math.prod(level.chunk)))
-        return _sampled(level, whole, self.fit(max(_MIN_SAMPLES_ACROSS, across))).resize(size)
+        return _sampled(level, whole, self._fit(max(_MIN_SAMPLES_ACROSS, across))).resize(size)
 
-    def fit(self, side_px: int) -> Size:
+    def _fit(self, side_px: int) -> Size:
         """The size of the whole slide when it is shrunk to at most `side_px`."""
         scale = min(1, side_px / max(self.width, self.height))
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))

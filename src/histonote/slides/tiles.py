@@ -64,7 +64,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Tiles:
+class TileReader:
     """The tiles that were chosen, to be read at `side_px`."""
 
     slide: Slide

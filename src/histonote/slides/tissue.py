@@ -7,18 +7,19 @@ tiny biopsy. Colours are optical densities, relative to the slide's own glass.
 """
 
 import itertools
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from histonote.slides import filters
+from histonote.slides.filters import Grey, Plane
 from histonote.slides.formats.source import Box, Pixels
 from histonote.slides.reader import Map
 
 OVERVIEW_MPP = 7.0
 
 Mask = NDArray[np.bool_]
-Plane = NDArray[np.float32]
 
 _PIECE_PX, _MARGIN_PX = 384, 12
 _USUAL_GLASS = (245, 245, 245)
@@ -86,10 +87,10 @@ def _bands(rgb: Pixels) -> list[Pixels]:
     return [rgb[top : top + _PIECE_PX] for top in range(0, len(rgb), _PIECE_PX)]
 
 
-def _has_structure(grey: Pixels) -> bool:
+def _has_structure(grey: Grey) -> bool:
     """Whether nine tenths of some 0.1 mm square have texture, which dust and scratches do not."""
-    textured = (_roughness(grey) > 2 * _ROUGH) & (_range(grey) > _GREY)
-    return bool((_window(np.add, np.pad(textured, 1).view(np.uint8), 7) > 0.9 * 15**2).any())
+    textured = (filters.roughness(grey) > 2 * _ROUGH) & (filters.spread(grey) > _GREY)
+    return bool((filters.mean(np.pad(textured, 1).astype(np.float32), 7) > 0.9).any())
 
 
 def _glass(rgb: Pixels) -> NDArray[np.float32]:
@@ -105,9 +106,8 @@ def _glass(rgb: Pixels) -> NDArray[np.float32]:
     candidates = [_every(even > 150) & (_chroma(even) < 35)]
     if len(rough):  # dim or strongly tinted glass is known by being lighter than what lies on it
         lighter = _every(even >= np.percentile(rough, 75, axis=0) - _GREY)
-        candidates.append(
-            lighter & _every(even > _DARK) & (_chroma(even) < 0.32 * even.max(axis=1))
-        )
+        pale = _chroma(even) < 0.32 * even.max(axis=1)
+        candidates.append(lighter & pale & _every(even > _DARK))
     for chosen in candidates:
         if len(glass := even[chosen & ~blank]) > max(0.01 * is_even.size, blank.sum() / 8):
             return np.asarray(np.median(glass, axis=0), np.float32)
@@ -127,20 +127,21 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     if not stained.any():
         return stained, stained
     gain = max(1, _DIM_GLASS / glass[1])  # a dim lamp weakens the texture too
-    roughness = _roughness(rgb[..., 1]) * gain
+    roughness = filters.roughness(rgb[..., 1]) * gain
     stained &= (stain > 0.1) | brown | (roughness > _ROUGH)  # uneven glass is tinted, but smooth
     # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
     eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
     smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
     # A narrow stroke has no room for that measure, but its middle is flat.
-    flat = (_range(rgb[..., 1]) * gain <= _GREY) & (green > 0.3)
-    return stained, stained & (_ink(colour, smooth) | _strokes(flat & stained & ~eosin, 4, 11))
+    flat = stained & ~eosin & (green > 0.3) & (filters.spread(rgb[..., 1]) * gain <= _GREY)
+    return stained, stained & (_ink(colour, smooth) | _strokes(flat, 4, of_25=11))
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:
     black = colour.green - np.maximum(colour.reddish, colour.bluish) > 1.15
-    green, reddish, bluish = (_mean(plane, 2) for plane in colour)
-    cold = reddish < -0.15 - 0.6 * np.maximum(bluish, 0)
+    green, reddish, bluish = (filters.mean(plane, 2) for plane in colour)
+    cold = reddish < -0.15 - 0.6 * bluish.clip(0, 0.4)
+    cold |= (reddish < 0.05) & (bluish > 1) & (bluish > 0.65 * green)  # purer than haematoxylin
     # Red ink absorbs more blue than eosin does and, on bare glass, hardly any red.
     thin_red = (reddish > 0.05) & (bluish < 0.335 * reddish) & (reddish > 0.82 * green)
     thick_red = (reddish > 0.5) & (bluish < np.where(reddish > 1.1, 0.45, 0.25) * reddish)
@@ -156,51 +157,15 @@ def _strokes(mask: Mask, growth: int, of_25: int = 17) -> Mask:
     """Grown by some pixels, and without its specks, which are red cells, nuclei and carbon."""
     if not mask.any():
         return mask
-    core = _window(np.add, mask.view(np.uint8), 2) >= of_25
-    return _window(np.logical_or, core, growth) if core.any() else core
-
-
-def _roughness(grey: Pixels) -> Plane:
-    """Mean curvature in the smoothest of four directions, so that an edge or streak has little."""
-    padded = np.pad(grey, 2, mode="edge").astype(np.int16)
-
-    def shifted(down: int, across: int) -> NDArray[np.int16]:
-        return padded[2 + down :, 2 + across :][: grey.shape[0], : grey.shape[1]]
-
-    curvatures = [
-        _window(np.add, np.abs(shifted(y, x) + shifted(-y, -x) - 2 * shifted(0, 0)), 2)
-        for y, x in ((0, 2), (2, 0), (2, 2), (2, -2))
-    ]
-    roughness: Plane = np.minimum.reduce(curvatures) / np.float32(25)
-    return roughness
-
-
-def _range(grey: Pixels) -> Pixels:
-    """Of each pixel and its eight neighbours."""
-    return np.asarray(_window(np.maximum, grey, 1) - _window(np.minimum, grey, 1))
+    core = filters.window(np.add, mask.view(np.uint8), 2) >= of_25
+    return filters.window(np.logical_or, core, growth) if core.any() else core
 
 
 def _every(channels: Mask) -> Mask:
     return channels[..., 0] & channels[..., 1] & channels[..., 2]
 
 
-def _chroma(rgb: Pixels) -> NDArray[np.uint8]:
+def _chroma(rgb: Pixels) -> Grey:
     red, green, blue = np.moveaxis(rgb, -1, 0)
     lightest = np.maximum(np.maximum(red, green), blue)
     return np.asarray(lightest - np.minimum(np.minimum(red, green), blue))
-
-
-def _mean(plane: Plane, radius: int) -> Plane:
-    return np.asarray(_window(np.add, plane, radius) / (2 * radius + 1) ** 2, np.float32)
-
-
-def _window(combine: np.ufunc, plane: NDArray[Any], radius: int) -> NDArray[Any]:
-    """Each pixel combined with the square around it. Importing SciPy would take longer."""
-    padded, (height, width) = np.pad(plane, radius, mode="edge"), plane.shape
-    rows = padded[:height].copy()
-    for down in range(1, 2 * radius + 1):
-        combine(rows, padded[down : down + height], out=rows)
-    result = rows[:, :width].copy()
-    for across in range(1, 2 * radius + 1):
-        combine(result, rows[:, across : across + width], out=result)
-    return result

@@ -12,12 +12,12 @@ from histonote.slides.encoders import onnx_files
 from histonote.slides.encoders.encoder import Encoder, has_cuda
 from histonote.slides.encoders.resnet import architecture, float32, quantised
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
-from histonote.slides.encoders.sources import Source
+from histonote.slides.encoders.sources import EncoderFiles
 
 _NO_RANGES = "it has no int8 ranges"
 
 
-def load_encoder(source: Source, precision: str, tile_px: int) -> Encoder:
+def load_encoder(source: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     """`fast` is int8 on a CPU and float16 on CUDA, where that is accurate; else it is float32."""
     fast = precision == defaults.FAST
     try:
@@ -36,7 +36,7 @@ def load_encoder(source: Source, precision: str, tile_px: int) -> Encoder:
     return encoder
 
 
-def _resnet(source: Source, fast: bool, tile_px: int) -> Encoder:
+def _resnet(source: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     if has_cuda():
         return _under_torch(source, fast, tile_px)
     if fast and quantised.has_ranges(source):
@@ -44,7 +44,7 @@ def _resnet(source: Source, fast: bool, tile_px: int) -> Encoder:
     return float32.encoder(architecture.read_weights(source), source.recipe, tile_px)
 
 
-def _under_torch(source: Source, fast: bool, tile_px: int) -> Encoder:
+def _under_torch(source: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     from histonote.slides.encoders import torch_models
     from histonote.slides.encoders.resnet.under_torch import resnet_network
 
@@ -69,7 +69,7 @@ def _under_torch(source: Source, fast: bool, tile_px: int) -> Encoder:
     return dataclasses.replace(exact, fallback=f"float16 is inaccurate (cosine {agreement:.3f})")
 
 
-LOADERS: dict[str, Callable[[Source, bool, int], Encoder]] = {
+LOADERS: dict[str, Callable[[EncoderFiles, bool, int], Encoder]] = {
     "resnet18": _resnet,
     "simclr": _resnet,
     "timm": _under_torch,

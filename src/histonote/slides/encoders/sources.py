@@ -21,7 +21,7 @@ _CHOICES = f"give one of {', '.join(ENTRIES)}, a hub name as owner/model, a fold
 
 
 @dataclass(frozen=True)
-class Source:
+class EncoderFiles:
     name: str
     """What finds this encoder again, from any working folder."""
     path: Path
@@ -29,7 +29,7 @@ class Source:
     sha256: str
 
 
-def find_encoder(name: str) -> Source:
+def find_encoder(name: str) -> EncoderFiles:
     """Find an entry, `ENTRY=PATH`, a file, a folder or a model on the hub, which is downloaded."""
     before, _, after = name.partition("=")
     if entry := entry_name(before):
@@ -53,7 +53,7 @@ def find_encoder(name: str) -> Source:
     return _model(repository, folder)
 
 
-def _entry(name: str, place: str) -> Source:
+def _entry(name: str, place: str) -> EncoderFiles:
     repository, _, recipe = ENTRIES[name]
     path = Path(place).expanduser().absolute()
     if repository is None:
@@ -67,7 +67,7 @@ def _entry(name: str, place: str) -> Source:
     return _source(name, path, recipe, _weights(path))
 
 
-def _model(name: str, folder: Path) -> Source:
+def _model(name: str, folder: Path) -> EncoderFiles:
     weights, config = _weights(folder), _read_json(folder / hub.CONFIG_FILE)
     try:
         if "architecture" in config:
@@ -123,7 +123,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(path, "is no JSON object", "copy the model again") from error
 
 
-def _source(name: str, path: Path, recipe: Recipe, files: Sequence[Path]) -> Source:
+def _source(name: str, path: Path, recipe: Recipe, files: Sequence[Path]) -> EncoderFiles:
     # Bags and models store this hash, so what goes into it must never change.
     use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
     digest = hashlib.sha256(json.dumps(use).encode())
@@ -133,4 +133,4 @@ def _source(name: str, path: Path, recipe: Recipe, files: Sequence[Path]) -> Sou
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         except OSError as error:
             raise unreadable(file, error) from error
-    return Source(name, path, recipe, digest.hexdigest())
+    return EncoderFiles(name, path, recipe, digest.hexdigest())

@@ -10,7 +10,7 @@ import numpy as np
 import openslide
 
 from histonote.slides.formats.chunks import Store
-from histonote.slides.formats.damage import check_whole, explain_refusal, is_tiff, vendor_of
+from histonote.slides.formats.damage import check_whole, explain_refusal, is_tiff
 from histonote.slides.formats.dicom import is_dicom, open_dicom
 from histonote.slides.formats.picture import open_picture
 from histonote.slides.formats.source import CONVERT, RECOPY, Source
@@ -43,7 +43,7 @@ def _open_own(path: Path, store: Store) -> Source | SlideError | None:
         return open_dicom(path, store)
     if not is_tiff(path):
         return open_picture(path)
-    if vendor_of(path) not in _PLAIN_TIFF:
+    if openslide.OpenSlide.detect_format(path) not in _PLAIN_TIFF:
         return None
     try:
         return open_tiff(path, store)

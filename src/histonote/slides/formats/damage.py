@@ -27,7 +27,8 @@ def check_whole(path: Path) -> None:
     if size == 0:
         raise SlideError(path, "the file is damaged: it is empty", RECOPY)
     # NDPI bends TIFF's rules. Its directories come last, and OpenSlide knows it only by them.
-    if is_tiff(path) and vendor_of(path) != "hamamatsu" and _is_cut_short(path, size):
+    is_regular = is_tiff(path) and openslide.OpenSlide.detect_format(path) != "hamamatsu"
+    if is_regular and _is_cut_short(path, size):
         raise truncated(path)
 
 
@@ -50,10 +51,6 @@ def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
 def is_tiff(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) in _TIFF_SIGNATURES
-
-
-def vendor_of(path: Path) -> str | None:
-    return openslide.OpenSlide.detect_format(path)
 
 
 def parse_tiff(path: Path) -> tifffile.TiffFile:

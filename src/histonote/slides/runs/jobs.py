@@ -6,7 +6,7 @@ from pathlib import Path
 from histonote.bag import Extraction
 from histonote.errors import InputError
 from histonote.slides.discovery import PREVIEW_SUFFIX
-from histonote.slides.encoders import Source
+from histonote.slides.encoders import EncoderFiles
 from histonote.slides.status import SlideError, SlideResult, Status
 
 PREVIEWS_FOLDER = "previews"
@@ -19,7 +19,7 @@ class Run:
     folder: Path
     settings: Extraction
     """With the precision that was asked for."""
-    source: Source
+    source: EncoderFiles
     previews: bool
     overwrite: bool
     threads: int | None

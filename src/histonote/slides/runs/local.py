@@ -68,9 +68,10 @@ def _warm_up(run: Run, child: Child) -> None:
     """It is tried twice, since a failure here ends the whole run."""
     load = functools.partial(child.call, functools.partial(making.warm_up, run), silent, math.inf)
     with contextlib.suppress(ChildLostError):
-        return load()
+        load()
+        return
     try:
-        return load()
+        load()
     except ChildLostError as error:
         remedy = "check that it fits in memory"
         raise InputError(run.source.name, f"loading it {error}", remedy) from error

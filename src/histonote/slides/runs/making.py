@@ -12,7 +12,7 @@ from histonote.errors import InputError, unreadable
 from histonote.files import atomic_path
 from histonote.progress import Progress
 from histonote.slides import defaults
-from histonote.slides.encoders import Encoder, Source, find_encoder, load_encoder
+from histonote.slides.encoders import Encoder, EncoderFiles, find_encoder, load_encoder
 from histonote.slides.encoding import encode_slide
 from histonote.slides.runs import resume
 from histonote.slides.runs.jobs import Job, Outcome, Run
@@ -27,7 +27,7 @@ def warm_up(run: Run, progress: Progress) -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _encoder(source: Source, precision: str, tile_px: int) -> Encoder:
+def _encoder(source: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     # A worker on another machine can have a cache of models of its own.
     here = source if source.path.exists() else find_encoder(source.name)
     if here.sha256 != source.sha256:

@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from histonote.errors import InputError
-from histonote.slides.encoders.sources import Source
+from histonote.slides.encoders.sources import EncoderFiles
 
 STEM = "conv1"
 BLOCKS = tuple(f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1))
@@ -73,7 +73,7 @@ def convolutions() -> Iterator[tuple[str, tuple[int, ...], int]]:
         inputs = outputs
 
 
-def read_weights(source: Source) -> Weights:
+def read_weights(source: EncoderFiles) -> Weights:
     if source.recipe.loader == "simclr":
         return _simclr(source.path)
     tensors = safetensors.numpy.load_file(source.path / "model.safetensors")

@@ -19,7 +19,7 @@ from histonote.slides.encoders.encoder import Encoder, Features
 from histonote.slides.encoders.graphs import runner
 from histonote.slides.encoders.resnet import architecture, float32, int8
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
-from histonote.slides.encoders.sources import Source
+from histonote.slides.encoders.sources import EncoderFiles
 
 RANGES_FILE = "ranges.json"
 _CHECK_PX = 224
@@ -31,11 +31,11 @@ class _Built(NamedTuple):
     """What float32 gives for the made tiles."""
 
 
-def has_ranges(source: Source) -> bool:
+def has_ranges(source: EncoderFiles) -> bool:
     return bool(_ranges()["encoder_sha256"] == source.sha256)
 
 
-def checked_encoder(source: Source, tile_px: int) -> Encoder:
+def checked_encoder(source: EncoderFiles, tile_px: int) -> Encoder:
     """The int8 encoder if it agrees with float32 here, and else the float32 one.
 
     The verdict is not cached: one home folder can serve machines with different processors.
@@ -76,7 +76,7 @@ def _read(path: Path) -> _Built | None:
     return None
 
 
-def _build(source: Source, side: int, path: Path) -> _Built:
+def _build(source: EncoderFiles, side: int, path: Path) -> _Built:
     weights = architecture.read_weights(source)
     ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
     reference = float32.encoder(weights, source.recipe, side)(made_tiles(side))
