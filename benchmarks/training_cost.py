@@ -41,10 +41,10 @@ def measure_time(args: argparse.Namespace, folder: Path) -> None:
     histonote.train(args.cohort, args.features, folder, epochs=1)  # imports, and the page cache
     seconds, members = {}, 0
     for preset in ("paper-dsmil", "default"):
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         members = histonote.train(args.cohort, args.features, folder, preset=preset).folds
         seconds[preset] = time.perf_counter() - start
-        print(f"{preset}: {seconds[preset]:.1f} s")
+        print(f"{preset}: {seconds[preset]:.1f} s, {time.process_time() - cpu:.1f} s of CPU")
     ratio = seconds["default"] / seconds["paper-dsmil"]
     print(f"whole: {ratio:.2f} of paper-dsmil's time; each of {members}: {ratio / members:.2f}")
 

@@ -49,7 +49,7 @@ class Hierarchy:
             joint: Of two labels that exclude each other, the more probable is called.
             passed: The labels that have reached their thresholds.
             dominance: How likely each contender is to be predominant.
-            undeniable: Children that may be predominant without having passed, and are then called.
+            undeniable: Children that may be predominant, and so called, where no sibling passed.
         """
         called: set[str] = set()
         predominant: dict[str, str] = {}
@@ -62,7 +62,8 @@ class Hierarchy:
             if parent in called or called.intersection(children):
                 possible = [name for name in children if name in called or name in undeniable]
                 if possible := [name for name in possible if self._fits(name, called)]:
-                    predominant[parent] = max(possible, key=dominance.__getitem__)
+                    ranks = {name: (name in called, dominance[name]) for name in possible}
+                    predominant[parent] = max(ranks, key=ranks.__getitem__)
                     called.add(predominant[parent])
         return called, predominant
 

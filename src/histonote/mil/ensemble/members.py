@@ -41,14 +41,12 @@ class Attention(nn.Module):
         self.heads = nn.Parameter(torch.zeros(members, 2 * outputs + 1, hidden))
         self.bias = nn.Parameter(torch.zeros(members, outputs))
 
-    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, tiles: Tensor, members: slice = slice(None)) -> tuple[Tensor, Tensor]:
         """From (N, E), the tiles' scores and the logits of their attention, each (M, O, N)."""
-        _, members, hidden = self.hidden.shape
-        layer = torch.addmm(self.hidden_bias.view(-1, 1), self.hidden.flatten(1).T, tiles.T)
-        outputs = self.bias.shape[1]
-        heads = self.heads[:, :outputs], OWN * self.heads[:, outputs:-1] + self.heads[:, -1:]
-        both = torch.cat(heads, dim=1) @ layer.relu_().view(members, hidden, -1)
-        scores, attention = both.chunk(2, dim=1)
+        weight, bias = self.hidden[:, members].flatten(1), self.hidden_bias[members]
+        layer = torch.addmm(bias.view(-1, 1), weight.T, tiles.T).relu_().view(*bias.shape, -1)
+        score, own, shared = self.heads[members].tensor_split([self.bias.shape[1], -1], dim=1)
+        scores, attention = (torch.cat([score, OWN * own + shared], dim=1) @ layer).chunk(2, dim=1)
         return scores, attention
 
 
@@ -80,9 +78,9 @@ class Members(nn.Module):
         chosen = slice(None) if fold is None else slice(fold, fold + 1)
         pieces, distance = [], 0.0
         for chunk in map(self.standardise, torch.split(tiles, _CHUNK_TILES)):
-            scores, attention = self.attention(chunk)
+            scores, attention = self.attention(chunk, chosen)
             linear = self.linear[chosen] @ chunk.T
-            pieces.append(torch.stack([scores[chosen], attention[chosen], linear]))
+            pieces.append(torch.stack([scores, attention, linear]))
             distance += self.familiarity.distances(chunk, chosen).sum().item() / len(tiles)
         scores, attention, linear = torch.cat(pieces, dim=3)
         shares = torch.cat([scores * attention.softmax(dim=2), linear / len(tiles)], dim=1).double()
