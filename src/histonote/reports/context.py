@@ -4,11 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from histonote.reports import forms, growth, places
-from histonote.reports.mention import HEDGED, ORIGIN, OTHER_PATTERNS, STATED, Mention
+from histonote.reports.mention import (
+    HEDGED,
+    NEGATED,
+    ORIGIN,
+    OTHER_PATTERNS,
+    STAGE,
+    STATED,
+    TYPED,
+    Mention,
+)
+from histonote.reports.outline import REVISIONS
 from histonote.reports.scope import cue_for
 from histonote.reports.sentences import PAUSES, Token
 from histonote.terms import Finding
 
+_PLACING = ("in", "within", "at")
+_OBJECT_OF = ("for", "involvement")  # the last is "involvement by"
 _PROSE = ("addendum", "comment", "microscopic", "other")
 # These cues do not change what a mention says, but the section that it belongs to.
 _MOVES = {"amended": "amendment", "frozen": "frozen", "superseded": "superseded"}
@@ -24,6 +36,8 @@ class Place:
     site: str = ""
     tumour: Mention | None = None
     single_choice: bool = False
+    on_assay: bool = False
+    """It is an addendum that gives an assay's result, with the laboratory's standard text."""
 
     def mention(self, finding: Finding, token: Token, rule: str = STATED) -> Mention:
         span = token.start, token.end
@@ -56,11 +70,15 @@ class _Sentence:
         for index, token in enumerate(tokens):
             if "others" in token.kinds:
                 mentions[index] = self._mention(OTHER_PATTERNS, index)
+            elif "stage" in token.kinds:
+                mentions[index] = self._mention(STAGE, index)
             elif token.finding and _names_finding(tokens, index):
                 mentions[index] = self._mention(token.finding, index)
         tumours = {index: each for index, each in mentions.items() if tokens[index].is_tumour}
         for index, tumour in tumours.items():
             self._place_tumour(index, tumour)
+        for index, mention in mentions.items():
+            mention.in_passing |= self._is_detail(index, mention)
         if tumours or self.kinds & {"origin", "metastatic"}:
             self._read_origins()
         growth.describe(tokens, mentions, tumours, self.place.tumour)
@@ -81,6 +99,8 @@ class _Sentence:
                 mention.section = _MOVES[cue.rule]
         if mention.section in _PROSE and "literature" in self.kinds:
             mention.rule = "general"
+        elif self.place.on_assay and mention.section == "addendum" and self._is_aside(index):
+            mention.section, mention.rule = "comment", "general"
         elif mention.section == "addendum" and "ancillary" in self.kinds:
             mention.section = "comment"
         if self.site not in ("", "organ"):
@@ -90,15 +110,35 @@ class _Sentence:
             mention.outpost = places.is_outpost(self.tokens, *reach)
         return mention
 
+    def _is_detail(self, index: int, mention: Mention) -> bool:
+        """Whether a revision's benign finding or "carcinoma" only adds to the diagnosis."""
+        if mention.section not in REVISIONS or mention.finding.role in TYPED:
+            return False
+        last = self.tokens[max(0, index - 1)]
+        if "additive" in self.kinds or "definite" in last.kinds:
+            return True
+        placed = any(each.word in _PLACING for each in (last, *self.tokens[index + 1 : index + 2]))
+        is_plain = mention.section == "amendment" and mention.cue == (0, 0)
+        return is_plain and (placed or "seen" in self.kinds)
+
+    def _is_aside(self, index: int) -> bool:
+        """Whether a tumour is named as what an assay is for, as in "for use in colonic cancer"."""
+        earlier = self.tokens[:index]
+        if not self.tokens[index].is_tumour or any(token.before for token in earlier):
+            return False
+        if earlier and "definite" in earlier[-1].kinds:
+            return False
+        return any(token.word in ("in", "for", "use") for token in earlier[-4:])
+
     def _place_tumour(self, index: int, tumour: Mention) -> None:
-        # A lymphoma in a node does not replace the tumour that was operated on.
-        incidental = (
-            tumour.outpost and tumour.finding.role == "tumour" and not tumour.finding.present
-        )
+        resected = places.follows_own_specimen(self.tokens, index)
+        site = "organ" if resected else self.site
+        # What is in a node or at a margin does not replace the tumour that was operated on.
+        incidental = tumour.outpost and not resected and tumour.finding.role == "tumour"
         tumour.in_passing = incidental or _is_in_passing(self.tokens, index)
-        if self.site == "spread" or places.is_metastatic(self.tokens, index):
+        if site == "spread" or places.is_metastatic(self.tokens, index):
             tumour.origin = "unstated"
-        elif self.site == "other_organ":
+        elif site == "other_organ":
             tumour.origin = "foreign"
 
     def _read_origins(self) -> None:
@@ -106,7 +146,7 @@ class _Sentence:
         for origin in places.origins(self.tokens):
             if origin.tumour is not None and origin.tumour in self.mentions:
                 mention = self.mentions[origin.tumour]
-                mention.explains |= spreads
+                mention.explains |= spreads and (mention.rule != STATED or self._states_spread())
                 if mention.is_foreign and "primary" in self.tokens[origin.position].kinds:
                     continue
             else:
@@ -114,9 +154,17 @@ class _Sentence:
                 mention.explains = True
                 if mention.rule == "history" and spreads:  # "metastasis from the known ..."
                     mention.rule = STATED
+            if "undecided" in self.kinds and mention.rule == STATED and mention.in_passing:
+                mention.rule = HEDGED
             mention.origin = "own" if origin.own else "foreign"
-        if spreads and not self.kinds & {"outpost", "other_organ"}:
+        if spreads and not self.kinds & {"outpost", "multifocal"}:
             self._read_doubt_of_origin()
+
+    def _states_spread(self) -> bool:
+        """Whether the sentence says that there is a metastasis, and does not only wonder."""
+        spreads = (at for at, token in enumerate(self.tokens) if "metastatic" in token.kinds)
+        cues = (cue_for(self.tokens, index) for index in spreads)
+        return any(not cue or cue.rule not in (HEDGED, NEGATED, "general") for cue in cues)
 
     def _read_doubt_of_origin(self) -> None:
         """As in "primary or metastatic", and "a metastasis cannot be excluded"."""
@@ -155,7 +203,10 @@ def _names_finding(tokens: Sequence[Token], index: int) -> bool:
 def _is_in_passing(tokens: Sequence[Token], index: int) -> bool:
     """A bare adjective, "the carcinoma", "required for ...", or a name near a doubt or denial."""
     last = tokens[max(0, index - 1)]
-    if "qualifier" in tokens[index].kinds or "definite" in last.kinds or last.word == "for":
+    if "qualifier" in tokens[index].kinds or "definite" in last.kinds or last.word in _OBJECT_OF:
+        return True
+    following = tokens[1:2] if index == 0 and "untyped" in tokens[0].kinds else ()
+    if any(token.kinds & {"verb", "copula"} for token in following):  # "Carcinoma invades ..."
         return True
     for token in reversed(tokens[:index]):
         if token.kinds & {"stop", "colon", "copula"} or token.before in ("affirmed", "amended"):

@@ -113,16 +113,19 @@ def _not_replaced(mentions: Sequence[Mention]) -> list[Mention]:
 
 
 def _is_verdict(mention: Mention) -> bool:
+    if mention.in_passing and not mention.is_typed and RANKS[mention.section] < FINAL:
+        return False  # a comment's "the carcinoma" refers to a diagnosis that is elsewhere
     return not mention.outpost or (mention.rule != NEGATED and mention.is_malignant)
 
 
 def _withdraws(revision: Sequence[Mention], rank: int, definite: bool) -> bool:
     """Whether an addendum or amendment that names no tumour type still replaces the diagnosis."""
     here = [each for each in revision if not each.outpost and each.finding is not ORIGIN]
-    stated = {each.finding.role for each in here if each.rule == STATED and not each.in_passing}
+    denies = any(each.rule == NEGATED and each.is_malignant for each in here)
+    plain = [each for each in here if not each.in_passing or not (definite or each.is_malignant)]
+    stated = {each.finding.role for each in plain if each.rule == STATED}
     if stated.intersection(TYPED) or not stated & {"benign", "untyped"}:
         return False
-    denies = any(each.rule == NEGATED and each.is_malignant for each in here)
     return rank == AMENDMENT or denies or not definite
 
 

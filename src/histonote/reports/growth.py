@@ -50,6 +50,8 @@ def _rule(tokens: Sequence[Token], index: int, mention: Mention) -> str:
 
 def _is_growth(tokens: Sequence[Token], index: int) -> bool:
     """False where the adjective belongs to some other noun, as in "solid grey mass"."""
+    if _is_listed(tokens, index):
+        return True
     following, others = tokens[index + 1 : index + 12], 0
     for token in following:
         if token.kinds & _SIGNS:
@@ -65,6 +67,17 @@ def _is_growth(tokens: Sequence[Token], index: int) -> bool:
     return is_bare_list or any(
         token.after or token.kinds & {*_SIGNS, "seen", "colon", "lump"} for token in tokens
     )
+
+
+def _is_listed(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a comma or "and" joins it to a pattern that is no mere adjective."""
+    for step in (-1, 1):
+        for token in tokens[index::step][1:7]:
+            if token.is_pattern and "term" in token.kinds:
+                return True
+            if not token.kinds & {"pattern", "comma", "and"}:
+                break
+    return False
 
 
 def _host(tokens: Sequence[Token], index: int, tumours: Mapping[int, Mention]) -> Mention | None:

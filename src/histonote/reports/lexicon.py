@@ -48,6 +48,10 @@ class Lexicon:
         self.known: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
         """Neighbours within a phrase, which a line's end does not part."""
+        self.joints: set[tuple[str, str]] = set()
+        """Those within a term, which a dash does not part if the first word means nothing alone."""
+        self.openings: dict[Phrase, set[str]] = defaultdict(set)
+        """The long words that start a tumour's name, by its two other words."""
         self._phrases: dict[str, list[Phrase]] = defaultdict(list)
         mendable = self._add_terms(terms)
         self._add_english()
@@ -56,7 +60,9 @@ class Lexicon:
         telling = set(itertools.chain(*headings["sections"].values()))
         self.known.update(telling, headings["fillers"])
         self.known.update(*phrases(itertools.chain(*headings["openers"].values())))
-        self.speller = Speller(self.known, {*mendable, *telling, *ENGLISH["spelling"]["mendable"]})
+        spelling = ENGLISH["spelling"]
+        mended = {*mendable, *telling, *spelling["mendable"]}
+        self.speller = Speller(self.known, mended, spelling["harmless"])
         # Words that a hyphen, a space or a line's end may have broken, and how they begin.
         self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
         worth = self.whole & (
@@ -66,6 +72,7 @@ class Lexicon:
         self.beginnings = frozenset(
             beginnings - self._words("link", "definite", "copula", "filler")
         )
+        self.repairable = self.beginnings | {"-", *(rest[0] for rest in self.openings)}
         self._first_words: dict[frozenset[str], frozenset[str]] = {}
 
     def first_words(self, kinds: frozenset[str]) -> frozenset[str]:
@@ -84,8 +91,11 @@ class Lexicon:
             for kind, listed in (("term", finding.words), ("qualifier", finding.qualifiers)):
                 for phrase in phrases(listed):
                     self.pairs.update(itertools.pairwise(phrase))
+                    if malignant and len(phrase) == 3 and len(phrase[0]) > 7:
+                        self.openings[phrase[1:]].add(phrase[0])
                     mendable.update(phrase if malignant or finding.role == "pattern" else ())
                     for spelling in (phrase, *(_glued(phrase) if malignant else ())):
+                        self.joints.update(itertools.pairwise(spelling))
                         self._add(spelling, kind, *kinds).finding = finding
         lists = {"organ": terms.organ, "spread": terms.spread, "other_organ": terms.other_organs}
         self._add_lists({**lists, "procedure": terms.procedures, "plain": terms.ignore})

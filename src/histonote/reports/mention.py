@@ -20,9 +20,10 @@ RANKS = {
 }
 TYPED = ("mixed", "tumour")
 
-# Stand-ins for what has no term of its own: "colorectal primary", and "other patterns".
+# Stand-ins for what has no term of its own: "colorectal primary", "other patterns", "pT2".
 ORIGIN = Finding(role="untyped", words=("origin",))
 OTHER_PATTERNS = Finding(role="pattern", words=("other patterns",))
+STAGE = Finding(role="doubt", words=("stage",))
 
 
 class Share(NamedTuple):
@@ -47,14 +48,14 @@ class Mention:
     cue: tuple[int, int] = (0, 0)
     outpost: bool = False
     """It is said only of a margin, a node or another organ."""
+    in_passing: bool = False
+    """It is no plain statement, so it yields to one that is."""
 
     # Of a tumour:
     origin: Literal["", "own", "foreign", "unstated", "spread"] = ""
     """It arose here or in another organ; or it is a metastasis, of no tumour named or of ours."""
     explains: bool = False
     """It is given as the source of what was found."""
-    in_passing: bool = False
-    """It is no plain statement, so it yields to one that is."""
 
     # Of a pattern:
     host: "Mention | None" = None

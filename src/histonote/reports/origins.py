@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from histonote.reports.mention import FINAL, NEGATED, STATED, Mention
+from histonote.reports.mention import FINAL, NEGATED, STAGE, STATED, Mention
 
 
 def settle_origins(mentions: Sequence[Mention]) -> None:
@@ -12,9 +12,12 @@ def settle_origins(mentions: Sequence[Mention]) -> None:
     sources = [each for each in tumours if each.is_foreign and each.explains]
     source = max(sources, key=lambda each: (each.rule == STATED, each.level), default=None)
     unmarked = [each for each in stated if not each.origin]
-    has_primary = any(not each.outpost for each in unmarked)
-    # Only a primary tumour gets a synoptic report.
+    # Only a primary tumour gets a synoptic report or a stage. A stage may be an earlier tumour's,
+    # so it outweighs only a doubt.
+    has_stage = any(each.finding is STAGE and each.level == (FINAL, 0) for each in mentions)
     staged = any(each.section == "synoptic" and each.is_typed for each in unmarked)
+    staged |= has_stage and source is not None and source.rule != STATED
+    has_primary = any(not each.outpost for each in unmarked)
     for mention in tumours:
         if mention.is_foreign:
             if own and not mention.explains and not mention.outpost:
@@ -22,8 +25,9 @@ def settle_origins(mentions: Sequence[Mention]) -> None:
         elif source and _is_explained(mention, source, own, staged):
             mention.origin = "foreign" if source.rule == STATED else "unstated"
             mention.cue = source.start, source.end
-        elif mention.origin == "unstated" and (own or has_primary) and not source:
-            mention.origin = "spread"
+        elif mention.origin == "unstated" and not source:
+            is_ours = own or has_primary or (has_stage and mention.outpost)
+            mention.origin = "spread" if is_ours else "unstated"
 
 
 def _is_explained(

@@ -18,6 +18,7 @@ _PRECEDENCE = list(_HEADINGS["sections"])
 _TELLING = {word: kind for kind, words in _HEADINGS["sections"].items() for word in words}
 _HEADING_WORDS = frozenset([*_TELLING, *_HEADINGS["fillers"], ""])
 _BLOCKERS = frozenset([*_HEADINGS["blockers"], *ENGLISH["wrapping"]["ends"]]) - {":"}
+_QUALIFYING = ("see", "differential")
 _LINKS = _BLOCKERS.difference(_TELLING)
 _OPENERS = {each: kind for kind, terms in _HEADINGS["openers"].items() for each in phrases(terms)}
 _OPENER_STARTS = frozenset(phrase[:2] for phrase in _OPENERS)
@@ -144,12 +145,22 @@ def _extent(words: Words, index: int) -> tuple[int, int]:
     while start > max(0, index - _MAX_WORDS) and text[start - 1] in _HEADING_WORDS:
         start -= 1
     limit = min(len(text), index + _MAX_WORDS)
-    while stop < limit and (text[stop] in _HEADING_WORDS or text[stop].isdigit()):
+    while stop < limit and (
+        text[stop] in _HEADING_WORDS or text[stop].isdigit() or _is_wrapped(text, stop)
+    ):
         stop += 1
     if text[stop : stop + 1] == ["("] and ")" in text[stop : stop + _MAX_WORDS]:
         closed = text.index(")", stop) + 1
         stop = closed if closed == len(text) or text[closed] in (*BREAKS, ":") else stop
     return start, stop
+
+
+def _is_wrapped(text: Sequence[str], index: int) -> bool:
+    """Whether a line's end parts "Clinical" from "diagnosis"."""
+    if text[index] not in BREAKS or index + 1 == len(text):
+        return False
+    last = text[index - 1] or text[index - 2] or text[index - 3]
+    return last in _HEADINGS["adjectives"] and text[index + 1] in ("diagnosis", "dx")
 
 
 def _opener_at(words: Words, index: int) -> _Mark | None:
@@ -170,7 +181,8 @@ def _is_blocked(words: Words, start: int) -> bool:
     text, written, before = words.words, words.written, start - 1
     if before > 0 and text[before] in BREAKS:
         louder = written[start].isupper() and written[before - 1].islower()
-        before = -1 if louder or words.ends_sentence(before) else before - 1
+        is_field = ":" in text[start + 1 : start + 4] and text[before - 1] not in _QUALIFYING
+        before = -1 if louder or is_field or words.ends_sentence(before) else before - 1
     return text[start] in _LINKS or (before >= 0 and text[before] in _BLOCKERS)
 
 

@@ -43,6 +43,16 @@ def header(tokens: Sequence[Token]) -> Header | None:
     return Header(site or "organ", True) if lasting else None
 
 
+def follows_own_specimen(tokens: Sequence[Token], index: int) -> bool:
+    """As in "rib and lung, resection: ...", or where a lost stop has joined two specimens."""
+    resected = False
+    for token in reversed(tokens[:index]):
+        if token.kinds & _ANY_SITE:
+            return resected and "organ" in token.kinds
+        resected |= "procedure" in token.kinds
+    return False
+
+
 def is_outpost(tokens: Sequence[Token], first: int, last: int) -> bool:
     """Whether the clause around two positions speaks only of a margin, a node or the like."""
     while first and not tokens[first - 1].kinds & _CLAUSE_ENDS:

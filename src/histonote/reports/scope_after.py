@@ -19,7 +19,7 @@ def cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
             continue
         if token.after and _reaches_back(tokens, index, position, others):
             return Cue(token.after, position)
-        if token.kinds & {"stop", "verb", "box"} or token.before == "negated":
+        if token.kinds & {"stop", "verb", "box", "stage"} or token.before == "negated":
             break
         if token.kinds & {"comma", "and", "or"}:
             if not (listed := _subject_goes_on(tokens, index, position)):

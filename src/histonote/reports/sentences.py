@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from histonote.reports.lexicon import ENGLISH, Entry, Lexicon
+from histonote.reports.repairs import Repairs
 from histonote.reports.spelling import LINE, PIECE, STOP
 from histonote.terms import Finding
 
@@ -21,7 +22,8 @@ _OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
 _PAGE_NUMBER = re.compile(
     r"[Pp](?:age|AGE):? {0,2}\d{1,3}(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f]))"
 )
-_SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
+# How many words of a neighbouring column may stand between two lines of a tumour's name.
+_MAX_INTERLEAVED = 30
 _SKIPPED = BREAKS | {""}  # within a sentence
 _UNLISTED = Entry()
 
@@ -76,8 +78,7 @@ class Words:
         self.starts, self.ends = offsets[0:-1:2], offsets[1::2]
         self.words = list(map(lexicon.speller.__getitem__, self.written))
         self._has_capitals = not text.islower()
-        for index in self.find(lexicon.beginnings, 0, len(self.words) - 1):
-            self._join_broken_word(index)
+        Repairs(lexicon, self.words, self.written, self.starts, self.ends).make(text)
 
     def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
         found = map(wanted.__contains__, self.words[start:stop])
@@ -91,19 +92,6 @@ class Words:
 
     def has_phrase(self, kinds: frozenset[str], start: int, stop: int) -> bool:
         return next(self.find_phrases(kinds, start, stop), None) is not None
-
-    def _join_broken_word(self, index: int) -> None:
-        words, lexicon = self.words, self.lexicon
-        first, last = words[index], index + 1
-        joined = first + words[last]
-        if words[last] in _SPLITTERS and last + 1 < len(words):
-            last += 1
-            joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
-            if first not in lexicon.known and words[last] not in lexicon.known:
-                joined = lexicon.speller[joined] if first else ""
-        if joined in lexicon.whole and first and (first, words[last]) not in lexicon.pairs:
-            words[index : last + 1] = [joined] + [""] * (last - index)
-            self.ends[index] = self.ends[last]
 
     def ends_sentence(self, index: int) -> bool:
         """Whether a stop or a line's end is here, and the sentence does not run on past it."""
@@ -156,17 +144,35 @@ class Words:
                 entry = root.get(word, _UNLISTED)
                 if end < stop and (words[end] in entry.longer or words[end] in _SKIPPED):
                     entry, end = self._longest(index, stop)
+                if "qualifier" in entry.kinds and "malignant" in entry.kinds:
+                    entry = self._resumed(entry, end)
                 meaning = entry.kinds, entry.before, entry.after, entry.finding
                 tokens.append(Token(word, starts[index], ends[end - 1], *meaning))
             index = end
         return tokens
 
+    def _resumed(self, entry: Entry, end: int) -> Entry:
+        """Where OCR has mixed two columns, "squamous cell" ends a line and "carcinoma" starts a
+        later one. A line with a capital of its own is a new statement."""
+        words, written = self.words, self.written
+        if end == len(words) or words[end] not in BREAKS:
+            return entry
+        for index in range(end + 2, min(len(words), end + _MAX_INTERLEAVED)):
+            if words[index - 1] in BREAKS and words[index] in entry.longer:
+                orphan = written[index].islower() or words[index] not in self.lexicon.root.longer
+                for whole, _ in self._phrases_at(index, len(words), entry) if orphan else ():
+                    if "term" in whole.kinds and whole.finding is entry.finding:
+                        return Entry(entry.kinds | whole.kinds, finding=entry.finding)
+        return entry
+
     def _longest(self, index: int, stop: int) -> tuple[Entry, int]:
         return [(_UNLISTED, index + 1), *self._phrases_at(index, stop)][-1]
 
-    def _phrases_at(self, index: int, stop: int) -> Iterator[tuple[Entry, int]]:
-        """Each phrase that starts at a word, and where it ends."""
-        entry = self.lexicon.root
+    def _phrases_at(
+        self, index: int, stop: int, begun: Entry | None = None
+    ) -> Iterator[tuple[Entry, int]]:
+        """Each phrase that starts at a word, or goes on there from `begun`, and where it ends."""
+        entry = begun or self.lexicon.root
         for position in range(index, min(stop, index + _MAX_REACH)):
             if (word := self.words[position]) not in _SKIPPED:
                 if word not in entry.longer:

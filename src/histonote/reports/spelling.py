@@ -49,8 +49,12 @@ def plain(piece: str) -> str:
 class Speller(dict[str, str]):
     """`speller[piece]` is the known word that `piece` was meant to be, or else `plain(piece)`."""
 
-    def __init__(self, known: Collection[str], mendable: Collection[str]) -> None:
-        self._known = frozenset(known)
+    def __init__(
+        self, known: Collection[str], mendable: Collection[str], harmless: Collection[str]
+    ) -> None:
+        """The `harmless` words can be dropped where they are glued to the start of a long one."""
+        self._known, self._harmless = frozenset(known), frozenset(harmless)
+        self._long = sorted(word for word in mendable if len(word) >= _LONG_LETTERS)
         self._by_shape = {_shape(word): word for word in sorted(known) if len(word) > 3}
         self._by_omission: dict[str, list[str]] = {}
         for word in sorted(mendable):
@@ -79,6 +83,14 @@ class Speller(dict[str, str]):
             for known in self._by_omission.get(shorter, ()):
                 if _is_slip(shape, _shape(known)):
                     return known
+        return self._cut_or_glued(word) if len(word) > _MENDABLE_LETTERS + 2 else word
+
+    def _cut_or_glued(self, word: str) -> str:
+        """A long word that has lost its end, or the space after "invasive"."""
+        for known in self._long:
+            head = word.removesuffix(known)
+            if known.startswith(word) or (head != word and head in self._harmless):
+                return known
         return word
 
 
