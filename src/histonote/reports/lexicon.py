@@ -50,6 +50,8 @@ class Lexicon:
         """Neighbours within a phrase, which a line's end does not part."""
         self.joints: set[tuple[str, str]] = set()
         """Those within a term, which a dash does not part if the first word means nothing alone."""
+        self.glued: set[str] = set()
+        """The known words that are several words with no space between."""
         self.openings: dict[Phrase, set[str]] = defaultdict(set)
         """The long words that start a tumour's name, by its two other words."""
         self._phrases: dict[str, list[Phrase]] = defaultdict(list)
@@ -72,7 +74,8 @@ class Lexicon:
         self.beginnings = frozenset(
             beginnings - self._words("link", "definite", "copula", "filler")
         )
-        self.repairable = self.beginnings | {"-", *(rest[0] for rest in self.openings)}
+        self.second_words = frozenset(rest[0] for rest in self.openings)
+        self.repairable = self.beginnings | self.second_words | {"-"}
         self._first_words: dict[frozenset[str], frozenset[str]] = {}
 
     def first_words(self, kinds: frozenset[str]) -> frozenset[str]:
@@ -94,8 +97,9 @@ class Lexicon:
                     if malignant and len(phrase) == 3 and len(phrase[0]) > 7:
                         self.openings[phrase[1:]].add(phrase[0])
                     mendable.update(phrase if malignant or finding.role == "pattern" else ())
+                    self.joints.update(itertools.pairwise(phrase))
                     for spelling in (phrase, *(_glued(phrase) if malignant else ())):
-                        self.joints.update(itertools.pairwise(spelling))
+                        self.glued.update(set(spelling).difference(phrase))
                         self._add(spelling, kind, *kinds).finding = finding
         lists = {"organ": terms.organ, "spread": terms.spread, "other_organ": terms.other_organs}
         self._add_lists({**lists, "procedure": terms.procedures, "plain": terms.ignore})

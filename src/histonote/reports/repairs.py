@@ -10,7 +10,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from histonote.reports.lexicon import Lexicon
-from histonote.reports.spelling import LINE, STOP, plain
+from histonote.reports.spelling import LINE, STOP
 
 _SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
 _SPACED = re.compile(r" [A-Za-z] [A-Za-z](?: [ -]{0,2}[A-Za-z]\b){2,}")
@@ -34,7 +34,7 @@ class Repairs:
                 self._join_broken_word(index)
             if index and self.words[index] == "-":
                 self._drop_hyphen(index)
-            elif index:
+            elif index and self.words[index] in self.lexicon.second_words:
                 self._mend_opening(index)
 
     def _join(self, first: int, last: int, word: str) -> None:
@@ -52,25 +52,22 @@ class Repairs:
     def _join_letters_at(self, index: int, stop: int) -> int:
         for end in range(stop, index + 1, -1):
             word = "".join(self.written[index:end]).lower()
-            if len(word) == end - index and word in self.lexicon.known:
+            is_word = word in self.lexicon.known and word not in self.lexicon.glued
+            if is_word and len(word) == end - index:
                 self._join(index, end - 1, word)
                 return end
         return index + 1
 
     def _join_broken_word(self, index: int) -> None:
-        words = self.words
+        words, lexicon = self.words, self.lexicon
         first, last = words[index], index + 1
-        joined = first + plain(self.written[last])
+        joined = first + self.written[last].lower()
         if words[last] in _SPLITTERS and last + 1 < len(words):
             last += 1
             joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
-            if first not in self.lexicon.known and words[last] not in self.lexicon.known:
-                joined = self.lexicon.speller[joined] if first else ""
-        if (
-            joined in self.lexicon.whole
-            and first
-            and (first, words[last]) not in self.lexicon.pairs
-        ):
+            if first not in lexicon.known and words[last] not in lexicon.known:
+                joined = lexicon.speller[joined] if first else ""
+        if joined in lexicon.whole and first and (first, words[last]) not in lexicon.pairs:
             self._join(index, last, joined)
 
     def _drop_hyphen(self, index: int) -> None:
@@ -83,10 +80,8 @@ class Repairs:
 
     def _mend_opening(self, index: int) -> None:
         """Before "cell carcinoma", a word may be further from "squamous" than it may alone."""
-        word, options = (
-            self.words[index - 1],
-            self.lexicon.openings.get(tuple(self.words[index : index + 2])),
-        )
+        word = self.words[index - 1]
+        options = self.lexicon.openings.get(tuple(self.words[index : index + 2]))
         if options and word not in self.lexicon.known:
             like = difflib.get_close_matches(word, sorted(options), 1, _MIN_LIKENESS)
             self.words[index - 1] = like[0] if like else word

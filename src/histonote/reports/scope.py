@@ -21,8 +21,9 @@ def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
     for step in (1, -1):
         positions = range(index + step, len(tokens) if step > 0 else -1, step)
         near = [each for each in positions[:6] if not tokens[each].kinds & PASSABLE]
-        # A tumour's name may start with unlisted words.
-        near = [each for each in near if tokens[each].kinds or not mention.is_tumour][:2]
-        if len(near) == 2 and tokens[near[0]].word == "or" and alike(tokens[near[1]], mention):
+        # A tumour's name may start with other words: "or mucin positive adenocarcinoma".
+        if mention.is_tumour:
+            near = [each for each in near if tokens[each].kinds - {"topic"}]
+        if len(near) > 1 and tokens[near[0]].word == "or" and alike(tokens[near[1]], mention):
             return Cue("hedged", near[0])
     return None

@@ -33,6 +33,8 @@ _MAX_LETTERS, _MAX_CACHED = 40, 200_000
 def plain(piece: str) -> str:
     """A word in small letters without accents, or the one form of its kind of mark."""
     if piece[0].isalnum():
+        if piece.isascii():
+            return piece.lower()
         letters = unicodedata.normalize("NFKD", piece.lower())
         return "".join(char for char in letters if not unicodedata.combining(char)) or piece
     if piece.count(".") > 2 and "\n" not in piece:  # dots that lead to a form's answer
