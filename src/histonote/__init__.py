@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from histonote.labels import Label
     from histonote.mil.training import train
     from histonote.reports.labelling import label
+    from histonote.reports.reading import label_text
     from histonote.review.server import serve_review
+    from histonote.scheme import load_scheme
     from histonote.slides.extraction import extract
     from histonote.slides.fetching import fetch
     from histonote.text.detection import find_headings, find_sections, sections
@@ -53,6 +55,8 @@ __all__ = [
     "find_headings",
     "find_sections",
     "label",
+    "label_text",
+    "load_scheme",
     "predict",
     "run",
     "sections",
@@ -78,6 +82,8 @@ _HOMES = {
     "find_headings": "text.detection",
     "find_sections": "text.detection",
     "label": "reports.labelling",
+    "label_text": "reports.reading",
+    "load_scheme": "scheme",
     "predict": "workflows.inference",
     "run": "workflows.chain.running",
     "sections": "text.detection",

@@ -43,10 +43,11 @@ def _walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(real)
-        # Hidden files include macOS's "._name" companions and our own unfinished outputs.
+        # Hidden files include macOS's "._name" companions and our own unfinished outputs. Excel
+        # keeps "~$name" beside a workbook that is open.
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in names:
-            if not name.startswith(".") and name.lower().endswith(suffixes):
+            if not name.startswith((".", "~$")) and name.lower().endswith(suffixes):
                 yield Path(parent, name)
     yield from (Path(error.filename) for error in unlisted)
 
