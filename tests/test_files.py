@@ -24,7 +24,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_other(tmp_path):
 def test_folders_are_searched_once_without_hidden_files(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/loop").symlink_to(tmp_path)
-    for name in ("b.TXT", "sub/a.txt", "._b.txt", "c.png"):
+    for name in ("b.TXT", "sub/a.txt", "._b.txt", "~$b.txt", "c.png"):
         (tmp_path / name).touch()
 
     found = find_files([tmp_path, tmp_path / "b.TXT"], [".txt"])
