@@ -40,8 +40,8 @@ class EnsembleRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     """None leaves it to the size of the cohort."""
     learning_rate: float = Field(default=4e-3, gt=0, le=1)
     weight_decay: float = 0.5
-    feature_dropout: float = 0.4
-    shift: float = 0.6
+    feature_dropout: float = 0.25
+    shift: float = 0.9
     """How far each training bag is moved along another's mean, in standard deviations."""
     ridge: float = 3.0
     """The linear stream's penalty, for bag means whose mean squared length is 1."""

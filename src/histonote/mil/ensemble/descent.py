@@ -15,7 +15,7 @@ from histonote.mil.recipes import EnsembleRecipe
 from histonote.progress import Progress
 
 _BATCH_BAGS = 32
-_EPOCHS, _FEWEST_STEPS = 30, 150
+_EPOCHS, _FEWEST_STEPS = 50, 150
 _WARM_UP = 0.1
 
 
