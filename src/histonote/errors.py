@@ -43,6 +43,10 @@ class Failures(list[InputError]):
         error.__cause__ = error.__context__ = None
         self.append(error.with_traceback(None))
 
+    def distinct(self) -> tuple[InputError, ...]:
+        """Each once, as several steps of a job may meet the same damaged file."""
+        return tuple({str(error): error for error in self}.values())
+
 
 def printable(text: str) -> str:
     """Escape line breaks and terminal control codes, which file names and cells can hold."""
