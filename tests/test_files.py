@@ -1,11 +1,12 @@
 import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from histonote import InputError
-from histonote.files import atomic_path, atomic_text, find_files, prepare_folder
+from histonote.files import atomic_path, atomic_text, find_files, prepare_folder, together
 
 
 def test_a_full_disk_leaves_the_earlier_file_and_no_other(tmp_path):
@@ -66,3 +67,35 @@ def test_a_killed_writers_file_is_cleared_and_a_live_ones_is_kept(tmp_path):
         prepare_folder(tmp_path)
 
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def write_pair(folder, text, then=lambda: None):
+    with together():
+        for name in ("table", "evidence"):
+            with together(), atomic_text(folder / name) as file:
+                file.write(text)
+        then()
+
+
+def test_files_that_belong_together_are_replaced_together_or_not_at_all(tmp_path):
+    write_pair(tmp_path, "earlier")
+
+    with pytest.raises(ZeroDivisionError):
+        write_pair(tmp_path, "new", then=lambda: 1 / 0)
+
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier", "earlier"]
+
+
+def test_ctrl_c_between_two_renames_still_leaves_a_whole_set(tmp_path, monkeypatch):
+    write_pair(tmp_path, "earlier")
+
+    def replace(source, target):
+        monkeypatch.undo()
+        source.replace(target)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(KeyboardInterrupt):
+        write_pair(tmp_path, "new")
+
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["new", "new"]

@@ -1,12 +1,14 @@
 """Finding input files, and writing output files so that one that exists is whole."""
 
 import contextlib
+import functools
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from histonote.errors import AccessError, InputError, unreadable
 from histonote.temporaries import clear_leftovers, temporary_file
@@ -80,35 +82,76 @@ def file_id(path: Path, suffixes: Sequence[str]) -> str:
 
 def prepare_folder(folder: Path) -> None:
     """Make an output folder and try it, so that a long job fails at its start, not at its end."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise _unwritable(folder, error) from error
     clear_leftovers(folder)
+
+
+class _FileSet(NamedTuple):
+    temporaries: contextlib.ExitStack
+    renames: list[Callable[[], None]]
+
+
+_open_set: ContextVar[_FileSet | None] = ContextVar("open_set", default=None)
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """The files that the block writes get their names only at its end, and only if it succeeds.
+
+    So a full disk or Ctrl-C leaves a table with its own evidence. Until then, a reader within the
+    block still sees the earlier files.
+    """
+    if _open_set.get():
+        yield
+        return
+    with _file_set() as files:
+        token = _open_set.set(files)
+        try:
+            yield
+        finally:
+            _open_set.reset(token)
+
+
+@contextlib.contextmanager
+def _file_set() -> Iterator[_FileSet]:
+    with contextlib.ExitStack() as temporaries:
+        yield (files := _FileSet(temporaries, []))
+        try:
+            for rename in files.renames:
+                rename()
+        except KeyboardInterrupt:  # half a set is worse than a late stop
+            for rename in files.renames:
+                with contextlib.suppress(InputError):  # it has been renamed already
+                    rename()
+            raise
 
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, which becomes `path` only if the block succeeds."""
-    target = Path(os.path.realpath(path))  # a link is written through, not replaced
-    try:
+    target, shared = Path(os.path.realpath(path)), _open_set.get()  # a link is written through
+    with contextlib.nullcontext(shared) if shared else _file_set() as files, writing(path):
         if path.is_dir():
             raise InputError(path, "is a folder", "name a file to write")
         if path.exists() and not path.is_file():  # a rename would replace the device or pipe
             yield path
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary_file(target.parent) as temporary:
-            if target.exists():  # a file that was kept private stays so
-                with contextlib.suppress(OSError):  # some network shares have no modes
-                    temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
-            yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-            temporary.replace(target)
-    except OSError as error:
-        raise _unwritable(path, error) from error
+        temporary = files.temporaries.enter_context(temporary_file(target.parent))
+        if target.exists():  # a file that was kept private stays so
+            with contextlib.suppress(OSError):  # some network shares have no modes
+                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        files.renames.append(functools.partial(_rename, temporary, target))
+
+
+def _rename(temporary: Path, target: Path) -> None:
+    with writing(target):
+        temporary.replace(target)
 
 
 @contextlib.contextmanager
@@ -121,7 +164,14 @@ def atomic_text(path: Path) -> Iterator[TextIO]:
         yield file
 
 
-def _unwritable(path: Path, error: OSError) -> InputError:
-    reason = os.strerror(error.errno) if error.errno else error
-    remedy = "choose another place, or check its permissions and free space"
-    return AccessError(path, f"cannot be written ({reason})", remedy)
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a refusal of the system within the block as one to write `path`."""
+    try:
+        yield
+    except BrokenPipeError:  # the reader has had enough, which is no fault
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        remedy = "choose another place, or check its permissions and free space"
+        raise AccessError(path, f"cannot be written ({reason})", remedy) from error
