@@ -1,6 +1,8 @@
 """The errors that histonote raises, and how a batch keeps those that it survives."""
 
 import logging
+import shlex
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -86,3 +88,9 @@ def checked_settings(kind: type[_Settings], values: Mapping[str, object], job: s
 def newer_format(path: Path, found: int, known: int) -> InputError:
     cause = f"has format version {found}, and this release reads up to version {known}"
     return InputError(path, cause, "upgrade histonote")
+
+
+def missing_extra(needed_by: Path | str, extra: str) -> InputError:
+    """The command names this Python, whose pip finds histonote installed and seeks it nowhere."""
+    command = shlex.join([sys.executable, "-m", "pip", "install", f"histonote[{extra}]"])
+    return InputError(needed_by, f"needs the {extra} extra", f"run `{command}`")

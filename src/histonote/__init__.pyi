@@ -1,0 +1,28 @@
+# The public API. Each name is imported from its module on first use.
+
+from .cohorts.building import build_cohort as build_cohort
+from .errors import HistonoteError as HistonoteError
+from .errors import InputError as InputError
+from .evaluation.auditing import audit as audit
+from .evaluation.scoring import evaluate as evaluate
+from .labels import Label as Label
+from .mil.training import train as train
+from .reports.labelling import label as label
+from .reports.reading import label_text as label_text
+from .review.server import serve_review as serve_review
+from .scheme import load_scheme as load_scheme
+from .slides.extraction import extract as extract
+from .slides.fetching import fetch as fetch
+from .text.detection import find_headings as find_headings
+from .text.detection import find_sections as find_sections
+from .text.detection import sections as sections
+from .text.headings import Heading as Heading
+from .text.scoring import evaluate_tagger as evaluate_tagger
+from .text.tagger.bert.training import train_tagger as train_tagger
+from .text.titles.survey import titles as titles
+from .workflows.ablation import ablate as ablate
+from .workflows.chain.running import run as run
+from .workflows.demo.running import demo as demo
+from .workflows.inference import predict as predict
+
+__version__: str
