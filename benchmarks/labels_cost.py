@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sections_memory import measure
 
-from histonote.reports.reading import label_text
+from histonote import label_text
 
 HISTONOTE = [sys.executable, "-m", "histonote"]
 AWKWARD = (

@@ -8,7 +8,7 @@ from .evaluation.scoring import evaluate as evaluate
 from .labels import Label as Label
 from .mil.training import train as train
 from .reports.labelling import label as label
-from .reports.reading import label_text as label_text
+from .reports.labelling import label_text as label_text
 from .review.server import serve_review as serve_review
 from .scheme import load_scheme as load_scheme
 from .slides.extraction import extract as extract

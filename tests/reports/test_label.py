@@ -9,8 +9,9 @@ from PIL import Image
 from histonote import InputError
 from histonote.evidence import evidence_line, parse_evidence_line, read_evidence
 from histonote.labels import Label
-from histonote.reports.labelling import label
-from histonote.reports.reading import label_text
+from histonote.progress import silent
+from histonote.reports.labelling import Outputs, label, label_text, write_labels
+from histonote.scheme import load_scheme
 
 HEADER = "report_id,luad,lusc,benign,acinar,lepidic,micropapillary,papillary,solid\n"
 REPORTS = {
@@ -44,7 +45,8 @@ def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
 
 
 def test_the_same_pass_can_write_the_sections(reports, tmp_path):
-    label(reports, tmp_path / "l.csv", detector="rules", sections_output=tmp_path / "s.jsonl")
+    outputs = Outputs(tmp_path / "l.csv", sections=tmp_path / "s.jsonl")
+    write_labels(reports, ("id", "text"), outputs, load_scheme(), "rules", silent)
     first, *others = map(json.loads, (tmp_path / "s.jsonl").read_text().splitlines())
     assert (first["id"], first["text"], len(others)) == ("007", REPORTS["007"], 3)
     assert [(each["end"], each["category"]) for each in first["headings"]] == [(9, "diagnosis")]

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from histonote import InputError
+from histonote import InputError, label_text
 from histonote.labels import Label
 from histonote.reports.lexicon import lexicon_for
-from histonote.reports.reading import label_text
+from histonote.reports.reading import read_report
 from histonote.scheme import Scheme, load_scheme, lung_scheme
-from histonote.text.detection import load_detector
 from histonote.text.headings import Heading
 
 LUNG = lung_scheme()
@@ -37,10 +36,10 @@ TEXTS = [text for cases in SNIPPETS.values() for text in cases]
 
 
 @pytest.mark.parametrize("kind", SNIPPETS)
-def test_snippets(kind):
+@pytest.mark.parametrize("detector", ["builtin", "rules"])
+def test_snippets(kind, detector):
     expected = SNIPPETS[kind]
-    found = zip(expected, load_detector("rules")(list(expected)), strict=True)
-    read = {text: cells(label_text(text, headings=headings)) for text, headings in found}
+    read = {text: cells(label_text(text, detector=detector)) for text in expected}
     assert {text: answer.replace("2", "1") for text, answer in read.items()} == expected
 
 
@@ -79,7 +78,8 @@ def test_predominance_and_what_is_left_over(text, expected):
     ],
 )
 def test_the_papers_rules(text, ours, paper):
-    assert (cells(label_text(text)), cells(label_text(text, paper_rules=True))) == (ours, paper)
+    assert cells(label_text(text)) == ours
+    assert cells(read_report(text, (), LUNG, paper_rules=True)) == paper
 
 
 def test_evidence_gives_span_section_cue_and_rule():
@@ -126,8 +126,8 @@ def test_a_contradiction_is_unknown_and_listed(text, expected, contradiction):
 def test_a_heading_that_only_the_detector_knows_is_used():
     text = "Anamnesis\nAdenocarcinoma.\nDIAGNOSIS: Pending."
     history = Heading(0, 9, 1, "Anamnesis", "history", None)
-    assert cells(label_text(text, headings=[history])) == "????????"
-    assert cells(label_text(text)) == "100?????"
+    assert cells(read_report(text, [history], LUNG)) == "????????"
+    assert cells(read_report(text, (), LUNG)) == "100?????"
 
 
 def test_a_printed_list_of_types_is_no_diagnosis():
@@ -149,12 +149,12 @@ def test_a_printed_list_of_types_is_no_diagnosis():
 )
 def test_another_organ_needs_no_code(text, expected):
     breast = load_scheme("breast")
-    assert cells(label_text(text, breast), breast) == expected
+    assert cells(label_text(text, scheme="breast"), breast) == expected
 
 
 def test_a_scheme_without_terms_is_refused():
     with pytest.raises(InputError, match="no terms"):
-        label_text("Adenocarcinoma", Scheme.model_validate(LUNG.model_dump()))
+        read_report("Adenocarcinoma", (), Scheme.model_validate(LUNG.model_dump()))
 
 
 WORDS = sorted({word for text in TEXTS for word in text.split()} | lexicon_for(LUNG.terms).known)
@@ -187,7 +187,7 @@ def test_the_manuals_scheme_works(tmp_path):
     (tmp_path / "kidney.toml").write_text(manual.split("```")[1].removeprefix("toml"))
     kidney = load_scheme(tmp_path / "kidney.toml")
     text = "Kidney: clear cell renal cell carcinoma, without sarcomatoid features."
-    assert cells(label_text(text, kidney), kidney) == "1000"
+    assert cells(label_text(text, scheme=tmp_path / "kidney.toml"), kidney) == "1000"
 
 
 def test_the_public_snippets(real_data):

@@ -1,6 +1,5 @@
 """`histonote label`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,7 +40,7 @@ _SHOWN_CONTRADICTIONS = 20
 @note_options.id_column_option
 @note_options.text_column_option
 @note_options.workers_option
-def label(inputs: tuple[Path, ...], output: Path, form: str, **options: Any) -> None:
+def label(form: str, **options: Any) -> None:
     """Read pathology reports into labels: present, predominant, absent or unknown, with evidence.
 
     An INPUT is a text file or PDF of one report; JSON Lines, CSV, Parquet or xlsx with an id and a
@@ -49,11 +48,8 @@ def label(inputs: tuple[Path, ...], output: Path, form: str, **options: Any) -> 
     """
     from histonote.reports import labelling
 
-    page = output.with_suffix(".html") if form == "html" and output.name else None
-    if output.suffix.lower() in (".html", ".htm"):
-        page, output = output, output.with_suffix(".csv")
     with reporting() as progress:
-        result = labelling.label(inputs, output, html=page, **options, progress=progress)
+        result = labelling.label(html=form == "html", **options, progress=progress)
         if result.reports:
             say(_summary(result))
     finish(result.reports, result.failures)

@@ -16,7 +16,7 @@ from histonote.decoding import decode
 from histonote.errors import Failures, InputError
 from histonote.files import read_bytes
 from histonote.labels import Label
-from histonote.reports.reading import label_text
+from histonote.reports.reading import read_report
 from histonote.scheme import Scheme, lung_scheme
 from histonote.tables import Table, read_table
 
@@ -133,7 +133,7 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
 
     @functools.cache
     def diagnosed(text: str) -> Mapping[str, Label]:
-        return label_text(text, scheme, paper_rules=True).labels
+        return read_report(text, (), scheme, paper_rules=True).labels
 
     listing = path.with_name(_CPTAC_FILES)
     lines = decode(read_bytes(listing), listing).splitlines()

@@ -13,29 +13,33 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histonote.errors import Failures, InputError
-from histonote.evidence import LabelledReport, evidence_line, evidence_path
+from histonote.evidence import LabelledReport, Reading, evidence_line, evidence_path
 from histonote.files import PathLike, Paths, as_paths, atomic_text
 from histonote.labels import Label
 from histonote.progress import Progress, silent
 from histonote.reports.page import evidence_page
-from histonote.reports.reading import MAX_REPORT_CHARS, check_terms, label_text, too_long
+from histonote.reports.reading import check_terms, read_report
 from histonote.scheme import Scheme, load_scheme
 from histonote.tables import id_key, write_table
 from histonote.text import DEFAULT_DETECTOR
-from histonote.text.detection import load_detector, map_sections
+from histonote.text.detection import find_headings, load_detector, map_sections
 from histonote.text.headings import Heading, SectionedNote
 from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
 
 log = logging.getLogger(__name__)
 
+MAX_REPORT_CHARS = 1_000_000
 _HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """What `label` wrote, and a summary of it."""
+
     table: Path
     evidence: Path
     page: Path | None
+    """None unless `html` was asked for."""
     reports: int
     """How many rows the table has. Where every input failed it is 0, and no file is touched."""
     uninformative: int
@@ -45,6 +49,14 @@ class Labelled:
     contradictions: tuple[tuple[str, str], ...]
     """A report's id and what is wrong with it, for a person to settle."""
     failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
+
+
+class Outputs(NamedTuple):
+    table: Path
+    page: Path | None = None
+    sections: Path | None = None
+    """Each report's `id`, `text` and `headings` as JSON Lines, for the review page."""
 
 
 class _Result(NamedTuple):
@@ -60,13 +72,12 @@ def label(
     inputs: Paths,
     output: PathLike,
     *,
+    html: bool = False,
     scheme: PathLike | None = None,
     labels: Sequence[str] | None = None,
     detector: PathLike = DEFAULT_DETECTOR,
     id_column: str = "id",
     text_column: str = "text",
-    html: PathLike | None = None,
-    sections_output: PathLike | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Labelled:
@@ -75,52 +86,89 @@ def label(
     Args:
         inputs: Whatever `sections` reads, PDFs with a text layer included.
         output: The table, such as `labels.csv`. The evidence goes to `labels.evidence.jsonl`.
+        html: Also write `labels.html`, which shows the evidence within each report.
         scheme: A TOML file, or the name of a shipped scheme. Lung by default.
         labels: The only labels or tasks that get a column.
         detector: What finds the headings, as for `sections`.
         id_column: The column or field that names a report.
         text_column: The one that holds its text.
-        html: Where to write a page that shows the evidence within each report.
-        sections_output: Where to write each report's `id`, `text` and `headings` as JSON Lines.
-        workers: How many processes; by default one for each core.
+        workers: How many processes, as for `sections`.
     """
-    inputs, table, failures = as_paths(inputs), Path(output), Failures()
-    chosen = check_terms(load_scheme(scheme))
-    page, sectioned = (None if path is None else Path(path) for path in (html, sections_output))
-    if not table.name:
-        raise InputError(table, "is a folder", "name a file to write")
-    for path in (table, evidence_path(table), page, sectioned):
+    outputs, chosen = _outputs(Path(output), html), load_scheme(scheme)
+    columns, names = (id_column, text_column), chosen.choose(labels)
+    return write_labels(inputs, columns, outputs, chosen, detector, progress, names, workers)
+
+
+def label_text(
+    text: str, *, scheme: PathLike | None = None, detector: PathLike = DEFAULT_DETECTOR
+) -> Reading:
+    """What one report or diagnosis says about each label. The options are those of `label`.
+
+    Files and folders that the options name are read at each call; for many reports, use `label`.
+    """
+    if len(text) > MAX_REPORT_CHARS:
+        raise _too_long("text")
+    return read_report(text, find_headings(text, detector=detector), load_scheme(scheme))
+
+
+def write_labels(
+    inputs: Paths,
+    columns: tuple[str, str],
+    outputs: Outputs,
+    scheme: Scheme,
+    detector: PathLike,
+    progress: Progress,
+    names: tuple[str, ...] | None = None,
+    workers: int | None = None,
+) -> Labelled:
+    """The work of `label`. `columns` hold the ids and texts, and `names` get a column."""
+    check_terms(scheme)
+    inputs, evidence, failures = as_paths(inputs), evidence_path(outputs.table), Failures()
+    for path in (*outputs, evidence):
         refuse_to_overwrite(path, inputs)
 
-    tally = _Tally(chosen.choose(labels))
-    work = functools.partial(_read, chosen, tally.names, sectioned is not None)
-    notes = _within_limit(read_notes(inputs, id_column, text_column, failures), failures)
+    tally = _Tally(names or tuple(scheme.labels))
+    work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
+    notes = _within_limit(read_notes(inputs, *columns, failures), failures)
     results = counting(map_sections(work, notes, load_detector(detector), workers), progress)
     first = list(itertools.islice(results, 1))
     if first or not failures:
-        _write(itertools.chain(first, results), tally, table, page, sectioned)
+        _write(itertools.chain(first, results), tally, outputs)
     return Labelled(
-        table,
-        evidence_path(table),
-        page,
-        tally.rows.total(),
-        tally.rows[(Label.UNKNOWN,) * len(tally.names)],
-        tally.counts(),
-        tuple(tally.contradictions),
-        tuple(failures),
+        outputs.table,
+        evidence,
+        outputs.page,
+        reports=tally.rows.total(),
+        uninformative=tally.rows[(Label.UNKNOWN,) * len(tally.names)],
+        counts=tally.counts(),
+        contradictions=tuple(tally.contradictions),
+        failures=tuple(failures),
     )
+
+
+def _outputs(output: Path, html: bool) -> Outputs:
+    if not output.name:
+        raise InputError(output, "is a folder", "name a file to write")
+    if output.suffix.lower() in (".html", ".htm"):
+        return Outputs(output.with_suffix(".csv"), page=output)
+    return Outputs(output, page=output.with_suffix(".html") if html else None)
+
+
+def _too_long(source: str) -> InputError:
+    cause = f"has over {MAX_REPORT_CHARS:,} characters, which is too long for one report"
+    return InputError(source, cause, "give each report a file or row of its own")
 
 
 def _within_limit(notes: Iterable[Note], failures: Failures) -> Iterator[Note]:
     for note in notes:
         if len(note.text) > MAX_REPORT_CHARS:
-            failures.add(too_long(f"report {note.id}"))
+            failures.add(_too_long(f"report {note.id}"))
         else:
             yield note
 
 
 def _read(scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote) -> _Result:
-    reading = label_text(note.text, scheme, headings=note.headings)
+    reading = read_report(note.text, note.headings, scheme)
     return _Result(
         tuple(reading.labels.get(name, Label.UNKNOWN) for name in names),
         reading.contradictions,
@@ -157,13 +205,9 @@ class _Tally:
         return counts
 
 
-def _write(
-    results: Iterable[tuple[Note, _Result]],
-    tally: _Tally,
-    table: Path,
-    page: Path | None,
-    sectioned: Path | None,
-) -> None:
+def _write(results: Iterable[tuple[Note, _Result]], tally: _Tally, outputs: Outputs) -> None:
+    table, page, sectioned = outputs
+
     def rows() -> Generator[list[object], None, None]:
         # These files are whole before the table is, so a new table always has its evidence.
         with contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""`label_text`: one report in, its labels and their evidence out."""
+"""One report in, its labels and their evidence out."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,32 +13,23 @@ from histonote.reports.mention import NEGATED, RANKS, STATED, Claim, Mention
 from histonote.reports.outline import find_sections
 from histonote.reports.patterns import pattern_claims
 from histonote.reports.sentences import Words
-from histonote.scheme import Scheme, lung_scheme
+from histonote.scheme import Scheme
 from histonote.text.headings import Heading
 
-MAX_REPORT_CHARS = 1_000_000
 _SAID = {STATED: Label.PRESENT, NEGATED: Label.ABSENT, "unticked": Label.ABSENT}
 
 
-def label_text(
-    text: str,
-    scheme: Scheme | None = None,
-    *,
-    headings: Sequence[Heading] = (),
-    paper_rules: bool = False,
+def read_report(
+    text: str, headings: Sequence[Heading], scheme: Scheme, paper_rules: bool = False
 ) -> Reading:
-    """What one report or diagnosis says about each label.
+    """What a whole report, or a diagnosis alone, says about each label.
 
     Args:
-        text: A whole report, or a diagnosis alone.
-        scheme: From `load_scheme`. Lung by default.
-        headings: From `find_headings`. The usual headings of a report are found without them.
+        headings: A detector's. The usual headings of a report are found without them.
         paper_rules: Read it as Batchkala et al. read CPTAC's diagnoses. An unnamed pattern is
             always unknown, and one or two patterns with no percentages are predominant.
     """
-    if len(text) > MAX_REPORT_CHARS:
-        raise too_long("text")
-    scheme = check_terms(scheme or lung_scheme())
+    check_terms(scheme)
     words = Words(text, lexicon_for(scheme.terms))
     sections = list(find_sections(words, headings))
     # Most reports name their tumour, and then their benign nodes and margins need no reading.
@@ -57,16 +48,10 @@ def label_text(
     return Reading(labels, tuple(sorted(evidence, key=lambda each: each.start)), contradictions)
 
 
-def too_long(source: str) -> InputError:
-    cause = f"has over {MAX_REPORT_CHARS:,} characters, which is too long for one report"
-    return InputError(source, cause, "give each report a file or row of its own")
-
-
-def check_terms(scheme: Scheme) -> Scheme:
+def check_terms(scheme: Scheme) -> None:
     if not scheme.terms.findings:
         remedy = "add [[terms.findings]] to it, as in the breast scheme"
         raise InputError(f"scheme {scheme.name}", "has no terms to look for in reports", remedy)
-    return scheme
 
 
 def _with_implied(claims: list[Claim], scheme: Scheme) -> list[Claim]:

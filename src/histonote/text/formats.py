@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from histonote import pages
 from histonote.errors import printable
-from histonote.text.headings import Heading, Section, SectionedNote
+from histonote.text.headings import Heading, Section, SectionedNote, headings_of
 
 
 def as_toc(note: SectionedNote) -> str:
@@ -32,12 +32,11 @@ def _fields(heading: Heading, shift: int = 0) -> dict[str, object]:
 
 def _as_corpus_line(note: SectionedNote) -> str:
     """The kept text as a note of its own, with offsets into that. Nothing, if none is kept."""
-    text, headings = _kept_text(note), []
-    length = 0
-    for section in note.sections:
-        parts = (section, *section.subsections)
-        headings += [_fields(p.heading, length - section.start) for p in parts if p.heading]
+    sections, headings, length = note.sections, [], 0
+    for section in sections:
+        headings += [_fields(each, length - section.start) for each in headings_of([section])]
         length += len(section.text)
+    text = "".join(section.text for section in sections)
     line = json.dumps({"id": note.id, "text": text, "headings": headings}) + "\n"
     return line if text.strip() else ""
 

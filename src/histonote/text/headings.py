@@ -2,8 +2,9 @@
 
 import bisect
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 TITLE, SUBTITLE = 1, 2
@@ -54,20 +55,32 @@ class Section:
     end: int
     text: str
     subsections: tuple["Section", ...] = ()
+    """One for each subtitle. They lie within `text`."""
 
 
 @dataclass(frozen=True, slots=True)
 class SectionedNote:
+    """A note with its headings, as `sections` gives it."""
+
     id: str
     text: str
     """The whole note, unchanged, which all offsets refer to."""
     headings: tuple[Heading, ...]
-    _selected: tuple[Section, ...] | None = None
+    """In reading order, without those of the `dropped` sections."""
+    dropped: tuple[Section, ...] = ()
+    """The sections that `keep` or `drop` left out."""
 
     @property
     def sections(self) -> tuple[Section, ...]:
-        """The tree of sections. Unless some were dropped, their texts add up to the note's."""
-        return _tree(self.text, self.headings) if self._selected is None else self._selected
+        """The tree of sections. With the `dropped` ones, their texts add up to the note's."""
+        every = sorted([*self.headings, *headings_of(self.dropped)], key=attrgetter("start"))
+        gone = {section.start for section in self.dropped}
+        return tuple(section for section in _tree(self.text, every) if section.start not in gone)
+
+
+def headings_of(sections: Iterable[Section]) -> tuple[Heading, ...]:
+    parts = (part for section in sections for part in (section, *section.subsections))
+    return tuple(part.heading for part in parts if part.heading)
 
 
 def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> list[Span]:
@@ -84,33 +97,43 @@ def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> lis
 def select(note: SectionedNote, keep: Collection[str], drop: Collection[str]) -> SectionedNote:
     """The note with its sections of the categories `keep` (all, if empty), less those of `drop`."""
     kept: list[Section] = []
-    headings: list[Heading] = []
-    starts = [heading.start for heading in note.headings]
+    dropped: list[Section] = []
     for section in note.sections:
         category = (section.heading and section.heading.category) or UNCATEGORISED
-        if category not in drop and (category in keep or not keep):
-            kept.append(section)
-            first, last = (bisect.bisect_left(starts, at) for at in (section.start, section.end))
-            headings += note.headings[first:last]
-    return replace(note, headings=tuple(headings), _selected=tuple(kept))
+        wanted = category not in drop and (category in keep or not keep)
+        (kept if wanted else dropped).append(section)
+    return replace(note, headings=headings_of(kept), dropped=tuple(dropped))
 
 
-def _tree(text: str, headings: tuple[Heading, ...]) -> tuple[Section, ...]:
-    floors = [0, *(heading.end for heading in headings)]
-    starts = [_section_start(text, *pair) for pair in zip(headings, floors, strict=False)]
-    edges = [*starts, len(text)]
-    groups = [[Section(None, 0, edges[0], text[: edges[0]])]] if edges[0] else []
+def _tree(text: str, headings: Sequence[Heading]) -> list[Section]:
+    """Subtitles go under the title before them. Those before any title stand alone."""
+    tops: list[tuple[Section, list[Section]]] = []
     under_title = False
-    for heading, start, end in zip(headings, starts, edges[1:], strict=True):
-        if heading.level == TITLE or not under_title:
-            groups.append([])
-            under_title = heading.level == TITLE
-        groups[-1].append(Section(heading, start, end, text[start:end]))
-    return tuple(
-        Section(top.heading, top.start, end, text[top.start : end], tuple(parts))
-        for top, *parts in groups
-        for end in [(parts or [top])[-1].end]
-    )
+    for section in _cut(text, headings):
+        level = section.heading and section.heading.level
+        if under_title and level == SUBTITLE:
+            tops[-1][1].append(section)
+        else:
+            tops.append((section, []))
+            under_title = level == TITLE
+    return [
+        Section(top.heading, top.start, parts[-1].end, text[top.start : parts[-1].end], (*parts,))
+        if parts
+        else top
+        for top, parts in tops
+    ]
+
+
+def _cut(text: str, headings: Sequence[Heading]) -> Iterator[Section]:
+    """The text in pieces, each from one heading of any level to the next."""
+    start, above = 0, None
+    for heading in headings:
+        end = _section_start(text, heading, floor=above.end if above else 0)
+        if above or end:
+            yield Section(above, start, end, text[start:end])
+        start, above = end, heading
+    if text:
+        yield Section(above, start, len(text), text[start:])
 
 
 def _section_start(text: str, heading: Heading, floor: int) -> int:

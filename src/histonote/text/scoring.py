@@ -44,7 +44,9 @@ class HeadingScore:
 
 
 @dataclass(frozen=True)
-class HeadingError:
+class HeadingMistake:
+    """A span on which the detector and the given headings differ."""
+
     id: str
     kind: str
     """"missed", "spurious" or "level". A span that is a little off is both of the first two."""
@@ -54,10 +56,13 @@ class HeadingError:
     given_level: int | None
     text: str
     context: str
+    """`text`, with some of the note on each side."""
 
 
 @dataclass(frozen=True)
 class TaggerScores:
+    """What `evaluate_tagger` found."""
+
     notes: int
     hierarchical: HeadingScore
     """Span and level must be exact."""
@@ -67,9 +72,11 @@ class TaggerScores:
     subtitles: HeadingScore
     seconds_per_note: float
     """In one process, without reading the files or loading the tagger."""
-    errors: tuple[HeadingError, ...]
+    errors: tuple[HeadingMistake, ...]
     caveats: tuple[str, ...]
+    """What to know before trusting the scores, a sentence each."""
     failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
 
 
 def evaluate_tagger(
@@ -104,7 +111,7 @@ def evaluate_tagger(
         cause = f"no row {f'of the split {split} ' if split else ''}has headings to score against"
         raise InputError(source, cause, 'give rows a list "headings" of start, end and level')
     if errors is not None:
-        columns = [field.name for field in fields(HeadingError)]
+        columns = [field.name for field in fields(HeadingMistake)]
         write_table(Path(errors), columns, map(astuple, tally.errors))
     return tally.scores(failures)
 
@@ -116,7 +123,7 @@ class _Tally:
         self._caveats: list[str] = []
         self._seconds = 0.0
         self.notes = 0
-        self.errors: list[HeadingError] = []
+        self.errors: list[HeadingMistake] = []
         detector(["Plan: rest"])  # loads a tagger before the clock starts
 
     def add_file(self, path: Path, notes: Iterable[Note], all_levels: bool) -> None:
@@ -184,7 +191,9 @@ def _paired(note: Note, headings: list[Heading]) -> list[tuple[tuple[int, int], 
     return [(span, (found.get(span), given.get(span))) for span in sorted(found | given)]
 
 
-def _error(note: Note, start: int, end: int, found: int | None, given: int | None) -> HeadingError:
+def _error(
+    note: Note, start: int, end: int, found: int | None, given: int | None
+) -> HeadingMistake:
     kind = "missed" if found is None else "spurious" if given is None else "level"
     context = note.text[max(0, start - _CONTEXT_CHARS) : end + _CONTEXT_CHARS]
-    return HeadingError(note.id, kind, start, end, found, given, note.text[start:end], context)
+    return HeadingMistake(note.id, kind, start, end, found, given, note.text[start:end], context)

@@ -19,12 +19,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Titles:
+    """What `titles` counted."""
+
     notes: int
     candidates: tuple[TitleCount, ...]
     """Commonest first."""
     files: tuple[Path, ...]
     """The curation file, the plot and the page, if they were written."""
     failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
 
 
 def titles(

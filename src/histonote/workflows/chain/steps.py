@@ -17,7 +17,7 @@ from histonote.files import PathLike, atomic_text, find_files
 from histonote.mil.folder import MODEL_FILE, RECORD_FILE
 from histonote.mil.record import read_record
 from histonote.progress import Progress
-from histonote.reports.labelling import label
+from histonote.reports.labelling import Outputs, write_labels
 from histonote.review.folder import RunFolder
 from histonote.scheme import Scheme
 from histonote.tables import id_key, write_table
@@ -55,15 +55,9 @@ class Steps:
         tools = [stamps(sorted(each.iterdir())) if each.is_dir() else digest(each) for each in own]
 
         def work() -> Sequence[InputError]:
-            result = label(
-                files or reports,
-                folder.labels,
-                scheme=self.scheme_source,
-                detector=detector,
-                id_column=columns[0],
-                text_column=columns[1],
-                sections_output=folder.sections,
-                progress=self.progress,
+            to = Outputs(folder.labels, sections=folder.sections)
+            result = write_labels(
+                files or reports, columns, to, self.scheme, detector, self.progress
             )
             if not result.reports:
                 raise InputError(reports[0], "no report could be read", "mend the faults above")

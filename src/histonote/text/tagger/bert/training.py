@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaggerTraining:
+    """What `train_tagger` learned from, and how far it came."""
+
     folder: Path
     notes: int
     labelled_by_rules: int
@@ -41,6 +43,7 @@ class TaggerTraining:
     loss: float
     """Cross-entropy of a piece, over about the last 20 steps."""
     failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
 
 
 def train_tagger(
