@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import histonote
 from histonote.cli import note_options
 from histonote.cli.terminal import (
     PATH,
@@ -18,7 +19,7 @@ from histonote.errors import printable
 from histonote.labels import Label
 
 if TYPE_CHECKING:
-    from histonote.reports.labelling import Labelled
+    from histonote.reports.labelling import LabelResult
 
 _VALUES = (Label.PRESENT, Label.PREDOMINANT, Label.ABSENT, Label.UNKNOWN)
 _SHOWN_CONTRADICTIONS = 20
@@ -46,16 +47,14 @@ def label(form: str, **options: Any) -> None:
     An INPUT is a text file or PDF of one report; JSON Lines, CSV, Parquet or xlsx with an id and a
     text for each; or a folder of these.
     """
-    from histonote.reports import labelling
-
     with reporting() as progress:
-        result = labelling.label(html=form == "html", **options, progress=progress)
+        result = histonote.label(html=form == "html", **options, progress=progress)
         if result.reports:
             say(_summary(result))
     finish(result.reports, result.failures)
 
 
-def _summary(result: "Labelled") -> str:
+def _summary(result: "LabelResult") -> str:
     width = max(map(len, result.counts))
     lines = [
         f"{counted(result.reports, 'report')}; {result.uninformative:,} with no known label.",

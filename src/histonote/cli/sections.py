@@ -1,17 +1,15 @@
 """`histonote sections`."""
 
-import contextlib
 import io
-import itertools
 import sys
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
+import histonote
 from histonote.cli import note_options
 from histonote.cli.terminal import PATH, finish, reporting
-from histonote.files import atomic_text
 from histonote.text.formats import FORMATS
 
 
@@ -35,29 +33,22 @@ from histonote.text.formats import FORMATS
 @note_options.id_column_option
 @note_options.text_column_option
 @note_options.workers_option
-def sections(inputs: tuple[Path, ...], form: str, output: Path | None, **options: Any) -> None:
+def sections(form: str, output: Path | None, **options: Any) -> None:
     """Find the titles and subtitles of clinical notes, and keep or drop their sections.
 
     An INPUT is a text file or PDF of one note; JSON Lines, CSV, Parquet or xlsx with an id and a
     text for each; or a folder of these. A CAT is a category such as medications, labs, radiology,
     diagnosis or plan; an unknown one gets the whole list.
     """
-    from histonote.text import detection
-    from histonote.text.notes import refuse_to_overwrite
-
     output = None if output == Path("-") else output
     with reporting(bars=bool(output) or not sys.stdout.isatty()) as progress:
-        refuse_to_overwrite(output, inputs)
-        notes = detection.sections(inputs, **options, progress=progress)
-        first = list(itertools.islice(notes, 1))
-        if first or not notes.failures:  # a run that gives nothing keeps an earlier output
-            with atomic_text(output) if output else _standard_output() as file:
-                file.writelines(FORMATS[form](itertools.chain(first, notes)))
-    finish(len(first), notes.failures)
+        notes = histonote.sections(**options, progress=progress)
+        written = notes.write(output or _standard_output(), form)
+    finish(written, notes.failures)
 
 
-def _standard_output() -> contextlib.nullcontext[TextIO]:
+def _standard_output() -> TextIO:
     """As a file would be written: in UTF-8 whatever the locale, with line ends unchanged."""
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    return contextlib.nullcontext(sys.stdout)
+    return sys.stdout

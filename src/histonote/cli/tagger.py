@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import histonote
 from histonote.cli import note_options
 from histonote.cli.tagger_evaluate import evaluate
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
@@ -59,9 +60,7 @@ def train(**options: Any) -> None:
     `split` is `test` are left out. The same command resumes a run that was cut short.
     """
     with reporting() as progress:
-        from histonote.text.tagger.bert.training import train_tagger
-
-        result = train_tagger(**options, progress=progress)
+        result = histonote.train_tagger(**options, progress=progress)
         say(
             f"Trained for {counted(result.steps, 'step')} on {counted(result.notes, 'note')} "
             f"({result.labelled_by_rules:,} labelled by the rules) with "

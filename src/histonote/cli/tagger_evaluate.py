@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import histonote
 from histonote.cli import note_options
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.text.scoring import TaggerScores
+    from histonote.text.scoring import TaggerEvaluateResult
 
 _SCORES = ("hierarchical", "linear", "titles", "subtitles")
 _SHOWN_ERRORS = 15
@@ -37,15 +38,13 @@ def evaluate(form: str, **options: Any) -> None:
 
     Hierarchical scores ask for the exact span and level, and linear ones for the span alone.
     """
-    from histonote.text.scoring import evaluate_tagger
-
     with reporting() as progress:
-        scores = evaluate_tagger(**options, progress=progress)
+        scores = histonote.evaluate_tagger(**options, progress=progress)
         say(_as_json(scores) if form == "json" else "\n".join(_as_lines(scores)))
     finish(scores.notes, scores.failures)
 
 
-def _as_json(scores: "TaggerScores") -> str:
+def _as_json(scores: "TaggerEvaluateResult") -> str:
     values = dataclasses.asdict(dataclasses.replace(scores, failures=()))
     for name in _SCORES:
         score = getattr(scores, name)
@@ -53,7 +52,7 @@ def _as_json(scores: "TaggerScores") -> str:
     return json.dumps(values | {"failures": list(map(str, scores.failures))}, indent=2)
 
 
-def _as_lines(scores: "TaggerScores") -> Iterator[str]:
+def _as_lines(scores: "TaggerEvaluateResult") -> Iterator[str]:
     yield f"{counted(scores.notes, 'note')}, {1000 * scores.seconds_per_note:.2f} ms a note\n"
     yield f"{'':12}  precision  recall     F1    given"
     for name in _SCORES:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import histonote
 from histonote.cli import note_options
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.text.titles.survey import Titles
+    from histonote.text.titles.survey import TitlesResult
 
 _SUBTITLES_SHOWN = 12
 
@@ -37,16 +38,14 @@ def titles(top: int, **options: Any) -> None:
     In the curation file, write keep or reject under `decision` and 1 or 2 under `level`, and give
     it to `sections` or `tagger train` as --curation.
     """
-    from histonote.text.titles import survey
-
     with reporting() as progress:
-        result = survey.titles(**options, progress=progress)
+        result = histonote.titles(**options, progress=progress)
         if result.notes:
             say("\n".join(map(printable, _lines(result, top))))
     finish(result.notes, result.failures)
 
 
-def _lines(result: "Titles", top: int) -> Iterator[str]:
+def _lines(result: "TitlesResult", top: int) -> Iterator[str]:
     from histonote.text.titles.counts import commonest_titles
 
     yield f"{counted(len(result.candidates), 'candidate')} in {counted(result.notes, 'note')}"

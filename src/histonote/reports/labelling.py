@@ -33,7 +33,7 @@ _HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelResult:
     """What `label` wrote, and a summary of it."""
 
     table: Path
@@ -74,13 +74,13 @@ def label(
     *,
     html: bool = False,
     scheme: PathLike | None = None,
-    labels: Sequence[str] | None = None,
+    labels: str | Sequence[str] | None = None,
     detector: PathLike = DEFAULT_DETECTOR,
     id_column: str = "id",
     text_column: str = "text",
     workers: int | None = None,
     progress: Progress = silent,
-) -> Labelled:
+) -> LabelResult:
     """Write what each report says about each label to `output`, and the evidence beside it.
 
     Args:
@@ -120,7 +120,7 @@ def write_labels(
     progress: Progress,
     names: tuple[str, ...] | None = None,
     workers: int | None = None,
-) -> Labelled:
+) -> LabelResult:
     """The work of `label`. `columns` hold the ids and texts, and `names` get a column."""
     check_terms(scheme)
     inputs, evidence, failures = as_paths(inputs), evidence_path(outputs.table), Failures()
@@ -134,7 +134,7 @@ def write_labels(
     first = list(itertools.islice(results, 1))
     if first or not failures:
         _write(itertools.chain(first, results), tally, outputs)
-    return Labelled(
+    return LabelResult(
         outputs.table,
         evidence,
         outputs.page,

@@ -1,17 +1,21 @@
 """`sections`: notes in, their titles and subtitles out, by one of the detectors."""
 
 import functools
+import itertools
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from histonote.errors import Failures, InputError, check_choice
-from histonote.files import PathLike, Paths
+from histonote.files import PathLike, Paths, as_paths, atomic_text
 from histonote.progress import Progress, silent
 from histonote.text import DEFAULT_DETECTOR, rules
+from histonote.text.formats import FORMATS
 from histonote.text.headings import TITLE, Heading, Section, SectionedNote, merged, select
-from histonote.text.notes import Note, counting, read_notes
+from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
 from histonote.text.parallel import map_batches
 from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
 from histonote.text.vocabulary import Kind, Vocabulary, load_vocabulary
@@ -134,26 +138,49 @@ def find_sections(
 
 
 class Sections(Iterator[SectionedNote]):
-    """A stream of sectioned notes. `failures` grows as it is read."""
+    """A stream of sectioned notes, which can be read or written once."""
 
-    def __init__(self, notes: Iterator[SectionedNote], failures: Failures) -> None:
-        self._notes = notes
-        self._failures = failures
+    def __init__(
+        self, notes: Iterator[SectionedNote], inputs: list[Path], failures: Failures
+    ) -> None:
+        self._notes, self._inputs, self._failures = notes, inputs, failures
 
     def __next__(self) -> SectionedNote:
         return next(self._notes)
 
     @property
     def failures(self) -> tuple[InputError, ...]:
+        """The files and rows that could not be read, so far."""
         return tuple(self._failures)
+
+    def write(self, output: PathLike | TextIO, format: str = "toc") -> int:
+        """Write the notes to a file, as the command does, and return how many there were.
+
+        Args:
+            output: A path or an open file. If every input fails, an earlier file is kept.
+            format: "toc", "jsonl", "text", "corpus" or "html".
+        """
+        check_choice("format", format, FORMATS)
+        target: AbstractContextManager[TextIO]
+        if isinstance(output, str | os.PathLike):
+            refuse_to_overwrite(output, self._inputs)
+            target = atomic_text(Path(output))
+        else:
+            target = nullcontext(output)
+        first, numbers = list(itertools.islice(self, 1)), itertools.count()
+        if first or not self._failures:
+            notes = (note for note, _ in zip(itertools.chain(first, self), numbers, strict=False))
+            with target as file:
+                file.writelines(FORMATS[format](notes))
+        return next(numbers)
 
 
 def sections(
     inputs: Paths,
     *,
     detector: PathLike = DEFAULT_DETECTOR,
-    keep: Iterable[str] = (),
-    drop: Iterable[str] = (),
+    keep: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
     vocabulary: PathLike | None = None,
     curation: PathLike | None = None,
     id_column: str = "id",
@@ -174,7 +201,8 @@ def sections(
         text_column: The one that holds its text.
         workers: How many processes; by default one for each core.
     """
-    detect, failures = load_detector(detector, vocabulary, curation), Failures()
+    inputs, failures = as_paths(inputs), Failures()
+    detect = load_detector(detector, vocabulary, curation)
     kept = _categories("keep", keep, detect.vocabulary.categories)
     dropped = _categories("drop", drop, detect.vocabulary.categories)
     notes = read_notes(inputs, id_column, text_column, failures)
@@ -182,10 +210,10 @@ def sections(
     stream = (SectionedNote(note.id, note.text, headings) for note, headings in found)
     if kept or dropped:
         stream = (select(note, kept, dropped) for note in stream)
-    return Sections(counting(stream, progress), failures)
+    return Sections(counting(stream, progress), inputs, failures)
 
 
-def _categories(setting: str, given: Iterable[str], known: Iterable[str]) -> set[str]:
+def _categories(setting: str, given: str | Iterable[str], known: Iterable[str]) -> set[str]:
     """They may be typed as "Family history", and several as "labs,medications"."""
     spellings = {_plain(category): category for category in known}
     text = given if isinstance(given, str) else ",".join(given)

@@ -60,7 +60,7 @@ class HeadingMistake:
 
 
 @dataclass(frozen=True)
-class TaggerScores:
+class TaggerEvaluateResult:
     """What `evaluate_tagger` found."""
 
     notes: int
@@ -91,7 +91,7 @@ def evaluate_tagger(
     id_column: str = "id",
     text_column: str = "text",
     progress: Progress = silent,
-) -> TaggerScores:
+) -> TaggerEvaluateResult:
     """Score a detector on notes whose rows have `headings`. See `sections` for the other options.
 
     Args:
@@ -161,7 +161,7 @@ class _Tally:
         self._seconds += time.perf_counter() - started
         return found
 
-    def scores(self, failures: Failures) -> TaggerScores:
+    def scores(self, failures: Failures) -> TaggerEvaluateResult:
         both = (TITLE, SUBTITLE)
 
         def score(levels: Sequence[int], exact: bool = True) -> HeadingScore:
@@ -172,7 +172,7 @@ class _Tally:
                 given=sum(count for pair, count in self._levels.items() if pair[1] in levels),
             )
 
-        return TaggerScores(
+        return TaggerEvaluateResult(
             self.notes,
             hierarchical=score(both),
             linear=score(both, exact=False),

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Titles:
+class TitlesResult:
     """What `titles` counted."""
 
     notes: int
@@ -42,7 +42,7 @@ def titles(
     text_column: str = "text",
     workers: int | None = None,
     progress: Progress = silent,
-) -> Titles:
+) -> TitlesResult:
     """Count a corpus's candidate headings. See `sections` for the other options.
 
     Args:
@@ -62,10 +62,10 @@ def titles(
         log.warning("There are very many candidates, so the counts of rare ones are too low.")
     candidates = [each for each in census.candidates(detect.vocabulary) if each.count >= min_count]
     if not files or not census.notes:
-        return Titles(census.notes, tuple(candidates), (), tuple(failures))
+        return TitlesResult(census.notes, tuple(candidates), (), tuple(failures))
     write_curation(files[0], candidates, None if curation is None else Path(curation))
     write_pictures(files[1], files[2], candidates, census.notes)
-    return Titles(census.notes, tuple(candidates), files, tuple(failures))
+    return TitlesResult(census.notes, tuple(candidates), files, tuple(failures))
 
 
 def _prepared(output: Path, inputs: Paths) -> tuple[Path, ...]:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class TaggerTraining:
+class TaggerTrainResult:
     """What `train_tagger` learned from, and how far it came."""
 
     folder: Path
@@ -68,7 +68,7 @@ def train_tagger(
     id_column: str = "id",
     text_column: str = "text",
     progress: Progress = silent,
-) -> TaggerTraining:
+) -> TaggerTrainResult:
     """Fine-tune an encoder to find headings. The same call resumes a run that was cut short.
 
     A row's `headings` are its labels, and the rules label the other notes. Rows whose `split` is
@@ -118,7 +118,7 @@ def train_tagger(
         cause = "no note outside the test split has a heading to learn from"
         raise InputError(source, cause, "give other notes, or give their rows `headings`")
     run = _train(recipe, examples, folder, progress)
-    return TaggerTraining(
+    return TaggerTrainResult(
         folder,
         notes=len(examples),
         labelled_by_rules=sum(note.headings is None for note, _ in sample.notes),
