@@ -15,6 +15,7 @@ from histonote.temporaries import clear_leftovers, temporary_file
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+Stamp = tuple[int, int, int] | None
 
 
 def as_paths(inputs: Paths) -> list[Path]:
@@ -72,6 +73,15 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def stamp(file: Path | int) -> Stamp:
+    """What changes when a file is replaced. None if there is no such file."""
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def file_id(path: Path, suffixes: Sequence[str]) -> str:

@@ -13,10 +13,10 @@ from histonote.bag import Bag, write_bag
 from histonote.evidence import Evidence, LabelledReport, Reading, evidence_line
 from histonote.labels import Label
 from histonote.prediction import Prediction, write_predictions
+from histonote.results.folder import RunFolder
 from histonote.review.app import create_app
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
-from histonote.review.folder import RunFolder
 from histonote.review.guard import Access
 from histonote.scheme import lung_scheme
 from histonote.tables import write_table

@@ -20,7 +20,7 @@ BY_PRIORITY = ["disputed", "mildly-disputed", "unsure", ODD_ID, "agreed", "broke
 
 def listed(client, **query):
     ids = [row["slide_id"] for row in client.get("api/worklist", params=query).json()["rows"]]
-    assert client.get("api/queue", params=query).json() == ids
+    assert client.get("api/worklist/ids", params=query).json() == ids
     return ids
 
 
@@ -115,11 +115,11 @@ def test_a_senseless_edit_is_refused(client, folder, changes):
 def test_nothing_that_a_blind_server_says_depends_on_the_model(folder):
     def everything():
         client = connect(folder, blind=True)
-        assert client.post("api/mode", json={"blind": False}).status_code == 422
+        assert client.post("api/blind", json={"blind": False}).status_code == 422
         queries = ["", "sort=score:luad", "group=disagree", "group=uncertain"]
         paths = ["api/session", "report.html", *(f"api/worklist?{query}" for query in queries)]
         answers = [client.get(path) for path in paths]
-        for path in ("case", "case/report", "slide", "heatmap"):
+        for path in ("case", "case/report", "slide", "slide/heatmap"):
             answers += [get(client, path, slide, label="luad") for slide in SLIDES]
         return [(answer.status_code, answer.text) for answer in answers]
 
@@ -133,7 +133,7 @@ def test_nothing_that_a_blind_server_says_depends_on_the_model(folder):
 
 def test_a_correction_is_blind_only_if_its_case_was_never_shown(client, folder):
     get(client, "case", "disputed")
-    client.post("api/mode", json={"blind": True})
+    client.post("api/blind", json={"blind": True})
     edit(client, "disputed", lusc=1)
     edit(client, "unsure", solid=2)
     assert read_corrections(folder).blind == {"unsure": {"solid": Label.PREDOMINANT}}
@@ -192,7 +192,7 @@ def test_a_case_can_be_corrected_whatever_file_is_lost(folder, name, damage):
     client = connect(folder)
     assert "disputed" in listed(client)
     assert get(client, "slide", "disputed").status_code == 200
-    for path in ("case/report", "heatmap"):
+    for path in ("case/report", "slide/heatmap"):
         answer = get(client, path, "disputed", label="luad")
         assert answer.status_code == 200 or name in answer.json()["detail"]
     assert edit(client, "disputed", lusc=1).status_code == 200
@@ -218,7 +218,7 @@ def test_there_is_no_tile_outside_the_slide(client, z, x, y):
 
 def test_the_scale_is_the_one_that_the_features_were_made_at(client):
     assert get(client, "slide", "disputed").json()["mpp"] == 0.5  # the file says 0.25
-    heat = get(client, "heatmap", "disputed", label="luad").json()
+    heat = get(client, "slide/heatmap", "disputed", label="luad").json()
     best = heat["top"][0]
     assert (heat["x"][best], heat["y"][best], heat["size"]) == (0, 400, [200, 200])
     outline = get(client, "slide", "unsure").json()

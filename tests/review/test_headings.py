@@ -85,7 +85,7 @@ def test_a_corpus_keeps_its_own_headings_its_splits_and_its_twins(tmp_path):
 
 def test_a_pasted_note_is_stored_with_its_first_edit(client, folder):
     def paste(**note):
-        return client.post("api/note/paste", json=note).json()["id"]
+        return client.post("api/notes", json=note).json()["id"]
 
     assert paste(id="luad", text="PLAN:\nRest.") == paste(id="luad", text="PLAN:\nRest.")
     paste(text="Pasted by mistake.")

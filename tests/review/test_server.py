@@ -119,7 +119,7 @@ def test_only_the_page_and_its_data_are_served(client, folder):
 def test_a_request_has_a_limit(client):
     def paste(content):
         headers = {"content-type": "application/json"}
-        return client.post("api/note/paste", content=content, headers=headers)
+        return client.post("api/notes", content=content, headers=headers)
 
     assert paste(json.dumps({"text": "x" * MAX_REQUEST_BYTES})).status_code == 413
     assert paste(iter([b"{}"])).status_code == 411

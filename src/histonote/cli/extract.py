@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from histonote.cli.terminal import PATH, counted, finish, reporting, say, slide_mpp_option
-from histonote.slides import defaults
+from histonote.cli.slide_options import encoding_options, slide_options
+from histonote.cli.terminal import PATH, counted, finish, reporting, say
 
 if TYPE_CHECKING:
     from histonote.slides.extraction import Extracted
@@ -17,40 +17,10 @@ if TYPE_CHECKING:
 @click.command(epilog="Example: histonote extract slides/ -o bags/")
 @click.argument("slides", nargs=-1, required=True, type=PATH, metavar="SLIDE...")
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the bags.")
-@click.option(
-    "--encoder",
-    default=defaults.ENCODER,
-    metavar="NAME",
-    help="A name such as phikon, uni, virchow, h-optimus or gigapath; a timm or transformers model "
-    "on the hub or in a folder; an ONNX file; or the SimCLR checkpoint.",
-)
-@click.option(
-    "--mpp",
-    type=float,
-    help=f"Scale of the tiles in um/px. [default: {defaults.MPP}, or the encoder's own]",
-)
-@click.option(
-    "--tile-px",
-    type=int,
-    help=f"Side of a tile in pixels. [default: {defaults.TILE_PX}, or the encoder's own]",
-)
-@click.option(
-    "--precision",
-    type=click.Choice(defaults.PRECISIONS),
-    default=defaults.FAST,
-    help="fast is int8 on a CPU and float16 on CUDA; exact is float32.",
-)
-@click.option(
-    "--stain", type=click.Choice(defaults.STAINS), default="none", help="Stain normalisation."
-)
-@slide_mpp_option
-@click.option(
-    "--slide-mpp-table", type=PATH, help="A table of slide_id and mpp; it overrules the slides."
-)
-@click.option("--masks", type=PATH, help="Folder of mask images or GeoJSON, named by slide id.")
+@encoding_options
+@slide_options
 @click.option("--previews/--no-previews", default=True, help="Draw the kept tiles in previews/.")
 @click.option("--overwrite", is_flag=True, help="Replace bags whose settings or slide changed.")
-@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or local to start one.")
 @click.option("--threads", type=int, help="For each slide. [default: all cores; 1 on Dask]")
 @click.option("-v", "--verbose", is_flag=True, help="Show where the time went.")
 def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: Any) -> None:

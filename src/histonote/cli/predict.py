@@ -7,10 +7,8 @@ from typing import Any
 import click
 
 import histonote
-from histonote.cli.extract import extract
+from histonote.cli.slide_options import slide_options
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
-
-_OF_EXTRACT = ("slide_mpp", "slide_mpp_table", "masks", "scheduler")
 
 
 @click.command(epilog="Example: histonote predict model/ new_slides/ -o results/ --heatmaps")
@@ -20,6 +18,7 @@ _OF_EXTRACT = ("slide_mpp", "slide_mpp_table", "masks", "scheduler")
 @click.option("--heatmaps", is_flag=True, help="Also write tile scores, pictures and GeoJSON.")
 @click.option("--encoder", type=PATH, help="Where the model's encoder lies, if it has moved.")
 @click.option("--scheme", type=PATH, help="Refuse a model of another scheme than this one.")
+@slide_options
 def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Predict each label for slides or bags.
 
@@ -37,6 +36,3 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
                 names = ", ".join(result.ranks_only)
                 say(f"The scores for {names} only rank the slides; they are not probabilities.")
     finish(len(result.predictions), result.failures)
-
-
-predict.params += [option for option in extract.params if option.name in _OF_EXTRACT]

@@ -9,8 +9,8 @@ import click
 
 import histonote
 from histonote.cli.cohort import column_option
-from histonote.cli.extract import extract
 from histonote.cli.note_options import detector_option, id_column_option, text_column_option
+from histonote.cli.slide_options import encoding_options, slide_options
 from histonote.cli.terminal import (
     PATH,
     counted,
@@ -25,12 +25,8 @@ from histonote.errors import printable
 if TYPE_CHECKING:
     from histonote.evaluation.figures import Estimate
     from histonote.evaluation.results import Evaluation
-    from histonote.workflows.chain.summary import Summary
+    from histonote.workflows.chain.summary import RunResult
 
-_OF_EXTRACT = (
-    *("encoder", "mpp", "tile_px", "precision", "stain"),
-    *("slide_mpp", "slide_mpp_table", "masks", "scheduler"),
-)
 _IDS_WIDTH = 70
 
 
@@ -65,6 +61,8 @@ _IDS_WIDTH = 70
 @labels_option
 @click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
 @click.option("--seed", default=0, help="One seed gives one model.")
+@encoding_options
+@slide_options
 def run(output: Path, **options: Any) -> None:
     """From slides and reports to a model, predictions and a report.
 
@@ -78,11 +76,8 @@ def run(output: Path, **options: Any) -> None:
     finish(1, summary.failures)
 
 
-run.params += [option for option in extract.params if option.name in _OF_EXTRACT]
-
-
-def summary_text(summary: "Summary") -> str:
-    from histonote.review.folder import RunFolder
+def summary_text(summary: "RunResult") -> str:
+    from histonote.results.folder import RunFolder
 
     audit, folder = summary.audit, RunFolder(summary.folder)
     lines = [

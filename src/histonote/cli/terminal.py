@@ -23,9 +23,6 @@ PATH = click.Path(path_type=Path, readable=False)
 
 SOME_FAILED, NOTHING_DONE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
-slide_mpp_option = click.option(
-    "--slide-mpp", type=float, help="Pixel size in um/px of slides that record no plausible one."
-)
 scheme_option = click.option(
     "--scheme", type=PATH, help="A TOML file of labels and their terms, or breast.  [default: lung]"
 )

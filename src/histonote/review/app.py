@@ -62,10 +62,10 @@ def _describe(desk: Desk) -> dict[str, object]:
     # A fault in the table of predictions may quote one.
     problems = [each.source if desk.blind else str(each) for each in run.problems[:_PROBLEMS_SHOWN]]
     return {
-        "labels": {name: label.parent for name, label in run.settings.scheme.labels.items()},
+        "labels": {name: label.parent for name, label in run.record.scheme.labels.items()},
         "slides": len(run.entries),
         "predicted": run.predicted,
-        "source": "Given" if run.settings.options.tables else "Report",
+        "source": "Given" if run.record.settings.tables else "Report",
         "blind": desk.blind,
         "always_blind": desk.always_blind,
         "has_report": not desk.blind and desk.folder.report.is_file(),

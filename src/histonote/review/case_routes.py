@@ -12,15 +12,15 @@ from pydantic import BaseModel, Field
 from histonote.corrections.history import correct, undo
 from histonote.files import read_bytes
 from histonote.labels import Label
+from histonote.results.contents import RunContents
+from histonote.results.folder import REPORT_FILE
 from histonote.review import exports, views
 from histonote.review.desk import Desk
-from histonote.review.folder import REPORT_FILE
 from histonote.review.replies import NotFoundError, Signed, as_json, attachment, page_of
-from histonote.review.results import Run
 from histonote.review.worklist import Selection
 from histonote.tables import write_table
 
-_TABLES: dict[str, Callable[[Run], Iterator[list[object]]]] = {
+_TABLES: dict[str, Callable[[RunContents], Iterator[list[object]]]] = {
     "corrections.csv": exports.history_table,
     "reviewed-labels.csv": functools.partial(exports.label_table, only_blind=False),
     "blind-labels.csv": functools.partial(exports.label_table, only_blind=True),
@@ -55,13 +55,13 @@ def worklist_routes(desk: Desk) -> APIRouter:
             ]
         return as_json({"rows": rows, "counts": counts, **paging})
 
-    @routes.get("/api/queue")
+    @routes.get("/api/worklist/ids")
     def queue(query: Annotated[Selection, Query()]) -> Response:
         """Every id of a selection. The page keeps them, as corrections change the order."""
         with desk.worklist() as slides:
             return as_json([slides.entries[at].slide_id for at in slides.find(query).positions])
 
-    @routes.post("/api/mode")
+    @routes.post("/api/blind")
     def mode(body: Mode) -> Response:
         desk.set_blind(body.blind)
         return as_json({"blind": desk.blind})
@@ -102,7 +102,7 @@ def case_routes(desk: Desk) -> APIRouter:
             desk.folder.root,
             slide,
             body.changes,
-            desk.run.settings.scheme,
+            desk.run.record.scheme,
             author=body.author,
             blind=desk.is_blind_to(slide),
             revision=body.revision,

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from histonote.corrections.history import histories, last_edit, standing
 from histonote.errors import InputError
 from histonote.labels import Label
-from histonote.review.folder import RunFolder
+from histonote.results.contents import RunContents, RunEntry, read_contents, stamps
+from histonote.results.folder import RunFolder
 from histonote.review.lines import LineIndex
 from histonote.review.replies import NotFoundError, WithheldError
-from histonote.review.results import Entry, Run, load_run, stamps
 from histonote.review.worklist import Worklist
 from histonote.tables import id_key
 
@@ -22,7 +22,7 @@ class Desk:
         self.reports = LineIndex(folder.sections)
         self.evidence = LineIndex(folder.evidence)
         self._lock = threading.RLock()
-        self._run = load_run(folder)
+        self._run = read_contents(folder)
         self._worklists: dict[bool, Worklist] = {}
         self._corrections: dict[str, dict[str, Label]] = {}
         self._last_edit = 0
@@ -31,10 +31,10 @@ class Desk:
             pass  # a damaged database stops the start, not the first correction
 
     @property
-    def run(self) -> Run:
+    def run(self) -> RunContents:
         with self._lock:
             if stamps(self.folder) != self._run.stamps:
-                self._run, self._worklists = load_run(self.folder), {}
+                self._run, self._worklists = read_contents(self.folder), {}
             return self._run
 
     @contextlib.contextmanager
@@ -64,13 +64,13 @@ class Desk:
         with self._lock:
             self.blind = blind
 
-    def entry(self, slide_id: str) -> Entry:
+    def entry(self, slide_id: str) -> RunEntry:
         """The slide without the model's answer, which only `reveal` gives."""
         if (entry := self.run.entries.get(id_key(slide_id))) is None:
             raise NotFoundError("This run has no such slide.")
         return entry.blinded()
 
-    def reveal(self, slide_id: str) -> Entry:
+    def reveal(self, slide_id: str) -> RunEntry:
         """The slide with the model's answer. From now on no correction of it counts as blind."""
         with self._lock:
             self.check_not_blind()

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from histonote.corrections import corrected, read_corrections
 from histonote.corrections.history import histories, standing
 from histonote.labels import Label
-from histonote.review.results import Run
+from histonote.results.contents import RunContents
 
 _Rows = Iterator[list[object]]
 
 
-def history_table(run: Run) -> _Rows:
+def history_table(run: RunContents) -> _Rows:
     """A header, then a row for each label of each edit, and for each undo."""
     yield ["edit", "slide_id", "label", "value", "author", "time", "blind", "undoes", "stands"]
     for edits in histories(run.folder.root).values():
@@ -22,9 +22,9 @@ def history_table(run: Run) -> _Rows:
                 yield [edit.id, edit.slide_id, name, value, *facts, int((name, edit.id) in stands)]
 
 
-def label_table(run: Run, only_blind: bool) -> _Rows:
+def label_table(run: RunContents, only_blind: bool) -> _Rows:
     """A cohort table of what people have set and what follows from it, with no report's label."""
-    scheme, corrections = run.settings.scheme, read_corrections(run.folder.root)
+    scheme, corrections = run.record.scheme, read_corrections(run.folder.root)
     yield ["slide_id", "patient_id", "site", *scheme.labels]
     for slide_id, by_people in sorted(
         (corrections.blind if only_blind else corrections.labels).items()

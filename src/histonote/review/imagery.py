@@ -13,10 +13,9 @@ from PIL import Image
 from histonote.bag import Bag, read_header
 from histonote.errors import InputError
 from histonote.evaluation.heatmaps.tiles import Heatmap
-from histonote.files import read_bytes
-from histonote.review.lines import Stamp, stamp
+from histonote.files import Stamp, read_bytes, stamp
+from histonote.results.contents import RunContents, RunEntry
 from histonote.review.replies import NotFoundError
-from histonote.review.results import Entry, Run
 from histonote.slides.reader import Slide, open_slide
 
 TILE_PX = 512
@@ -27,7 +26,7 @@ _TOP_TILES = 12
 _COLOUR_QUANTILE = 0.98
 
 
-def slide_of(run: Run, entry: Entry) -> Slide:
+def slide_of(run: RunContents, entry: RunEntry) -> Slide:
     if not entry.slide:
         raise NotFoundError("This run has no image of this slide.")
     path = run.folder.root / entry.slide
@@ -69,7 +68,7 @@ def _jpeg(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def describe(run: Run, entry: Entry, with_scores: bool) -> dict[str, object]:
+def describe(run: RunContents, entry: RunEntry, with_scores: bool) -> dict[str, object]:
     """What the viewer can show: the slide, or else the outline of its tiles, or else nothing."""
     found: dict[str, object] = {"has_pixels": False, "trouble": None, "tile_px": TILE_PX}
     size, mpp = None, _details(run, entry).get("slide_mpp")
@@ -91,13 +90,12 @@ def describe(run: Run, entry: Entry, with_scores: bool) -> dict[str, object]:
     return found | {"mpp": mpp and float(np.ravel(mpp)[0])}
 
 
-def heatmap(run: Run, entry: Entry) -> Heatmap | None:
+def heatmap(run: RunContents, entry: RunEntry) -> Heatmap | None:
     path = run.folder.tiles / f"{entry.slide_id}.csv"
     if (current := stamp(path)) is None:
         return None
     size = _details(run, entry).get("tile_size_level0")
-    kind = run.settings.tile_scores or "contribution"
-    return _read_scores(path, current, kind, size and tuple(size))
+    return _read_scores(path, current, run.record.tile_scores, size and tuple(size))
 
 
 def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
@@ -109,7 +107,7 @@ def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}
 
 
-def _details(run: Run, entry: Entry) -> dict[str, Any]:
+def _details(run: RunContents, entry: RunEntry) -> dict[str, Any]:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
         is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))

@@ -12,21 +12,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from histonote.errors import unreadable
+from histonote.files import Stamp, stamp
 from histonote.tables import id_key
 
 # Within a JSON string every quote has a backslash before it, so no text can match this.
 _ID = re.compile(rb'"id"\s*:\s*("(?:[^"\\]|\\.)*")')
-
-Stamp = tuple[int, int, int] | None
-
-
-def stamp(file: Path | int) -> Stamp:
-    """What changes when a file is replaced. None if there is no such file."""
-    try:
-        status = os.stat(file)  # noqa: PTH116
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class LineIndex(Mapping[str, bytes]):

@@ -50,11 +50,11 @@ def note_routes(corpus: Corpus) -> APIRouter:
     def show(note: str) -> Response:
         return as_json(_view(corpus, corpus.open(note)))
 
-    @routes.post("/api/note/paste")
+    @routes.post("/api/notes")
     def paste(body: Pasted) -> Response:
         return as_json({"id": corpus.paste(body.id, body.text)})
 
-    @routes.post("/api/note/headings")
+    @routes.post("/api/note/correct")
     def save(note: str, body: HeadingsEdit) -> Response:
         opened = _as_seen(corpus.open(note), body)
         spans = _checked_spans(body.headings, opened)

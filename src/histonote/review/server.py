@@ -15,10 +15,10 @@ from histonote.corrections import CORRECTIONS_FILE, read_corrections
 from histonote.errors import Failures, InputError
 from histonote.files import PathLike, Paths, as_paths, prepare_folder
 from histonote.progress import Progress, silent
+from histonote.results.folder import RunFolder
 from histonote.review.app import create_app
 from histonote.review.corpus import Corpus, spooled
 from histonote.review.desk import Desk
-from histonote.review.folder import RunFolder
 from histonote.review.guard import Access
 from histonote.scheme import load_scheme
 from histonote.text import DEFAULT_DETECTOR
@@ -80,7 +80,7 @@ def serve_review(
 
 
 def _check_scheme(desk: Desk, source: PathLike) -> None:
-    own = desk.run.settings.scheme
+    own = desk.run.record.scheme
     if load_scheme(source).labels != own.labels:
         cause = f"has other labels than the run's scheme, {own.name}"
         raise InputError(Path(source), cause, "leave out --scheme, or give it to run")

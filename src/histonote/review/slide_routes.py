@@ -31,7 +31,7 @@ def slide_routes(desk: Desk) -> APIRouter:
     def describe(slide: str) -> Response:
         return as_json(imagery.describe(desk.run, desk.entry(slide), with_scores=not desk.blind))
 
-    @routes.get("/api/heatmap")
+    @routes.get("/api/slide/heatmap")
     def heatmap(slide: str, label: str) -> Response:
         heat = imagery.heatmap(desk.run, desk.reveal(slide))
         return as_json(imagery.scores_view(heat, label) if heat and label in heat.labels else None)

@@ -9,16 +9,16 @@ from histonote.corrections.history import Edit, history, in_force, revision_of, 
 from histonote.errors import InputError
 from histonote.evidence import parse_evidence_line
 from histonote.labels import Label
+from histonote.results.contents import RunEntry, RunRecord
+from histonote.results.triage import Triage, score, triage
 from histonote.review.desk import Desk
-from histonote.review.results import Entry, Settings
-from histonote.review.triage import Triage, score, triage
 from histonote.review.worklist import sorted_score
 from histonote.tables import id_key
 
 Json = dict[str, object]
 
 
-def row(entry: Entry, result: Triage, sort: str) -> Json:
+def row(entry: RunEntry, result: Triage, sort: str) -> Json:
     """Only what is present or sorted by, which keeps a page small."""
     prediction = entry.prediction
     calls = [name for name, called in prediction.calls.items() if called] if prediction else []
@@ -34,11 +34,11 @@ def row(entry: Entry, result: Triage, sort: str) -> Json:
 
 def case(desk: Desk, slide_id: str) -> Json:
     entry = desk.entry(slide_id) if desk.blind else desk.reveal(slide_id)
-    settings, edits = desk.run.settings, history(desk.folder.root, entry.slide_id)
+    record, edits = desk.run.record, history(desk.folder.root, entry.slide_id)
     corrections = standing(edits)
     by_people = {name: each.label for name, each in corrections.items()}
-    result = triage(entry, by_people, settings)
-    following = corrected({}, by_people, settings.scheme)
+    result = triage(entry, by_people, record)
+    following = corrected({}, by_people, record.scheme)
     labels = [
         {
             "name": name,
@@ -46,9 +46,9 @@ def case(desk: Desk, slide_id: str) -> Json:
             "value": result.labels.get(name, Label.UNKNOWN),
             "corrected": name in corrections,
             "follows": name in following and name not in corrections,
-            "model": _answer(entry, name, settings),
+            "model": _answer(entry, name, record),
         }
-        for name in settings.scheme.labels
+        for name in record.scheme.labels
     ]
     live = {edit.id for edit in in_force(edits)}
     return {
@@ -79,7 +79,7 @@ def report(desk: Desk, slide_id: str) -> Json | None:
     return found | {"evidence": evidence, "contradictions": reading.contradictions}
 
 
-def _head(entry: Entry, result: Triage) -> Json:
+def _head(entry: RunEntry, result: Triage) -> Json:
     return {
         "slide_id": entry.slide_id,
         "patient_id": entry.patient_id,
@@ -99,17 +99,17 @@ def _present(labels: Mapping[str, Label]) -> dict[str, Label] | None:
     return {name: label for name, label in labels.items() if label} if labels else None
 
 
-def _answer(entry: Entry, name: str, settings: Settings) -> Json | None:
+def _answer(entry: RunEntry, name: str, record: RunRecord) -> Json | None:
     if (prediction := entry.prediction) is None or name not in prediction.probabilities:
         return None
     return {
         "score": score(prediction, name),
         "probability": prediction.probabilities[name],
         "conditional": name in prediction.conditionals,
-        "threshold": settings.thresholds.get(name),
+        "threshold": record.thresholds.get(name),
         "call": prediction.calls[name],
         "predominant": name in prediction.predominant.values(),
-        "ranks_only": name in settings.ranks_only,
+        "ranks_only": name in record.ranks_only,
     }
 
 

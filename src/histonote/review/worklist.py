@@ -10,11 +10,11 @@ from pydantic import BaseModel
 
 from histonote.errors import check_choice
 from histonote.labels import Label
-from histonote.review.results import Entry, Run
-from histonote.review.triage import Group, Triage, score, triage
+from histonote.results.contents import RunContents, RunEntry
+from histonote.results.triage import Triage, TriageGroup, score, triage
 from histonote.tables import id_key
 
-GROUPS = {group.name.lower(): group for group in Group}
+GROUPS = {group.name.lower(): group for group in TriageGroup}
 _TEXT_SORTS = ("slide_id", "patient_id", "site")
 
 
@@ -39,13 +39,13 @@ class Worklist:
     """A blind worklist is made from entries without predictions, so it has none to give away."""
 
     def __init__(
-        self, run: Run, corrections: Mapping[str, Mapping[str, Label]], blind: bool
+        self, run: RunContents, corrections: Mapping[str, Mapping[str, Label]], blind: bool
     ) -> None:
-        self._settings = run.settings
+        self._record = run.record
         self.entries = [entry.blinded() if blind else entry for entry in run.entries.values()]
         self.positions = {entry.slide_id: at for at, entry in enumerate(self.entries)}
         self.triages: dict[int, Triage] = {}
-        self._names = list(self._settings.scheme.labels)
+        self._names = list(self._record.scheme.labels)
         self._groups = np.zeros(len(self.entries), np.intp)
         self._weights = np.zeros(len(self.entries))
         self._present = np.zeros((len(self._names), len(self.entries)), bool)
@@ -61,7 +61,7 @@ class Worklist:
     def update(self, slide_id: str, corrections: Mapping[str, Label]) -> None:
         if (at := self.positions.get(slide_id)) is None:  # it was a slide of an earlier run
             return
-        result = self.triages[at] = triage(self.entries[at], corrections, self._settings)
+        result = self.triages[at] = triage(self.entries[at], corrections, self._record)
         self._groups[at], self._weights[at] = result.group, result.weight
         self._present[:, at] = [bool(result.labels.get(name)) for name in self._names]
         self._orders.pop("", None)
@@ -71,7 +71,7 @@ class Worklist:
         if selection.label:
             check_choice("label", selection.label, self._names)
             chosen = chosen & self._present[self._names.index(selection.label)]
-        counts = np.bincount(self._groups[chosen], minlength=len(Group)).tolist()
+        counts = np.bincount(self._groups[chosen], minlength=len(TriageGroup)).tolist()
         if selection.group:
             check_choice("group", selection.group, GROUPS)
             chosen = chosen & (self._groups == GROUPS[selection.group])
@@ -100,7 +100,7 @@ class Worklist:
         return np.argsort(-np.array(scores, float), kind="stable")  # None is NaN, which goes last
 
 
-def sorted_score(entry: Entry, sort: str) -> float | None:
+def sorted_score(entry: RunEntry, sort: str) -> float | None:
     """The score that `sort` names, if it names one and the slide has it."""
     name = sort.removeprefix("score:")
     if entry.prediction is None or name not in entry.prediction.probabilities:
@@ -108,7 +108,7 @@ def sorted_score(entry: Entry, sort: str) -> float | None:
     return score(entry.prediction, name)
 
 
-def _searchable(entry: Entry) -> str:
+def _searchable(entry: RunEntry) -> str:
     fields = (entry.slide_id, entry.patient_id, entry.report_id, entry.site, entry.split)
     trouble = (entry.status, entry.message) if entry.message else ()
     return id_key("\n".join(dict.fromkeys((*fields, *trouble)))).casefold()

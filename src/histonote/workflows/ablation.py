@@ -19,9 +19,9 @@ from histonote.mil.recipes import PARTS
 from histonote.mil.training import train
 from histonote.prediction import PREDICTIONS_FILE
 from histonote.progress import Progress, silent
+from histonote.results.ledger import Ledger, digest, stamps
 from histonote.scheme import Scheme, load_scheme
 from histonote.workflows.inference import predict
-from histonote.workflows.ledger import Ledger, digest, stamps
 
 log = logging.getLogger(__name__)
 

@@ -106,7 +106,7 @@ export function editor(session, first, onchange) {
   const signed = () => ({ author: author(session), revision: now.revision, key: first.key });
   const save = (plan) =>
     enqueue(async () =>
-      update(await post("note/headings", { note }, { ...signed(), headings: plan(now.headings) })),
+      update(await post("note/correct", { note }, { ...signed(), headings: plan(now.headings) })),
     );
   const without = (headings, span) => headings.filter((each) => !overlap(each, span));
 

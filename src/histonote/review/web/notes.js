@@ -95,7 +95,7 @@ export async function notesView(session, { note: first, ...query }) {
 
   const paste = () =>
     askForNote(async (note) => {
-      const { id } = await post("note/paste", {}, note);
+      const { id } = await post("notes", {}, note);
       await change({});
       await show(id);
     });

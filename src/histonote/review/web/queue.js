@@ -11,7 +11,7 @@ export const caseAddress = (slide, selection) => address("#/case", { slide, ...s
 /** The ids to go through, of which `slide` is now open. */
 export async function queue(slide, { page, ...selection }, blind) {
   const key = JSON.stringify([selection, blind]);
-  const ids = kept?.key === key ? kept.ids : await get("queue", selection);
+  const ids = kept?.key === key ? kept.ids : await get("worklist/ids", selection);
   kept = { key, ids, slide };
   return ids;
 }

@@ -32,7 +32,7 @@ export function showBar(session, current, refresh) {
 }
 
 function blindSwitch(run, refresh) {
-  const toggle = () => post("mode", {}, { blind: !run.blind }).then(refresh);
+  const toggle = () => post("blind", {}, { blind: !run.blind }).then(refresh);
   const title = run.always_blind
     ? "The server was started with --blind"
     : "Withhold the model's answer";

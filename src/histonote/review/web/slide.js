@@ -18,7 +18,7 @@ export function slidePane(facts, image, choose) {
   const element = h("section.slide", { "aria-label": "Slide" });
   const names = facts.labels.filter(({ model }) => model).map(({ name }) => name);
   const scores = latestOnly(async (label) =>
-    names.includes(label) ? get("heatmap", { slide: facts.slide_id, label }) : null,
+    names.includes(label) ? get("slide/heatmap", { slide: facts.slide_id, label }) : null,
   );
   const pane = image.width
     ? withMap(element, facts, image, names, scores, choose)

@@ -10,7 +10,7 @@ from histonote.bag import BAG_SUFFIXES, find_bags
 from histonote.errors import Failures, InputError
 from histonote.files import check_file
 from histonote.mil.features import bags_by_id, only_bag
-from histonote.review.folder import RunFolder
+from histonote.results.folder import RunFolder
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.slides.status import SlideResult, Status
 from histonote.tables import id_key

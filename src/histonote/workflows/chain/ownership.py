@@ -9,8 +9,8 @@ import filelock
 
 from histonote.errors import InputError
 from histonote.files import atomic_text, prepare_folder
-from histonote.review.folder import RunFolder
-from histonote.workflows.ledger import EDITED_FOLDER, is_ledger
+from histonote.results.folder import RunFolder
+from histonote.results.ledger import EDITED_FOLDER, is_ledger
 
 _LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from histonote.errors import InputError
-from histonote.review.folder import RunFolder
+from histonote.results.folder import RunFolder
 from histonote.tables import id_key, read_table, write_table
 from histonote.text.notes import read_records
 from histonote.text.sources.records import Columns, Record

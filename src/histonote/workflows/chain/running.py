@@ -16,7 +16,8 @@ from histonote.mil.hierarchy import Hierarchy
 from histonote.mil.recipes import make_recipe
 from histonote.mil.splits import group_column, groups, learnable_cases
 from histonote.progress import Progress, silent
-from histonote.review.folder import RunFolder
+from histonote.results.folder import RunFolder
+from histonote.results.ledger import Ledger
 from histonote.scheme import Scheme, load_scheme
 from histonote.slides.extraction import extract
 from histonote.slides.status import STATUS_FILE
@@ -31,8 +32,7 @@ from histonote.workflows.chain.inventory import (
 )
 from histonote.workflows.chain.ownership import claimed
 from histonote.workflows.chain.steps import Steps
-from histonote.workflows.chain.summary import Summary, conclude, summarise
-from histonote.workflows.ledger import Ledger
+from histonote.workflows.chain.summary import RunResult, conclude, summarise
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def run(
     check: bool = False,
     progress: Progress = silent,
     **extraction: Unpack[ExtractOptions],
-) -> Summary:
+) -> RunResult:
     """From slides and reports to a model, its predictions and a report, all in `output`.
 
     Called again, it redoes only the steps whose inputs, settings or corrections have changed.

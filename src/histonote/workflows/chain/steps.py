@@ -18,7 +18,8 @@ from histonote.mil.folder import MODEL_FILE, RECORD_FILE
 from histonote.mil.record import read_record
 from histonote.progress import Progress
 from histonote.reports.labelling import Outputs, write_labels
-from histonote.review.folder import RunFolder
+from histonote.results.folder import RunFolder
+from histonote.results.ledger import Ledger, digest, stamps
 from histonote.scheme import Scheme
 from histonote.tables import id_key, write_table
 from histonote.text.notes import NOTE_SUFFIXES
@@ -26,7 +27,6 @@ from histonote.workflows.chain import inventory as inventories
 from histonote.workflows.chain.inventory import Inventory
 from histonote.workflows.chain.ownership import search
 from histonote.workflows.chain.patients import write_patients
-from histonote.workflows.ledger import Ledger, digest, stamps
 
 log = logging.getLogger(__name__)
 

@@ -15,13 +15,13 @@ from histonote.evaluation.results import Evaluation
 from histonote.evaluation.scoring import evaluate
 from histonote.files import atomic_text
 from histonote.pages import render
-from histonote.review.folder import RunFolder
-from histonote.review.results import Run, load_run
-from histonote.review.triage import Group, triage
+from histonote.results.contents import RunContents, read_contents
+from histonote.results.folder import RunFolder
+from histonote.results.ledger import digest
+from histonote.results.triage import TriageGroup, triage
 from histonote.tables import read_table, write_table
 from histonote.workflows.chain.patients import report_ids
 from histonote.workflows.chain.steps import Steps
-from histonote.workflows.ledger import digest
 
 
 class Disagreement(NamedTuple):
@@ -33,7 +33,7 @@ class Disagreement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunResult:
     folder: Path
     audit: Audit
     without_report: tuple[str, ...]
@@ -57,13 +57,13 @@ class Summary:
     """The steps that this call did not find already done."""
 
 
-def summarise(folder: RunFolder, cohort: Cohort, audit: Audit, failures: Failures) -> Summary:
+def summarise(folder: RunFolder, cohort: Cohort, audit: Audit, failures: Failures) -> RunResult:
     remarks = (row.cells for row in read_table(folder.remarks, "kind").rows)
     ambiguous = {remark["id"]: None for remark in remarks if remark["kind"] == "ambiguous"}
     reports = dict.fromkeys(report_ids(folder))
     clear = [case for case in cohort.cases if case.slide_id not in ambiguous]
     taken = {case.report_id for case in cohort.cases}
-    return Summary(
+    return RunResult(
         folder.root,
         audit,
         tuple(case.slide_id for case in clear if case.report_id not in reports),
@@ -74,11 +74,11 @@ def summarise(folder: RunFolder, cohort: Cohort, audit: Audit, failures: Failure
     )
 
 
-def conclude(summary: Summary, steps: Steps, failures: Failures) -> Summary:
+def conclude(summary: RunResult, steps: Steps, failures: Failures) -> RunResult:
     """Score the predictions, and write the report."""
     folder, ledger = steps.folder, steps.ledger
-    finished, corrections = load_run(folder), read_corrections(folder.root)
-    learned = list(finished.settings.thresholds)
+    finished, corrections = read_contents(folder), read_corrections(folder.root)
+    learned = list(finished.record.thresholds)
     evaluation = evaluate(
         folder.predictions,
         folder.cohort,
@@ -115,9 +115,9 @@ def conclude(summary: Summary, steps: Steps, failures: Failures) -> Summary:
     return dataclasses.replace(summary, redone=tuple(ledger.redone))
 
 
-def _split_to_score(finished: Run, corrections: Corrections, labels: Sequence[str]) -> str:
+def _split_to_score(finished: RunContents, corrections: Corrections, labels: Sequence[str]) -> str:
     """Test slides may have no report yet. The others are predicted out of fold."""
-    scheme = finished.settings.scheme
+    scheme = finished.record.scheme
     tested = (
         corrected(entry.reported, corrections.labels.get(name, {}), scheme)
         for name, entry in finished.entries.items()
@@ -131,11 +131,11 @@ def _distinct(failures: Sequence[InputError]) -> tuple[InputError, ...]:
     return tuple({str(failure): failure for failure in failures}.values())
 
 
-def _disagreements(finished: Run, corrections: Corrections) -> tuple[Disagreement, ...]:
+def _disagreements(finished: RunContents, corrections: Corrections) -> tuple[Disagreement, ...]:
     def weighed() -> Iterator[tuple[float, Disagreement]]:
         for name, entry in finished.entries.items():
-            verdict = triage(entry, corrections.labels.get(name, {}), finished.settings)
-            if verdict.group is Group.DISAGREE and (answer := entry.prediction):
+            verdict = triage(entry, corrections.labels.get(name, {}), finished.record)
+            if verdict.group is TriageGroup.DISAGREE and (answer := entry.prediction):
                 called = [label for label in verdict.about if answer.calls[label]]
                 report = tuple(label for label in verdict.about if label not in called)
                 scores = {label: answer.probabilities[label] for label in called}
@@ -145,7 +145,7 @@ def _disagreements(finished: Run, corrections: Corrections) -> tuple[Disagreemen
 
 
 def _against_blind(
-    steps: Steps, finished: Run, corrections: Corrections, labels: Sequence[str]
+    steps: Steps, finished: RunContents, corrections: Corrections, labels: Sequence[str]
 ) -> Evaluation | None:
     rows = []
     for name, blind in corrections.blind.items():

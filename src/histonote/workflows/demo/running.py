@@ -6,13 +6,13 @@ from histonote.errors import InputError
 from histonote.files import PathLike, atomic_text, prepare_folder
 from histonote.progress import Progress, silent
 from histonote.workflows.chain.running import run
-from histonote.workflows.chain.summary import Summary
+from histonote.workflows.chain.summary import RunResult
 from histonote.workflows.demo.synthetic import make_cohort
 
 _MARKER = "SYNTHETIC.txt"
 
 
-def demo(folder: PathLike, *, progress: Progress = silent) -> Summary:
+def demo(folder: PathLike, *, progress: Progress = silent) -> RunResult:
     """Make slides and reports in `folder`, unless they are there, and `run` on them."""
     root = Path(folder)
     _claim(root)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
 from histonote import __version__
 from histonote.errors import AccessError, Failures, InputError, newer_format
 from histonote.files import atomic_path, atomic_text, read_bytes
@@ -50,15 +52,30 @@ def fingerprint(inputs: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+class _Step(pydantic.BaseModel):
+    inputs: str
+    outputs: dict[str, str]
+    """A fingerprint of each, by file name."""
+    failures: list[tuple[str, str, str]]
+
+
+class _Stored(pydantic.BaseModel, extra="allow"):
+    format_version: int
+    finished: bool = False
+    steps: dict[str, _Step]
+
+
 class Ledger:
     """A JSON file of `facts` about the job, and of its finished steps."""
 
     def __init__(self, path: Path, failures: Failures) -> None:
+        stored = _read(path)
         self.path = path
+        self.facts: dict[str, Any] = dict(stored.model_extra or {})
         self.redone: list[str] = []
         self._failures = failures
-        self.facts = _read(path)
-        self._stages: dict[str, dict[str, Any]] = self.facts.pop("stages", {})
+        self._steps = stored.steps
+        self._finished = stored.finished
 
     def step(
         self,
@@ -72,24 +89,32 @@ class Ledger:
         `work` returns its failures. They are kept, so that a second run ends as the first did.
         Only a step that met a full disk, or a file that it could not open, is tried again.
         """
-        key, earlier = fingerprint(inputs), self._stages.get(name, {})
-        made = earlier.get("outputs", {})
+        key, earlier = fingerprint(inputs), self._steps.get(name)
+        made = earlier.outputs if earlier else {}
         edited = [path for path in outputs if path.name in made and made[path.name] != _state(path)]
-        if earlier.get("inputs") == key and not edited and all(path.exists() for path in outputs):
-            for parts in earlier["failures"]:
+        if earlier and earlier.inputs == key and not edited and all(map(Path.exists, outputs)):
+            for parts in earlier.failures:
                 self._failures.add(InputError(*parts))
             return
         for path in filter(Path.is_file, edited):
             self._keep(path)
-        if self._stages.pop(name, None):  # its outputs are about to change
-            self.save()
+        self._steps.pop(name, None)  # its outputs are about to change
+        self._finished = False
+        self.save()
         failures = list(work())
         self._failures.extend(failures)
-        kept = [[each.source, each.cause, each.remedy] for each in failures]
         if not any(isinstance(each, AccessError) for each in failures):
-            states = {path.name: _state(path) for path in outputs}
-            self._stages[name] = {"inputs": key, "outputs": states, "failures": kept}
+            self._steps[name] = _Step(
+                inputs=key,
+                outputs={path.name: _state(path) for path in outputs},
+                failures=[(each.source, each.cause, each.remedy) for each in failures],
+            )
         self.redone.append(name)
+        self.save()
+
+    def finish(self) -> None:
+        """Record that the job has reached its end, so that its files belong together."""
+        self._finished = True
         self.save()
 
     def _keep(self, path: Path) -> None:
@@ -99,7 +124,12 @@ class Ledger:
         log.warning("%s: was changed, and is made again; the changed file is now %s.", path, copy)
 
     def save(self) -> None:
-        content = self.facts | {"format_version": FORMAT_VERSION, "stages": self._stages}
+        content = {
+            "format_version": FORMAT_VERSION,
+            "finished": self._finished,
+            **self.facts,
+            "steps": {name: step.model_dump() for name, step in self._steps.items()},
+        }
         with atomic_text(self.path) as file:
             file.write(json.dumps(content, indent=2, default=str) + "\n")
 
@@ -113,20 +143,29 @@ def _state(path: Path) -> str:
 
 def is_ledger(path: Path) -> bool:
     """Another program may have a file of the same name."""
-    try:
-        return bool({"format_version", "stages"} <= json.loads(path.read_bytes()).keys())
-    except (AttributeError, OSError, ValueError):
-        return False
+    return {"format_version", "steps"} <= _fields(path).keys()
 
 
-def _read(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
+def check_version(path: Path) -> None:
+    """Refuse the ledger of a newer release, whatever else that has changed in it."""
+    version = _fields(path).get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise newer_format(path, version, FORMAT_VERSION)
+
+
+def _fields(path: Path) -> dict[str, object]:
     try:
-        content: dict[str, Any] = json.loads(read_bytes(path))
-        if (version := content.pop("format_version")) > FORMAT_VERSION:
-            raise newer_format(path, version, FORMAT_VERSION)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        log.warning("%s: is damaged, so every step is done again.", path)
+        content = json.loads(path.read_bytes())
+    except (OSError, RecursionError, ValueError):
         return {}
-    return content
+    return content if isinstance(content, dict) else {}
+
+
+def _read(path: Path) -> _Stored:
+    check_version(path)
+    if path.exists():
+        try:
+            return _Stored.model_validate(json.loads(read_bytes(path)))
+        except (RecursionError, ValueError):
+            log.warning("%s: is damaged, so every step is done again.", path)
+    return _Stored(format_version=FORMAT_VERSION, steps={})

@@ -1,44 +1,24 @@
 """What `run` left in its folder. Any file but `run.json` may be missing."""
 
 import dataclasses
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-import pydantic
-
-from histonote.errors import Failures, InputError, first_problem, newer_format
-from histonote.files import read_bytes
+from histonote.errors import Failures, InputError
+from histonote.files import Stamp, stamp
 from histonote.labels import Label, parse_label
 from histonote.prediction import Prediction, read_predictions
-from histonote.review.folder import RunFolder
-from histonote.review.lines import Stamp, stamp
+from histonote.results.folder import RunFolder
+from histonote.results.record import RunRecord, read_run_record
 from histonote.scheme import Scheme
 from histonote.tables import id_key, read_table
-
-FORMAT_VERSION = 1
 
 _Cells = Mapping[str, str]
 
 
-class Options(pydantic.BaseModel, frozen=True):
-    tables: tuple[str, ...] = ()
-
-
-class Settings(pydantic.BaseModel, frozen=True):
-    """The part of `run.json` that the page needs."""
-
-    scheme: Scheme
-    options: Options = pydantic.Field(Options(), alias="settings")
-    ranks_only: tuple[str, ...] = ()
-    tile_scores: Literal["contribution", "attention"] | None = None
-    thresholds: dict[str, float] = {}
-
-
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RunEntry:
     """What the run knows of one slide."""
 
     slide_id: str
@@ -59,16 +39,16 @@ class Entry:
     def failed(self) -> bool:
         return self.status not in ("", "ok", "partial")
 
-    def blinded(self) -> "Entry":
+    def blinded(self) -> "RunEntry":
         return dataclasses.replace(self, prediction=None)
 
 
 @dataclass(frozen=True)
-class Run:
+class RunContents:
     folder: RunFolder
     stamps: tuple[Stamp, ...]
-    settings: Settings
-    entries: dict[str, Entry]
+    record: RunRecord
+    entries: dict[str, RunEntry]
     predicted: bool
     problems: Failures
     """The files and rows that could not be read. The rest is shown."""
@@ -79,41 +59,24 @@ def stamps(folder: RunFolder) -> tuple[Stamp, ...]:
     return tuple(map(stamp, loaded))
 
 
-def load_run(folder: RunFolder) -> Run:
+def read_contents(folder: RunFolder) -> RunContents:
     before = stamps(folder)  # so that a file which is replaced meanwhile is read again
-    settings, problems = _settings(folder), Failures()
-    slides = dict(_rows(folder.slides, problems))
+    record, problems = read_run_record(folder), Failures()
+    listed = dict(_rows(folder.slides, problems))
     cohort = dict(_rows(folder.cohort, problems))
     uncorrected = dict(_rows(folder.uncorrected, problems))
-    predictions = _predictions(folder.predictions, settings.scheme, problems)
+    predictions = _predictions(folder.predictions, record.scheme, problems)
     entries = {}
-    for slide_id in sorted({*slides, *cohort, *predictions}):
-        files, people = slides.get(slide_id, {}), cohort.get(slide_id, {})
-        entries[slide_id] = Entry(
+    for slide_id in sorted({*listed, *cohort, *predictions}):
+        files, people = listed.get(slide_id, {}), cohort.get(slide_id, {})
+        entries[slide_id] = RunEntry(
             slide_id=slide_id,
             **{name: people.get(name, "") for name in ("patient_id", "report_id", "site", "split")},
             **{name: files.get(name, "") for name in ("slide", "bag", "status", "message")},
-            reported=_known(uncorrected.get(slide_id, {}), settings.scheme),
+            reported=_known(uncorrected.get(slide_id, {}), record.scheme),
             prediction=predictions.get(slide_id),
         )
-    return Run(folder, before, settings, entries, bool(predictions), problems)
-
-
-def _settings(folder: RunFolder) -> Settings:
-    path, remedy = folder.record, "run `histonote run` again"
-    if not path.exists():
-        cause = f"holds no {path.name}" if folder.root.is_dir() else "no such folder"
-        remedy = "name the folder that `run` or `demo` wrote, or open notes alone with --notes"
-        raise InputError(folder.root, cause, remedy)
-    try:
-        record = json.loads(read_bytes(path))
-        if (version := int(record["format_version"])) > FORMAT_VERSION:
-            raise newer_format(path, version, FORMAT_VERSION)
-        return Settings.model_validate(record)
-    except pydantic.ValidationError as error:
-        raise InputError(path, f"is damaged ({first_problem(error)})", remedy) from error
-    except (ValueError, TypeError, KeyError) as error:
-        raise InputError(path, "is damaged", remedy) from error
+    return RunContents(folder, before, record, entries, bool(predictions), problems)
 
 
 def _rows(path: Path, problems: Failures) -> Iterator[tuple[str, _Cells]]:

@@ -1,0 +1,1 @@
+"""A run's folder, which `run` writes and `review` reads."""
