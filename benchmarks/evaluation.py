@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from histonote.cohorts.building import build_cohort
+from histonote.assembly.building import build_cohort
 from histonote.evaluation.auditing import audit
 from histonote.evaluation.figures import RESAMPLES, draw_patients
 from histonote.evaluation.metrics import Ranking

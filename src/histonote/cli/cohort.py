@@ -19,8 +19,8 @@ from histonote.cli.terminal import (
 from histonote.errors import printable
 
 if TYPE_CHECKING:
+    from histonote.assembly.building import BuiltCohort
     from histonote.cohort import Case
-    from histonote.cohorts.building import BuiltCohort
 
 _SHOWN = 3
 
@@ -76,7 +76,7 @@ def cohort(tables: tuple[Path, ...], output: Path, **options: Any) -> None:
     the later. TCGA and CPTAC names, and slides named after their report, need no options. What is
     unmatched, ambiguous or in conflict is listed beside the output.
     """
-    from histonote.cohorts.building import build_cohort
+    from histonote.assembly.building import build_cohort
 
     with reporting():
         result = build_cohort(tables, output, **options)

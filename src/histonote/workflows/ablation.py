@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histonote.assembly.building import build_cohort
 from histonote.bag import bag_id, find_bags
 from histonote.cohort import Cohort, read_cohort
-from histonote.cohorts.building import build_cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.ablation import Ablation, Trial, write_ablation
 from histonote.evaluation.scoring import evaluate

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histonote.assembly.building import build_cohort
 from histonote.cohort import Cohort, read_cohort
-from histonote.cohorts.building import build_cohort
 from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
 from histonote.evaluation.auditing import Audit, audit

@@ -1,8 +1,8 @@
 import pytest
 from inputs import load_rows
 
+from histonote.assembly.building import build_cohort
 from histonote.cohort import read_cohort
-from histonote.cohorts.building import build_cohort
 from histonote.errors import Failures
 from histonote.scheme import lung_scheme
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from inputs import errors, load_rows
 
 from histonote import InputError
-from histonote.cohorts.building import build_cohort
-from histonote.cohorts.joining import join
-from histonote.cohorts.sheets import Entry, Sheet
+from histonote.assembly.building import build_cohort
+from histonote.assembly.joining import join
+from histonote.assembly.sheets import Entry, Sheet
 from histonote.corrections import correct
 from histonote.labels import Label
 from histonote.scheme import lung_scheme

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from histonote.assembly.matching import Index, bare
+from histonote.assembly.sheets import Sheet
 from histonote.bag import BAG_SUFFIXES, bag_id, find_bags
-from histonote.cohorts.matching import Index, bare
-from histonote.cohorts.sheets import Sheet
 from histonote.errors import Failures, InputError
 from histonote.files import Paths, check_file
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from histonote.assembly.barcodes import read_barcode
+from histonote.assembly.matching import Index, outline
+from histonote.assembly.merging import Remark, merge
+from histonote.assembly.sheets import KEYS, Entry, Sheet
 from histonote.cohort import FACTS, Case, split_name
-from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.matching import Index, outline
-from histonote.cohorts.merging import Remark, merge
-from histonote.cohorts.sheets import KEYS, Entry, Sheet
 from histonote.errors import InputError
 from histonote.labels import Label
 from histonote.scheme import Scheme

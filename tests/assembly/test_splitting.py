@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histonote import InputError
+from histonote.assembly.splitting import split
 from histonote.cohort import Case
-from histonote.cohorts.splitting import split
 from histonote.labels import Label
 from histonote.scheme import lung_scheme
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from histonote.cohorts.sheets import Entry
+from histonote.assembly.sheets import Entry
 from histonote.corrections import corrected
 from histonote.labels import Label
 from histonote.scheme import Scheme

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import PureWindowsPath
 
+from histonote.assembly.barcodes import read_barcode
+from histonote.assembly.sheets import Entry, Sheet
 from histonote.bag import BAG_SUFFIXES
-from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.sheets import Entry, Sheet
 from histonote.slides.discovery import SLIDE_SUFFIXES
 
 _SUFFIXES = tuple(sorted({*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt"}, key=len, reverse=True))

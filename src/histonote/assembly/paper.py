@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from histonote.assembly.barcodes import read_barcode
+from histonote.assembly.matching import bare
+from histonote.assembly.sheets import Entry, Sheet
+from histonote.assembly.splitting import split
 from histonote.cohort import SLIDE_COLUMNS, Case, standardised
-from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.matching import bare
-from histonote.cohorts.sheets import Entry, Sheet
-from histonote.cohorts.splitting import split
 from histonote.decoding import decode
 from histonote.errors import Failures, InputError
 from histonote.files import read_bytes

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histonote.assembly.barcodes import read_barcode
+from histonote.assembly.inventory import slides_in_files, slides_in_tables
+from histonote.assembly.joining import Joined, join
+from histonote.assembly.merging import Remark
+from histonote.assembly.paper import paper_sheets, paper_split
+from histonote.assembly.sheets import Entry, Sheet, own_columns, read_sheet
+from histonote.assembly.splitting import split
 from histonote.cohort import FACTS, Case
-from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.inventory import slides_in_files, slides_in_tables
-from histonote.cohorts.joining import Joined, join
-from histonote.cohorts.merging import Remark
-from histonote.cohorts.paper import paper_sheets, paper_split
-from histonote.cohorts.sheets import Entry, Sheet, own_columns, read_sheet
-from histonote.cohorts.splitting import split
 from histonote.corrections import CORRECTIONS_FILE, read_corrections
 from histonote.errors import Failures, InputError, check_choice
 from histonote.files import PathLike, Paths, as_paths

@@ -1,1 +1,0 @@
-"""Slides, patients and tables of labels in, one cohort table out."""
