@@ -11,8 +11,13 @@ from .reports.labelling import label as label
 from .reports.labelling import label_text as label_text
 from .review.server import serve_review as serve_review
 from .scheme import load_scheme as load_scheme
+from .slides.extraction import ExtractResult as ExtractResult
 from .slides.extraction import extract as extract
+from .slides.fetching import FetchedModel as FetchedModel
+from .slides.fetching import FetchResult as FetchResult
 from .slides.fetching import fetch as fetch
+from .slides.status import SlideResult as SlideResult
+from .slides.status import SlideStatus as SlideStatus
 from .text.detection import find_headings as find_headings
 from .text.detection import find_sections as find_sections
 from .text.detection import sections as sections

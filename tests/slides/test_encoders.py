@@ -15,7 +15,7 @@ from torch import nn
 from histonote import InputError
 from histonote.slides.defaults import ENCODER
 from histonote.slides.encoders import Encoder, find_encoder, load_encoder, loading
-from histonote.slides.encoders.catalogue import ENTRIES, Recipe, entry_name
+from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
 from histonote.slides.encoders.resnet import int8, quantised
 from histonote.slides.encoders.self_check import cosine, made_tiles
 from histonote.slides.encoders.torch_models import torch_encoder
@@ -91,7 +91,7 @@ def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
 def test_the_stems_windows(side):
     tiles = made_tiles(side)
 
-    found = int8.windows(tiles, Recipe("resnet18", mean=(0, 0, 0)))
+    found = int8.windows(tiles, EncoderRecipe("resnet18", mean=(0, 0, 0)))
 
     framed = np.pad(tiles, [(0, 0), (3, 3), (3, 3), (0, 0)])
     expected = np.lib.stride_tricks.sliding_window_view(framed, (7, 7, 3), (1, 2, 3))[:, ::2, ::2]
@@ -263,7 +263,9 @@ def test_an_onnx_file_with_a_fixed_batch_and_size_and_its_own_metadata(tmp_path)
     features = load(path)(np.full((4, 224, 224, 3), (255, 0, 51), np.uint8))
 
     np.testing.assert_allclose(features, [[1, -1, 0.4]] * 4, atol=1e-4)
-    assert find_encoder(str(path)).recipe == Recipe("onnx", (0.5, 0.5, 0), (0.5,) * 3, 2, 64, 64)
+    assert find_encoder(str(path)).recipe == EncoderRecipe(
+        "onnx", (0.5, 0.5, 0), (0.5,) * 3, 2, 64, 64
+    )
 
 
 @pytest.mark.parametrize(

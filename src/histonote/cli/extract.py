@@ -3,15 +3,13 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import histonote
 from histonote.cli.slide_options import encoding_options, slide_options
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
-
-if TYPE_CHECKING:
-    from histonote.slides.extraction import Extracted
 
 
 @click.command(epilog="Example: histonote extract slides/ -o bags/")
@@ -31,10 +29,9 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
     """
     start = time.perf_counter()
     with reporting() as progress:
-        from histonote.slides.extraction import extract
         from histonote.slides.status import STATUS_FILE
 
-        result = extract(slides, output, **options, progress=progress)
+        result = histonote.extract(slides, output, **options, progress=progress)
         if verbose:
             sys.stderr.write(_timings(result, time.perf_counter() - start))
         bags = sum(slide.bag is not None for slide in result.slides)
@@ -46,7 +43,7 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
     finish(bags, result.failures)
 
 
-def _timings(result: "Extracted", elapsed: float) -> str:
+def _timings(result: "histonote.ExtractResult", elapsed: float) -> str:
     rest = max(0, elapsed - sum(result.seconds.values()))
     stages = {**result.seconds, "starting, and the rest": rest}
     total = sum(stages.values())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import histonote
 from histonote.cli.terminal import PATH, finish, reporting, say
 
 
@@ -16,10 +17,8 @@ def fetch(names: tuple[str, ...], output: Path | None) -> None:
     It fetches the default tile encoder and each MODEL: a named encoder, or any model on the
     Hugging Face hub, such as a tagger's encoder.
     """
-    from histonote.slides.fetching import fetch
-
     with reporting() as progress:
-        result = fetch(names, output, progress=progress)
+        result = histonote.fetch(names, output, progress=progress)
         for model in result.models:
             licence = f" (licence: {model.licence})" if model.licence else ""
             say(f"{model.name}{licence}: {model.folder}")

@@ -25,7 +25,7 @@ from histonote.slides.formats.source import RECOPY, Pixels
 from histonote.slides.reader import open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise
-from histonote.slides.status import SlideError, Status
+from histonote.slides.status import SlideError, SlideStatus
 from histonote.slides.survey import survey
 from histonote.slides.tiles import Grid, Indices, TileReader
 
@@ -46,7 +46,7 @@ class Encoded(NamedTuple):
     bag: Bag
     details: dict[str, object]
     """For the bag's attributes. No vendor tag is among them: those can name the patient."""
-    status: Status
+    status: SlideStatus
     remarks: list[str]
     preview: Image.Image
     """The slide with its chosen tiles outlined."""
@@ -130,7 +130,7 @@ def encode_slide(
         "unreadable_tiles": lost,
     }
     bag = Bag(features, corners[kept], settings, recorded_tile_size=grid.tile(0, 0)[2:])
-    status = Status.PARTIAL if lost else Status.OK
+    status = SlideStatus.PARTIAL if lost else SlideStatus.OK
     return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
 
 

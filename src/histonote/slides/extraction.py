@@ -18,7 +18,7 @@ from histonote.progress import Progress, silent
 from histonote.slides import defaults
 from histonote.slides.encoders import EncoderFiles, find_encoder
 from histonote.slides.runs import cluster, local, planning
-from histonote.slides.runs.jobs import PREVIEWS_FOLDER, Job, Outcome, Run
+from histonote.slides.runs.jobs import PREVIEWS_FOLDER, ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.runs.locks import locked
 from histonote.slides.scale import check_given_mpp
 from histonote.slides.status import STATUS_FILE, SlideResult, write_status
@@ -31,7 +31,7 @@ _STATUS_TIME_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class Extracted:
+class ExtractResult:
     folder: Path
     slides: tuple[SlideResult, ...]
     """One for each input, in order."""
@@ -57,7 +57,7 @@ def extract(
     scheduler: str | None = None,
     threads: int | None = None,
     progress: Progress = silent,
-) -> Extracted:
+) -> ExtractResult:
     """Write `<slide id>.h5` for each slide, and `status.csv`. A bad slide costs only itself.
 
     A bag that an earlier call made from the same slide, with the same settings, is left as it is.
@@ -85,9 +85,9 @@ def extract(
     check_given_mpp(slide_mpp)
     if threads is not None and threads < 1:
         raise InputError("threads", f"{threads} is too few", "give 1 or more")
-    source = find_encoder(str(encoder))
-    settings = _settings(source, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain)
-    run = Run(Path(output), settings, source, previews, overwrite, threads)
+    files = find_encoder(str(encoder))
+    settings = _settings(files, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain)
+    run = ExtractRun(Path(output), settings, files, previews, overwrite, threads)
     table, mask_place = (None if path is None else Path(path) for path in (slide_mpp_table, masks))
     jobs = planning.plan(run, slides, slide_mpp, table, mask_place)
     prepare_folder(run.folder)
@@ -109,7 +109,7 @@ def extract_like(
     *,
     encoder: PathLike | None = None,
     **options: Any,
-) -> Extracted:
+) -> ExtractResult:
     """`extract` with a model's settings. `encoder` is where its encoder lies now, if that moved."""
     name = made.encoder if encoder is None else str(encoder)
     if made.encoder_sha256 not in (None, find_encoder(name).sha256):
@@ -119,14 +119,14 @@ def extract_like(
     return extract(slides, output, encoder=name, **(settings | options))
 
 
-def _settings(source: EncoderFiles, **given: str | float | None) -> Extraction:
-    own = {"mpp": source.recipe.mpp, "tile_px": source.recipe.tile_px}
+def _settings(files: EncoderFiles, **given: str | float | None) -> Extraction:
+    own = {"mpp": files.recipe.mpp, "tile_px": files.recipe.tile_px}
     values = own | {name: value for name, value in given.items() if value is not None}
-    identity = {"encoder": source.name, "encoder_sha256": source.sha256}
+    identity = {"encoder": files.name, "encoder_sha256": files.sha256}
     return checked_settings(Extraction, identity | values, "extract")
 
 
-def _with_note(outcome: Outcome, jobs: Sequence[Job]) -> Outcome:
+def _with_note(outcome: SlideOutcome, jobs: Sequence[SlideJob]) -> SlideOutcome:
     """Say so if a slide that failed still has a bag, since `train` would use it."""
     bag = jobs[outcome.number].bag
     if not outcome.failure or Path(outcome.failure.source).name == bag.name:
@@ -141,8 +141,8 @@ def _with_note(outcome: Outcome, jobs: Sequence[Job]) -> Outcome:
 
 
 def _collect(
-    folder: Path, outcomes: Iterable[Outcome], total: int, progress: Progress
-) -> Extracted:
+    folder: Path, outcomes: Iterable[SlideOutcome], total: int, progress: Progress
+) -> ExtractResult:
     results: dict[int, SlideResult] = {}
     seconds: dict[str, float] = defaultdict(float)
     failures, warned = Failures(), set[str]()
@@ -165,7 +165,7 @@ def _collect(
                 save_at = _save_status(folder, results)
     finally:
         _save_status(folder, results)
-    return Extracted(folder, _in_order(results), tuple(failures), dict(seconds))
+    return ExtractResult(folder, _in_order(results), tuple(failures), dict(seconds))
 
 
 def _save_status(folder: Path, results: Mapping[int, SlideResult]) -> float:

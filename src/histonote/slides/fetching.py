@@ -21,14 +21,14 @@ class FetchedModel:
 
 
 @dataclass(frozen=True)
-class Fetched:
+class FetchResult:
     models: tuple[FetchedModel, ...]
     failures: tuple[InputError, ...]
 
 
 def fetch(
     names: str | Sequence[str] = (), output: PathLike | None = None, *, progress: Progress = silent
-) -> Fetched:
+) -> FetchResult:
     """Download the default encoder and the models that are named.
 
     Args:
@@ -48,7 +48,7 @@ def fetch(
         except InputError as error:
             failures.add(error)
     progress("models", len(wanted), len(wanted))
-    return Fetched(tuple(models), tuple(failures))
+    return FetchResult(tuple(models), tuple(failures))
 
 
 def _fetch(name: str, cache: Path | None) -> FetchedModel:

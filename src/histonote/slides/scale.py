@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from histonote.errors import InputError
 from histonote.slides.formats.source import Source
-from histonote.slides.status import SlideError, Status
+from histonote.slides.status import SlideError, SlideStatus
 
 # From beyond a 100x objective to about 1.25x. A default of 72 dpi reads as 353.
 MIN_MPP, MAX_MPP = 0.05, 8.0
@@ -48,7 +48,7 @@ def pixel_size(path: Path, slide: Source, given_mpp: float | None, overrule: boo
         raise _needs_mpp(path, slide)
     if (side_mm := max(slide.size[0] * size.x, slide.size[1] * size.y) / 1e3) > MAX_SIDE_MM:
         cause = f"at {size.x:.4g} um/px it is {side_mm:.0f} mm long, and the limit is {MAX_SIDE_MM}"
-        raise SlideError(path, cause, "give its true pixel size", Status.NEEDS_MPP)
+        raise SlideError(path, cause, "give its true pixel size", SlideStatus.NEEDS_MPP)
     return size
 
 
@@ -59,7 +59,7 @@ def _needs_mpp(path: Path, slide: Source) -> SlideError:
         cause = f"records an implausible pixel size ({value:.4g} um/px)"
     if power := slide.magnification:
         remedy += f" (its {power:g}x objective suggests about {_MPP_AT_1X / power:.2g})"
-    return SlideError(path, cause, remedy, Status.NEEDS_MPP)
+    return SlideError(path, cause, remedy, SlideStatus.NEEDS_MPP)
 
 
 def scale_remarks(

@@ -12,7 +12,7 @@ STATUS_FILE = "status.csv"
 _COLUMNS = ("slide_id", "status", "tiles", "message")
 
 
-class Status(enum.StrEnum):
+class SlideStatus(enum.StrEnum):
     OK = "ok"
     PARTIAL = "partial"
     NO_TISSUE = "no_tissue"
@@ -25,7 +25,7 @@ class SlideError(InputError):
     """A slide gives no bag, for a cause that has a status of its own."""
 
     def __init__(
-        self, source: Path, cause: str, remedy: str, status: Status = Status.ERROR
+        self, source: Path, cause: str, remedy: str, status: SlideStatus = SlideStatus.ERROR
     ) -> None:
         super().__init__(source, cause, remedy)
         self.status = status
@@ -34,7 +34,7 @@ class SlideError(InputError):
 @dataclass(frozen=True)
 class SlideResult:
     slide_id: str
-    status: Status
+    status: SlideStatus
     tiles: int
     message: str
     bag: Path | None

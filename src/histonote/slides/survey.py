@@ -16,7 +16,7 @@ from histonote.slides.formats.source import Box
 from histonote.slides.masks import read_mask
 from histonote.slides.reader import Size, Slide
 from histonote.slides.scale import PixelSize
-from histonote.slides.status import SlideError, Status
+from histonote.slides.status import SlideError, SlideStatus
 from histonote.slides.tiles import Grid
 from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field, is_greyscale
 
@@ -63,7 +63,7 @@ def survey(
     for looks, is_such in _NOT_COLOUR.items():
         if is_such(overview):
             cause = f"is {looks}, not a colour H&E image"
-            raise SlideError(slide.path, cause, "give the colour scan", Status.NOT_COLOUR)
+            raise SlideError(slide.path, cause, "give the colour scan", SlideStatus.NOT_COLOUR)
     remarks = []
     if chosen is None:
         tissue = find_tissue(overview, pool.map)
@@ -77,7 +77,7 @@ def survey(
         cause, remedy = "no tissue was found", "check that it shows H&E, or give a mask"
         if mask:
             cause, remedy = f"its mask {mask} covers no tile", "check the mask's coordinates"
-        error = NoTissueError(slide.path, cause, remedy, Status.NO_TISSUE)
+        error = NoTissueError(slide.path, cause, remedy, SlideStatus.NO_TISSUE)
         error.preview = preview
         raise error
     return Survey(grid.corners(cells), preview, remarks)

@@ -10,7 +10,7 @@ from PIL import Image
 from histonote.slides.formats.source import CONVERT, Box, Pixels
 from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
-from histonote.slides.status import SlideError, Status
+from histonote.slides.status import SlideError, SlideStatus
 
 # A whole 75 by 25 mm slide has 150,000 tiles at the default settings.
 MAX_GRID_TILES = 5_000_000
@@ -35,7 +35,7 @@ class Grid:
         columns, rows = slide.width // width, slide.height // height
         if not (columns and rows):
             cause = f"is too small for one tile of {tile_um:g} um"
-            raise SlideError(slide.path, cause, "check its pixel size", Status.NO_TISSUE)
+            raise SlideError(slide.path, cause, "check its pixel size", SlideStatus.NO_TISSUE)
         if columns * rows > MAX_GRID_TILES:
             cause = f"has room for {columns * rows:,} tiles, and the limit is {MAX_GRID_TILES:,}"
             raise SlideError(slide.path, cause, "raise --mpp or --tile-px")

@@ -8,7 +8,7 @@ from histonote.slides import defaults
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EncoderRecipe:
     loader: str
     """A key of `loading.LOADERS`."""
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
@@ -28,16 +28,16 @@ class Recipe:
     """For `timm.create_model`. Layers are given by name."""
 
 
-class Entry(NamedTuple):
+class EncoderEntry(NamedTuple):
     repository: str | None
     """None if the weights are not on the hub."""
     licence: str
-    recipe: Recipe
+    recipe: EncoderRecipe
 
 
 _SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "SiLU"}
-_TIMM = Recipe("timm", input_px=224)
-_PHIKON = Recipe("transformers", input_px=224)
+_TIMM = EncoderRecipe("timm", input_px=224)
+_PHIKON = EncoderRecipe("transformers", input_px=224)
 _UNI = replace(_TIMM, tile_px=256, arguments={"init_values": 1e-5, "dynamic_img_size": True})
 _UNI2 = replace(
     _UNI,
@@ -68,16 +68,20 @@ _OWKIN = "Owkin's non-commercial licence"
 # Arguments, pooling and normalisation are those that TRIDENT and LazySlide use.
 ENTRIES = {
     # DSMIL's ResNet-18 (Li et al., 2021) was trained at 10x, on RGB that was not normalised.
-    "simclr": Entry(None, "MIT", Recipe("simclr", (0.0,) * 3, (1.0,) * 3, mpp=1.0)),
-    "phikon": Entry("owkin/phikon", _OWKIN, _PHIKON),
-    "phikon-v2": Entry("owkin/phikon-v2", _OWKIN, _PHIKON),
-    "uni": Entry("MahmoodLab/UNI", _NO_DERIVATIVES, _UNI),
-    "uni2-h": Entry("MahmoodLab/UNI2-h", _NO_DERIVATIVES, _UNI2),
-    "virchow": Entry("paige-ai/Virchow", "Apache-2.0", _VIRCHOW),
-    "virchow2": Entry("paige-ai/Virchow2", _NO_DERIVATIVES, replace(_VIRCHOW, patches_from=5)),
-    "h-optimus-0": Entry("bioptimus/H-optimus-0", "Apache-2.0", _H_OPTIMUS),
-    "h-optimus-1": Entry("bioptimus/H-optimus-1", _NO_DERIVATIVES, _H_OPTIMUS),
-    "gigapath": Entry("prov-gigapath/prov-gigapath", "Apache-2.0, for research only", _GIGAPATH),
+    "simclr": EncoderEntry(None, "MIT", EncoderRecipe("simclr", (0.0,) * 3, (1.0,) * 3, mpp=1.0)),
+    "phikon": EncoderEntry("owkin/phikon", _OWKIN, _PHIKON),
+    "phikon-v2": EncoderEntry("owkin/phikon-v2", _OWKIN, _PHIKON),
+    "uni": EncoderEntry("MahmoodLab/UNI", _NO_DERIVATIVES, _UNI),
+    "uni2-h": EncoderEntry("MahmoodLab/UNI2-h", _NO_DERIVATIVES, _UNI2),
+    "virchow": EncoderEntry("paige-ai/Virchow", "Apache-2.0", _VIRCHOW),
+    "virchow2": EncoderEntry(
+        "paige-ai/Virchow2", _NO_DERIVATIVES, replace(_VIRCHOW, patches_from=5)
+    ),
+    "h-optimus-0": EncoderEntry("bioptimus/H-optimus-0", "Apache-2.0", _H_OPTIMUS),
+    "h-optimus-1": EncoderEntry("bioptimus/H-optimus-1", _NO_DERIVATIVES, _H_OPTIMUS),
+    "gigapath": EncoderEntry(
+        "prov-gigapath/prov-gigapath", "Apache-2.0, for research only", _GIGAPATH
+    ),
 }
 _ALIASES = {
     "h-optimus": "h-optimus-0",

@@ -10,53 +10,53 @@ from histonote.errors import HistonoteError, InputError
 from histonote.slides import defaults
 from histonote.slides.encoders import onnx_files
 from histonote.slides.encoders.encoder import Encoder, has_cuda
+from histonote.slides.encoders.finding import EncoderFiles
 from histonote.slides.encoders.resnet import architecture, float32, quantised
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
-from histonote.slides.encoders.sources import EncoderFiles
 
 _NO_RANGES = "it has no int8 ranges"
 
 
-def load_encoder(source: EncoderFiles, precision: str, tile_px: int) -> Encoder:
+def load_encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     """`fast` is int8 on a CPU and float16 on CUDA, where that is accurate; else it is float32."""
     fast = precision == defaults.FAST
     try:
-        encoder = LOADERS[source.recipe.loader](source, fast, tile_px)
+        encoder = LOADERS[files.recipe.loader](files, fast, tile_px)
         shape = encoder(made_tiles(tile_px)[:1]).shape
     except HistonoteError:
         raise
     except Exception as error:  # torch, timm and ONNX Runtime raise every kind
         reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
         cause = f"cannot be loaded, or cannot encode tiles of {tile_px} px ({reason})"
-        raise InputError(source.name, cause, "check its files, and --tile-px") from error
+        raise InputError(files.name, cause, "check its files, and --tile-px") from error
     if len(shape) != 2:
-        raise InputError(source.name, "gives no row of features a tile", "choose another model")
+        raise InputError(files.name, "gives no row of features a tile", "choose another model")
     if fast and encoder.arithmetic == "float32" and not encoder.fallback:
         return dataclasses.replace(encoder, fallback=_NO_RANGES)
     return encoder
 
 
-def _resnet(source: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
+def _resnet(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     if has_cuda():
-        return _under_torch(source, fast, tile_px)
-    if fast and quantised.has_ranges(source):
-        return quantised.checked_encoder(source, tile_px)
-    return float32.encoder(architecture.read_weights(source), source.recipe, tile_px)
+        return _under_torch(files, fast, tile_px)
+    if fast and quantised.has_ranges(files):
+        return quantised.checked_encoder(files, tile_px)
+    return float32.encoder(architecture.read_weights(files), files.recipe, tile_px)
 
 
-def _under_torch(source: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
+def _under_torch(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     from histonote.slides.encoders import torch_models
     from histonote.slides.encoders.resnet.under_torch import resnet_network
 
-    device, recipe = best_device(), source.recipe
+    device, recipe = best_device(), files.recipe
     builders = {
         "timm": torch_models.timm_network,
         "transformers": torch_models.transformers_network,
     }
     if recipe.loader in builders:
-        network = builders[recipe.loader](source.path, recipe, device)
+        network = builders[recipe.loader](files.path, recipe, device)
     else:
-        network = resnet_network(architecture.read_weights(source), device)
+        network = resnet_network(architecture.read_weights(files), device)
     exact = torch_models.torch_encoder(network, recipe, device, half=False)
     if not fast or device.type != "cuda":
         return exact
@@ -74,5 +74,5 @@ LOADERS: dict[str, Callable[[EncoderFiles, bool, int], Encoder]] = {
     "simclr": _resnet,
     "timm": _under_torch,
     "transformers": _under_torch,
-    "onnx": lambda source, fast, tile_px: onnx_files.load(source.path, source.recipe),
+    "onnx": lambda files, fast, tile_px: onnx_files.load(files.path, files.recipe),
 }

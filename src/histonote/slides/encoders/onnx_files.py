@@ -10,7 +10,7 @@ from PIL import Image
 
 from histonote.errors import InputError
 from histonote.files import check_file
-from histonote.slides.encoders.catalogue import Recipe
+from histonote.slides.encoders.catalogue import EncoderRecipe
 from histonote.slides.encoders.encoder import Encoder, Features, Tiles, has_cuda
 from histonote.slides.encoders.graphs import open_session
 
@@ -18,7 +18,7 @@ _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(floa
 _EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
 
 
-def describe(path: Path) -> tuple[Recipe, list[Path]]:
+def describe(path: Path) -> tuple[EncoderRecipe, list[Path]]:
     """The recipe that the model's input and metadata imply, and all the files of its weights."""
     import onnx
 
@@ -45,10 +45,10 @@ def describe(path: Path) -> tuple[Recipe, list[Path]]:
         raise InputError(path, "its metadata cannot be read", remedy) from error
     places = (entry for tensor in weights.values() for entry in tensor.external_data)
     beside = sorted({path.parent / entry.value for entry in places if entry.key == "location"})
-    return Recipe("onnx", **values), [path, *beside]
+    return EncoderRecipe("onnx", **values), [path, *beside]
 
 
-def load(path: Path, recipe: Recipe) -> Encoder:
+def load(path: Path, recipe: EncoderRecipe) -> Encoder:
     import onnxruntime
 
     providers = ["CPUExecutionProvider"]
@@ -68,7 +68,7 @@ def load(path: Path, recipe: Recipe) -> Encoder:
     return Encoder(encode, step=wanted.shape[0] if isinstance(wanted.shape[0], int) else 1)
 
 
-def _prepared(tiles: Tiles, recipe: Recipe, kind: type) -> NDArray[Any]:
+def _prepared(tiles: Tiles, recipe: EncoderRecipe, kind: type) -> NDArray[Any]:
     if (side := recipe.input_px) and side != tiles.shape[1]:
         size, method = (side, side), Image.Resampling.BILINEAR
         tiles = np.array([Image.fromarray(tile).resize(size, method) for tile in tiles])

@@ -11,14 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from histonote.errors import InputError
-from histonote.slides.encoders.catalogue import Recipe
+from histonote.slides.encoders.catalogue import EncoderRecipe
 from histonote.slides.encoders.encoder import CUDA_BATCH, Encoder, Features, Tiles
 
 Network = Callable[[Tensor], Tensor]
 """Normalised images (tiles, 3, side, side) become (tiles, width)."""
 
 
-def torch_encoder(network: Network, recipe: Recipe, device: torch.device, half: bool) -> Encoder:
+def torch_encoder(
+    network: Network, recipe: EncoderRecipe, device: torch.device, half: bool
+) -> Encoder:
     """`network` is on `device` already."""
     mean, deviation = (
         255 * torch.tensor(values, device=device).view(3, 1, 1)
@@ -47,7 +49,7 @@ def torch_encoder(network: Network, recipe: Recipe, device: torch.device, half: 
     return Encoder(encode, CUDA_BATCH if cuda else 1, "float16" if half else "float32")
 
 
-def _fitted(images: Tensor, recipe: Recipe) -> Tensor:
+def _fitted(images: Tensor, recipe: EncoderRecipe) -> Tensor:
     if recipe.input_px is None:
         return images
     start, side = recipe.border_px, recipe.input_px + 2 * recipe.border_px
@@ -56,7 +58,7 @@ def _fitted(images: Tensor, recipe: Recipe) -> Tensor:
     return images[..., start : side - start, start : side - start].clamp(0, 255)
 
 
-def timm_network(folder: Path, recipe: Recipe, device: torch.device) -> Network:
+def timm_network(folder: Path, recipe: EncoderRecipe, device: torch.device) -> Network:
     try:
         import timm
     except Exception as error:  # a torchvision that does not match torch raises RuntimeError
@@ -77,7 +79,7 @@ def timm_network(folder: Path, recipe: Recipe, device: torch.device) -> Network:
     return network
 
 
-def transformers_network(folder: Path, recipe: Recipe, device: torch.device) -> Network:
+def transformers_network(folder: Path, recipe: EncoderRecipe, device: torch.device) -> Network:
     import transformers
 
     # It would report the classifier that is left out, and the pooler that is not used.

@@ -11,7 +11,7 @@ from histonote.slides.formats.damage import parse_tiff
 from histonote.slides.formats.source import Box, Level, Source, positive, size_pair
 from histonote.slides.formats.tiff_pixels import TiffImage
 from histonote.slides.scale import is_plausible
-from histonote.slides.status import SlideError, Status
+from histonote.slides.status import SlideError, SlideStatus
 
 _MICROMETRES = {
     **{"nm": 1e-3, "um": 1, "\u00b5m": 1, "\u03bcm": 1, "mm": 1e3, "cm": 1e4, "m": 1e6},
@@ -37,7 +37,7 @@ def open_tiff(path: Path, store: Store) -> Source:
     is_ome, is_aperio = tiff.is_ome, description.startswith("Aperio")
     if is_ome and _FLUORESCENCE.search(description) and base.samplesperpixel == 1:
         cause = "is a fluorescence image, not a colour H&E image"
-        raise SlideError(path, cause, "give the brightfield scan", Status.NOT_COLOUR)
+        raise SlideError(path, cause, "give the brightfield scan", SlideStatus.NOT_COLOUR)
 
     # OME-TIFF and ImageJ may keep red, green and blue in a page each.
     split = len(twins) == 3 and base.samplesperpixel == 1

@@ -13,7 +13,7 @@ from histonote.device import usable_cores
 from histonote.errors import HistonoteError, InputError
 from histonote.progress import silent
 from histonote.slides.runs.child import Child
-from histonote.slides.runs.jobs import Job, Outcome
+from histonote.slides.runs.jobs import SlideJob, SlideOutcome
 from histonote.slides.runs.local import run_job
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _CHILDREN: dict[int, tuple[str, Child]] = {}
 """On a worker: each thread's child, which keeps the encoder loaded, and the run that it serves."""
 
 
-def run_jobs(jobs: Sequence[Job], scheduler: str) -> Generator[Outcome, None, None]:
+def run_jobs(jobs: Sequence[SlideJob], scheduler: str) -> Generator[SlideOutcome, None, None]:
     """In the order in which they finish. Dask gives a lost worker's slides to the others."""
     token = secrets.token_hex(8)
     with _client(scheduler, len(jobs)) as client:
@@ -97,7 +97,7 @@ def _local(jobs: int) -> Any:
         )
 
 
-def _portable(job: Job) -> Job:
+def _portable(job: SlideJob) -> SlideJob:
     """Workers have other working folders, and a slide gets the one core of its Dask thread."""
     run = dataclasses.replace(
         job.run, folder=job.run.folder.absolute(), threads=job.run.threads or 1
@@ -106,9 +106,9 @@ def _portable(job: Job) -> Job:
     return dataclasses.replace(job, run=run, path=job.path.absolute(), mask=mask)
 
 
-def _outcome(future: Any, job: Job, scheduler: str) -> Outcome:
+def _outcome(future: Any, job: SlideJob, scheduler: str) -> SlideOutcome:
     try:
-        outcome: Outcome = future.result()
+        outcome: SlideOutcome = future.result()
     except _dask().KilledWorker:
         cause = "several workers died while they held it"
         return job.failed(InputError(job.path, cause, "run again, or give them more memory"))
@@ -122,7 +122,7 @@ def _outcome(future: Any, job: Job, scheduler: str) -> Outcome:
     return dataclasses.replace(outcome, result=dataclasses.replace(outcome.result, bag=bag))
 
 
-def _task(job: Job, token: str, version: str) -> Outcome:
+def _task(job: SlideJob, token: str, version: str) -> SlideOutcome:
     if version != histonote.__version__:
         cause = f"a worker has version {histonote.__version__}, and this is {version}"
         raise InputError("histonote", cause, "install the same version everywhere")

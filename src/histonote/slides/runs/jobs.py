@@ -7,27 +7,27 @@ from histonote.bag import Extraction
 from histonote.errors import InputError
 from histonote.slides.discovery import PREVIEW_SUFFIX
 from histonote.slides.encoders import EncoderFiles
-from histonote.slides.status import SlideError, SlideResult, Status
+from histonote.slides.status import SlideError, SlideResult, SlideStatus
 
 PREVIEWS_FOLDER = "previews"
 
 
 @dataclass(frozen=True)
-class Run:
+class ExtractRun:
     """What all the slides of one call share."""
 
     folder: Path
     settings: Extraction
     """With the precision that was asked for."""
-    source: EncoderFiles
+    encoder: EncoderFiles
     previews: bool
     overwrite: bool
     threads: int | None
 
 
 @dataclass(frozen=True)
-class Job:
-    run: Run
+class SlideJob:
+    run: ExtractRun
     number: int
     """Its place among the inputs."""
     slide_id: str
@@ -44,18 +44,20 @@ class Job:
     def preview(self) -> Path:
         return self.run.folder / PREVIEWS_FOLDER / f"{self.slide_id}{PREVIEW_SUFFIX}"
 
-    def done(self, status: Status, tiles: int, remarks: str, reused: bool) -> SlideResult:
+    def done(self, status: SlideStatus, tiles: int, remarks: str, reused: bool) -> SlideResult:
         message = f"{self.path}: {remarks}." if remarks else ""
         return SlideResult(self.slide_id, status, tiles, message, self.bag, reused)
 
-    def failed(self, error: InputError) -> "Outcome":
-        status = error.status if isinstance(error, SlideError) else Status.ERROR
+    def failed(self, error: InputError) -> "SlideOutcome":
+        status = error.status if isinstance(error, SlideError) else SlideStatus.ERROR
         plain = InputError(error.source, error.cause, error.remedy)  # travels between processes
-        return Outcome(self.number, SlideResult(self.slide_id, status, 0, str(error), None), plain)
+        return SlideOutcome(
+            self.number, SlideResult(self.slide_id, status, 0, str(error), None), plain
+        )
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SlideOutcome:
     number: int
     result: SlideResult
     failure: InputError | None = None

@@ -12,7 +12,7 @@ from histonote.errors import InputError, unreadable
 from histonote.progress import Progress, silent
 from histonote.slides.runs import making, resume
 from histonote.slides.runs.child import Child, ChildLostError
-from histonote.slides.runs.jobs import Job, Outcome, Run
+from histonote.slides.runs.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.runs.locks import BusyError, locked
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ PATIENCE_S = 300.0
 """How long a slide may go without any progress before its reader is taken to hang."""
 
 
-def run_jobs(jobs: Sequence[Job], progress: Progress) -> Generator[Outcome, None, None]:
+def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOutcome, None, None]:
     """One slide at a time. Those that another run is working on come last, so runs share work."""
     with contextlib.closing(Child()) as child:
         taken = []
@@ -35,7 +35,7 @@ def run_jobs(jobs: Sequence[Job], progress: Progress) -> Generator[Outcome, None
             yield run_job(job, child, progress, wait=True)
 
 
-def run_job(job: Job, child: Child, progress: Progress, wait: bool) -> Outcome:
+def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
     # A finished bag needs no lock. Under the lock, another run may just have finished it.
     if outcome := _settled(job):
         return outcome
@@ -43,7 +43,7 @@ def run_job(job: Job, child: Child, progress: Progress, wait: bool) -> Outcome:
         return _settled(job) or _in_child(job, child, progress)
 
 
-def _settled(job: Job) -> Outcome | None:
+def _settled(job: SlideJob) -> SlideOutcome | None:
     try:
         return resume.reuse(job)
     except InputError as error:
@@ -52,7 +52,7 @@ def _settled(job: Job) -> Outcome | None:
         return job.failed(unreadable(job.bag, error))
 
 
-def _in_child(job: Job, child: Child, progress: Progress) -> Outcome:
+def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
     start = time.perf_counter()
     _warm_up(job.run, child)
     seconds = {"loading the encoder": time.perf_counter() - start}
@@ -64,7 +64,7 @@ def _in_child(job: Job, child: Child, progress: Progress) -> Outcome:
     return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
 
 
-def _warm_up(run: Run, child: Child) -> None:
+def _warm_up(run: ExtractRun, child: Child) -> None:
     """It is tried twice, since a failure here ends the whole run."""
     load = functools.partial(child.call, functools.partial(making.warm_up, run), silent, math.inf)
     with contextlib.suppress(ChildLostError):
@@ -74,4 +74,4 @@ def _warm_up(run: Run, child: Child) -> None:
         load()
     except ChildLostError as error:
         remedy = "check that it fits in memory"
-        raise InputError(run.source.name, f"loading it {error}", remedy) from error
+        raise InputError(run.encoder.name, f"loading it {error}", remedy) from error

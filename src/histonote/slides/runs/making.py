@@ -15,27 +15,27 @@ from histonote.slides import defaults
 from histonote.slides.encoders import Encoder, EncoderFiles, find_encoder, load_encoder
 from histonote.slides.encoding import encode_slide
 from histonote.slides.runs import resume
-from histonote.slides.runs.jobs import Job, Outcome, Run
+from histonote.slides.runs.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.survey import NoTissueError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
-def warm_up(run: Run, progress: Progress) -> None:
+def warm_up(run: ExtractRun, progress: Progress) -> None:
     """Load the encoder. If that fails, no slide can be done."""
-    _encoder(run.source, run.settings.precision, run.settings.tile_px)
+    _encoder(run.encoder, run.settings.precision, run.settings.tile_px)
 
 
 @functools.lru_cache(maxsize=1)
-def _encoder(source: EncoderFiles, precision: str, tile_px: int) -> Encoder:
+def _encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     # A worker on another machine can have a cache of models of its own.
-    here = source if source.path.exists() else find_encoder(source.name)
-    if here.sha256 != source.sha256:
-        raise InputError(source.name, "a worker has other weights of it", "fetch it again there")
+    here = files if files.path.exists() else find_encoder(files.name)
+    if here.sha256 != files.sha256:
+        raise InputError(files.name, "a worker has other weights of it", "fetch it again there")
     return load_encoder(here, precision, tile_px)
 
 
-def make_bag(job: Job, progress: Progress) -> Outcome:
+def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     """Raises only if the disk is full, since every later slide would be encoded in vain."""
     try:
         return _make_bag(job, progress)
@@ -50,13 +50,13 @@ def make_bag(job: Job, progress: Progress) -> Outcome:
         return job.failed(InputError(job.path, cause, "check that the file is whole"))
 
 
-def _make_bag(job: Job, progress: Progress) -> Outcome:
+def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     run, warnings = job.run, []
     settings, stamp = run.settings, resume.stamp(job.path)
-    encoder = _encoder(run.source, settings.precision, settings.tile_px)
+    encoder = _encoder(run.encoder, settings.precision, settings.tile_px)
     if encoder.fallback:
         settings = settings.model_copy(update={"precision": defaults.EXACT})
-        warnings.append(f"{run.source.name}: {encoder.fallback}, so --precision exact is used.")
+        warnings.append(f"{run.encoder.name}: {encoder.fallback}, so --precision exact is used.")
     try:
         encoded = encode_slide(
             job.path,
@@ -85,10 +85,10 @@ def _make_bag(job: Job, progress: Progress) -> Outcome:
     )
     result = job.done(encoded.status, len(encoded.bag.features), remarks, reused=False)
     seconds = encoded.seconds | {"hashing and writing": time.perf_counter() - start}
-    return Outcome(job.number, result, None, tuple(warnings), seconds)
+    return SlideOutcome(job.number, result, None, tuple(warnings), seconds)
 
 
-def _write_preview(job: Job, preview: Image.Image | None) -> None:
+def _write_preview(job: SlideJob, preview: Image.Image | None) -> None:
     if job.run.previews and preview:
         with atomic_path(job.preview) as temporary:
             preview.save(temporary, "JPEG", quality=85)

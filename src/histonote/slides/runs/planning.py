@@ -12,7 +12,7 @@ from histonote.files import Paths
 from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.masks import find_mask
 from histonote.slides.runs import resume
-from histonote.slides.runs.jobs import Job, Outcome, Run
+from histonote.slides.runs.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.scale import MAX_MPP, MIN_MPP, is_plausible
 from histonote.tables import id_key, read_table
 
@@ -23,19 +23,19 @@ _UNKNOWN = ("", "-", "na", "n/a", "nan")
 
 
 def plan(
-    run: Run, slides: Paths, slide_mpp: float | None, table: Path | None, masks: Path | None
-) -> list[Job]:
+    run: ExtractRun, slides: Paths, slide_mpp: float | None, table: Path | None, masks: Path | None
+) -> list[SlideJob]:
     ids = {path: slide_id(path) for path in find_slides(slides)}
     sizes = {} if table is None else _read_sizes(table)
     chosen = {} if masks is None else _find_masks(masks, ids)
     used = {mask.resolve() for mask in chosen.values()}
-    jobs: list[Job] = []
+    jobs: list[SlideJob] = []
     for path, name in ids.items():
         if used and path.resolve() in used:  # a mask image among the slides
             continue
         listed = sizes.get(id_key(name)) or sizes.get(id_key(path.name))
         mpp = listed or slide_mpp
-        jobs.append(Job(run, len(jobs), name, path, mpp, listed is not None, chosen.get(path)))
+        jobs.append(SlideJob(run, len(jobs), name, path, mpp, listed is not None, chosen.get(path)))
     unlisted = [job for job in jobs if not job.overrule_mpp]
     if unlisted and len(sizes) > len(jobs) - len(unlisted):  # so ids may be misspelt
         message = "%s: some rows match no slide, and %d slides match no row, such as %s."
@@ -80,9 +80,9 @@ def _find_masks(place: Path, ids: dict[Path, str]) -> dict[Path, Path]:
     return {path: mask for path, mask in found.items() if mask and mask.resolve() != path.resolve()}
 
 
-def set_aside_repeats(jobs: Sequence[Job]) -> tuple[list[Job], list[Outcome]]:
+def set_aside_repeats(jobs: Sequence[SlideJob]) -> tuple[list[SlideJob], list[SlideOutcome]]:
     """The jobs to do, and the refusals of slides whose id an earlier input has."""
-    owners: dict[str, Job] = {}
+    owners: dict[str, SlideJob] = {}
     wanted, refused = [], []
     for job in jobs:
         if owner := owners.get(id_key(job.slide_id)):
@@ -95,7 +95,7 @@ def set_aside_repeats(jobs: Sequence[Job]) -> tuple[list[Job], list[Outcome]]:
     return wanted, refused
 
 
-def check_folder(run: Run, jobs: Sequence[Job]) -> None:
+def check_folder(run: ExtractRun, jobs: Sequence[SlideJob]) -> None:
     """Notice changed settings before any work, so that a folder does not end up half and half.
 
     One bag stands for the folder here. Each is checked again in its turn.
@@ -111,7 +111,7 @@ def check_folder(run: Run, jobs: Sequence[Job]) -> None:
         log.warning("%s: %s; one model cannot use both kinds.", run.folder, cause)
 
 
-def _first_changed(bags: Sequence[Path], run: Run) -> str | None:
+def _first_changed(bags: Sequence[Path], run: ExtractRun) -> str | None:
     for bag in bags:
         with contextlib.suppress(InputError):
             changes = resume.setting_changes(read_header(bag), run.settings)

@@ -15,14 +15,14 @@ from histonote.bag import DamagedBagError, Extraction, Header, read_header
 from histonote.errors import InputError, unreadable
 from histonote.progress import Progress, silent
 from histonote.slides.formats.dicom import is_dicom, series_in
-from histonote.slides.runs.jobs import Job, Outcome
-from histonote.slides.status import Status
+from histonote.slides.runs.jobs import SlideJob, SlideOutcome
+from histonote.slides.status import SlideStatus
 
 OVERWRITE = "choose another folder, or replace what has changed with extract --overwrite"
 _BLOCK_BYTES = 8 << 20
 
 
-def reuse(job: Job) -> Outcome | None:
+def reuse(job: SlideJob) -> SlideOutcome | None:
     """The outcome of an earlier run; None if the bag is to be made. Raises if one is in the way."""
     if not job.bag.is_file():
         return None
@@ -38,9 +38,9 @@ def reuse(job: Job) -> Outcome | None:
         if job.run.overwrite:
             return None
         raise InputError(job.bag, f"was made {' and '.join(changes)}", OVERWRITE)
-    status = Status.PARTIAL if header.details.get("unreadable_tiles") else Status.OK
+    status = SlideStatus.PARTIAL if header.details.get("unreadable_tiles") else SlideStatus.OK
     remarks = header.details.get("remarks", "")
-    return Outcome(job.number, job.done(status, header.tiles, remarks, reused=True))
+    return SlideOutcome(job.number, job.done(status, header.tiles, remarks, reused=True))
 
 
 def setting_changes(header: Header, wanted: Extraction) -> list[str]:
@@ -54,7 +54,7 @@ def setting_changes(header: Header, wanted: Extraction) -> list[str]:
     return [f"with {change}" for change in changes]
 
 
-def _input_changes(made: Mapping[str, Any], job: Job) -> list[str]:
+def _input_changes(made: Mapping[str, Any], job: SlideJob) -> list[str]:
     changes = []
     # Copying a slide changes its date, so its content has the last word.
     if made.get("slide_stamp") != stamp(job.path) and (
@@ -68,14 +68,14 @@ def _input_changes(made: Mapping[str, Any], job: Job) -> list[str]:
     return changes
 
 
-def _other_pixel_size(made: Mapping[str, Any], job: Job) -> bool:
+def _other_pixel_size(made: Mapping[str, Any], job: SlideJob) -> bool:
     same = all(math.isclose(mpp, job.slide_mpp or 0) for mpp in made["slide_mpp"])
     if job.overrule_mpp:
         return not same
     return made["slide_mpp_source"] == "user" and (not same or made["slide_mpp_overruled"])
 
 
-def input_details(job: Job, stamp_before: str, progress: Progress) -> dict[str, object]:
+def input_details(job: SlideJob, stamp_before: str, progress: Progress) -> dict[str, object]:
     """What `reuse` will compare, for the attributes of the bag that has just been computed."""
     details = {
         "precision_asked": job.run.settings.precision,

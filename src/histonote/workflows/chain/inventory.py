@@ -12,7 +12,7 @@ from histonote.files import check_file
 from histonote.mil.features import bags_by_id, only_bag
 from histonote.results.folder import RunFolder
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
-from histonote.slides.status import SlideResult, Status
+from histonote.slides.status import SlideResult, SlideStatus
 from histonote.tables import id_key
 from histonote.workflows.chain.ownership import search, stored_name
 
@@ -25,7 +25,7 @@ COLUMNS = ("slide_id", "slide", "bag", "status", "message")
 class Item:
     slide: Path | None
     bag: Path | None = None
-    status: Status | None = None
+    status: SlideStatus | None = None
     """None until the slide has been extracted."""
     message: str = ""
 
@@ -57,10 +57,10 @@ def take_inventory(
     inventory = {}
     for name, paths in sorted(bags_by_id(bags).items()):
         try:
-            inventory[name] = Item(files.get(name), only_bag(name, paths), Status.OK)
+            inventory[name] = Item(files.get(name), only_bag(name, paths), SlideStatus.OK)
         except InputError as error:
             failures.add(error)
-            inventory[name] = Item(files.get(name), None, Status.ERROR, str(error))
+            inventory[name] = Item(files.get(name), None, SlideStatus.ERROR, str(error))
     return inventory
 
 
@@ -78,7 +78,7 @@ def with_failures(inventory: Inventory, failures: Iterable[InputError]) -> Inven
     # By name, as a failure that an earlier run recorded may spell the path otherwise.
     causes = {Path(failure.source).name: failure for failure in failures}
     return inventory | {
-        name: dataclasses.replace(item, bag=None, status=Status.ERROR, message=str(cause))
+        name: dataclasses.replace(item, bag=None, status=SlideStatus.ERROR, message=str(cause))
         for name, item in inventory.items()
         if item.bag and (cause := causes.get(item.bag.name, causes.get(name)))
     }

@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from histonote.errors import InputError
-from histonote.slides.encoders.sources import EncoderFiles
+from histonote.slides.encoders.finding import EncoderFiles
 
 STEM = "conv1"
 BLOCKS = tuple(f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1))
@@ -73,10 +73,10 @@ def convolutions() -> Iterator[tuple[str, tuple[int, ...], int]]:
         inputs = outputs
 
 
-def read_weights(source: EncoderFiles) -> Weights:
-    if source.recipe.loader == "simclr":
-        return _simclr(source.path)
-    tensors = safetensors.numpy.load_file(source.path / "model.safetensors")
+def read_weights(files: EncoderFiles) -> Weights:
+    if files.recipe.loader == "simclr":
+        return _simclr(files.path)
+    tensors = safetensors.numpy.load_file(files.path / "model.safetensors")
     return {name: _folded(tensors, name, stride) for name, _, stride in convolutions()}
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histonote.slides.encoders.catalogue import Recipe
+from histonote.slides.encoders.catalogue import EncoderRecipe
 from histonote.slides.encoders.encoder import Encoder
 from histonote.slides.encoders.graphs import TILES, Graph, runner
 from histonote.slides.encoders.resnet.architecture import EPSILON, Conv, Weights, last_map
@@ -10,14 +10,14 @@ from histonote.slides.encoders.resnet.architecture import EPSILON, Conv, Weights
 _FLOAT = 1  # onnx.TensorProto.FLOAT
 
 
-def encoder(weights: Weights, recipe: Recipe, tile_px: int) -> Encoder:
+def encoder(weights: Weights, recipe: EncoderRecipe, tile_px: int) -> Encoder:
     graph = Graph()
     x = last_map(_Layers(graph, recipe), weights)
     return Encoder(runner(graph.finish(graph.add("Flatten", graph.add("GlobalAveragePool", x)))))
 
 
 class _Layers:
-    def __init__(self, graph: Graph, recipe: Recipe) -> None:
+    def __init__(self, graph: Graph, recipe: EncoderRecipe) -> None:
         self.add = graph.add
         self.mean, self.deviation = (
             255 * np.array(values, np.float32).reshape(3, 1, 1)

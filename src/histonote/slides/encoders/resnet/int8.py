@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.slides.encoders.catalogue import Recipe
+from histonote.slides.encoders.catalogue import EncoderRecipe
 from histonote.slides.encoders.encoder import Tiles
 from histonote.slides.encoders.graphs import CONTRIB, TILES, Graph
 from histonote.slides.encoders.resnet.architecture import BLOCKS, Conv, Weights, last_map
@@ -44,14 +44,14 @@ def range_name(name: str) -> str:
     return name.partition(".")[0] if "." in name else "layer1"
 
 
-def build(weights: Weights, recipe: Recipe, ranges: Ranges) -> bytes:
+def build(weights: Weights, recipe: EncoderRecipe, ranges: Ranges) -> bytes:
     """The model. It takes tiles that went through `windows`."""
     graph = Graph()
     x = last_map(_Layers(graph, recipe, ranges), weights)
     return graph.finish(graph.add("ReduceMean", x.name, axes=[1, 2], keepdims=0))
 
 
-def windows(tiles: Tiles, recipe: Recipe) -> Tiles:
+def windows(tiles: Tiles, recipe: EncoderRecipe) -> Tiles:
     """The stem's 7 x 7 windows as channels: (tiles, side / 2, side / 2, 148).
 
     ONNX Runtime's quick kernel needs channels in fours, so each window has one spare byte. The
@@ -75,7 +75,7 @@ def _runs(source: Tiles, shape: tuple[int, ...], strides: tuple[int, ...], lengt
 
 
 class _Layers:
-    def __init__(self, graph: Graph, recipe: Recipe, ranges: Ranges) -> None:
+    def __init__(self, graph: Graph, recipe: EncoderRecipe, ranges: Ranges) -> None:
         self.add, self.recipe, self.ranges = graph.add, recipe, ranges
 
     def stem(self, conv: Conv) -> _Bytes:

@@ -16,10 +16,10 @@ import safetensors.numpy
 from histonote.errors import InputError
 from histonote.files import atomic_path, prepare_folder
 from histonote.slides.encoders.encoder import Encoder, Features
+from histonote.slides.encoders.finding import EncoderFiles
 from histonote.slides.encoders.graphs import runner
 from histonote.slides.encoders.resnet import architecture, float32, int8
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
-from histonote.slides.encoders.sources import EncoderFiles
 
 RANGES_FILE = "ranges.json"
 _CHECK_PX = 224
@@ -31,24 +31,24 @@ class _Built(NamedTuple):
     """What float32 gives for the made tiles."""
 
 
-def has_ranges(source: EncoderFiles) -> bool:
-    return bool(_ranges()["encoder_sha256"] == source.sha256)
+def has_ranges(files: EncoderFiles) -> bool:
+    return bool(_ranges()["encoder_sha256"] == files.sha256)
 
 
-def checked_encoder(source: EncoderFiles, tile_px: int) -> Encoder:
+def checked_encoder(files: EncoderFiles, tile_px: int) -> Encoder:
     """The int8 encoder if it agrees with float32 here, and else the float32 one.
 
     The verdict is not cached: one home folder can serve machines with different processors.
     """
     side = min(tile_px, _CHECK_PX)
     path = _cache_path(side)
-    built = _read(path) or _build(source, side, path)
+    built = _read(path) or _build(files, side, path)
     run = runner(built.model)
-    encoder = Encoder(lambda tiles: run(int8.windows(tiles, source.recipe)), arithmetic="int8")
+    encoder = Encoder(lambda tiles: run(int8.windows(tiles, files.recipe)), arithmetic="int8")
     agreement = float(np.mean(cosine(encoder(made_tiles(side)), built.reference)))
     if agreement >= MIN_COSINE:
         return encoder
-    exact = float32.encoder(architecture.read_weights(source), source.recipe, tile_px)
+    exact = float32.encoder(architecture.read_weights(files), files.recipe, tile_px)
     return dataclasses.replace(exact, fallback=f"int8 is inaccurate here (cosine {agreement:.3f})")
 
 
@@ -76,11 +76,11 @@ def _read(path: Path) -> _Built | None:
     return None
 
 
-def _build(source: EncoderFiles, side: int, path: Path) -> _Built:
-    weights = architecture.read_weights(source)
+def _build(files: EncoderFiles, side: int, path: Path) -> _Built:
+    weights = architecture.read_weights(files)
     ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
-    reference = float32.encoder(weights, source.recipe, side)(made_tiles(side))
-    built = _Built(int8.build(weights, source.recipe, ranges), reference)
+    reference = float32.encoder(weights, files.recipe, side)(made_tiles(side))
+    built = _Built(int8.build(weights, files.recipe, ranges), reference)
     arrays: dict[str, Any] = {
         "model": np.frombuffer(built.model, np.uint8),
         "reference": reference,

@@ -13,7 +13,7 @@ from histonote import hub
 from histonote.errors import InputError, unreadable
 from histonote.files import check_file, read_bytes
 from histonote.slides.encoders import onnx_files
-from histonote.slides.encoders.catalogue import ENTRIES, Recipe, entry_name
+from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
 
 _PREPROCESSOR_FILE = "preprocessor_config.json"
 _CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
@@ -25,7 +25,7 @@ class EncoderFiles:
     name: str
     """What finds this encoder again, from any working folder."""
     path: Path
-    recipe: Recipe
+    recipe: EncoderRecipe
     sha256: str
 
 
@@ -41,7 +41,7 @@ def find_encoder(name: str) -> EncoderFiles:
         return _model(str(path), path)
     if path.suffix.lower() == ".onnx":
         recipe, files = onnx_files.describe(path)
-        return _source(str(path), path, recipe, files)
+        return _identified(str(path), path, recipe, files)
     if path.suffix.lower() in _CHECKPOINTS:
         return _entry("simclr", str(path))
     repository = name.removeprefix("hf-hub:")
@@ -60,11 +60,11 @@ def _entry(name: str, place: str) -> EncoderFiles:
         if not place:
             raise InputError(name, "its weights are not on the hub", "give their .pth file")
         check_file(path, "checkpoints", _CHECKPOINTS)
-        return _source(f"{name}={path}", path, recipe, [path])
+        return _identified(f"{name}={path}", path, recipe, [path])
     if place:
-        return _source(f"{name}={path}", path, recipe, _weights(path))
+        return _identified(f"{name}={path}", path, recipe, _weights(path))
     path = hub.model_folder(repository)
-    return _source(name, path, recipe, _weights(path))
+    return _identified(name, path, recipe, _weights(path))
 
 
 def _model(name: str, folder: Path) -> EncoderFiles:
@@ -77,14 +77,14 @@ def _model(name: str, folder: Path) -> EncoderFiles:
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         cause = "its settings give no image size, mean and deviation"
         raise InputError(name, cause, "give an image model for timm or transformers") from error
-    return _source(name, folder, recipe, weights)
+    return _identified(name, folder, recipe, weights)
 
 
-def _timm_recipe(config: dict[str, Any], weights: Sequence[Path]) -> Recipe:
+def _timm_recipe(config: dict[str, Any], weights: Sequence[Path]) -> EncoderRecipe:
     settings = config.get("pretrained_cfg", config)
     side = int(settings["input_size"][-1])
     plain = config["architecture"] == "resnet18" and not config.get("model_args")
-    return Recipe(
+    return EncoderRecipe(
         "resnet18" if plain and weights[0].name == "model.safetensors" else "timm",
         _channels(settings["mean"]),
         _channels(settings["std"]),
@@ -93,13 +93,13 @@ def _timm_recipe(config: dict[str, Any], weights: Sequence[Path]) -> Recipe:
     )
 
 
-def _transformers_recipe(settings: dict[str, Any]) -> Recipe:
+def _transformers_recipe(settings: dict[str, Any]) -> EncoderRecipe:
     size = (settings.get("do_center_crop") and settings.get("crop_size")) or settings["size"]
     side = int(size.get("height") or size["shortest_edge"] if isinstance(size, dict) else size)
     normalised = settings.get("do_normalize", True)
     mean = _channels(settings["image_mean"] if normalised else 0)
     deviation = _channels(settings["image_std"] if normalised else 1)
-    return Recipe("transformers", mean, deviation, tile_px=side, input_px=side)
+    return EncoderRecipe("transformers", mean, deviation, tile_px=side, input_px=side)
 
 
 def _channels(values: Any) -> tuple[float, ...]:
@@ -123,11 +123,13 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(path, "is no JSON object", "copy the model again") from error
 
 
-def _source(name: str, path: Path, recipe: Recipe, files: Sequence[Path]) -> EncoderFiles:
+def _identified(
+    name: str, path: Path, recipe: EncoderRecipe, parts: Sequence[Path]
+) -> EncoderFiles:
     # Bags and models store this hash, so what goes into it must never change.
     use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
     digest = hashlib.sha256(json.dumps(use).encode())
-    for file in files:
+    for file in parts:
         try:
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
