@@ -15,7 +15,7 @@ import histonote
 from histonote.bag import bag_id, find_bags
 from histonote.cohort import Case, read_cohort
 from histonote.errors import Failures
-from histonote.evaluation.metrics import Ranking, within_parent_aucs
+from histonote.evaluation.metrics import Ranking, predominance_rankings
 from histonote.labels import Label
 from histonote.mil.recipes import PRESETS
 from histonote.mil.splits import assign_folds, groups
@@ -116,7 +116,8 @@ def figures(cases: Sequence[Case], predictions: dict[str, Prediction]) -> dict[s
     answers = [predictions[case.slide_id] for case in cases]
     cells = np.array([[case.labels.get(name, -1) for name in PATTERNS] for case in cases])
     given = [[answer.given(name, "luad") for name in PATTERNS] for answer in answers]
-    aucs = within_parent_aucs(cells, given, [case.patient for case in cases])
+    patients = np.unique([case.patient for case in cases], return_inverse=True)[1]
+    aucs = [each.auc for each in predominance_rankings(cells, np.array(given), patients)]
     truth = np.array([case.labels["luad"] for case in cases])
     luad = np.array([answer.probabilities["luad"] for answer in answers])
     wrong = truth != [answer.calls["luad"] for answer in answers]

@@ -18,12 +18,12 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 histonote.train(args.cohort, args.features, folder, preset=preset, seed=seed)
                 histonote.predict(folder, args.features, folder)
-                scores = histonote.evaluate(folder, args.cohort, split="test").scores
-            luad, lusc = scores.labels["luad"].auc, scores.labels["lusc"].auc
+                figures = histonote.evaluate(folder, args.cohort, split="test").figures
+            luad, lusc = figures.auc["luad"].value, figures.auc["lusc"].value
             print(
-                f"{preset} seed {seed}: {scores.slides} slides, "
+                f"{preset} seed {seed}: {figures.subset_accuracy.total} slides, "
                 f"luad AUC {luad:.3f}, lusc AUC {lusc:.3f}, "
-                f"subset accuracy {scores.subset_accuracy:.3f}",
+                f"subset accuracy {figures.subset_accuracy.value:.3f}",
                 flush=True,
             )
 

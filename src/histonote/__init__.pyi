@@ -3,10 +3,21 @@
 from .cohorts.building import build_cohort as build_cohort
 from .errors import HistonoteError as HistonoteError
 from .errors import InputError as InputError
+from .evaluation.ablation import AblateResult as AblateResult
+from .evaluation.ablation import AblationTrial as AblationTrial
+from .evaluation.auditing import AuditResult as AuditResult
 from .evaluation.auditing import audit as audit
+from .evaluation.figures import Estimate as Estimate
+from .evaluation.figures import Figures as Figures
+from .evaluation.findings import AuditFinding as AuditFinding
+from .evaluation.results import EvaluateResult as EvaluateResult
+from .evaluation.results import GroupFigures as GroupFigures
+from .evaluation.results import Mistake as Mistake
 from .evaluation.scoring import evaluate as evaluate
 from .labels import Label as Label
+from .mil.training import TrainResult as TrainResult
 from .mil.training import train as train
+from .prediction import Prediction as Prediction
 from .reports.labelling import label as label
 from .reports.labelling import label_text as label_text
 from .review.server import serve_review as serve_review
@@ -28,6 +39,7 @@ from .text.titles.survey import titles as titles
 from .workflows.ablation import ablate as ablate
 from .workflows.chain.running import run as run
 from .workflows.demo.running import demo as demo
+from .workflows.inference import PredictResult as PredictResult
 from .workflows.inference import predict as predict
 
 __version__: str

@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from histonote.cohort import Case
 from histonote.evaluation.figures import draw_patients, measure
-from histonote.evaluation.metrics import Ranking, best_threshold, macro, within_parent_aucs
+from histonote.evaluation.metrics import Ranking, best_threshold, macro, predominance_rankings
 from histonote.evaluation.plots import calibration_bins
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.labels import Label
@@ -38,7 +38,8 @@ def test_within_parent_aucs_take_one_mean_a_patient_among_the_predominant():
     ]
     patients, cells, scores = zip(*rows, strict=True)
 
-    aucs = within_parent_aucs(cells, scores, patients)
+    units = np.unique(patients, return_inverse=True)[1]
+    aucs = [each.auc for each in predominance_rankings(np.array(cells), np.array(scores), units)]
 
     assert aucs == [0.5, 0.75, None]
     assert macro(aucs) == 0.625

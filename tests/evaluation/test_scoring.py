@@ -66,7 +66,7 @@ def test_the_text_gives_the_same_figures(files, run):
 
 
 def test_all_rows_on_request(files):
-    assert histonote.evaluate(*files, split="all").scores.labels["luad"].auc == pytest.approx(3 / 6)
+    assert histonote.evaluate(*files, split="all").figures.auc["luad"].value == 3 / 6
 
 
 def test_a_negative_within_the_parent_lifts_the_caveat(files):

@@ -36,9 +36,10 @@ def test_it_learns_what_separates_unseen_slides(rows, preset):
     train(preset=preset, epochs=8, learning_rate=0.01)
     histonote.predict("model", "bags", "out")
 
-    scores = histonote.evaluate("out", "cohort.csv").scores
+    result = histonote.evaluate("out", "cohort.csv")
 
-    assert (scores.correct, scores.slides, scores.labels["luad"].auc) == (6, 6, 1)
+    assert (result.figures.subset_accuracy.count, result.slides) == (6, 6)
+    assert result.figures.auc["luad"].value == 1
 
 
 @pytest.mark.parametrize("parts", list(itertools.product(*PARTS.values())), ids="-".join)
@@ -117,7 +118,7 @@ def test_constant_and_unknown_labels_do_not_stop_it(rows, run, tmp_path):
     result = run(*COMMAND)
 
     assert result.exit_code == 0
-    assert "benign  undefined" in result.stdout
+    assert ["benign", "undefined"] in [line.split()[:2] for line in result.stdout.splitlines()]
     assert "no training slide has a known solid" in result.stderr
     settings = load_model(tmp_path / "model").settings
     assert (settings.labels, settings.ranks_only) == (("luad", "lusc", "benign"), ("benign",))

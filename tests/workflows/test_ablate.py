@@ -5,6 +5,7 @@ import pytest
 from inputs import errors, load_rows, save_rows, write_cohort
 
 import histonote
+from histonote.evaluation.ablation import Comparison
 from histonote.workflows import ablation
 
 
@@ -36,12 +37,12 @@ def test_the_table_has_the_papers_rows_and_the_figures_of_single_commands(run):
     table = {row["model"]: row for row in load_rows(Path("ablation/ablation.csv"))}
     assert (result.exit_code, len([row for row in table.values() if row["seed"]])) == (0, 9)
     histonote.train("cohort.csv", "bags", "model", preset="paper-dsmil", epochs=1)
-    scores = histonote.evaluate(
+    figures = histonote.evaluate(
         histonote.predict("model", "bags", "out").table, "cohort.csv"
-    ).scores
+    ).figures
     row = table["dsmil+transformer+depthwise"]
-    assert float(row["luad_auc"]) == pytest.approx(scores.labels["luad"].auc)
-    assert float(row["subset_accuracy"]) == scores.subset_accuracy
+    assert float(row["luad_auc"]) == pytest.approx(figures.auc["luad"].value)
+    assert float(row["subset_accuracy"]) == figures.subset_accuracy.value
     assert float(table["constant"]["subset_accuracy"]) == 0.5
     assert "dsmil + transformer + depthwise" in Path("ablation/ablation.html").read_text()
 
@@ -67,8 +68,8 @@ def test_a_cohort_without_test_rows_gets_a_fifth_drawn(rows):
     result = histonote.ablate("cohort.csv", "bags", labels=["luad"], seeds=2, epochs=1)
 
     assert {trial.figures.subset_accuracy.total for trial in result.trials} == {4}
-    assert result.accuracies()[0] == ["", "luad"]
-    assert "±" in result.accuracies()[1][1]
+    header, first, *_ = Comparison(result.trials).accuracies()
+    assert (header, "±" in first[1]) == (["", "luad"], True)
 
 
 @pytest.mark.usefixtures("rows")

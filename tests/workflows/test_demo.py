@@ -9,8 +9,8 @@ def test_the_demo_runs_with_the_real_encoder_and_finds_the_misfiled_reports(tmp_
     assert result.exit_code == 0
     assert result.stdout.endswith(f"histonote review {tmp_path}\n")
     assert {row["status"] for row in load_rows(tmp_path / "bags/status.csv")} == {"ok"}
-    scores = histonote.evaluate(tmp_path, tmp_path / "truth.csv").scores
-    assert min(scores.labels[name].auc for name in ("luad", "lusc", "benign")) > 0.9
+    figures = histonote.evaluate(tmp_path, tmp_path / "truth.csv").figures
+    assert min(figures.auc[name].value for name in ("luad", "lusc", "benign")) > 0.9
     again = histonote.demo(tmp_path)
     assert (again.redone, again.without_report) == ((), ("synthetic-35",))
     assert {each.slide_id for each in again.disagreements[:2]} == {"synthetic-13", "synthetic-22"}

@@ -194,7 +194,7 @@ def test_a_correction_changes_the_cohort_and_no_slide_is_extracted_again(tmp_pat
     assert {path.name for path, _ in changed_at("out/bags").items() - bags.items()} <= {
         "status.csv"
     }
-    assert (second.predicted, second.blind_evaluation.scores.correct) == (8, 1)
+    assert (second.predicted, second.blind_evaluation.figures.subset_accuracy.count) == (8, 1)
     assert [failure.source for failure in second.failures] == ["cut.tif"]
     histonote.run("out", slides=".", reports=".", check=True)
     assert by_slide("out/slides.csv")["cut"]["status"] == "error"

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import histonote
-from histonote.cli.scores import columns
+from histonote.cli.figures import columns
 from histonote.cli.terminal import PATH, finish, reporting, say, scheme_option
 
 
@@ -32,10 +32,14 @@ def ablate(cohort: Path, features: Path, output: Path, **options: Any) -> None:
     """
     with reporting() as progress:
         result = histonote.ablate(cohort, features, output, **options, progress=progress)
-        task = result.widest_task
-        say(f"Subset accuracy and AUCs on {task}, in percent\n{columns(result.table(task))}\n")
-        say(f"Subset accuracy by task\n{columns(result.accuracies())}\n")
+        from histonote.evaluation.ablation import PAGE_FILE, Comparison
+
+        comparison = Comparison(result.trials)
+        task = comparison.widest_task
+        say(f"Subset accuracy and AUCs on {task}, in percent")
+        say(columns(comparison.table(task)) + "\n")
+        say(f"Subset accuracy by task\n{columns(comparison.accuracies())}\n")
         for caveat in result.caveats:
             say(textwrap.fill(caveat, 100) + "\n")
-        say(f"The tables and the figure are in {output / 'ablation.html'}")
+        say(f"The tables and the figure are in {output / PAGE_FILE}")
     finish(1, result.failures)

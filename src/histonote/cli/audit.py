@@ -3,11 +3,12 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from histonote.cli.scores import columns, figures_table
+import histonote
+from histonote.cli.figures import columns, figures_table
 from histonote.cli.terminal import (
     PATH,
     counted,
@@ -19,9 +20,6 @@ from histonote.cli.terminal import (
 )
 from histonote.errors import printable
 
-if TYPE_CHECKING:
-    from histonote.evaluation.auditing import Audit
-
 
 @click.command(epilog="Example: histonote audit cohort.csv --features bags/")
 @click.argument("cohort", type=PATH)
@@ -29,24 +27,20 @@ if TYPE_CHECKING:
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 @scheme_option
 @labels_option
-def audit(
-    cohort: Path, features: Path | None, form: str, scheme: Path | None, labels: tuple[str, ...]
-) -> None:
+def audit(cohort: Path, features: Path | None, form: str, **options: Any) -> None:
     """Say what a cohort table can and cannot teach.
 
     Finds patients in several splits, labels without negatives or with too few positives, labels
     that the site alone predicts, and contradictions. It also scores predictors that never see a
     slide. Findings are no failure.
     """
-    from histonote.evaluation import auditing
-
     with reporting() as progress:
-        result = auditing.audit(cohort, features, scheme=scheme, labels=labels, progress=progress)
+        result = histonote.audit(cohort, features, **options, progress=progress)
         say(json.dumps(result.as_json(), indent=2) if form == "json" else _as_text(result))
     finish(1, result.failures)
 
 
-def _as_text(result: "Audit") -> str:
+def _as_text(result: "histonote.AuditResult") -> str:
     splits = ", ".join(f"{count:,} {printable(name)}" for name, count in result.splits.items())
     size = f"{counted(result.slides, 'slide')} of {counted(result.patients, 'patient')}"
     header = ["label", *next(iter(result.labels.values()))]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from histonote.cli.scores import columns
+from histonote.cli.figures import columns
 from histonote.cli.terminal import (
     PATH,
     counted,

@@ -2,11 +2,12 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from histonote.cli.scores import figures_table
+import histonote
+from histonote.cli.figures import figures_table
 from histonote.cli.terminal import (
     PATH,
     counted,
@@ -16,9 +17,6 @@ from histonote.cli.terminal import (
     say,
     scheme_option,
 )
-
-if TYPE_CHECKING:
-    from histonote.evaluation.results import Evaluation
 
 
 @click.command(epilog="Example: histonote evaluate results/ cohort.csv -o results/")
@@ -38,35 +36,20 @@ if TYPE_CHECKING:
 @scheme_option
 @labels_option
 def evaluate(
-    predictions: Path,
-    cohort: Path,
-    output: Path | None,
-    form: str,
-    split: str | None,
-    model: Path | None,
-    from_reports: bool,
-    scheme: Path | None,
-    labels: tuple[str, ...],
+    predictions: Path, cohort: Path, output: Path | None, form: str, **options: Any
 ) -> None:
     """Score predictions against a cohort's known labels.
 
     Gives subset accuracy, each label's AUC and the AUCs within a parent label, with intervals by
     patient, beside predictors that never see a slide. The HTML report adds plots, results by site
     and the worst mistakes.
-    """
-    from histonote.evaluation import report, scoring
 
+    PREDICTIONS is what predict wrote, or a model's folder for its out-of-fold predictions.
+    """
     with reporting():
-        result = scoring.evaluate(
-            predictions,
-            cohort,
-            output=output,
-            split=split,
-            model=model,
-            from_reports=from_reports,
-            scheme=scheme,
-            labels=labels,
-        )
+        result = histonote.evaluate(predictions, cohort, output, **options)
+        from histonote.evaluation import report
+
         if form != "text":
             say("".join(report.FORMATS[form](result)).rstrip())
         elif output is None:
@@ -77,14 +60,15 @@ def evaluate(
     finish(1, result.failures)
 
 
-def _as_text(result: "Evaluation") -> str:
+def _as_text(result: "histonote.EvaluateResult") -> str:
     lines = [
-        f"{counted(result.scores.slides, 'slide')} of {counted(result.patients, 'patient')} "
+        f"{counted(result.slides, 'slide')} of {counted(result.patients, 'patient')} "
         f"(split: {result.split})"
     ]
     if result.from_reports:
         lines.append("The figures are agreement with labels from reports, not accuracy.")
-    lines.append(f"{result.scores.correct:,} of them are called as labelled in every known label.")
+    correct = result.figures.subset_accuracy.count
+    lines.append(f"{correct:,} of them are called as labelled in every known label.")
     subset = "Subset agreement" if result.from_reports else "Subset accuracy"
     lines += ["", figures_table({"model": result.figures, **result.baselines}, subset)]
     left_out = {

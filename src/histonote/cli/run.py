@@ -24,7 +24,7 @@ from histonote.errors import printable
 
 if TYPE_CHECKING:
     from histonote.evaluation.figures import Estimate
-    from histonote.evaluation.results import Evaluation
+    from histonote.evaluation.results import EvaluateResult
     from histonote.workflows.chain.summary import RunResult
 
 _IDS_WIDTH = 70
@@ -118,7 +118,7 @@ def _some(title: str, ids: Sequence[str]) -> list[str]:
     return [printable(f"{title}: {len(ids):,} ({shown})")] if ids else []
 
 
-def _figures(evaluation: "Evaluation") -> list[str]:
+def _figures(evaluation: "EvaluateResult") -> list[str]:
     """A child's plain AUC mostly measures its parent, so it is scored within that parent."""
     figures = evaluation.figures
     rows = {name: each for name, each in figures.auc.items() if name not in figures.presence_auc}

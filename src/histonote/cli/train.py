@@ -1,11 +1,13 @@
 """`histonote train`."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from histonote.cli.scores import scores_table
+import histonote
+from histonote.cli.figures import figures_table
 from histonote.cli.terminal import (
     PATH,
     counted,
@@ -16,9 +18,6 @@ from histonote.cli.terminal import (
     scheme_option,
 )
 from histonote.mil.recipes import PARTS, PRESETS
-
-if TYPE_CHECKING:
-    from histonote.mil.training import Training
 
 _PART = "Train the paper's network with this part."
 _OVERRULES = "In place of the preset's."
@@ -48,29 +47,30 @@ def train(cohort: Path, features: Path, output: Path, **options: Any) -> None:
     out.
     """
     with reporting() as progress:
-        from histonote.mil import training
-
-        result = training.train(cohort, features, output, progress=progress, **options)
-        say(_summary(result))
+        result = histonote.train(cohort, features, output, **options, progress=progress)
+        say(_summary(result, cohort))
     finish(1, result.failures)
 
 
-def _summary(result: "Training") -> str:
+def _summary(result: "histonote.TrainResult", cohort: Path) -> str:
     slides = counted(len(result.trained_slides), "slide")
     if result.folds:
         head = (
             f"Trained {result.folds} members on {slides}. Each slide is scored by the member that "
-            "never saw it.\nThese scores also chose the thresholds. A child is compared only among "
-            "slides with its parent."
+            "never saw it.\nThese scores also chose the thresholds, so subset accuracy flatters."
         )
     else:
         head = (
             f"Trained on {slides}, validation included.\n"
             "The validation slides chose the epoch and thresholds, so their scores flatter."
         )
-    parts = [head, scores_table(result.scores)]
+    parts = [head, figures_table({"model": result.figures})]
     if result.ranks_only:
         parts.append(
             f"Not calibrated, so the score only ranks slides: {', '.join(result.ranks_only)}."
         )
-    return "\n\n".join([*parts, f"The model is in {result.folder}"])
+    ending = f"The model is in {result.folder}"
+    if result.folds:
+        command = shlex.join(["histonote", "evaluate", str(result.folder), str(cohort)])
+        ending += f"\nFor intervals, and predictors to compare with: {command}"
+    return "\n\n".join([*parts, ending])

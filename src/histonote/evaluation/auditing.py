@@ -6,39 +6,44 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.cohort import Cohort, read_cohort
+from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.figures import Figures, measure
-from histonote.evaluation.findings import KINDS, Finding, about, examine
+from histonote.evaluation.findings import ADVICE, AuditFinding, about, examine
+from histonote.evaluation.selection import read_selected
 from histonote.evaluation.truth import Truth
 from histonote.files import PathLike
 from histonote.labels import Label
 from histonote.progress import Progress, silent
-from histonote.scheme import Scheme, load_scheme
+from histonote.scheme import load_scheme
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditResult:
+    """What `audit` found."""
+
     slides: int
     patients: int
     splits: dict[str, int]
     """The slides in each split that the table names."""
     labels: dict[str, dict[str, int]]
     """Each label's `present` slides (and of those, `predominant`), `absent` and `unknown`."""
-    findings: tuple[Finding, ...]
+    findings: tuple[AuditFinding, ...]
     baseline_split: str
     """The rows that `baselines` are scored on: "test" if some have labels, and otherwise "all"."""
     baselines: dict[str, Figures]
+    """What predictors that never see a slide score, by name, such as "constant"."""
     failures: tuple[InputError, ...]
+    """The faulty rows and the unreadable bags."""
 
     def as_json(self) -> dict[str, object]:
-        """Every kind of finding has a list of its ids or labels, even if that is empty."""
+        """What `--format json` prints. Each kind of finding has a list, even an empty one."""
         lists = {
             kind: [item for each in self.findings if each.kind == kind for item in each.items]
-            for kind in KINDS
+            for kind in ADVICE
         }
         content = dataclasses.asdict(dataclasses.replace(self, failures=()))
         del content["failures"]
@@ -54,24 +59,24 @@ def audit(
     features: PathLike | None = None,
     *,
     scheme: PathLike | None = None,
-    labels: Sequence[str] | None = None,
+    labels: str | Sequence[str] | None = None,
     progress: Progress = silent,
-) -> Audit:
+) -> AuditResult:
     """Find what a cohort table cannot teach, and score predictors that never see a slide.
 
     Args:
         cohort: The table. Its faulty rows are findings, and the rest is audited.
         features: A folder of bags, to find the missing, damaged and duplicate ones.
         scheme: A TOML file of labels; the lung scheme by default.
-        labels: Only these labels or tasks.
+        labels: Only these labels or tasks. A column that the scheme lacks becomes a label.
     """
-    failures, hierarchy = Failures(), load_scheme(scheme)
-    table = read_cohort(Path(cohort), hierarchy, failures)
-    names = chosen_labels(table, hierarchy, labels)
+    failures = Failures()
+    table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    names = table.labels
     if not table.cases:
         raise InputError(table.path, "has no rows", "add a row for each slide")
     rows = [error.source.rpartition(", ")[2] for error in failures]
-    findings = [*about("faulty_rows", rows, "Faulty rows"), *examine(table, hierarchy, names)]
+    findings = [*about("faulty_rows", rows, "Faulty rows"), *examine(table, rules)]
     if features is not None:
         from histonote.evaluation.bags import examine_bags  # loading HDF5 takes a moment
 
@@ -79,9 +84,9 @@ def audit(
 
     labelled = [case for case in table.cases if case.labels.keys() & names]
     tested = [case for case in labelled if case.split == "test"]
-    truth = Truth.of(tested or labelled, names, hierarchy)
+    truth = Truth.of(tested or labelled, names, rules)
     predictors = trivial_predictors(truth, tested or labelled) if labelled else {}
-    return Audit(
+    return AuditResult(
         slides=len({case.slide_id for case in table.cases}),
         patients=len({case.patient for case in table.cases}),
         splits=dict(Counter(case.split for case in table.cases if case.split)),
@@ -91,14 +96,6 @@ def audit(
         baselines={name: measure(truth, predictor) for name, predictor in predictors.items()},
         failures=tuple(failures),
     )
-
-
-def chosen_labels(cohort: Cohort, scheme: Scheme, labels: Sequence[str] | None) -> list[str]:
-    wanted = scheme.choose(labels)
-    if names := [name for name in cohort.labels if name in wanted]:
-        return names
-    cause = f"has no column for any of {', '.join(wanted)}"
-    raise InputError(cohort.path, cause, f"choose among {', '.join(cohort.labels)}")
 
 
 def _counts(cohort: Cohort, name: str) -> dict[str, int]:

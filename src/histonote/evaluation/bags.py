@@ -8,7 +8,7 @@ from pathlib import Path
 from histonote.bag import BAG_SUFFIXES, Origin, bag_id, differences, find_bags, read_bag
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
-from histonote.evaluation.findings import Finding, about, some
+from histonote.evaluation.findings import AuditFinding, about, some
 from histonote.files import check_file
 from histonote.progress import Progress
 
@@ -17,7 +17,7 @@ _COMPARED_TILES = 64  # no two different slides share so many features, and big 
 
 def examine_bags(
     cohort: Cohort, folder: Path, failures: Failures, progress: Progress
-) -> Iterator[Finding]:
+) -> Iterator[AuditFinding]:
     """Bags that the table does not name are no concern."""
     files = defaultdict(list)
     for path in find_bags(folder):
@@ -51,4 +51,4 @@ def examine_bags(
         shown = some([" = ".join(group[:3]) for group in copies])
         items = tuple(slide for group in copies for slide in group)
         message = f"Slides with the same features as another: {len(items):,} ({shown})."
-        yield Finding("duplicate_bags", message, items)
+        yield AuditFinding("duplicate_bags", message, items)

@@ -7,7 +7,7 @@ import numpy as np
 from histonote.cohort import Case
 from histonote.evaluation.baselines import constant
 from histonote.evaluation.figures import Draws, measure
-from histonote.evaluation.results import Group, Mistake
+from histonote.evaluation.results import GroupFigures, Mistake
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.prediction import Prediction
 
@@ -20,9 +20,10 @@ def by_group(
     predictor: Predictor,
     trivial: dict[str, Predictor],
     draws: Draws,
-) -> tuple[Group, ...]:
+) -> tuple[GroupFigures, ...]:
     """The largest first; none where all slides are of one group."""
-    keys, first, index = np.unique([cell.casefold() for cell in cells], True, True)
+    folded = [cell.casefold() for cell in cells]
+    keys, first, index = np.unique(folded, return_index=True, return_inverse=True)
     groups = []
     for number in range(len(keys) if len(keys) > 1 else 0):
         rows = index == number
@@ -30,7 +31,7 @@ def by_group(
         baselines = {name: trivial[name].take(rows) for name in trivial.keys() & {"parent_only"}}
         baselines["constant"] = constant(part)
         groups.append(
-            Group(
+            GroupFigures(
                 cells[first[number]],
                 slides=len(part.units),
                 patients=len(np.unique(part.units)),
@@ -43,7 +44,7 @@ def by_group(
 
 def worst_mistakes(
     cases: Sequence[Case],
-    answers: Sequence[Prediction],
+    predictions: Sequence[Prediction],
     truth: Truth,
     predictor: Predictor,
     ranks_only: Collection[str],
@@ -66,7 +67,7 @@ def worst_mistakes(
             called=tuple(names[predictor.calls[row]].tolist()),
             label=truth.names[column],
             score=float(predictor.scores[row, column]),
-            flags=answers[row].flags,
+            flags=predictions[row].flags,
         )
         for row, column in zip(worst, gravity[worst].argmax(axis=1), strict=True)
     )

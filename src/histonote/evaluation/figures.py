@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.evaluation.metrics import Ranking, macro
+from histonote.evaluation.metrics import Ranking, called_right, macro
 from histonote.evaluation.truth import Predictor, Truth
 
 RESAMPLES = 1000
@@ -20,19 +20,26 @@ Draws = Sequence[NDArray[np.uint8]]
 
 @dataclass(frozen=True)
 class Estimate:
+    """One figure, and the counts behind it."""
+
     value: float | None
-    """None where it is undefined."""
+    """None where it is undefined, as an AUC is without both positives and negatives."""
     interval: tuple[float, float] | None
-    """The central 95% of the resamples."""
+    """The central 95% of resamples of the patients; None where there are too few, or none drawn."""
     count: int
     """An AUC's positives, a share's numerator, or the AUCs that a mean is of."""
     total: int
+    """An AUC's cases, a share's denominator, or the AUCs that a mean could have been of."""
 
 
 @dataclass(frozen=True)
 class Figures:
+    """How well one predictor does on some slides. Unknown labels are ignored."""
+
     subset_accuracy: Estimate
+    """The share of slides on which every known label is called correctly."""
     auc: dict[str, Estimate]
+    """By label, on all slides that know it; as are `sensitivity` and `specificity`."""
     sensitivity: dict[str, Estimate]
     specificity: dict[str, Estimate]
     within_parent_auc: dict[str, Estimate]
@@ -42,10 +49,11 @@ class Figures:
     presence_auc: dict[str, Estimate]
     """By child: present against absent, on the slides that have the parent."""
 
-    def get(self, kind: str, label: str = "") -> Estimate | None:
-        """A figure by its field's name. None for a label that the predictor was given."""
-        figure: Estimate | dict[str, Estimate] = getattr(self, kind)
-        return figure.get(label) if isinstance(figure, dict) else figure
+
+def pick(figures: Figures, kind: str, label: str = "") -> Estimate | None:
+    """A figure by its field's name. None for a label that the predictor was given."""
+    figure: Estimate | dict[str, Estimate] = getattr(figures, kind)
+    return figure.get(label) if isinstance(figure, dict) else figure
 
 
 def draw_patients(patients: int) -> Draws:
@@ -75,7 +83,7 @@ def measure(truth: Truth, predictor: Predictor, draws: Draws = ()) -> Figures:
         return _share(hits[rows], truth.units[rows], draws)
 
     return Figures(
-        _share(truth.right(predictor.calls), truth.units, draws),
+        _share(called_right(truth.targets, predictor.calls), truth.units, draws),
         {name: _auc(ranking, draws) for name, ranking in truth.rankings(predictor).items()},
         {name: share(calls, targets == 1) for name, targets, calls in columns},
         {name: share(~calls, targets == 0) for name, targets, calls in columns},

@@ -18,89 +18,83 @@ FEW_PATIENTS = 10
 _TELLING_AUC = 0.7
 _TELLING_ERRORS = 2.5  # standard errors above chance, as several labels are tried
 
-# Each kind of finding: whether it bears on training, and what to do about it.
-KINDS = {
-    "faulty_rows": (True, "Mend the rows that the errors name; until then they have no labels."),
+ADVICE = {
+    "faulty_rows": "Mend the rows that the errors name; until then they have no labels.",
     "patients_in_several_splits": (
-        True,
         "Put all slides of a patient in one split; histonote cohort --test-share draws such a "
-        "split. Until then, train leaves out the other slides of patients who have a test slide.",
+        "split. Until then, train leaves out the other slides of patients who have a test slide."
     ),
     "slides_without_patient": (
-        True,
         "Fill in patient_id. Each of these slides counts as a patient of its own, so one person's "
-        "slides can end up on both sides of a split.",
+        "slides can end up on both sides of a split."
     ),
-    "repeated_slides": (False, "Keep one row for each slide."),
-    "contradictions": (True, "Look these slides up, and correct or empty the wrong cell."),
+    "repeated_slides": "Keep one row for each slide.",
+    "contradictions": "Look these slides up, and correct or empty the wrong cell.",
     "no_negatives_within_parent": (
-        True,
         "Judge these labels by their within-parent AUC, and read their scores as ranks. To do "
-        "better, have a pathologist mark some of them absent in histonote review.",
+        "better, have a pathologist mark some of them absent in histonote review."
     ),
-    "too_few_positives": (True, "Label more patients, or leave these labels out with --labels."),
-    "too_few_negatives": (True, "Label more patients, or leave these labels out with --labels."),
+    "too_few_positives": "Label more patients, or leave these labels out with --labels.",
+    "too_few_negatives": "Label more patients, or leave these labels out with --labels.",
     "too_few_test_positives": (
-        False,
         "Expect wide intervals for these labels, or score the out-of-fold predictions of all "
-        "patients instead.",
+        "patients instead."
     ),
     "predicted_by_site": (
-        True,
         "A model can learn a site's stain or scanner in place of the disease. Train with "
-        "--group-by site, and test on whole sites (histonote cohort --hold-out).",
+        "--group-by site, and test on whole sites (histonote cohort --hold-out)."
     ),
     "predicted_by_source": (
-        True,
         "A model can learn a source's stain or scanner in place of the disease. Compare the "
-        "results within each source, or test on a whole one (histonote cohort --hold-out).",
+        "results within each source, or test on a whole one (histonote cohort --hold-out)."
     ),
-    "missing_bags": (False, "Extract these slides, or correct their slide_id."),
-    "unreadable_bags": (False, "Extract these slides again."),
-    "mismatched_bags": (False, "Extract these slides again, with the others' encoder and scale."),
-    "duplicate_bags": (False, "Keep one bag and one row for each slide."),
+    "missing_bags": "Extract these slides, or correct their slide_id.",
+    "unreadable_bags": "Extract these slides again.",
+    "mismatched_bags": "Extract these slides again, with the others' encoder and scale.",
+    "duplicate_bags": "Keep one bag and one row for each slide.",
 }
+"""What to do about each kind of finding."""
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
+    """Something that a cohort table cannot teach, or that is wrong with it or its bags."""
+
     kind: str
-    """A key of `KINDS`."""
+    """Its key in the audit's JSON, such as "patients_in_several_splits"."""
     message: str
     items: tuple[str, ...]
     """All the ids or labels that it is about."""
 
     @property
     def advice(self) -> str:
-        return KINDS[self.kind][1]
-
-    @property
-    def bears_on_training(self) -> bool:
-        return KINDS[self.kind][0]
+        """What to do about it."""
+        return ADVICE[self.kind]
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}"
 
 
-def examine(cohort: Cohort, scheme: Scheme, labels: Sequence[str] | None = None) -> list[Finding]:
-    """The findings that the table alone gives, on those of `labels` that it has."""
-    names = [name for name in cohort.labels if labels is None or name in labels]
-    findings = [*_patients(cohort), *_contradictions(cohort.cases, scheme)]
-    cases = [case for case in cohort.cases if case.labels.keys() & names]
-    if names:
-        truth = Truth.of(cases, names, scheme)
-        tested = {case.patient for case in cohort.cases if case.split == "test"}
-        training = truth.take(np.array([case.patient not in tested for case in cases], bool))
-        test = truth.take(np.array([case.split == "test" for case in cases], bool))
-        findings += [*no_negatives(truth), *_scarce(training, test)]
-        findings += _origins(truth, cases) if cases else ()
-    return findings
+def examine(cohort: Cohort, scheme: Scheme) -> list[AuditFinding]:
+    """The findings that the table alone gives."""
+    cases = [case for case in cohort.cases if case.labels.keys() & cohort.labels]
+    truth = Truth.of(cases, cohort.labels, scheme)
+    tested = {case.patient for case in cohort.cases if case.split == "test"}
+    training = truth.take(np.array([case.patient not in tested for case in cases], bool))
+    test = truth.take(np.array([case.split == "test" for case in cases], bool))
+    return [
+        *_patients(cohort),
+        *_contradictions(cohort.cases, scheme),
+        *no_negatives(truth),
+        *_scarce(training, test),
+        *(_origins(truth, cases) if cases else ()),
+    ]
 
 
-def about(kind: str, items: Collection[str], what: str) -> Iterator[Finding]:
+def about(kind: str, items: Collection[str], what: str) -> Iterator[AuditFinding]:
     """A finding such as "Slides without a bag: 7 (a, b, c and 4 more).", if there are items."""
     if items:
-        yield Finding(kind, f"{what}: {len(items):,} ({some(items)}).", tuple(items))
+        yield AuditFinding(kind, f"{what}: {len(items):,} ({some(items)}).", tuple(items))
 
 
 def some(items: Collection[str], shown: int = 3) -> str:
@@ -108,7 +102,7 @@ def some(items: Collection[str], shown: int = 3) -> str:
     return ", ".join(list(items)[:shown]) + more
 
 
-def _patients(cohort: Cohort) -> Iterator[Finding]:
+def _patients(cohort: Cohort) -> Iterator[AuditFinding]:
     splits, ids = defaultdict(set), dict[str, str]()
     for case in cohort.cases:
         if case.split or case.labels:
@@ -121,7 +115,7 @@ def _patients(cohort: Cohort) -> Iterator[Finding]:
     yield from about("repeated_slides", cohort.repeated, "Slides with several rows")
 
 
-def _contradictions(cases: Sequence[Case], scheme: Scheme) -> Iterator[Finding]:
+def _contradictions(cases: Sequence[Case], scheme: Scheme) -> Iterator[AuditFinding]:
     rows = {tuple(case.labels.items()) for case in cases}
     pairs = {row: scheme.contradictions(dict(row)) for row in rows}
     found = {
@@ -130,10 +124,10 @@ def _contradictions(cases: Sequence[Case], scheme: Scheme) -> Iterator[Finding]:
     if found:
         shown = some([f"{slide}: {one} against {other}" for slide, (one, other) in found.items()])
         message = f"Slides whose labels contradict each other: {len(found):,} ({shown})."
-        yield Finding("contradictions", message, tuple(found))
+        yield AuditFinding("contradictions", message, tuple(found))
 
 
-def no_negatives(truth: Truth) -> Iterator[Finding]:
+def no_negatives(truth: Truth) -> Iterator[AuditFinding]:
     """The children that no slide with their parent is known to lack."""
     lacking = defaultdict(list)
     for child, parent in truth.parents.items():
@@ -144,10 +138,10 @@ def no_negatives(truth: Truth) -> Iterator[Finding]:
             f"No {parent} slide is marked negative for {', '.join(children)}, so the plain AUCs of "
             f"these only measure {parent} against the rest."
         )
-        yield Finding("no_negatives_within_parent", message, tuple(children))
+        yield AuditFinding("no_negatives_within_parent", message, tuple(children))
 
 
-def _scarce(training: Truth, test: Truth) -> Iterator[Finding]:
+def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
     def patients(truth: Truth, rows: NDArray[np.bool_]) -> int:
         return len(np.unique(truth.units[rows]))
 
@@ -173,10 +167,10 @@ def _scarce(training: Truth, test: Truth) -> Iterator[Finding]:
     for (kind, who), by_label in counts.items():
         if few := {name: count for name, count in by_label.items() if count < FEW_PATIENTS}:
             listed = ", ".join(f"{name} ({count})" for name, count in few.items())
-            yield Finding(kind, f"Fewer than {FEW_PATIENTS} {who} {listed}.", tuple(few))
+            yield AuditFinding(kind, f"Fewer than {FEW_PATIENTS} {who} {listed}.", tuple(few))
 
 
-def _origins(truth: Truth, cases: Sequence[Case]) -> Iterator[Finding]:
+def _origins(truth: Truth, cases: Sequence[Case]) -> Iterator[AuditFinding]:
     predictors = trivial_predictors(truth, cases)
     for column in ("site", "source"):
         if predictor := predictors.get(f"{column}_only"):
@@ -192,7 +186,7 @@ def _origins(truth: Truth, cases: Sequence[Case]) -> Iterator[Finding]:
                         )
             if telling:
                 message = f"The {column} alone predicts {', '.join(telling.values())}."
-                yield Finding(f"predicted_by_{column}", message, tuple(telling))
+                yield AuditFinding(f"predicted_by_{column}", message, tuple(telling))
 
 
 def _is_telling(ranking: Ranking) -> bool:

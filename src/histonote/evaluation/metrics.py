@@ -3,35 +3,15 @@
 A target is 1, 0, or -1 for unknown, which is ignored.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from histonote.labels import Label
 
 DEFAULT_THRESHOLD = 0.5
-
-
-@dataclass(frozen=True)
-class LabelScore:
-    auc: float | None
-    """None where it is undefined, for want of positives or of negatives."""
-    positives: int
-    negatives: int
-    unknown: int
-
-
-@dataclass(frozen=True)
-class Scores:
-    subset_accuracy: float
-    """The share of slides on which every known label is called correctly."""
-    correct: int
-    slides: int
-    """Those with at least one known label."""
-    labels: dict[str, LabelScore]
 
 
 class Ranking:
@@ -95,7 +75,15 @@ class Curve(NamedTuple):
 def predominance_rankings(
     cells: NDArray[np.int64], scores: NDArray[np.float64], units: NDArray[np.int64]
 ) -> list[Ranking]:
-    """The rankings behind `within_parent_aucs`, for patients numbered from 0."""
+    """For each child of one parent: its predominant patients against the other predominant ones.
+
+    Slides with no predominant child are left out, and a patient has the mean score of the rest.
+
+    Args:
+        cells: (slides, children), the labels as in a table, with 2 for predominant.
+        scores: (slides, children), each child's score given the parent.
+        units: (slides,), each one's patient, numbered from 0.
+    """
     predominant = cells == Label.PREDOMINANT
     rows = predominant.any(axis=1)
     patients, index, slides = np.unique(units[rows], return_inverse=True, return_counts=True)
@@ -110,51 +98,15 @@ def predominance_rankings(
     ]
 
 
-def within_parent_aucs(
-    cells: ArrayLike, scores: ArrayLike, patients: ArrayLike
-) -> list[float | None]:
-    """For each child of one parent: its predominant cases against the other predominant cases.
-
-    Slides with no predominant child are left out, and a patient has the mean score of the rest.
-
-    Args:
-        cells: (slides, children), the labels as in a table, with 2 for predominant.
-        scores: (slides, children), each child's score given the parent.
-        patients: (slides,), an id of any kind.
-    """
-    units = np.unique(patients, return_inverse=True)[1]
-    rankings = predominance_rankings(np.asarray(cells), np.asarray(scores, np.float64), units)
-    return [ranking.auc for ranking in rankings]
-
-
 def macro(aucs: Iterable[float | None]) -> float | None:
     """The mean of those that are defined."""
     defined = [auc for auc in aucs if auc is not None]
     return sum(defined) / len(defined) if defined else None
 
 
-def score(
-    names: Sequence[str],
-    targets: NDArray[np.int64],
-    probabilities: NDArray[np.float64],
-    calls: NDArray[np.bool_],
-) -> Scores:
-    """Score arrays of shape (slides, labels), in which at least one target is known."""
-    known = targets >= 0
-    scored = known.any(axis=1)
-    right = ((calls == targets) | ~known).all(axis=1)
-    correct, slides = int((right & scored).sum()), int(scored.sum())
-    labels = {
-        name: _score_label(targets[scored, column], probabilities[scored, column])
-        for column, name in enumerate(names)
-    }
-    return Scores(correct / slides, correct, slides, labels)
-
-
-def _score_label(targets: NDArray[np.int64], probabilities: NDArray[np.float64]) -> LabelScore:
-    ranking = Ranking(targets, probabilities)
-    unknown = int((targets < 0).sum())
-    return LabelScore(ranking.auc, len(ranking.positives), len(ranking.negatives), unknown)
+def called_right(targets: NDArray[np.int64], calls: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Of (slides, labels), the slides on which every known label is called correctly."""
+    return np.asarray(((calls == targets) | (targets < 0)).all(axis=1))
 
 
 def best_threshold(targets: NDArray[np.int64], probabilities: NDArray[np.float64]) -> float:

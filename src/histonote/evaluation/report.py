@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histonote.evaluation.baselines import DESCRIPTIONS
-from histonote.evaluation.figures import RESAMPLES
+from histonote.evaluation.figures import RESAMPLES, pick
 from histonote.evaluation.plots import calibration_plot, roc_plot
-from histonote.evaluation.results import Evaluation
-from histonote.files import atomic_text
+from histonote.evaluation.results import EvaluateResult
+from histonote.files import atomic_text, together
 from histonote.pages import render
 
 
-def page_values(evaluation: Evaluation) -> dict[str, object]:
+def page_values(evaluation: EvaluateResult) -> dict[str, object]:
     """What `evaluation_body.html` needs, for any page that includes it."""
     truth, predictors = evaluation._truth, evaluation._predictors
     model = predictors["model"]
@@ -29,14 +29,15 @@ def page_values(evaluation: Evaluation) -> dict[str, object]:
         "parents": truth.parents,
         "baseline_descriptions": DESCRIPTIONS,
         "resamples": RESAMPLES,
+        "pick": pick,
     }
 
 
-def as_html(evaluation: Evaluation) -> Iterator[str]:
+def as_html(evaluation: EvaluateResult) -> Iterator[str]:
     return render("evaluation.html", **page_values(evaluation))
 
 
-def as_json(evaluation: Evaluation) -> Iterator[str]:
+def as_json(evaluation: EvaluateResult) -> Iterator[str]:
     yield json.dumps(evaluation.as_json(), indent=2) + "\n"
 
 
@@ -50,7 +51,8 @@ def report_files(output: Path) -> dict[str, Path]:
     return {form: output / f"evaluation.{form}" for form in FORMATS}
 
 
-def write_report(evaluation: Evaluation, output: Path) -> None:
-    for form, path in report_files(output).items():
-        with atomic_text(path) as file:
-            file.writelines(FORMATS[form](evaluation))
+def write_report(evaluation: EvaluateResult, output: Path) -> None:
+    with together():
+        for form, path in report_files(output).items():
+            with atomic_text(path) as file:
+                file.writelines(FORMATS[form](evaluation))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from histonote.errors import InputError
 from histonote.evaluation.figures import Figures
-from histonote.evaluation.metrics import Scores
 from histonote.evaluation.truth import Predictor, Truth
 
 FORMAT_VERSION = 1
@@ -21,15 +20,17 @@ class Mistake:
     labelled: tuple[str, ...]
     """The labels that the cohort has as present."""
     called: tuple[str, ...]
+    """The labels that the model calls."""
     label: str
-    """The worst call's."""
+    """That of the worst call."""
     score: float
+    """The model's probability of `label`."""
     flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Group:
-    """The slides of one site, or of one source."""
+class GroupFigures:
+    """The figures on the slides of one site, or of one source."""
 
     name: str
     slides: int
@@ -39,18 +40,19 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluateResult:
+    """What `evaluate` found."""
+
     split: str
     """The rows that were scored: a value of the `split` column, or "all"."""
-    scores: Scores
-    """The first paper's metrics, with their counts."""
+    slides: int
+    """Those that were scored: they have a prediction and a known label."""
     patients: int
     figures: Figures
-    """Those metrics and ours, with intervals."""
     baselines: dict[str, Figures]
-    """The same figures for predictors that never see a slide."""
-    sites: tuple[Group, ...]
-    sources: tuple[Group, ...]
+    """The same figures for predictors that never see a slide, by name, such as "constant"."""
+    sites: tuple[GroupFigures, ...]
+    sources: tuple[GroupFigures, ...]
     mistakes: tuple[Mistake, ...]
     """The worst first."""
     ranks_only: tuple[str, ...]
@@ -66,20 +68,37 @@ class Evaluation:
     without_labels: tuple[str, ...]
     """Predicted slides of that split that have no known label."""
     not_in_cohort: tuple[str, ...]
+    """Predicted slides that the cohort does not name."""
     warnings: tuple[str, ...]
     """Sentences on why the figures may be too high."""
     caveats: tuple[str, ...]
     """Sentences on what the figures cannot show."""
     failures: tuple[InputError, ...]
+    """The faulty rows of either table."""
     _truth: Truth = field(repr=False, compare=False)
     _predictors: dict[str, Predictor] = field(repr=False, compare=False)
     """For the plots: the model's answers under "model", and the trivial predictors'."""
 
     def as_json(self) -> dict[str, object]:
+        """What `evaluation.json` holds. The first paper's metrics lead it, as plain numbers."""
         names = (each.name for each in dataclasses.fields(self) if not each.name.startswith("_"))
-        content = {name: _plain(getattr(self, name)) for name in names}
-        del content["failures"], content["scores"]
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self.scores), **content}
+        subset = self.figures.subset_accuracy
+        labels = {
+            name: {
+                "auc": auc.value,
+                "positives": auc.count,
+                "negatives": auc.total - auc.count,
+                "unknown": self.slides - auc.total,
+            }
+            for name, auc in self.figures.auc.items()
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "subset_accuracy": subset.value,
+            "correct": subset.count,
+            "labels": labels,
+            **{name: _plain(getattr(self, name)) for name in names if name != "failures"},
+        }
 
 
 def _plain(value: object) -> object:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from histonote.cohort import Case
 from histonote.evaluation.metrics import Ranking, predominance_rankings
 from histonote.labels import Label
+from histonote.prediction import Prediction
 from histonote.scheme import Scheme
 
 Rows = NDArray[np.int64] | NDArray[np.bool_]
@@ -27,6 +28,21 @@ class Predictor:
     """A child's score given its parent. For a label without a parent, its score."""
     told: tuple[str, ...] = ()
     """The labels whose true values it is given, and on which it is therefore not scored."""
+
+    @classmethod
+    def of(cls, predictions: Sequence[Prediction], truth: "Truth") -> Self:
+        parents, names = truth.parents, truth.names
+
+        def given(prediction: Prediction, name: str) -> float:
+            if name in prediction.conditionals or parents.get(name) in prediction.probabilities:
+                return prediction.given(name, parents.get(name, name))
+            return prediction.probabilities[name]
+
+        return cls(
+            np.array([[each.probabilities[name] for name in names] for each in predictions]),
+            np.array([[each.calls[name] for name in names] for each in predictions]),
+            np.array([[given(each, name) for name in names] for each in predictions]),
+        )
 
     def take(self, rows: Rows) -> "Predictor":
         return Predictor(self.scores[rows], self.calls[rows], self.given[rows], self.told)
@@ -77,10 +93,6 @@ class Truth:
     def within_parent(self, child: str) -> NDArray[np.int64]:
         """The child's targets on the slides that have its parent, and unknown on the others."""
         return np.where(self.implied[self.parents[child]] > 0, self.column(child), Label.UNKNOWN)
-
-    def right(self, calls: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The slides on which every known label is called correctly."""
-        return np.asarray(((calls == self.targets) | (self.targets < 0)).all(axis=1))
 
     def rankings(self, predictor: Predictor) -> dict[str, Ranking]:
         """Each label on all slides that know it, as the first paper scores it."""

@@ -15,13 +15,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from histonote.decoding import decode
 from histonote.errors import InputError, first_problem, newer_format
+from histonote.evaluation.provenance import OUT_OF_FOLD_FILE, RECORD_FILE
 from histonote.files import atomic_path, atomic_text, read_bytes
 from histonote.mil.settings import Settings
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.json"
-RECORD_FILE = "training.json"
-OUT_OF_FOLD_FILE = "out_of_fold.csv"
 RESTORE = "restore the model folder from a copy, or train again"
 
 _COMPANIONS = (RECORD_FILE, OUT_OF_FOLD_FILE)

@@ -12,7 +12,6 @@ import numpy as np
 from histonote.bag import Origin
 from histonote.cohort import Case, Cohort
 from histonote.errors import InputError
-from histonote.evaluation.metrics import LabelScore, Ranking, Scores, score
 from histonote.mil.ensemble import fitting as ensemble
 from histonote.mil.ensemble.targets import Targets, make_targets
 from histonote.mil.features import Example
@@ -21,7 +20,7 @@ from histonote.mil.model import EnsembleModel, Model, PaperModel
 from histonote.mil.paper import fitting as paper
 from histonote.mil.recipes import EnsembleRecipe, PaperRecipe
 from histonote.mil.settings import Settings
-from histonote.mil.splits import assign_folds, groups, validation_slides
+from histonote.mil.splits import assign_folds, groups, one_fold, validation_slides
 from histonote.prediction import Prediction
 from histonote.progress import Progress
 from histonote.scheme import Scheme
@@ -45,22 +44,20 @@ class Job:
     def cases(self) -> list[Case]:
         return [example.case for example in self.examples]
 
-    def folds(self, count: int, seed: int) -> dict[str, int]:
-        numbers = groups(self.cases, self.group_by, self.cohort.path)
-        return assign_folds(self.cases, numbers, self.cohort.labels, count, seed)
-
 
 @dataclass(frozen=True)
 class Outcome:
     model: Model
-    scores: Scores
+    held_out: Sequence[Prediction]
+    """Of slides that set no weights of what predicted them: out of fold, or for validation."""
     details: dict[str, Any]
     folds: dict[str, int] = dataclasses.field(default_factory=dict)
-    out_of_fold: Sequence[Prediction] = ()
 
 
 def train_ensemble(job: Job, recipe: EnsembleRecipe) -> Outcome:
-    cases, folds = job.cases, job.folds(recipe.folds, recipe.seed)
+    cases = job.cases
+    numbers = groups(cases, job.group_by, job.cohort.path)
+    folds = assign_folds(cases, numbers, job.cohort.labels, recipe.folds, recipe.seed)
     recipe = recipe.model_copy(update={"folds": len(set(folds.values()))})
     labels = _known_labels(job.cohort, cases)
     targets = make_targets(cases, Hierarchy(job.scheme, labels))
@@ -80,28 +77,12 @@ def train_ensemble(job: Job, recipe: EnsembleRecipe) -> Outcome:
         model.conclude(case.slide_id, scores[None], distance, out_of_fold=True)
         for case, scores, distance in zip(cases, fit.scores, fit.distances, strict=True)
     ]
-    scores = _out_of_fold_scores(cases, labels, targets, predictions)
     blends = [
         {"labels": [labels[column] for column in family], **blend._asdict()}
         for family, blend in zip(targets.families, fit.blends, strict=True)
         if family[0] < len(labels)
     ]
-    return Outcome(model, scores, {"losses": fit.losses, "blends": blends}, folds, predictions)
-
-
-def _out_of_fold_scores(
-    cases: Sequence[Case], labels: Sequence[str], targets: Targets, answers: Sequence[Prediction]
-) -> Scores:
-    """Subset accuracy by the table, and AUCs on the slides that set each label's threshold."""
-    calls = np.array([[*each.calls.values()] for each in answers])
-    given = np.array([[*{**each.probabilities, **each.conditionals}.values()] for each in answers])
-    scores = score(labels, np.array([case.targets(labels) for case in cases]), given, calls)
-    within = {}
-    for output, name in enumerate(labels):
-        ranking = Ranking(targets.classes(output), given[:, output])
-        counts = len(ranking.positives), len(ranking.negatives)
-        within[name] = LabelScore(ranking.auc, *counts, len(cases) - sum(counts))
-    return dataclasses.replace(scores, labels=within)
+    return Outcome(model, predictions, {"losses": fit.losses, "blends": blends}, folds)
 
 
 def _warn_of_weak_labels(
@@ -147,14 +128,17 @@ def train_paper(job: Job, recipe: PaperRecipe) -> Outcome:
         "epochs": [dataclasses.asdict(epoch) for epoch in fit.history],
         "validation_slides": sorted(held_out),
     }
-    return Outcome(PaperModel(settings, fit.network), fit.best.validation, details)
+    model = PaperModel(settings, fit.network)
+    predictions = [
+        model.conclude(example.case.slide_id, probabilities)
+        for example, probabilities in zip(validation, fit.probabilities, strict=True)
+    ]
+    return Outcome(model, predictions, details)
 
 
 def _validation(job: Job, recipe: PaperRecipe) -> set[str]:
     if job.group_by:
-        folds = job.folds(round(1 / recipe.validation_share), recipe.seed)
-        last = max(folds.values())  # the first holds the largest group
-        return {slide_id for slide_id, fold in folds.items() if fold == last}
+        return one_fold(job.cases, job.group_by, job.cohort, recipe.validation_share, recipe.seed)
     names = job.cohort.labels
     subtypes = set(names) - job.scheme.parents(names).keys()
     return validation_slides(job.cases, subtypes, recipe.validation_share, recipe.seed)

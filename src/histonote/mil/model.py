@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -79,11 +80,14 @@ class PaperModel(Model):
         if fold is not None:
             raise ValueError("the paper's presets have no folds")
         labels, output = self.settings.labels, self.network(tiles)
-        probabilities = dict(zip(labels, output.probabilities.tolist(), strict=True))
-        calls = {name: probabilities[name] >= self.settings.thresholds[name] for name in labels}
+        prediction = self.conclude(slide_id, output.probabilities.tolist())
         attention = output.attention.T.cpu().numpy()
-        prediction = Prediction(slide_id, probabilities, calls)
         return Answer(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
+
+    def conclude(self, slide_id: str, probabilities: Sequence[float]) -> Prediction:
+        by_label = dict(zip(self.settings.labels, probabilities, strict=True))
+        calls = {name: value >= self.settings.thresholds[name] for name, value in by_label.items()}
+        return Prediction(slide_id, by_label, calls)
 
 
 class EnsembleModel(Model):

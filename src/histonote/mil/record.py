@@ -4,19 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
-
 from histonote.cohort import Case
-from histonote.mil.folder import FORMAT_VERSION, OUT_OF_FOLD_FILE, RECORD_FILE, companion, read_json
+from histonote.evaluation.provenance import RECORD_FILE, Provenance
+from histonote.mil.folder import companion, read_json
+from histonote.scheme import Scheme
 
-__all__ = ["OUT_OF_FOLD_FILE", "RECORD_FILE", "Record", "read_record"]
 
-
-class Record(BaseModel, frozen=True, extra="forbid"):
-    format_version: int = FORMAT_VERSION
-    trained_patients: tuple[str, ...]
-    trained_slides: tuple[str, ...]
-    """Those that set weights, and those that only chose an epoch or thresholds."""
+class Record(Provenance, frozen=True):
     patient_folds: dict[str, int]
     """By id in lower case. Empty for the paper's presets, as is `slide_folds`."""
     slide_folds: dict[str, int]
@@ -27,6 +21,7 @@ class Record(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def of(
         cls,
+        scheme: Scheme,
         cases: Sequence[Case],
         folds: Mapping[str, int],
         group_by: str | None,
@@ -35,6 +30,7 @@ class Record(BaseModel, frozen=True, extra="forbid"):
         """`folds` is by slide id."""
         named = [case for case in cases if case.patient_id]
         return cls(
+            scheme=scheme,
             trained_patients=tuple(sorted({case.patient_id for case in named})),
             trained_slides=tuple(case.slide_id for case in cases),
             patient_folds={c.patient_id.casefold(): folds[c.slide_id] for c in named if folds},

@@ -107,3 +107,13 @@ def assign_folds(
         fold_of[group] = int(np.argmin(loads @ shares[group]))
         loads[fold_of[group]] += shares[group]
     return {case.slide_id: fold_of[group] for case, group in zip(cases, numbers, strict=True)}
+
+
+def one_fold(
+    cases: Sequence[Case], column: str | None, cohort: Cohort, share: float, seed: int
+) -> set[str]:
+    """The slides of about `share` of the patients, in whole groups by `column`."""
+    numbers = groups(cases, column, cohort.path)
+    folds = assign_folds(cases, numbers, cohort.labels, round(1 / share), seed)
+    last = max(folds.values())  # the first holds the largest group
+    return {slide_id for slide_id, fold in folds.items() if fold == last}

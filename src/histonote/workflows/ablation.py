@@ -8,19 +8,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.assembly.building import build_cohort
 from histonote.bag import bag_id, find_bags
 from histonote.cohort import Cohort, read_cohort
-from histonote.errors import Failures, InputError
-from histonote.evaluation.ablation import Ablation, Trial, write_ablation
+from histonote.errors import AccessError, Failures, InputError
+from histonote.evaluation.ablation import AblateResult, AblationTrial, write_ablation
 from histonote.evaluation.scoring import evaluate
+from histonote.evaluation.selection import read_selected
 from histonote.files import PathLike, prepare_folder
 from histonote.mil.recipes import PARTS
+from histonote.mil.splits import learnable_cases, one_fold
 from histonote.mil.training import train
 from histonote.prediction import PREDICTIONS_FILE
 from histonote.progress import Progress, silent
 from histonote.results.ledger import Ledger, digest, stamps
 from histonote.scheme import Scheme, load_scheme
+from histonote.tables import write_table
 from histonote.workflows.inference import predict
 
 log = logging.getLogger(__name__)
@@ -35,11 +37,15 @@ _TABLE_2 = (
 
 
 @dataclass(frozen=True)
-class _Data:
+class _Study:
+    """What all trainings share."""
+
     cohort: Path
     features: Path
     test_bags: list[Path]
     scheme: PathLike | None
+    epochs: int | None
+    progress: Progress
 
 
 def ablate(
@@ -47,13 +53,13 @@ def ablate(
     features: PathLike,
     output: PathLike = "ablation",
     *,
-    labels: Sequence[str] | None = None,
+    labels: str | Sequence[str] | None = None,
     all_networks: bool = False,
     seeds: int = 1,
     epochs: int | None = None,
     scheme: PathLike | None = None,
     progress: Progress = silent,
-) -> Ablation:
+) -> AblateResult:
     """Compare the first paper's networks and the default model, as its Table 2 and Figure 2 do.
 
     Args:
@@ -69,40 +75,42 @@ def ablate(
     """
     if seeds < 1:
         raise InputError("seeds", f"{seeds} trains nothing", "give 1 or more")
-    failures, definitions, folder = Failures(), load_scheme(scheme), Path(output)
-    table = read_cohort(Path(cohort), definitions, failures)
-    tasks = _tasks(table, definitions, [labels] if isinstance(labels, str) else labels)
+    failures, folder = Failures(), Path(output)
+    table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    tasks = _tasks(table, rules, [labels] if isinstance(labels, str) else labels)
     prepare_folder(folder)
     if not any(case.split == "test" for case in table.cases):
-        table = _with_split(table, folder, scheme)
+        table = _with_split(table, rules, folder)
     bags = _named_bags(table, Path(features))
     tested = {case.slide_id for case in table.cases if case.split == "test"}
-    data = _Data(table.path, Path(features), [b for b in bags if bag_id(b) in tested], scheme)
-    common = [digest(table.path), stamps(bags), definitions.model_dump(), epochs]
+    test_bags = [path for path in bags if bag_id(path) in tested]
+    study = _Study(table.path, Path(features), test_bags, scheme, epochs, progress)
+    common = [digest(table.path), stamps(bags), rules.model_dump(), epochs]
 
     ledger = Ledger(folder / "progress.json", failures)
-    trials, caveats = dict[tuple[str, str, int | None], Trial](), dict[str, None]()
+    trials, caveats = dict[tuple[str, str, int | None], AblationTrial](), dict[str, None]()
     jobs = list(itertools.product(range(seeds), tasks.items(), _models(all_networks)))
     for done, (seed, (task, names), model) in enumerate(jobs):
         progress("models", done, len(jobs))
         name = f"{model}/{task}/seed-{seed}"
         place = folder / "predictions" / name
-        work = functools.partial(_try, data, model, names, seed, epochs, place, progress)
+        work = functools.partial(_try, study, model, names, seed, place)
         try:
             ledger.step(name, [common, names], [place / PREDICTIONS_FILE], work)
             scored = evaluate(place, table.path, split="test", scheme=scheme, labels=names)
+        except AccessError:  # a full disk would fail every later training too
+            raise
         except InputError as error:
             failures.add(error)
             continue
-        trials[model, task, seed] = Trial(model, task, seed, scored.figures)
+        trials[model, task, seed] = AblationTrial(model, task, seed, scored.figures)
         for trivial, figures in scored.baselines.items():
-            trials[trivial, task, None] = Trial(trivial, task, None, figures)
+            trials[trivial, task, None] = AblationTrial(trivial, task, None, figures)
         caveats |= dict.fromkeys(scored.caveats)
     progress("models", len(jobs), len(jobs))
     if not trials:
         raise failures[-1]
-    distinct = {str(failure): failure for failure in failures}
-    result = Ablation(folder, tuple(trials.values()), tuple(caveats), tuple(distinct.values()))
+    result = AblateResult(folder, tuple(trials.values()), tuple(caveats), failures.distinct())
     write_ablation(result)
     return result
 
@@ -126,11 +134,25 @@ def _tasks(
     return dict(sorted(tasks.items(), key=lambda pair: len(pair[1])))
 
 
-def _with_split(cohort: Cohort, folder: Path, scheme: PathLike | None) -> Cohort:
-    drawn = folder / "cohort.split.csv"
+def _with_split(cohort: Cohort, scheme: Scheme, folder: Path) -> Cohort:
+    """A copy of the table, in which one fold of the patients is for testing."""
+    drawn, cases = folder / "cohort.split.csv", learnable_cases(cohort)
+    if len({case.patient for case in cases}) < 3:
+        raise InputError(cohort.path, "has fewer than three labelled patients", "label more")
     log.warning("%s: has no test rows, so they are drawn by patient; see %s.", cohort.path, drawn)
-    build_cohort(cohort.path, drawn, test_share=_TEST_SHARE, scheme=scheme, labels=cohort.labels)
-    return read_cohort(drawn, load_scheme(scheme), Failures())
+    tested = one_fold(cases, None, cohort, _TEST_SHARE, seed=0)
+    known = {*cohort.labels, *(name for case in cases for name in case.labels)}
+    names = [name for name in scheme.labels if name in known]
+    rows = (
+        [
+            *(case.slide_id, case.patient_id, case.site, case.source),
+            "test" if case.slide_id in tested else case.split or "train",
+            *(int(case.labels[name]) if name in case.labels else None for name in names),
+        ]
+        for case in cases
+    )
+    write_table(drawn, ["slide_id", "patient_id", "site", "source", "split", *names], rows)
+    return read_cohort(drawn, scheme, Failures())
 
 
 def _named_bags(cohort: Cohort, folder: Path) -> list[Path]:
@@ -150,31 +172,25 @@ def _models(all_networks: bool) -> list[str]:
 
 
 def _try(
-    data: _Data,
-    model: str,
-    labels: Sequence[str],
-    seed: int,
-    epochs: int | None,
-    output: Path,
-    progress: Progress,
+    study: _Study, model: str, labels: Sequence[str], seed: int, output: Path
 ) -> list[InputError]:
     """Train a model and keep its test predictions. `train` with the same seed makes it again."""
     aggregator, communicator, head = model.split("+") if "+" in model else (None, None, None)
     with tempfile.TemporaryDirectory() as folder:
         trained = train(
-            data.cohort,
-            data.features,
+            study.cohort,
+            study.features,
             folder,
             preset=f"paper-{aggregator}" if aggregator else model,
             communicator=communicator,
             head=head,
             labels=labels,
-            scheme=data.scheme,
-            epochs=epochs,
+            scheme=study.scheme,
+            epochs=study.epochs,
             seed=seed,
-            progress=progress,
+            progress=study.progress,
         )
-        predicted = predict(folder, data.test_bags, output, progress=progress)
+        predicted = predict(folder, study.test_bags, output, progress=study.progress)
     if not predicted.table:
-        raise InputError(data.features, "holds no usable test bag", "mend the bags above")
+        raise InputError(study.features, "holds no usable test bag", "mend the bags above")
     return [*trained.failures, *predicted.failures]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from histonote.bag import Bag
 from histonote.errors import Failures, InputError
-from histonote.evaluation.exposure import Exposure
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap, write_scores
-from histonote.files import atomic_text
+from histonote.evaluation.provenance import Provenance, provenance_file
+from histonote.files import together
+from histonote.mil.folder import write_json
 from histonote.mil.model import Answer, Model
 from histonote.mil.record import Record
 from histonote.prediction import PREDICTIONS_FILE, Prediction, write_predictions
@@ -62,15 +63,8 @@ def write_answers(
 ) -> Path:
     """Write the table, and beside it whom the model has seen, which `evaluate` checks."""
     settings, table = model.settings, folder / PREDICTIONS_FILE
-    exposure = Exposure(
-        trained_patients=record.trained_patients if record else None,
-        trained_slides=record.trained_slides if record else None,
-        ranks_only=settings.ranks_only,
-    )
-    # The table is written within, so that a full disk leaves the earlier pair.
-    with atomic_text(table.with_suffix(".json")) as file:
-        file.write(exposure.model_dump_json(indent=2) + "\n")
-        file.flush()
+    seen = record.model_dump(include={"trained_patients", "trained_slides"}) if record else {}
+    with together():
         write_predictions(
             table,
             predictions,
@@ -79,6 +73,9 @@ def write_answers(
             out_of_fold=out_of_fold,
             ranks_only=settings.ranks_only,
         )
+        write_json(provenance_file(table), Provenance(scheme=settings.scheme, **seen))
+        # Both are on disk now. A kill between their renames must not pair the old with the new.
+        provenance_file(table).unlink(missing_ok=True)
     return table
 
 

@@ -29,13 +29,16 @@ BAGS_FOLDER = "bags"
 
 
 @dataclass(frozen=True)
-class Predicted:
+class PredictResult:
+    """What `predict` made."""
+
     table: Path | None
     """None if no input could be predicted; an earlier table is then left as it was."""
     predictions: tuple[Prediction, ...]
     ranks_only: tuple[str, ...]
     """The labels whose scores are not calibrated."""
     failures: tuple[InputError, ...]
+    """The inputs that have no prediction, or no heatmap."""
 
 
 def predict(
@@ -51,7 +54,7 @@ def predict(
     scheduler: str | None = None,
     scheme: PathLike | None = None,
     progress: Progress = silent,
-) -> Predicted:
+) -> PredictResult:
     """Write `predictions.csv`, with a row for each input that can be used.
 
     Args:
@@ -103,7 +106,7 @@ def predict(
     explain = _explainer(heatmaps, folder)
     predictions = answer_all(loaded, subjects, folder, explain, failures, progress)
     table = write_answers(folder, predictions, loaded, record) if predictions else None
-    return Predicted(table, tuple(predictions), settings.ranks_only, tuple(failures))
+    return PredictResult(table, tuple(predictions), settings.ranks_only, tuple(failures))
 
 
 def _check_scheme(settings: Settings, source: PathLike) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 from histonote.bag import read_bag
 from histonote.device import best_device
 from histonote.errors import InputError
-from histonote.evaluation.metrics import Scores, best_threshold, score
+from histonote.evaluation.metrics import Ranking, best_threshold, called_right
 from histonote.mil.features import Example
 from histonote.mil.paper.loss import masked_cross_entropy
 from histonote.mil.paper.network import Network, Output
@@ -27,14 +27,15 @@ class Epoch:
     learning_rate: float
     training_loss: float
     validation_loss: float
-    validation: Scores
+    validation_accuracy: float
+    validation_aucs: dict[str, float | None]
     thresholds: dict[str, float]
 
     @property
     def merit(self) -> tuple[float, float]:
         """The mean of the defined AUCs and subset accuracy; the lower loss breaks a tie."""
-        aucs = [each.auc for each in self.validation.labels.values() if each.auc is not None]
-        return fmean([*aucs, self.validation.subset_accuracy]), -self.validation_loss
+        aucs = [auc for auc in self.validation_aucs.values() if auc is not None]
+        return fmean([*aucs, self.validation_accuracy]), -self.validation_loss
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Fit:
     network: Network
     """With the weights of the `best` epoch."""
     best: Epoch
+    probabilities: list[list[float]]
+    """That epoch's, for each validation slide and label."""
     history: tuple[Epoch, ...]
 
 
@@ -80,13 +83,15 @@ def fit(
             done = (number - 1) * len(training) + len(losses)
             progress("training steps", done, recipe.epochs * len(training))
         rate = float(schedule.get_last_lr()[0])
-        history.append(Epoch(number, rate, fmean(losses), *_validate(network, validation, labels)))
+        probabilities, validation_loss = _validate(network, validation, labels)
+        judgement = _judge(probabilities, validation, labels)
+        history.append(Epoch(number, rate, fmean(losses), validation_loss, *judgement))
         best = max(history, key=lambda epoch: epoch.merit)
         if best.number == number:
-            best_weights = copy.deepcopy(network.state_dict())
+            best_weights, best_probabilities = copy.deepcopy(network.state_dict()), probabilities
         schedule.step()
     network.load_state_dict(best_weights)
-    return Fit(network, best, tuple(history))
+    return Fit(network, best, best_probabilities, tuple(history))
 
 
 def _run(network: Network, example: Example, labels: Sequence[str]) -> tuple[Output, Tensor]:
@@ -102,14 +107,24 @@ def _run(network: Network, example: Example, labels: Sequence[str]) -> tuple[Out
 @torch.no_grad()
 def _validate(
     network: Network, examples: Sequence[Example], labels: Sequence[str]
-) -> tuple[float, Scores, dict[str, float]]:
+) -> tuple[list[list[float]], float]:
+    """Each slide's probabilities, and the mean loss."""
     rows, losses = [], []
     for example in examples:
         output, loss = _run(network, example, labels)
         rows.append(output.probabilities.tolist())
         losses.append(loss.item())
+    return rows, fmean(losses)
+
+
+def _judge(
+    rows: list[list[float]], examples: Sequence[Example], labels: Sequence[str]
+) -> tuple[float, dict[str, float | None], dict[str, float]]:
+    """Subset accuracy, and each label's AUC and threshold."""
     probabilities = np.array(rows)
     targets = np.array([example.case.targets(labels) for example in examples])
-    thresholds = list(map(best_threshold, targets.T, probabilities.T))
-    scores = score(labels, targets, probabilities, probabilities >= thresholds)
-    return fmean(losses), scores, dict(zip(labels, thresholds, strict=True))
+    columns = dict(zip(labels, zip(targets.T, probabilities.T, strict=True), strict=True))
+    thresholds = {name: best_threshold(*column) for name, column in columns.items()}
+    right = called_right(targets, probabilities >= list(thresholds.values()))
+    accuracy = float(right[(targets >= 0).any(axis=1)].mean())
+    return accuracy, {name: Ranking(*column).auc for name, column in columns.items()}, thresholds

@@ -12,9 +12,10 @@ from histonote.assembly.building import build_cohort
 from histonote.cohort import Cohort, read_cohort
 from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
-from histonote.evaluation.auditing import Audit, audit
+from histonote.evaluation.auditing import AuditResult, audit
+from histonote.evaluation.provenance import RECORD_FILE
 from histonote.files import PathLike, atomic_text, find_files
-from histonote.mil.folder import MODEL_FILE, RECORD_FILE
+from histonote.mil.folder import MODEL_FILE
 from histonote.mil.record import read_record
 from histonote.progress import Progress
 from histonote.reports.labelling import Outputs, write_labels
@@ -101,7 +102,7 @@ class Steps:
         )
         return read_cohort(folder.cohort, self.scheme, Failures())
 
-    def audit(self) -> Audit:
+    def audit(self) -> AuditResult:
         result = audit(self.folder.cohort, scheme=self.scheme_source, labels=self.labels)
         self.write_json("audit", self.folder.audit, result.as_json())
         return result

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from histonote.cohort import Cohort
 from histonote.corrections import Corrections, corrected, read_corrections
 from histonote.errors import Failures, InputError
-from histonote.evaluation.auditing import Audit
+from histonote.evaluation.auditing import AuditResult
 from histonote.evaluation.report import page_values
-from histonote.evaluation.results import Evaluation
+from histonote.evaluation.results import EvaluateResult
 from histonote.evaluation.scoring import evaluate
 from histonote.files import atomic_text
 from histonote.pages import render
@@ -35,7 +35,7 @@ class Disagreement(NamedTuple):
 @dataclass(frozen=True)
 class RunResult:
     folder: Path
-    audit: Audit
+    audit: AuditResult
     without_report: tuple[str, ...]
     """Slide ids, as are the next two."""
     ambiguous: tuple[str, ...]
@@ -47,9 +47,9 @@ class RunResult:
     failures: tuple[InputError, ...]
     predicted: int = 0
     """How many slides. This and the following are empty after `check`."""
-    evaluation: Evaluation | None = None
+    evaluation: EvaluateResult | None = None
     """Agreement with the labels, which is not accuracy."""
-    blind_evaluation: Evaluation | None = None
+    blind_evaluation: EvaluateResult | None = None
     """Against the corrections that were made without seeing the model's answer."""
     disagreements: tuple[Disagreement, ...] = ()
     """The model's surest first, as in the worklist of `review`."""
@@ -57,7 +57,9 @@ class RunResult:
     """The steps that this call did not find already done."""
 
 
-def summarise(folder: RunFolder, cohort: Cohort, audit: Audit, failures: Failures) -> RunResult:
+def summarise(
+    folder: RunFolder, cohort: Cohort, audit: AuditResult, failures: Failures
+) -> RunResult:
     remarks = (row.cells for row in read_table(folder.remarks, "kind").rows)
     ambiguous = {remark["id"]: None for remark in remarks if remark["kind"] == "ambiguous"}
     reports = dict.fromkeys(report_ids(folder))
@@ -146,7 +148,7 @@ def _disagreements(finished: RunContents, corrections: Corrections) -> tuple[Dis
 
 def _against_blind(
     steps: Steps, finished: RunContents, corrections: Corrections, labels: Sequence[str]
-) -> Evaluation | None:
+) -> EvaluateResult | None:
     rows = []
     for name, blind in corrections.blind.items():
         known, entry = corrected({}, blind, steps.scheme), finished.entries.get(name)

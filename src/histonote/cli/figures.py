@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.evaluation.figures import Estimate, Figures
-    from histonote.evaluation.metrics import Scores
+    from histonote import Estimate, Figures
 
 _AUCS = {
     "auc": "AUC",
@@ -26,37 +25,29 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
     )
 
 
-def scores_table(scores: "Scores") -> str:
-    rows = [
-        (name, _number(each.auc), each.positives, each.negatives, each.unknown)
-        for name, each in scores.labels.items()
-    ]
-    return (
-        f"Subset accuracy {scores.subset_accuracy:.3f}: "
-        f"{scores.correct} of {scores.slides} slides have every known label right\n"
-    ) + columns([("label", "AUC", "positives", "negatives", "unknown"), *rows])
-
-
 def figures_table(predictors: Mapping[str, "Figures"], subset: str = "Subset accuracy") -> str:
-    """A row for each figure, and a column for each predictor. Only "model" has intervals."""
-    constant = predictors["constant"]  # it has every figure
+    """A row for each figure, and a column for each predictor and for any intervals that it has."""
+    from histonote.evaluation.figures import pick
+
+    whole = max(predictors.values(), key=lambda figures: len(figures.auc))
+    ranged = [name for name, figures in predictors.items() if figures.subset_accuracy.interval]
 
     def row(title: str, kind: str, label: str = "") -> list[str]:
         cells = [title]
         for name, figures in predictors.items():
-            figure = figures.get(kind, label)
+            figure = pick(figures, kind, label)
             cells.append(_number(figure.value) if figure else "given")
-            if name == "model":
+            if name in ranged:
                 low, high = (figure and figure.interval) or (0, 0)
                 cells.append(f"{low:.3f}-{high:.3f}" if low < high else "")
         return cells
 
     header = [""]
     for name in predictors:
-        header += [name, "95% interval"] if name == "model" else [name.replace("_", " ")]
+        header += [name.replace("_", " "), *(["95% interval"] if name in ranged else [])]
     rows = [[*header, "positives"], [*row(subset, "subset_accuracy"), ""]]
     for kind, title in _AUCS.items():
-        by_label: dict[str, Estimate] = getattr(constant, kind)
+        by_label: dict[str, Estimate] = getattr(whole, kind)
         if kind == "auc" or any(figure.value is not None for figure in by_label.values()):
             rows.append([title] + [""] * len(header))
             rows += [
@@ -64,7 +55,7 @@ def figures_table(predictors: Mapping[str, "Figures"], subset: str = "Subset acc
                 for label, figure in by_label.items()
             ]
             if kind == "within_parent_auc":
-                means = constant.within_parent_macro_auc
+                means = whole.within_parent_macro_auc
                 rows += [
                     [*row(f"  mean in {up}", "within_parent_macro_auc", up), ""] for up in means
                 ]

@@ -1,4 +1,4 @@
-"""Whether the model has seen the patients that it is scored on."""
+"""What is known of the model behind a table of predictions, and whether it saw those patients."""
 
 import logging
 from collections.abc import Sequence
@@ -11,53 +11,68 @@ from histonote.decoding import decode
 from histonote.errors import InputError, first_problem, newer_format
 from histonote.evaluation.findings import some
 from histonote.files import read_bytes
+from histonote.scheme import Scheme
 from histonote.tables import id_key
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+RECORD_FILE = "training.json"
+OUT_OF_FOLD_FILE = "out_of_fold.csv"
 
 
-class Exposure(pydantic.BaseModel, frozen=True):
-    """What a model's `training.json` and the `predictions.json` of its predictions both say."""
-
+class _Versioned(pydantic.BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
+
+
+class Provenance(_Versioned, frozen=True):
+    """The `predictions.json` beside a table, and the first part of a model's `training.json`.
+
+    A field is None where the file does not say.
+    """
+
+    scheme: Scheme | None = None
     trained_patients: tuple[str, ...] | None = None
     trained_slides: tuple[str, ...] | None = None
-    """None where the file does not say."""
-    ranks_only: tuple[str, ...] = ()
+    """Those that set weights, and those that only chose an epoch or thresholds."""
 
 
-def read_exposure(predictions: Path, model: Path | None) -> Exposure:
-    path = predictions.with_suffix(".json") if model is None else model / "training.json"
+def provenance_file(table: Path) -> Path:
+    own = table.with_suffix(".json")
+    return table.with_name(RECORD_FILE) if table.name == OUT_OF_FOLD_FILE else own
+
+
+def read_provenance(table: Path, model: Path | None) -> Provenance:
+    path = provenance_file(table) if model is None else model / RECORD_FILE
     if model is None and not path.is_file():
-        return Exposure()
+        return Provenance()
+    text = decode(read_bytes(path), path)
     try:
-        exposure = Exposure.model_validate_json(decode(read_bytes(path), path))
+        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+        return Provenance.model_validate_json(text)
     except pydantic.ValidationError as error:
         cause = f"is no record of a model's training ({first_problem(error)})"
         if model is not None:
             raise InputError(path, cause, "leave out --model") from error
         log.warning("%s: %s, so it is ignored.", path, cause)  # it may be another tool's
-        return Exposure()
-    if exposure.format_version > FORMAT_VERSION:
-        raise newer_format(path, exposure.format_version, FORMAT_VERSION)
-    return exposure
+        return Provenance()
 
 
 def check_exposure(
-    cases: Sequence[Case], cohort: Cohort, exposure: Exposure
+    cases: Sequence[Case], cohort: Cohort, known: Provenance
 ) -> tuple[list[str], list[str]]:
     """Of `cases`, which are not out of fold: the patients known to be trained on, and warnings."""
-    if exposure.trained_patients is None and exposure.trained_slides is None:
+    if known.trained_patients is None and known.trained_slides is None:
         return [], _suspicions(cases, cohort)
-    slides = set(map(id_key, exposure.trained_slides or ()))
-    trained = {id_key(patient).casefold() for patient in exposure.trained_patients or ()}
+    slides = set(map(id_key, known.trained_slides or ()))
+    trained = {id_key(patient).casefold() for patient in known.trained_patients or ()}
     trained |= {case.patient for case in cohort.cases if case.slide_id in slides}
     seen = _ids([case for case in cases if case.patient in trained])
     warning = (
         f"The model was trained on {len(seen):,} of the scored patients ({some(seen)}), so the "
-        "figures are too high. Score only patients that it never saw."
+        "figures are too high. Score only patients that it never saw, or give the model's folder "
+        "in place of the predictions for its out-of-fold figures."
     )
     return seen, [warning] if seen else []
 
