@@ -1,6 +1,6 @@
 # The public API. Each name is imported from its module on first use.
 
-from .cohorts.building import build_cohort as build_cohort
+from .assembly.building import build_cohort as build_cohort
 from .errors import HistonoteError as HistonoteError
 from .errors import InputError as InputError
 from .evaluation.ablation import AblateResult as AblateResult
