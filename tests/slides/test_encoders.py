@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -79,7 +80,7 @@ def test_int8_is_close_on_tiles_unlike_those_of_its_check(default):
 
 
 def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
-    graph = onnx.load_from_string(quantised._read(quantised._cache_path(224)).model).graph
+    graph = onnx.load_from_string(quantised._read(quantised._cache_path(TILES)).model).graph
     arrays = map(onnx.numpy_helper.to_array, graph.initializer)
     weights = [array.astype(int) for array in arrays if array.ndim == 4]
 
@@ -121,7 +122,7 @@ def test_a_short_batch_is_filled_up():
 
 
 def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, monkeypatch):
-    path = quantised._cache_path(224)
+    path = quantised._cache_path(TILES)
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
         patch.delattr(int8, "build")
@@ -268,6 +269,45 @@ def test_an_onnx_file_with_a_fixed_batch_and_size_and_its_own_metadata(tmp_path)
     )
 
 
+def write_external(path, location, in_node=False):
+    """A model that multiplies its features by three numbers, which it reads from `location`."""
+    model = onnx.load(write_onnx(path))
+    gain = onnx.TensorProto(name="gain", dims=[3], data_type=onnx.TensorProto.FLOAT)
+    gain.data_location = onnx.TensorProto.EXTERNAL
+    gain.external_data.add(key="location", value=str(location))
+    if in_node:
+        model.graph.node.append(onnx.helper.make_node("Constant", [], ["gain"], value=gain))
+    else:
+        model.graph.initializer.append(gain)
+    model.graph.node.append(onnx.helper.make_node("Mul", ["out", "gain"], ["scaled"]))
+    model.graph.output[0].name = "scaled"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+@pytest.mark.parametrize("in_node", [False, True])
+def test_an_onnx_files_data_is_part_of_its_identity(tmp_path, in_node):
+    path, hashes = write_external(tmp_path / "e.onnx", "e.onnx.data", in_node), set()
+    for gain in (1, 2):
+        np.full(3, gain, np.float32).tofile(tmp_path / "e.onnx.data")
+        hashes.add(find_encoder(str(path)).sha256)
+
+    assert len(hashes) == 2
+    assert load(path)(np.ones((1, 32, 32, 3), np.uint8)).tolist() == [[2, 2, 2]]
+
+
+@pytest.mark.parametrize("in_node", [False, True])
+@pytest.mark.parametrize("location", ["../private", "{}/private", "link", "below/data", ".hidden"])
+def test_an_onnx_file_reads_no_other_file(tmp_path, location, in_node):
+    (folder := tmp_path / "model").mkdir()
+    (tmp_path / "private").write_bytes(bytes(12))
+    (folder / "link").symlink_to(tmp_path / "private")
+    path = write_external(folder / "e.onnx", location.format(tmp_path), in_node)
+
+    with pytest.raises(InputError, match="no plain file beside it"):
+        find_encoder(str(path))
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -276,6 +316,10 @@ def test_an_onnx_file_with_a_fixed_batch_and_size_and_its_own_metadata(tmp_path)
         ("missing.onnx", "no such file"),
         ("text.onnx", "is no ONNX model"),
         ("grey.onnx", "no batch of RGB images"),
+        ("wide.onnx", "takes images of 90,000 px"),
+        ("many.onnx", "takes 90,000 tiles at once"),
+        ("pipe.onnx", "is no ordinary file"),
+        ("simclr=pipe.onnx", "is no ordinary file"),
         (".", "no folder with model.safetensors"),
     ],
 )
@@ -283,6 +327,9 @@ def test_what_is_no_encoder_is_explained(tmp_path, monkeypatch, name, words):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "text.onnx").write_text("not a model")
     write_onnx("grey.onnx", (1, 1, 64, 64))
+    write_onnx("wide.onnx", (1, 3, 90_000, 90_000))
+    write_onnx("many.onnx", (90_000, 3, 64, 64))
+    os.mkfifo("pipe.onnx")
 
     with pytest.raises(InputError, match=words):
         load(name)

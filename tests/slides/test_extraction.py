@@ -14,7 +14,7 @@ from PIL import Image
 
 import histonote
 from histonote import InputError
-from histonote.bag import read_bag, read_header
+from histonote.bag import Extraction, read_bag, read_header
 from histonote.slides.extraction import extract_like
 
 pytestmark = pytest.mark.usefixtures("colour_encoder", "in_tmp_path")
@@ -284,6 +284,13 @@ def test_a_models_encoder_is_known_by_its_weights_wherever_it_lies():
 
     assert read_bag(result.bag).extraction.differences(made) == []
     with pytest.raises(InputError, match="is not the encoder"):
+        extract_like(made, "slides", "new")
+
+
+def test_a_model_does_not_choose_what_is_downloaded():
+    made = Extraction(encoder="some/stranger", mpp=0.5, tile_px=224, precision="fast")
+
+    with pytest.raises(InputError, match="run `histonote fetch some/stranger`"):
         extract_like(made, "slides", "new")
 
 

@@ -112,7 +112,9 @@ def extract_like(
 ) -> ExtractResult:
     """`extract` with a model's settings. `encoder` is where its encoder lies now, if that moved."""
     name = made.encoder if encoder is None else str(encoder)
-    if made.encoder_sha256 not in (None, find_encoder(name).sha256):
+    # A model may come from anyone, and must not choose what this machine downloads.
+    files = find_encoder(name, may_download=encoder is not None or name == defaults.ENCODER)
+    if made.encoder_sha256 not in (None, files.sha256):
         cause = f"is not the encoder that the model's features came from ({made.encoder})"
         raise InputError(name, cause, "give the very weights that were used for training")
     settings = made.model_dump(include={"mpp", "tile_px", "precision", "stain"})

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from histonote.hub import safe_config
 from histonote.text.headings import Span
 from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pieces import IGNORED, cut, decode, project, windows
-from histonote.text.tagger.bert.pretrained import load_pretrained, safe_config
+from histonote.text.tagger.bert.pretrained import load_pretrained
 from histonote.text.tagger.recipes import TAG_SETS, Recipe
 
 

@@ -50,6 +50,7 @@ _UNI2 = replace(
         "num_heads": 24,
         "embed_dim": 1536,
         "mlp_ratio": 2 * 2.66667,
+        "num_classes": 0,
         "reg_tokens": 8,
         "no_embed_class": True,
     },

@@ -1,14 +1,10 @@
 """An encoder that is ready to run."""
 
-import ctypes
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-
-from histonote.device import best_device
 
 Tiles = NDArray[np.uint8]
 """(tiles, side, side, 3)."""
@@ -42,14 +38,3 @@ class Encoder:
             tiles = np.concatenate([tiles, np.zeros((short, *tiles.shape[1:]), np.uint8)])
         starts = range(0, count, self.step)
         return np.concatenate([self.encode(tiles[at : at + self.step]) for at in starts])[:count]
-
-
-def has_cuda() -> bool:
-    """Whether torch finds a GPU. It is asked only where NVIDIA's driver is installed."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
-        return False
-    try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return False
-    return best_device().type == "cuda"

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from histonote.device import best_device
+from histonote.device import best_device, has_cuda
 from histonote.errors import HistonoteError, InputError
 from histonote.slides import defaults
 from histonote.slides.encoders import onnx_files
-from histonote.slides.encoders.encoder import Encoder, has_cuda
+from histonote.slides.encoders.encoder import Encoder
 from histonote.slides.encoders.finding import EncoderFiles
 from histonote.slides.encoders.resnet import architecture, float32, quantised
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
@@ -22,7 +22,7 @@ def load_encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     fast = precision == defaults.FAST
     try:
         encoder = LOADERS[files.recipe.loader](files, fast, tile_px)
-        shape = encoder(made_tiles(tile_px)[:1]).shape
+        shape = encoder(np.full((1, tile_px, tile_px, 3), 255, np.uint8)).shape
     except HistonoteError:
         raise
     except Exception as error:  # torch, timm and ONNX Runtime raise every kind
@@ -41,7 +41,7 @@ def _resnet(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
         return _under_torch(files, fast, tile_px)
     if fast and quantised.has_ranges(files):
         return quantised.checked_encoder(files, tile_px)
-    return float32.encoder(architecture.read_weights(files), files.recipe, tile_px)
+    return float32.encoder(architecture.read_weights(files), files.recipe)
 
 
 def _under_torch(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
@@ -60,10 +60,8 @@ def _under_torch(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     exact = torch_models.torch_encoder(network, recipe, device, half=False)
     if not fast or device.type != "cuda":
         return exact
-    half, tiles = (
-        torch_models.torch_encoder(network, recipe, device, half=True),
-        made_tiles(tile_px),
-    )
+    half = torch_models.torch_encoder(network, recipe, device, half=True)
+    tiles = made_tiles(tile_px)
     if (agreement := float(np.mean(cosine(half(tiles), exact(tiles))))) >= MIN_COSINE:
         return half
     return dataclasses.replace(exact, fallback=f"float16 is inaccurate (cosine {agreement:.3f})")

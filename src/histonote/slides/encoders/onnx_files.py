@@ -1,19 +1,27 @@
 """A user's ONNX file as the encoder."""
 
 import json
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from histonote.device import has_cuda
 from histonote.errors import InputError
-from histonote.files import check_file
 from histonote.slides.encoders.catalogue import EncoderRecipe
-from histonote.slides.encoders.encoder import Encoder, Features, Tiles, has_cuda
+from histonote.slides.encoders.encoder import Encoder, Features, Tiles
 from histonote.slides.encoders.graphs import open_session
 
+if TYPE_CHECKING:
+    import onnx
+
+MAX_BATCH = 1024
+_PLAIN_NAME = re.compile(r"[^./\\:\0][^/\\:\0]*")
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
 _EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
 
@@ -22,30 +30,57 @@ def describe(path: Path) -> tuple[EncoderRecipe, list[Path]]:
     """The recipe that the model's input and metadata imply, and all the files of its weights."""
     import onnx
 
-    check_file(path, "ONNX models", (".onnx",))
     try:
-        model = onnx.load(path, load_external_data=False)
+        model = onnx.load(path, "protobuf", load_external_data=False)
     except Exception as error:  # protobuf's own, which depend on how it was built
         raise InputError(path, "is damaged, or is no ONNX model", "export it again") from error
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
     shape = [size.dim_value for value in inputs for size in value.type.tensor_type.shape.dim]
     if len(inputs) != 1 or len(shape) != 4 or 3 not in (shape[1], shape[3]):
         raise InputError(path, "its input is no batch of RGB images", _EXPORT)
-    values: dict[str, Any] = {"input_px": shape[2], "tile_px": shape[2]} if shape[2] > 0 else {}
+    if shape[0] > MAX_BATCH:
+        cause = f"takes {shape[0]:,} tiles at once, and the limit is {MAX_BATCH:,}"
+        raise InputError(path, cause, "export it with a dynamic batch size")
+    side = {"input_px": shape[2], "tile_px": shape[2]} if shape[2] > 0 else {}
+    recipe = EncoderRecipe("onnx", **(_metadata(path, model) | side))
+    return recipe, [path, *sorted(_beside(path, name) for name in set(_data_files(model)))]
+
+
+def _metadata(path: Path, model: "onnx.ModelProto") -> dict[str, Any]:
     stated = {entry.key: entry.value for entry in model.metadata_props}
+    values: dict[str, Any] = {}
     try:
         for key, name in {"mean": "mean", "std": "deviation"}.items():
             if key in stated:
                 values[name] = tuple(map(float, np.broadcast_to(json.loads(stated[key]), 3)))
         if "mpp" in stated:
             values["mpp"] = float(stated["mpp"])
-    except (TypeError, ValueError) as error:
+    except (OverflowError, RecursionError, TypeError, ValueError) as error:
         remedy = "write mean and std like [0.5, 0.5, 0.5], and mpp as one number"
         raise InputError(path, "its metadata cannot be read", remedy) from error
-    places = (entry for tensor in weights.values() for entry in tensor.external_data)
-    beside = sorted({path.parent / entry.value for entry in places if entry.key == "location"})
-    return EncoderRecipe("onnx", **values), [path, *beside]
+    return values
+
+
+def _data_files(message: Any) -> Iterator[str]:
+    """The files that tensors name, be they weights, attributes, or in a subgraph or function."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _data_files(part)
+
+
+def _beside(path: Path, name: str) -> Path:
+    """A model must not read any other file. In the hub's cache, it and its data are both links."""
+    if isinstance(name, str) and _PLAIN_NAME.fullmatch(name):  # protobuf gives bad text as bytes
+        file, folders = path.with_name(name), (path.parent.resolve(), path.resolve().parent)
+        if Path(os.path.realpath(file)).parent in folders:
+            return file
+    cause = f"takes weights from {name[:80]!r}, which is no plain file beside it"
+    raise InputError(path, cause, "export it with its data in the same folder")
 
 
 def load(path: Path, recipe: EncoderRecipe) -> Encoder:

@@ -1,6 +1,7 @@
 """Encoders that run under torch: those of timm and transformers, and every one on CUDA."""
 
 import contextlib
+import json
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from histonote.errors import InputError
+from histonote import hub
+from histonote.errors import InputError, missing_extra
 from histonote.slides.encoders.catalogue import EncoderRecipe
 from histonote.slides.encoders.encoder import CUDA_BATCH, Encoder, Features, Tiles
 
@@ -62,12 +64,16 @@ def timm_network(folder: Path, recipe: EncoderRecipe, device: torch.device) -> N
     try:
         import timm
     except Exception as error:  # a torchvision that does not match torch raises RuntimeError
-        cause = f"this encoder needs timm, which cannot be imported ({type(error).__name__})"
-        raise InputError("timm", cause, "run pip install 'histonote[timm]'") from error
+        if isinstance(error, ModuleNotFoundError):
+            raise missing_extra("--encoder", "timm") from error
+        cause = f"cannot be imported ({type(error).__name__})"
+        raise InputError("timm", cause, "install the torchvision of your torch") from error
 
     layers = {"SwiGLUPacked": timm.layers.SwiGLUPacked, "SiLU": torch.nn.SiLU}
     arguments = {name: layers.get(value, value) for name, value in recipe.arguments.items()}
-    model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **arguments)
+    # Asked for no classifier at once, timm would leave any weight that the file lacks at random.
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True, **arguments)
+    model.reset_classifier(0)
     model.eval().to(device)
 
     def network(images: Tensor) -> Tensor:
@@ -87,10 +93,12 @@ def transformers_network(folder: Path, recipe: EncoderRecipe, device: torch.devi
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     loaded: Any = transformers.AutoModel.from_pretrained(
         folder,
+        config=hub.safe_config(json.loads((folder / hub.CONFIG_FILE).read_bytes())),
         dtype=torch.float32,
         local_files_only=True,
         output_loading_info=True,
         trust_remote_code=False,
+        weights_only=True,
     )
     model, report = loaded
     if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):

@@ -10,7 +10,7 @@ from typing import Any
 
 import histonote
 from histonote.device import usable_cores
-from histonote.errors import HistonoteError, InputError
+from histonote.errors import HistonoteError, InputError, missing_extra
 from histonote.progress import silent
 from histonote.slides.runs.child import Child
 from histonote.slides.runs.jobs import SlideJob, SlideOutcome
@@ -63,10 +63,7 @@ def _client(scheduler: str, jobs: int) -> Iterator[Any]:
             cluster = stack.enter_context(_local(jobs)) if scheduler == LOCAL else scheduler
             client = _dask().Client(cluster, timeout=_CONNECT_S, set_as_default=False)
         except ImportError as error:
-            cause = "needs Dask and cryptography, which are not both installed"
-            raise InputError(
-                "--scheduler", cause, "run pip install 'histonote[cluster]'"
-            ) from error
+            raise missing_extra("--scheduler", "cluster") from error
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             cause = f"no Dask scheduler could be reached there ({str(error)[:120]})"
             remedy = f"give its address as tcp://HOST:PORT or tls://HOST:PORT, or give {LOCAL}"

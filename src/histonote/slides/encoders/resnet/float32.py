@@ -10,7 +10,7 @@ from histonote.slides.encoders.resnet.architecture import EPSILON, Conv, Weights
 _FLOAT = 1  # onnx.TensorProto.FLOAT
 
 
-def encoder(weights: Weights, recipe: EncoderRecipe, tile_px: int) -> Encoder:
+def encoder(weights: Weights, recipe: EncoderRecipe) -> Encoder:
     graph = Graph()
     x = last_map(_Layers(graph, recipe), weights)
     return Encoder(runner(graph.finish(graph.add("Flatten", graph.add("GlobalAveragePool", x)))))

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import inspect
 import json
 import os
 from importlib import resources
@@ -15,9 +16,9 @@ import safetensors.numpy
 
 from histonote.errors import InputError
 from histonote.files import atomic_path, prepare_folder
-from histonote.slides.encoders.encoder import Encoder, Features
+from histonote.slides.encoders import graphs
+from histonote.slides.encoders.encoder import Encoder, Features, Tiles
 from histonote.slides.encoders.finding import EncoderFiles
-from histonote.slides.encoders.graphs import runner
 from histonote.slides.encoders.resnet import architecture, float32, int8
 from histonote.slides.encoders.self_check import MIN_COSINE, cosine, made_tiles
 
@@ -38,17 +39,18 @@ def has_ranges(files: EncoderFiles) -> bool:
 def checked_encoder(files: EncoderFiles, tile_px: int) -> Encoder:
     """The int8 encoder if it agrees with float32 here, and else the float32 one.
 
-    The verdict is not cached: one home folder can serve machines with different processors.
+    One home folder can serve machines with different processors. So neither the verdict nor ONNX
+    Runtime's optimised graph is cached, only a model that is right for any of them.
     """
-    side = min(tile_px, _CHECK_PX)
-    path = _cache_path(side)
-    built = _read(path) or _build(files, side, path)
-    run = runner(built.model)
+    made = made_tiles(min(tile_px, _CHECK_PX))
+    path = _cache_path(made)
+    built = _read(path) or _build(files, made, path)
+    run = graphs.runner(built.model)
     encoder = Encoder(lambda tiles: run(int8.windows(tiles, files.recipe)), arithmetic="int8")
-    agreement = float(np.mean(cosine(encoder(made_tiles(side)), built.reference)))
+    agreement = float(np.mean(cosine(encoder(made), built.reference)))
     if agreement >= MIN_COSINE:
         return encoder
-    exact = float32.encoder(architecture.read_weights(files), files.recipe, tile_px)
+    exact = float32.encoder(architecture.read_weights(files), files.recipe)
     return dataclasses.replace(exact, fallback=f"int8 is inaccurate here (cosine {agreement:.3f})")
 
 
@@ -57,11 +59,11 @@ def _ranges() -> dict[str, Any]:
     return dict(json.loads(resources.files(__package__).joinpath(RANGES_FILE).read_bytes()))
 
 
-def _cache_path(side: int) -> Path:
+def _cache_path(tiles: Tiles) -> Path:
     """Named after all that makes the model, so that no upgrade finds an older one's."""
-    digest = hashlib.sha256(made_tiles(side).tobytes())
-    for name in (RANGES_FILE, "architecture.py", "int8.py"):
-        digest.update(resources.files(__package__).joinpath(name).read_bytes())
+    digest = hashlib.sha256(tiles.tobytes() + json.dumps(_ranges()).encode())
+    for module in (architecture, float32, graphs, int8):
+        digest.update(inspect.getsource(module).encode())
     home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(home, "histonote", f"resnet18-int8-{digest.hexdigest()[:16]}.safetensors")
 
@@ -76,10 +78,10 @@ def _read(path: Path) -> _Built | None:
     return None
 
 
-def _build(files: EncoderFiles, side: int, path: Path) -> _Built:
+def _build(files: EncoderFiles, tiles: Tiles, path: Path) -> _Built:
     weights = architecture.read_weights(files)
     ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
-    reference = float32.encoder(weights, files.recipe, side)(made_tiles(side))
+    reference = float32.encoder(weights, files.recipe)(tiles)
     built = _Built(int8.build(weights, files.recipe, ranges), reference)
     arrays: dict[str, Any] = {
         "model": np.frombuffer(built.model, np.uint8),

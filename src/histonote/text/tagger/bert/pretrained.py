@@ -1,29 +1,21 @@
 """A Hugging Face encoder and its tokenizer. No code that comes with a model is ever run."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 
 from histonote.errors import InputError
-from histonote.hub import CONFIG_FILE, model_folder
+from histonote.hub import CONFIG_FILE, model_folder, safe_config
 from histonote.text.tagger.recipes import DEFAULT_ENCODER
 
 # It is reported to have a cased vocabulary and no settings for its tokenizer, which lower-cases.
 _LOWERCASE = {DEFAULT_ENCODER: False}
-# Through these settings transformers fetches or imports code.
-_CODE_SETTINGS = ("_", "auto_map", "attn_implementation", "experts_impl", "quantization_config")
-
-
-def safe_config(settings: Mapping[str, Any]) -> PreTrainedConfig:
-    kept = {key: value for key, value in settings.items() if not key.startswith(_CODE_SETTINGS)}
-    config: PreTrainedConfig = AutoConfig.for_model(**kept)
-    return config
 
 
 def load_pretrained(name: str, lowercase: bool | None) -> tuple[PreTrainedModel, Tokenizer]:

@@ -15,8 +15,9 @@ from transformers import AutoModel
 
 from histonote.errors import HistonoteError, InputError, newer_format
 from histonote.files import atomic_path, check_file
+from histonote.hub import safe_config
 from histonote.text.tagger.bert.network import TocBert
-from histonote.text.tagger.bert.pretrained import quietly, safe_config
+from histonote.text.tagger.bert.pretrained import quietly
 from histonote.text.tagger.recipes import Recipe
 
 FORMAT_VERSION = 1
