@@ -37,6 +37,8 @@ from .text.scoring import evaluate_tagger as evaluate_tagger
 from .text.tagger.bert.training import train_tagger as train_tagger
 from .text.titles.survey import titles as titles
 from .workflows.ablation import ablate as ablate
+from .workflows.chain.result import Disagreement as Disagreement
+from .workflows.chain.result import RunResult as RunResult
 from .workflows.chain.running import run as run
 from .workflows.demo.running import demo as demo
 from .workflows.inference import PredictResult as PredictResult

@@ -109,7 +109,7 @@ def _write_imagery(folder):
 
 def connect(folder, blind=False, lines=None):
     """A client of the application within this process, which has opened the printed address."""
-    access, desk = Access(), Desk(RunFolder(folder), blind) if lines is None else None
+    access, desk = Access(), Desk(RunFolder(folder), blind, {}) if lines is None else None
     corpus = Corpus(folder, desk.reports if desk else lines, load_detector("rules"))
     client = TestClient(create_app(desk, corpus, access), f"http://127.0.0.1:8765{access.base}")
     client.get(f"http://127.0.0.1:8765/?token={access.token}").raise_for_status()

@@ -16,7 +16,7 @@ def show(client, name):
     return client.get("api/note", params={"note": name}).json()
 
 
-def send(client, note, action="headings", **more):
+def send(client, note, action="correct", **more):
     body = {"author": "Dr A", "revision": note["revision"], "key": note["key"], **more}
     return client.post(f"api/note/{action}", params={"note": note["id"]}, json=body)
 

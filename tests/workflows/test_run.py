@@ -60,7 +60,7 @@ def test_every_slide_is_predicted_and_trained_ones_out_of_fold():
         assert float(predicted[name]["luad"]) == pytest.approx(float(row["luad"]), abs=1e-4)
     assert (summary.without_report, summary.uninformative) == (("s18",), ("s19",))
     assert summary.without_slide == ("lost",)
-    assert [each[:2] for each in summary.disagreements] == [("s04", ("luad",))]
+    assert [(each.slide_id, each.report) for each in summary.disagreements] == [("s04", ("luad",))]
     assert (summary.evaluation.from_reports, summary.evaluation.warnings) == (True, ())
     record = json.loads(Path("out/run.json").read_text())
     assert (record["settings"]["seed"], record["versions"]["torch"]) == (0, torch.__version__)
@@ -72,7 +72,7 @@ def test_a_second_run_redoes_only_what_has_changed(hospital, caplog):
 
     assert run_on_bags().redone == ()
     assert [path.name for path, _ in changed_at("out").items() - before.items()] == ["run.json"]
-    assert "The last run had" not in caplog.text
+    assert "in the last run" not in caplog.text
 
     write_reports(hospital | {"s00": "Squamous cell carcinoma, keratinising."})
     assert run_on_bags().redone == ("label",)
@@ -83,7 +83,7 @@ def test_a_second_run_redoes_only_what_has_changed(hospital, caplog):
 
     Path("bags/new.pt").unlink()
     assert {"train", "predict"} <= set(run_on_bags(seed=1).redone)
-    assert "The last run had seed 0, not 1" in caplog.text
+    assert "--seed is 1, and was 0 in the last run" in caplog.text
     assert not Path("out/tiles/new.csv").exists()
 
 

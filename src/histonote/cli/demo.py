@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import histonote
-from histonote.cli.run import summary_text
+from histonote.cli.run import summary
 from histonote.cli.terminal import PATH, finish, reporting, say
 
 
@@ -14,10 +14,10 @@ from histonote.cli.terminal import PATH, finish, reporting, say
 def demo(folder: Path) -> None:
     """Make a small synthetic cohort of slides and reports, and run everything on it."""
     with reporting() as progress:
-        summary = histonote.demo(folder, progress=progress)
+        result = histonote.demo(folder, progress=progress)
         say(
             "\nThe slides are drawings: these synthetic scores say nothing about real tissue.\n"
             "On purpose, two reports are swapped and one is missing, for you to find in review."
         )
-        say(summary_text(summary))
-    finish(1, summary.failures)
+        say(summary(result))
+    finish(1, result.failures)

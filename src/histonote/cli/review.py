@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import histonote
 from histonote.cli.note_options import detector_option, id_column_option, text_column_option
 from histonote.cli.terminal import PATH, reporting, say
 
@@ -18,6 +19,13 @@ from histonote.cli.terminal import PATH, reporting, say
     help="0 picks a free one.  [default: 8765, or a free one if that is taken]",
 )
 @click.option("--blind", is_flag=True, help="Withhold the model's answer until the server stops.")
+@click.option(
+    "--slides",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="Where the slides are, if they have moved. Repeatable.",
+)
 @click.option(
     "--notes",
     type=PATH,
@@ -35,11 +43,9 @@ def review(folder: Path | None, **options: Any) -> None:
     DIR is the folder that `run` or `demo` wrote. With --notes it may be any folder, in which the
     edits are kept; by default histonote-review. Open the address that is printed.
     """
-    from histonote.review.server import serve_review
-
     # Bars would hold the terminal for as long as the server runs, and wrap the address.
     with reporting(bars=False) as progress:
-        serve_review(folder, ready=_announce, **options, progress=progress)
+        histonote.serve_review(folder, ready=_announce, **options, progress=progress)
 
 
 def _announce(address: str) -> None:

@@ -25,7 +25,7 @@ from histonote.errors import printable
 if TYPE_CHECKING:
     from histonote.evaluation.figures import Estimate
     from histonote.evaluation.results import EvaluateResult
-    from histonote.workflows.chain.summary import RunResult
+    from histonote.workflows.chain.result import RunResult
 
 _IDS_WIDTH = 70
 
@@ -71,36 +71,36 @@ def run(output: Path, **options: Any) -> None:
     affects.
     """
     with reporting() as progress:
-        summary = histonote.run(output, **options, progress=progress)
-        say(summary_text(summary))
-    finish(1, summary.failures)
+        result = histonote.run(output, **options, progress=progress)
+        say(summary(result))
+    finish(1, result.failures)
 
 
-def summary_text(summary: "RunResult") -> str:
+def summary(result: "RunResult") -> str:
     from histonote.results.folder import RunFolder
 
-    audit, folder = summary.audit, RunFolder(summary.folder)
+    audit, folder = result.audit, RunFolder(result.folder)
     lines = [
         f"\n{counted(audit.slides, 'slide')} of {counted(audit.patients, 'patient')}",
-        *_some("Slides without a report", summary.without_report),
-        *_some("Slides that match several reports or rows", summary.ambiguous),
-        *_some("Slides whose report settles no label", summary.uninformative),
-        *_some("Reports without a slide", summary.without_slide),
-        *_some("Inputs that failed", [Path(each.source).name for each in summary.failures]),
+        *_some("Slides without a report", result.without_report),
+        *_some("Slides that match several reports or rows", result.ambiguous),
+        *_some("Slides whose report settles no label", result.uninformative),
+        *_some("Reports without a slide", result.without_slide),
+        *_some("Inputs that failed", [Path(each.source).name for each in result.failures]),
     ]
-    if summary.evaluation is None:
+    if result.evaluation is None:
         findings = [printable(f"- {finding}") for finding in audit.findings]
         ending = f"The join is in {folder.cohort}, and its remarks in {folder.remarks}."
         return "\n".join([*lines, *findings, "", ending, "To go on, leave out --check."])
     lines += [
-        f"Predicted: {counted(summary.predicted, 'slide')}",
-        *_some("Report and model disagree", [each.slide_id for each in summary.disagreements]),
+        f"Predicted: {counted(result.predicted, 'slide')}",
+        *_some("Report and model disagree", [each.slide_id for each in result.disagreements]),
         "\nAgreement with labels from reports, on patients unseen in training (not accuracy):",
-        *_figures(summary.evaluation),
+        *_figures(result.evaluation),
     ]
-    if summary.blind_evaluation:
-        lines += ["\nAgreement with blind corrections:", *_figures(summary.blind_evaluation)]
-    if not summary.redone:
+    if result.blind_evaluation:
+        lines += ["\nAgreement with blind corrections:", *_figures(result.blind_evaluation)]
+    if not result.redone:
         lines.append("\nNothing has changed since the last run.")
     return "\n".join(
         [

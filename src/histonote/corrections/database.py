@@ -34,6 +34,7 @@ CREATE TABLE notes (
     id TEXT NOT NULL,
     record TEXT NOT NULL
 );
+CREATE INDEX notes_by_id ON notes (id);
 CREATE TABLE heading_edits (
     id INTEGER PRIMARY KEY,
     note TEXT NOT NULL REFERENCES notes,
@@ -62,6 +63,11 @@ def select(folder: Path, query: str, *values: object) -> list[sqlite3.Row]:
     # Not "ro", which could not roll back what a killed writer had begun.
     with _connection(path, "rw") as database:
         return database.execute(query, values).fetchall() if _has_tables(database, path) else []
+
+
+def check_database(folder: Path) -> None:
+    """Raise now if the folder's database is damaged or of a newer release, not at its first use."""
+    select(folder, "SELECT 1")
 
 
 @contextlib.contextmanager

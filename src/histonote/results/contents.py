@@ -1,6 +1,8 @@
 """What `run` left in its folder. Any file but `run.json` may be missing."""
 
+import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +30,7 @@ class RunEntry:
     split: str
     slide: str
     bag: str
-    """Both are paths from the run's folder, or empty."""
+    """Both are paths for `RunContents.locate`, or empty."""
     status: str
     message: str
     reported: Mapping[str, Label]
@@ -52,6 +54,15 @@ class RunContents:
     predicted: bool
     problems: Failures
     """The files and rows that could not be read. The rest is shown."""
+
+    def locate(self, stored: str) -> Path:
+        """Where an entry's slide or bag is. One outside the folder may have moved along with it."""
+        path, then = self.folder.root / stored, self.record.folder
+        if then and Path(stored).is_absolute() and stamp(path) is None:
+            with contextlib.suppress(ValueError):  # on another drive
+                moved = self.folder.root / os.path.relpath(stored, then)
+                return moved if stamp(moved) else path
+        return path
 
 
 def stamps(folder: RunFolder) -> tuple[Stamp, ...]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from histonote.corrections import corrected
 from histonote.labels import Label
 from histonote.prediction import Prediction
-from histonote.results.contents import RunEntry, RunRecord
+from histonote.results.contents import RunEntry
+from histonote.results.record import RunRecord
 
 # On a scale where the threshold is at 0.5, a score this near to it is uncertain.
 _NEAR = 0.2

@@ -65,6 +65,7 @@ def _describe(desk: Desk) -> dict[str, object]:
         "labels": {name: label.parent for name, label in run.record.scheme.labels.items()},
         "slides": len(run.entries),
         "predicted": run.predicted,
+        "finished": run.record.finished,
         "source": "Given" if run.record.settings.tables else "Report",
         "blind": desk.blind,
         "always_blind": desk.always_blind,
@@ -88,4 +89,5 @@ def _explain_request(request: Request, error: Exception) -> Response:
     """FastAPI's own answer would repeat what was sent."""
     assert isinstance(error, RequestValidationError)
     problem = error.errors()[0]
-    return as_json({"detail": f"{problem['loc'][-1]}: {problem['msg']}."}, 422)
+    field = problem["loc"][:2][-1]  # deeper places are named by the sender
+    return as_json({"detail": f"{field}: {problem['msg']}."}, 422)

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from histonote.corrections.history import correct, undo
+from histonote.errors import InputError
 from histonote.files import read_bytes
 from histonote.labels import Label
 from histonote.results.contents import RunContents
@@ -38,7 +39,7 @@ class Mode(BaseModel):
 
 
 class Changes(Signed):
-    changes: dict[str, Label | None] = Field(min_length=1)
+    changes: dict[str, Label | None] = Field(min_length=1, fail_fast=True)
 
 
 def worklist_routes(desk: Desk) -> APIRouter:
@@ -98,6 +99,8 @@ def case_routes(desk: Desk) -> APIRouter:
     @routes.post("/api/case/correct")
     def correct_case(slide: str, body: Changes) -> Response:
         slide = desk.entry(slide).slide_id
+        if body.changes.keys() - desk.run.record.scheme.labels.keys():  # which is not repeated
+            raise InputError(slide, "the run's scheme has no such label", "load the page again")
         correct(
             desk.folder.root,
             slide,

@@ -1,8 +1,10 @@
 """One server's view of a run's folder. It follows new runs, and corrections from any process."""
 
 import contextlib
+import dataclasses
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from histonote.corrections.history import histories, last_edit, standing
 from histonote.errors import InputError
@@ -16,11 +18,14 @@ from histonote.tables import id_key
 
 
 class Desk:
-    def __init__(self, folder: RunFolder, always_blind: bool) -> None:
+    """`slides` are files by slide id, to show in place of those that the run was given."""
+
+    def __init__(self, folder: RunFolder, always_blind: bool, slides: Mapping[str, Path]) -> None:
         self.folder = folder
         self.always_blind = self.blind = always_blind
         self.reports = LineIndex(folder.sections)
         self.evidence = LineIndex(folder.evidence)
+        self._slides = slides
         self._lock = threading.RLock()
         self._run = read_contents(folder)
         self._worklists: dict[bool, Worklist] = {}
@@ -68,7 +73,8 @@ class Desk:
         """The slide without the model's answer, which only `reveal` gives."""
         if (entry := self.run.entries.get(id_key(slide_id))) is None:
             raise NotFoundError("This run has no such slide.")
-        return entry.blinded()
+        slide = str(self._slides.get(entry.slide_id, entry.slide))
+        return dataclasses.replace(entry.blinded(), slide=slide)
 
     def reveal(self, slide_id: str) -> RunEntry:
         """The slide with the model's answer. From now on no correction of it counts as blind."""

@@ -15,6 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 4 * 2**20
+MAX_HEAD_BYTES = 2**16
+"""Of a request's address and headers."""
 _COOKIE = "histonote"
 # Any port, because an SSH tunnel may begin at another one.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
@@ -84,6 +86,8 @@ class Guard:
                 "Open the whole address that `histonote review` printed. Each start has a new one."
             )
             return PlainTextResponse(text, 403)
+        if len(request.scope["query_string"]) + len(request.scope["path"]) > MAX_HEAD_BYTES:
+            return PlainTextResponse(f"The limit is {MAX_HEAD_BYTES >> 10} KiB an address.", 414)
         if "transfer-encoding" in request.headers:
             return PlainTextResponse("A request must state its length.", 411)
         if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:

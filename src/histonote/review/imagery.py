@@ -29,8 +29,10 @@ _COLOUR_QUANTILE = 0.98
 def slide_of(run: RunContents, entry: RunEntry) -> Slide:
     if not entry.slide:
         raise NotFoundError("This run has no image of this slide.")
-    path = run.folder.root / entry.slide
-    return _opened(path, stamp(path))
+    path = run.locate(entry.slide)
+    if (current := stamp(path)) is None:
+        raise InputError(path, "is not there", "if the slides have moved, give review --slides")
+    return _opened(path, current)
 
 
 @functools.lru_cache(maxsize=4)
@@ -111,7 +113,7 @@ def _details(run: RunContents, entry: RunEntry) -> dict[str, Any]:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
         is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))
-        return dict(read_header(run.folder.root / entry.bag).details) if is_hdf5 else {}
+        return dict(read_header(run.locate(entry.bag)).details) if is_hdf5 else {}
     except InputError:  # the slide's own pixel size and the tiles' spacing stand in
         return {}
 

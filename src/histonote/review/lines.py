@@ -71,7 +71,7 @@ class Spool(Mapping[str, bytes]):
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
         self._lock = threading.Lock()
         self._starts: dict[str, int] = {}
 
@@ -79,6 +79,7 @@ class Spool(Mapping[str, bytes]):
         with self._lock:
             self._starts[key] = self._file.seek(0, os.SEEK_END)
             self._file.write(line.encode() + b"\n")
+            self._file.flush()
 
     def __getitem__(self, key: str) -> bytes:
         with self._lock:
@@ -93,3 +94,8 @@ class Spool(Mapping[str, bytes]):
 
     def __len__(self) -> int:
         return len(self._starts)
+
+
+def _discard(file: BinaryIO) -> None:
+    with contextlib.suppress(OSError):  # closing tries again what a full disk has refused
+        file.close()

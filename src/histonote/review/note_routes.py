@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from histonote.errors import InputError
 from histonote.review import annotations
 from histonote.review.corpus import Corpus, OpenNote
-from histonote.review.replies import Signed, as_json, attachment, page_of
+from histonote.review.replies import MAX_NAME_CHARS, Signed, as_json, attachment, page_of
 from histonote.tables import id_key
 from histonote.text.headings import Span
 
@@ -20,7 +20,7 @@ class Listing(BaseModel):
 
 
 class Pasted(BaseModel):
-    id: str = Field("", max_length=100)
+    id: str = Field("", max_length=MAX_NAME_CHARS)
     text: str = Field(min_length=1)
 
 
@@ -36,7 +36,7 @@ class NoteEdit(Signed):
 
 
 class HeadingsEdit(NoteEdit):
-    headings: list[Marked]
+    headings: list[Marked] = Field(fail_fast=True)
 
 
 def note_routes(corpus: Corpus) -> APIRouter:

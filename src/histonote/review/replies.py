@@ -9,6 +9,8 @@ from starlette.responses import Response
 from histonote.errors import HistonoteError
 
 PAGE_ROWS = 50
+MAX_NAME_CHARS = 100
+"""Of an author, or a pasted note."""
 
 
 class NotFoundError(HistonoteError):
@@ -19,10 +21,12 @@ class WithheldError(HistonoteError):
     """What was asked for would show the model's answer."""
 
 
-class Signed(BaseModel, extra="forbid"):
+class Signed(BaseModel):
     """The start of every edit: who makes it, and the last edit that they saw."""
 
-    author: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+    author: Annotated[
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_CHARS)
+    ]
     revision: int
 
 

@@ -11,16 +11,18 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from histonote.corrections import CORRECTIONS_FILE, read_corrections
+from histonote.corrections import CORRECTIONS_FILE, check_database
 from histonote.errors import Failures, InputError
-from histonote.files import PathLike, Paths, as_paths, prepare_folder
+from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder, writing
 from histonote.progress import Progress, silent
 from histonote.results.folder import RunFolder
 from histonote.review.app import create_app
 from histonote.review.corpus import Corpus, spooled
 from histonote.review.desk import Desk
-from histonote.review.guard import Access
+from histonote.review.guard import MAX_HEAD_BYTES, Access
 from histonote.scheme import load_scheme
+from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.tables import id_key
 from histonote.text import DEFAULT_DETECTOR
 from histonote.text.detection import load_detector
 from histonote.text.notes import counting, read_notes
@@ -34,7 +36,7 @@ NOTES_FOLDER = "histonote-review"
 def serve_review(
     folder: PathLike | None = None,
     *,
-    ready: Callable[[str], object],
+    slides: Paths = (),
     notes: Paths = (),
     port: int | None = None,
     blind: bool = False,
@@ -42,6 +44,7 @@ def serve_review(
     id_column: str = "id",
     text_column: str = "text",
     scheme: PathLike | None = None,
+    ready: Callable[[str], object] = print,
     progress: Progress = silent,
 ) -> None:
     """Serve the review page on 127.0.0.1, and return when interrupted.
@@ -49,7 +52,7 @@ def serve_review(
     Args:
         folder: What `run` or `demo` wrote. With `notes` it may be any folder, in which the edits
             are kept; by default `histonote-review`.
-        ready: Receives the page's address, with its secret token, once requests are accepted.
+        slides: Where the run's slides are, if they have moved or the run had only their bags.
         notes: The notes whose headings are to be checked, in place of the run's reports.
         port: By default 8765, or a free one if that is taken; 0 picks a free one.
         blind: Withhold the model's answer for as long as the server runs.
@@ -57,6 +60,7 @@ def serve_review(
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
         scheme: Refuse a run of another scheme than this one. A run carries its own.
+        ready: Receives the page's address, with its secret token, once requests are accepted.
     """
     inputs, detect = as_paths(notes), load_detector(detector)
     if folder is None and not inputs:
@@ -64,7 +68,8 @@ def serve_review(
     home = Path(NOTES_FOLDER if folder is None else folder)
     with _listener(port) as listener:
         files = RunFolder(home)
-        desk = Desk(files, blind) if not inputs or files.record.exists() else None
+        has_run = not inputs or files.record.exists()
+        desk = Desk(files, blind, _slide_files(slides)) if has_run else None
         if desk and scheme is not None:
             _check_scheme(desk, scheme)
         if desk is None or inputs:
@@ -73,10 +78,28 @@ def serve_review(
             lines = desk.reports
         access = Access()
         app = create_app(desk, Corpus(home, lines, detect), access)
-        log.info("Edits are kept in %s. Ctrl-C stops the server.", home / CORRECTIONS_FILE)
+        _say_where_edits_go(home)
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token={access.token}"
         with contextlib.suppress(KeyboardInterrupt):
             _Server(app, lambda: ready(address)).run([listener])
+
+
+def _slide_files(inputs: Paths) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in find_slides(inputs):
+        if not path.is_file():
+            check_file(path, "slides", SLIDE_SUFFIXES)
+        files.setdefault(id_key(slide_id(path)), path.absolute())
+    return files
+
+
+def _say_where_edits_go(folder: Path) -> None:
+    try:
+        prepare_folder(folder)
+    except InputError as error:
+        log.warning("%s: %s, so no edit can be saved.", folder, error.cause)
+    else:
+        log.info("Edits are kept in %s. Ctrl-C stops the server.", folder / CORRECTIONS_FILE)
 
 
 def _check_scheme(desk: Desk, source: PathLike) -> None:
@@ -94,8 +117,9 @@ def _read_corpus(
     if (first := next(notes, None)) is None:
         raise InputError("--notes", "no note could be read", "mend the fault named above")
     prepare_folder(folder)
-    read_corrections(folder)  # a damaged database stops the start, not the first edit
-    return spooled(itertools.chain([first], notes), folder)
+    check_database(folder)
+    with writing(folder):
+        return spooled(itertools.chain([first], notes), folder)
 
 
 def _listener(port: int | None) -> socket.socket:
@@ -119,6 +143,8 @@ class _Server(uvicorn.Server):
             access_log=False,  # it would hold the token and patients' ids
             log_config=None,
             lifespan="off",
+            http="h11",  # httptools sets no limit on a request's head
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws="none",
             proxy_headers=False,
             server_header=False,

@@ -9,7 +9,8 @@ from histonote.corrections.history import Edit, history, in_force, revision_of, 
 from histonote.errors import InputError
 from histonote.evidence import parse_evidence_line
 from histonote.labels import Label
-from histonote.results.contents import RunEntry, RunRecord
+from histonote.results.contents import RunEntry
+from histonote.results.record import RunRecord
 from histonote.results.triage import Triage, score, triage
 from histonote.review.desk import Desk
 from histonote.review.worklist import sorted_score

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from histonote.errors import check_choice
 from histonote.labels import Label
@@ -15,11 +15,12 @@ from histonote.results.triage import Triage, TriageGroup, score, triage
 from histonote.tables import id_key
 
 GROUPS = {group.name.lower(): group for group in TriageGroup}
+MAX_SEARCH_CHARS = 500
 _TEXT_SORTS = ("slide_id", "patient_id", "site")
 
 
 class Selection(BaseModel, frozen=True):
-    search: str = ""
+    search: str = Field("", max_length=MAX_SEARCH_CHARS)
     """Words that must all be among the slide's ids, site, split, status and message."""
     group: str = ""
     label: str = ""

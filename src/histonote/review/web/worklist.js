@@ -13,6 +13,10 @@ const ALL_OF = {
   failed: "Every slide could be read.",
 };
 
+const UNFINISHED =
+  "The last run has not finished, so labels, scores and heatmaps may be from different runs. " +
+  "If it was stopped, start it again.";
+
 export async function worklistView({ run }, query) {
   const hasModel = run.predicted && !run.blind;
   let selection = hasModel ? query : withoutModel(query);
@@ -96,6 +100,7 @@ export async function worklistView({ run }, query) {
     title: "Slides",
     element: h(
       ".worklist",
+      run.predicted && !run.finished && h("p.caveat", UNFINISHED),
       run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
       h(".filters", chips, search, choices),
       body,

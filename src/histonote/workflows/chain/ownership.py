@@ -7,10 +7,11 @@ from pathlib import Path
 
 import filelock
 
+from histonote.corrections import check_database
 from histonote.errors import InputError
 from histonote.files import atomic_text, prepare_folder
 from histonote.results.folder import RunFolder
-from histonote.results.ledger import EDITED_FOLDER, is_ledger
+from histonote.results.ledger import EDITED_FOLDER, check_version, is_ledger
 
 _LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
 
@@ -18,6 +19,8 @@ _LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
 @contextlib.contextmanager
 def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
     """Hold the folder for one run, if that would replace nothing but an earlier run's work."""
+    check_version(folder.record)
+    check_database(folder.root)
     replaced = [path for path in folder.outputs if path != folder.bags]
     if clashes := {path.resolve() for path in inputs} & {path.resolve() for path in replaced}:
         remedy = "copy it elsewhere and name the copy, or choose another output folder"
@@ -37,8 +40,9 @@ def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
             raise InputError(folder.root, cause, "wait for it to end") from error
         except NotImplementedError:  # a file system without locks
             pass
-        with atomic_text(mark):
-            pass
+        if not mark.exists():
+            with atomic_text(mark):
+                pass
         yield
 
 

@@ -3,10 +3,10 @@
 import dataclasses
 import functools
 import json
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from histonote.assembly.building import build_cohort
 from histonote.cohort import Cohort, read_cohort
@@ -14,7 +14,7 @@ from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
 from histonote.evaluation.auditing import AuditResult, audit
 from histonote.evaluation.provenance import RECORD_FILE
-from histonote.files import PathLike, atomic_text, find_files
+from histonote.files import PathLike, atomic_text, find_files, together
 from histonote.mil.folder import MODEL_FILE
 from histonote.mil.record import read_record
 from histonote.progress import Progress
@@ -22,21 +22,25 @@ from histonote.reports.labelling import Outputs, write_labels
 from histonote.results.folder import RunFolder
 from histonote.results.ledger import Ledger, digest, stamps
 from histonote.scheme import Scheme
+from histonote.slides.extraction import extract
+from histonote.slides.status import STATUS_FILE
 from histonote.tables import id_key, write_table
 from histonote.text.notes import NOTE_SUFFIXES
+from histonote.text.sources.records import Columns
+from histonote.workflows.bags import claim_bags
 from histonote.workflows.chain import inventory as inventories
 from histonote.workflows.chain.inventory import Inventory
 from histonote.workflows.chain.ownership import search
 from histonote.workflows.chain.patients import write_patients
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Steps:
     folder: RunFolder
     ledger: Ledger
-    scheme_source: PathLike | None
+    failures: Failures
+    scheme_file: PathLike | None
+    """What `scheme` was loaded from, as the single commands' functions take it."""
     scheme: Scheme
     labels: Sequence[str] | None
     progress: Progress
@@ -46,23 +50,29 @@ class Steps:
         reports: Sequence[Path],
         others: Sequence[Path],
         detector: PathLike,
-        columns: tuple[str, str],
+        columns: Columns,
     ) -> None:
-        """`others` are tables that may lie among the reports. `columns` hold ids and texts."""
+        """`others` are tables that may lie among the reports."""
         folder, tables = self.folder, {path.resolve() for path in others}
         files = search(folder, reports, lambda place: find_files(place, NOTE_SUFFIXES))
-        files = [path for path in files if path in reports or path.resolve() not in tables]
-        own = [Path(each) for each in (self.scheme_source, detector) if each]
+        named = set(reports)
+        files = [path for path in files if path in named or path.resolve() not in tables]
+        own = [Path(each) for each in (self.scheme_file, detector) if each]
         tools = [stamps(sorted(each.iterdir())) if each.is_dir() else digest(each) for each in own]
 
         def work() -> Sequence[InputError]:
             to = Outputs(folder.labels, sections=folder.sections)
             result = write_labels(
-                files or reports, columns, to, self.scheme, detector, self.progress
+                files or reports,
+                (columns.id, columns.text),
+                to,
+                self.scheme,
+                detector,
+                self.progress,
             )
             if not result.reports:
                 raise InputError(reports[0], "no report could be read", "mend the faults above")
-            write_patients(folder, files, *columns)
+            write_patients(folder, files, columns, required=not others)
             return result.failures
 
         inputs = [[(path.name, digest(path)) for path in files], own, tools, columns]
@@ -88,11 +98,14 @@ class Steps:
                 mapping=mapping,
                 pattern=pattern,
                 columns=columns,
-                scheme=self.scheme_source,
+                scheme=self.scheme_file,
             )
-            # `review` shows these labels, and goes back to them on an undo.
-            build(folder.uncorrected).remarks.unlink()
-            return build(folder.cohort, corrections=folder.root).failures
+            with together():
+                # `review` shows these labels, and goes back to them on an undo.
+                uncorrected = build(folder.uncorrected)
+                built = build(folder.cohort, corrections=folder.root)
+            uncorrected.remarks.unlink()
+            return built.failures
 
         files = [list(map(digest, sources)), list(map(digest, mapping))]
         corrections = read_corrections(folder.root).labels
@@ -103,9 +116,26 @@ class Steps:
         return read_cohort(folder.cohort, self.scheme, Failures())
 
     def audit(self) -> AuditResult:
-        result = audit(self.folder.cohort, scheme=self.scheme_source, labels=self.labels)
+        result = audit(self.folder.cohort, scheme=self.scheme_file, labels=self.labels)
         self.write_json("audit", self.folder.audit, result.as_json())
         return result
+
+    def extract(
+        self, files: Sequence[Path], inventory: Inventory, options: Mapping[str, Any]
+    ) -> Inventory:
+        """Each bag records what it was made from, so this step needs no entry in the ledger."""
+        folder = self.folder.bags
+        overwrite = claim_bags(folder, "run")
+        result = extract(files, folder, overwrite=overwrite, progress=self.progress, **options)
+        self.failures.extend(result.failures)
+        if any(slide.bag and not slide.reused for slide in result.slides):
+            self.ledger.redone.append("extract")
+        inventory = inventories.with_results(inventory, result.slides)
+        if not any(item.bag for item in inventory.values()):
+            self.list_slides(inventory)
+            remedy = f"see the causes in {folder / STATUS_FILE}"
+            raise InputError("--slides", "no slide could be extracted", remedy)
+        return inventory
 
     def train(
         self, cohort: Cohort, inventory: Inventory, features: Path, group_by: str | None, seed: int
@@ -131,7 +161,7 @@ class Steps:
                 table,
                 features,
                 self.folder.model,
-                scheme=self.scheme_source,
+                scheme=self.scheme_file,
                 labels=self.labels,
                 group_by=group_by,
                 seed=seed,
@@ -159,8 +189,9 @@ class Steps:
             from histonote.workflows import answers
 
             model, record = load_model(folder.model), read_record(folder.model)
+            if record is None:
+                raise InputError(folder.model, f"has lost {RECORD_FILE}", "run again")
             failures = Failures()
-            assert record is not None
             subjects = [
                 answers.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
                 for name, bag in bags.items()

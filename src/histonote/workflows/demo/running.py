@@ -5,8 +5,8 @@ from pathlib import Path
 from histonote.errors import InputError
 from histonote.files import PathLike, atomic_text, prepare_folder
 from histonote.progress import Progress, silent
+from histonote.workflows.chain.result import RunResult
 from histonote.workflows.chain.running import run
-from histonote.workflows.chain.summary import RunResult
 from histonote.workflows.demo.synthetic import make_cohort
 
 _MARKER = "SYNTHETIC.txt"

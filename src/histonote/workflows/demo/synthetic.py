@@ -63,19 +63,24 @@ def make_cohort(folder: Path, progress: Progress) -> tuple[Path, Path]:
             draw_slide(path, tumour, np.random.default_rng(number))
         progress("slides drawn", number, len(kinds))
     names = list(lung_scheme().labels)
-    truth = ([_name(n), _name(n), *(_cell(name, kinds[n]) for name in names)] for n in kinds)
+    truth = ([_name(n), _patient(n), *(_cell(name, kinds[n]) for name in names)] for n in kinds)
     write_table(folder / "truth.csv", ["slide_id", "patient_id", *names], truth)
     if not reports.exists():
         rng = np.random.default_rng(0)
         with atomic_text(reports) as file:
             for number in sorted(kinds.keys() - {_WITHOUT_REPORT}):
                 text = _report(kinds[_SWAPPED.get(number, number)], rng)
-                file.write(json.dumps({"id": _name(number), "text": text}) + "\n")
+                record = {"id": _name(number), "patient_id": _patient(number), "text": text}
+                file.write(json.dumps(record) + "\n")
     return slides, reports
 
 
 def _name(number: int) -> str:
     return f"synthetic-{number:02}"
+
+
+def _patient(number: int) -> str:
+    return f"patient-{number:02}"
 
 
 def _cell(name: str, kind: _Kind) -> int:

@@ -1,10 +1,7 @@
-"""How a run ended: its result, and the one page that reports it."""
+"""The end of a run: its scores, its disagreements, and the one page that reports them."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
 from histonote.cohort import Cohort
 from histonote.corrections import Corrections, corrected, read_corrections
@@ -21,40 +18,8 @@ from histonote.results.ledger import digest
 from histonote.results.triage import TriageGroup, triage
 from histonote.tables import read_table, write_table
 from histonote.workflows.chain.patients import report_ids
+from histonote.workflows.chain.result import Disagreement, RunResult
 from histonote.workflows.chain.steps import Steps
-
-
-class Disagreement(NamedTuple):
-    slide_id: str
-    report: tuple[str, ...]
-    """Of the disputed labels, those that the report has."""
-    model: dict[str, float]
-    """Those that the model calls instead, with its scores."""
-
-
-@dataclass(frozen=True)
-class RunResult:
-    folder: Path
-    audit: AuditResult
-    without_report: tuple[str, ...]
-    """Slide ids, as are the next two."""
-    ambiguous: tuple[str, ...]
-    """They match several reports, or several rows of a table, so none of those is used."""
-    uninformative: tuple[str, ...]
-    """They have a report, which settles no label."""
-    without_slide: tuple[str, ...]
-    """The ids of the reports that no slide has taken."""
-    failures: tuple[InputError, ...]
-    predicted: int = 0
-    """How many slides. This and the following are empty after `check`."""
-    evaluation: EvaluateResult | None = None
-    """Agreement with the labels, which is not accuracy."""
-    blind_evaluation: EvaluateResult | None = None
-    """Against the corrections that were made without seeing the model's answer."""
-    disagreements: tuple[Disagreement, ...] = ()
-    """The model's surest first, as in the worklist of `review`."""
-    redone: tuple[str, ...] = ()
-    """The steps that this call did not find already done."""
 
 
 def summarise(
@@ -66,43 +31,54 @@ def summarise(
     clear = [case for case in cohort.cases if case.slide_id not in ambiguous]
     taken = {case.report_id for case in cohort.cases}
     return RunResult(
-        folder.root,
-        audit,
-        tuple(case.slide_id for case in clear if case.report_id not in reports),
-        tuple(ambiguous),
-        tuple(case.slide_id for case in clear if case.report_id in reports and not case.labels),
-        tuple(name for name in reports if name not in taken),
-        _distinct(failures),
+        folder=folder.root,
+        audit=audit,
+        without_report=tuple(case.slide_id for case in clear if case.report_id not in reports),
+        ambiguous=tuple(ambiguous),
+        uninformative=tuple(
+            case.slide_id for case in clear if case.report_id in reports and not case.labels
+        ),
+        without_slide=tuple(name for name in reports if name not in taken),
+        failures=failures.distinct(),
     )
 
 
-def conclude(summary: RunResult, steps: Steps, failures: Failures) -> RunResult:
+def conclude(result: RunResult, steps: Steps) -> RunResult:
     """Score the predictions, and write the report."""
     folder, ledger = steps.folder, steps.ledger
-    finished, corrections = read_contents(folder), read_corrections(folder.root)
-    learned = list(finished.record.thresholds)
+    contents, corrections = read_contents(folder), read_corrections(folder.root)
+    learned = list(contents.record.thresholds)
     evaluation = evaluate(
         folder.predictions,
         folder.cohort,
-        split=_split_to_score(finished, corrections, learned),
+        split=_split_to_score(contents, corrections, learned),
         from_reports=True,
-        scheme=steps.scheme_source,
+        scheme=steps.scheme_file,
         labels=learned,
     )
     steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
-    summary = dataclasses.replace(
-        summary,
-        predicted=sum(entry.prediction is not None for entry in finished.entries.values()),
+    result = dataclasses.replace(
+        result,
+        predicted=sum(entry.prediction is not None for entry in contents.entries.values()),
         evaluation=evaluation,
-        blind_evaluation=_against_blind(steps, finished, corrections, learned),
-        disagreements=_disagreements(finished, corrections),
-        failures=_distinct(failures),
+        blind_evaluation=_against_blind(steps, contents, corrections, learned),
+        disagreements=_disagreements(contents, corrections),
+        failures=steps.failures.distinct(),
     )
+    _write_report(steps, result, evaluation, corrections)
+    ledger.finish()
+    return dataclasses.replace(result, redone=tuple(ledger.redone))
+
+
+def _write_report(
+    steps: Steps, result: RunResult, evaluation: EvaluateResult, corrections: Corrections
+) -> None:
+    folder, ledger = steps.folder, steps.ledger
 
     def work() -> Sequence[InputError]:
         page = render(
             "run.html",
-            summary=summary,
+            result=result,
             corrected=len(corrections.labels),
             facts=ledger.facts,
             **page_values(evaluation),
@@ -112,31 +88,25 @@ def conclude(summary: RunResult, steps: Steps, failures: Failures) -> RunResult:
         return ()
 
     shown = (folder.predictions, folder.cohort, folder.remarks, folder.slides, folder.blind)
-    inputs = [list(map(digest, shown)), ledger.facts, summary.failures, corrections.labels]
+    inputs = [list(map(digest, shown)), ledger.facts, result.failures, corrections.labels]
     ledger.step("report", inputs, [folder.report], work)
-    return dataclasses.replace(summary, redone=tuple(ledger.redone))
 
 
-def _split_to_score(finished: RunContents, corrections: Corrections, labels: Sequence[str]) -> str:
+def _split_to_score(contents: RunContents, corrections: Corrections, labels: Sequence[str]) -> str:
     """Test slides may have no report yet. The others are predicted out of fold."""
-    scheme = finished.record.scheme
+    scheme = contents.record.scheme
     tested = (
         corrected(entry.reported, corrections.labels.get(name, {}), scheme)
-        for name, entry in finished.entries.items()
+        for name, entry in contents.entries.items()
         if entry.split == "test" and entry.prediction
     )
     return "test" if any(known.keys() & labels for known in tested) else "all"
 
 
-def _distinct(failures: Sequence[InputError]) -> tuple[InputError, ...]:
-    """Training and prediction both meet a damaged bag."""
-    return tuple({str(failure): failure for failure in failures}.values())
-
-
-def _disagreements(finished: RunContents, corrections: Corrections) -> tuple[Disagreement, ...]:
+def _disagreements(contents: RunContents, corrections: Corrections) -> tuple[Disagreement, ...]:
     def weighed() -> Iterator[tuple[float, Disagreement]]:
-        for name, entry in finished.entries.items():
-            verdict = triage(entry, corrections.labels.get(name, {}), finished.record)
+        for name, entry in contents.entries.items():
+            verdict = triage(entry, corrections.labels.get(name, {}), contents.record)
             if verdict.group is TriageGroup.DISAGREE and (answer := entry.prediction):
                 called = [label for label in verdict.about if answer.calls[label]]
                 report = tuple(label for label in verdict.about if label not in called)
@@ -147,11 +117,11 @@ def _disagreements(finished: RunContents, corrections: Corrections) -> tuple[Dis
 
 
 def _against_blind(
-    steps: Steps, finished: RunContents, corrections: Corrections, labels: Sequence[str]
+    steps: Steps, contents: RunContents, corrections: Corrections, labels: Sequence[str]
 ) -> EvaluateResult | None:
     rows = []
     for name, blind in corrections.blind.items():
-        known, entry = corrected({}, blind, steps.scheme), finished.entries.get(name)
+        known, entry = corrected({}, blind, steps.scheme), contents.entries.get(name)
         if entry and entry.prediction and known.keys() & labels:
             cells = (int(known[label]) if label in known else None for label in labels)
             rows.append([name, entry.patient_id, *cells])
@@ -160,4 +130,4 @@ def _against_blind(
         folder.blind.unlink(missing_ok=True)
         return None
     write_table(folder.blind, ["slide_id", "patient_id", *labels], rows)
-    return evaluate(folder.predictions, folder.blind, scheme=steps.scheme_source)
+    return evaluate(folder.predictions, folder.blind, scheme=steps.scheme_file)
