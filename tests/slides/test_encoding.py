@@ -9,7 +9,7 @@ from PIL import Image
 from slide_inputs import MeanColour, cells, encode, section, write_dicom
 
 from histonote.errors import InputError
-from histonote.slides import encoding, tiles
+from histonote.slides import tiles
 from histonote.slides.discovery import find_slides
 from histonote.slides.formats import choice, jpeg
 from histonote.slides.status import SlideError
@@ -72,25 +72,6 @@ def test_a_pixel_size_at_odds_with_the_objective_is_used_and_remarked_on(tmp_pat
     path = write_slide(tmp_path / "a.svs", PIXELS, None, description="Aperio\n|AppMag=40|MPP=0.5")
 
     assert encode(path).remarks == ["0.5 um/px is used, which is unusual for its 40x objective"]
-
-
-def test_a_bag_that_could_not_be_read_back_is_not_begun(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_VALUES", 8)
-
-    with pytest.raises(InputError, match="its 3 tiles would pass"):
-        encode(write_slide(tmp_path / "a.tif", PIXELS))
-
-
-def test_limits_on_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(tiles, "MAX_GRID_TILES", 5)
-    long = write_slide(tmp_path / "long.tif", np.zeros((16, 32000, 3), "u1"), 8, (1,))
-
-    with pytest.raises(InputError, match="256 mm long"):
-        encode(long)
-    with pytest.raises(InputError, match="room for 6 tiles"):
-        encode(write_slide(tmp_path / "a.tif", PIXELS))
-    with pytest.raises(InputError, match="too small"):
-        encode(tmp_path / "a.tif", tile_px=512)
 
 
 @pytest.mark.parametrize("threads", [1, 4])

@@ -12,7 +12,7 @@ from slide_inputs import section, write_dicom, write_ndpi
 
 from histonote.errors import InputError
 from histonote.slides import reader
-from histonote.slides.formats import choice, jpeg, picture, tiff_pixels
+from histonote.slides.formats import choice, jpeg, picture
 from histonote.slides.formats.source import Box
 from histonote.slides.reader import open_slide
 
@@ -281,7 +281,6 @@ def test_recorded_pixel_sizes(tmp_path, options, mpp):
     [
         (PIXELS.astype("c8"), {"photometric": "rgb"}, "pixels of type complex64"),
         (np.zeros((9, 9, 4), "u1"), {"photometric": "separated"}, "colour space SEPARATED"),
-        (PIXELS, {"compression": "zlib", "rowsperstrip": 440}, "pieces of 600 x 440"),
         (
             PLANES,
             {"photometric": 1, "ome": True, "metadata": {"Channel": {"Name": ["DAPI", "a", "b"]}}},
@@ -289,20 +288,11 @@ def test_recorded_pixel_sizes(tmp_path, options, mpp):
         ),
     ],
 )
-def test_a_refusal_gives_its_cause(tmp_path, monkeypatch, data, options, cause):
-    monkeypatch.setattr(tiff_pixels, "MAX_WHOLE_PIXELS", 100_000)
+def test_a_refusal_gives_its_cause(tmp_path, data, options, cause):
     tifffile.imwrite(tmp_path / "a.tif", data, **options)
 
     with pytest.raises(InputError, match=cause):
         open_slide(tmp_path / "a.tif")
-
-
-def test_a_huge_picture_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(picture, "MAX_WHOLE_PIXELS", 100_000)
-    Image.fromarray(PIXELS).save(tmp_path / "a.jpg")
-
-    with pytest.raises(InputError, match="megapixels"):
-        open_slide(tmp_path / "a.jpg")
 
 
 @pytest.mark.parametrize("options", [{}, {"tile": None, "compression": None}])

@@ -105,6 +105,8 @@ def test_qupath_counts_from_the_scanned_part(slide):
         ("text", "valid GeoJSON"),
         (feature([[0, 0], [1, float("nan")], [2, 2]]), "valid GeoJSON"),
         (feature([[0], [1], [2]]), "valid GeoJSON"),
+        (feature([[0, 0], [1, 10**400], [2, 2]]), "valid GeoJSON"),
+        ([feature(ring(0, 0, 3, 2))] * 201, "cover the slide over 200 times"),
         (feature(ring(50, 50)), "covers no tile"),
     ],
 )

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query, Response
 from histonote.review import imagery
 from histonote.review.desk import Desk
 from histonote.review.replies import as_json
-from histonote.slides.reader import MAX_SIDE_PX, Slide
+from histonote.slides.formats.source import MAX_SIDE_PX
+from histonote.slides.reader import Slide
 
 _Position = Annotated[int, Query(ge=-MAX_SIDE_PX, le=MAX_SIDE_PX)]
 _Side = Annotated[int, Query(ge=1, le=2**16)]

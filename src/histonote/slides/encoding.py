@@ -22,6 +22,7 @@ from histonote.bag.contents import MAX_VALUES
 from histonote.device import usable_cores
 from histonote.progress import Progress, silent
 from histonote.slides.formats.source import RECOPY, Pixels
+from histonote.slides.pools import map_ahead
 from histonote.slides.reader import open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise
@@ -30,6 +31,7 @@ from histonote.slides.survey import survey
 from histonote.slides.tiles import Grid, Indices, TileReader
 
 _CACHE_BYTES = 64 << 20
+_BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
 _STAIN_SAMPLE_TILES = 128
 _ONE_FAULT_TILES = 9  # what one stored tile can touch, which may be most of a small biopsy
 
@@ -114,8 +116,8 @@ def encode_slide(
             with timed("encoding", threads):
                 return _Batch(len(batch), indices, encoder(pixels) if len(pixels) else None)
 
-        batches = tiles.plan(encoder.batch_size)
-        features, kept = _collect(path, pool.map(encode, batches), len(corners), progress)
+        batches = map_ahead(pool, encode, tiles.plan(encoder.batch_size), _BATCHES_AHEAD * threads)
+        features, kept = _collect(path, batches, len(corners), progress)
 
     remarks += [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
     if lost := len(corners) - len(features):

@@ -18,6 +18,9 @@ from histonote.slides.reader import Size, Slide
 
 MASK_SUFFIXES = (".geojson", ".json", ".png", ".tif", ".tiff", ".jpg", ".jpeg")
 MAX_GEOJSON_BYTES = 100 << 20
+MAX_COVERINGS = 200
+"""How many times over the polygons' bounding boxes may cover the slide."""
+_ROWS = 256
 _ASPECT_TOLERANCE = 0.02
 _EXPORT = "export the outlines as GeoJSON, in level-0 pixels"
 
@@ -56,11 +59,14 @@ def _painted(path: Path, picture: Image.Image, slide: Slide, size: Size) -> Imag
 def _chosen(picture: Image.Image) -> Image.Image:
     """White where the picture is neither black nor transparent, so labels 1, 2, 3 count too."""
     black = 127 if picture.format == "JPEG" else 0
-    if picture.mode in ("1", "L", "I", "I;16", "F"):
-        chosen = np.asarray(picture) > black
-    else:
-        rgba = np.asarray(picture.convert("RGBA"))
-        chosen = (rgba[..., :3].max(axis=2) > black) & (rgba[..., 3] > 0)
+    chosen = np.empty((picture.height, picture.width), bool)
+    for top in range(0, picture.height, _ROWS):  # the conversion makes several copies
+        band = picture.crop((0, top, picture.width, min(top + _ROWS, picture.height)))
+        if band.mode.startswith(("1", "I", "F")) or band.mode == "L":
+            chosen[top : top + _ROWS] = np.asarray(band) > black
+        else:
+            rgba = np.asarray(band.convert("RGBA"))
+            chosen[top : top + _ROWS] = (rgba[..., :3].max(axis=2) > black) & (rgba[..., 3] > 0)
     return Image.fromarray(chosen).convert("L")
 
 
@@ -70,10 +76,22 @@ def _outlines(path: Path, slide: Slide, size: Size) -> Image.Image:
         raise InputError(path, cause, "export the annotations without their cells")
     try:
         shapes = list(_polygons(json.loads(read_bytes(path)), slide.offset))
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(path, "is neither a mask image nor valid GeoJSON", _EXPORT) from error
     if not any(wanted for wanted, _ in shapes):
         raise InputError(path, "holds no polygon", _EXPORT)
+    whole = slide.width, slide.height
+    spans = (np.ptp(rings[0].clip(0, whole), axis=0) / whole for _, rings in shapes)
+    if sum(map(math.prod, spans)) > MAX_COVERINGS:
+        cause = f"its polygons cover the slide over {MAX_COVERINGS} times, too many to draw"
+        raise InputError(path, cause, "merge them")
     mask = Image.new("L", size)
     scale = size[0] / slide.width, size[1] / slide.height
     for wanted, rings in sorted(shapes, key=lambda shape: not shape[0]):

@@ -14,11 +14,9 @@ from histonote.files import PathLike, check_file
 from histonote.slides.discovery import SLIDE_SUFFIXES
 from histonote.slides.formats.choice import open_source
 from histonote.slides.formats.chunks import Store
-from histonote.slides.formats.source import Box, Level, Patch, Pixels, white
+from histonote.slides.formats.source import Box, Level, Patch, Pixels, check_sizes, white
 from histonote.slides.scale import is_plausible
-from histonote.slides.status import SlideError
 
-MAX_SIDE_PX = 2_000_000
 # Downsamples are seldom whole numbers, and 40x scans range from 0.22 to 0.265 um/px.
 _LEVEL_TOLERANCE = 1.07
 _PIECE_PX = 2048
@@ -35,9 +33,7 @@ class Slide:
 
     def __init__(self, path: Path, store: Store) -> None:
         source = open_source(path, store)
-        if max(source.size) > MAX_SIDE_PX:
-            cause = f"is over {MAX_SIDE_PX:,} pixels long, more than any glass slide"
-            raise SlideError(path, cause, "check that the file is undamaged")
+        check_sizes(path, source.size, max((level.chunk for level in source.levels), key=math.prod))
         self.path, self.source, self.store = path, source, store
         self.width, self.height = source.size
         self.mpp = source.mpp if source.mpp and is_plausible(*source.mpp) else None

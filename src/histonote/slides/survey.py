@@ -1,7 +1,6 @@
 """A first look at the whole slide: which tiles to encode, and a picture of that choice."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
@@ -12,14 +11,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageChops
 
 from histonote.progress import Progress
-from histonote.slides.formats.source import Box
+from histonote.slides.formats.source import CONVERT, Box, Patch
 from histonote.slides.masks import read_mask
+from histonote.slides.pools import map_ahead
 from histonote.slides.reader import Size, Slide
 from histonote.slides.scale import PixelSize
 from histonote.slides.status import SlideError, SlideStatus
 from histonote.slides.tiles import Grid
 from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field, is_greyscale
 
+MAX_SURVEYED_PX = 2**35
+"""Of the level that the overview is made from. Only a slide without a pyramid comes near it."""
 _TISSUE_SHARE = 0.25
 _FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
 _MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
@@ -45,25 +47,9 @@ class Survey(NamedTuple):
 def survey(
     slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
 ) -> Survey:
-    def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
-        pieces, slots = list(pieces), threading.Semaphore(_PIECES_AT_ONCE)
-
-        def in_turn(piece: Any) -> Any:
-            with slots:
-                return read(piece)
-
-        for done, patch in enumerate(pool.map(in_turn, pieces), 1):
-            progress("pieces surveyed", done, len(pieces))
-            yield patch
-
     shape = _overview_size(slide, size)
     chosen = read_mask(mask, slide, shape) if mask else None
-    whole = Box(0, 0, slide.width, slide.height)
-    overview, holes = slide.render(whole, shape, Image.Resampling.BOX, each)
-    for looks, is_such in _NOT_COLOUR.items():
-        if is_such(overview):
-            cause = f"is {looks}, not a colour H&E image"
-            raise SlideError(slide.path, cause, "give the colour scan", SlideStatus.NOT_COLOUR)
+    overview, holes = _overview(slide, shape, pool, progress)
     remarks = []
     if chosen is None:
         tissue = find_tissue(overview, pool.map)
@@ -81,6 +67,28 @@ def survey(
         error.preview = preview
         raise error
     return Survey(grid.corners(cells), preview, remarks)
+
+
+def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> Patch:
+    """The whole slide at `shape`. Raises if it is no colour image."""
+
+    def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+        pieces = list(pieces)
+        for done, patch in enumerate(map_ahead(pool, read, pieces, _PIECES_AT_ONCE), 1):
+            progress("pieces surveyed", done, len(pieces))
+            yield patch
+
+    whole = Box(0, 0, slide.width, slide.height)
+    level = slide.level_for(whole, shape)
+    if slide.width * slide.height / math.prod(level.downsample) > MAX_SURVEYED_PX:
+        cause = f"has no level of under {MAX_SURVEYED_PX / 1e9:.0f} gigapixels to find tissue in"
+        raise SlideError(slide.path, cause, CONVERT)
+    overview = slide.render(whole, shape, Image.Resampling.BOX, each)
+    for looks, is_such in _NOT_COLOUR.items():
+        if is_such(overview.pixels):
+            cause = f"is {looks}, not a colour H&E image"
+            raise SlideError(slide.path, cause, "give the colour scan", SlideStatus.NOT_COLOUR)
+    return overview
 
 
 def _cells(grid: Grid, mask: Image.Image) -> NDArray[np.bool_]:

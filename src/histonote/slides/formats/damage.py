@@ -4,10 +4,12 @@ OpenSlide gives one error for all of them, and it opens a truncated TIFF whose d
 first, failing only at the tiles that are gone.
 """
 
+import itertools
 import logging
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import openslide
 import tifffile
@@ -15,6 +17,7 @@ import tifffile
 from histonote.slides.formats.source import CONVERT, RECOPY
 from histonote.slides.status import SlideError
 
+MAX_TIFF_PAGES = 5_000
 _TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 
 # tifffile logs each fault that it steps over; ours is the one message that a user needs.
@@ -60,16 +63,27 @@ def parse_tiff(path: Path) -> tifffile.TiffFile:
 def _is_cut_short(path: Path, size: int) -> bool:
     try:
         with parse_tiff(path) as tiff:
-            pages = [page.aspage() for page in tiff.pages]
+            pages = _directories(path, tiff.pages, 0)
             for page in list(pages):  # OME-TIFF keeps its pyramid in directories below a page
                 if any(offset >= size for offset in page.subifds or ()):
                     return True
-                pages.extend(below.aspage() for below in page.pages or ())
+                pages += _directories(path, page.pages or (), len(pages))
             return not pages or any(end > size for page in pages for end in _ends(page))
+    except SlideError:
+        raise
     except struct.error:
         return True
     except Exception:  # a vendor's oddity is not proof of damage, so OpenSlide decides
         return False
+
+
+def _directories(path: Path, chain: Iterable[Any], before: int) -> list[tifffile.TiffPage]:
+    """The chain may run in a circle, which tifffile follows without end when it is iterated."""
+    pages = [page.aspage() for page in itertools.islice(chain, MAX_TIFF_PAGES + 1 - before)]
+    if before + len(pages) > MAX_TIFF_PAGES:
+        cause = f"is damaged, or has over {MAX_TIFF_PAGES:,} pages"
+        raise SlideError(path, cause, f"{RECOPY}, or save the one image by itself")
+    return pages
 
 
 def _ends(page: tifffile.TiffPage) -> Iterator[int]:

@@ -14,6 +14,7 @@ from histonote.slides.formats.damage import truncated
 from histonote.slides.formats.source import MAX_WHOLE_PIXELS, Level, Source, positive, size_pair
 
 _BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
+_DEFLATED = "1.2.840.10008.1.2.1.99"
 _PIXEL_DATA, _ITEM, _END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -63,6 +64,8 @@ def _instance(name: str, *_version: int) -> Instance | None:
     path = Path(name)
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            if pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID == _DEFLATED:
+                return None  # no slide is stored so, and pydicom would inflate all of it
             header = pydicom.dcmread(file, stop_before_pixels=True)
             series, pixels_at = str(header.SeriesInstanceUID), file.tell()
             if "VOLUME" not in header.get("ImageType", ()):

@@ -2,15 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from histonote.slides.status import SlideError
+
 Pixels = NDArray[np.uint8]
 """(height, width, 3), in RGB."""
 
+MAX_SIDE_PX = 2_000_000
 # Of one piece that has to be decoded whole: a plain picture, or a TIFF's tile or strip.
 MAX_WHOLE_PIXELS = 130_000_000
 RECOPY = "copy it again from its source"
@@ -77,6 +81,16 @@ class Source:
     probe: Box | None = None
     """A detailed part of level 0, which OpenSlide must read alike if it reads the file at all."""
     remarks: tuple[str, ...] = ()
+
+
+def check_sizes(path: Path, size: tuple[int, int], chunk: tuple[int, int], bits: int = 24) -> None:
+    """Refuse what a header claims before anything is decoded. `bits` are those of a pixel."""
+    if max(size) > MAX_SIDE_PX:
+        cause = f"is over {MAX_SIDE_PX:,} pixels long, more than any glass slide"
+        raise SlideError(path, cause, "check that the file is undamaged")
+    if math.prod(chunk) * max(24, bits) > MAX_WHOLE_PIXELS * 24:
+        cause = f"is compressed in pieces of {chunk[0]} x {chunk[1]} pixels, which is too large"
+        raise SlideError(path, cause, CONVERT)
 
 
 def white(width: int, height: int) -> Pixels:

@@ -2,14 +2,15 @@
 
 import html
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from tifffile import TiffPage
 
 from histonote.slides.formats.chunks import Store
 from histonote.slides.formats.damage import parse_tiff
-from histonote.slides.formats.source import Box, Level, Source, positive, size_pair
-from histonote.slides.formats.tiff_pixels import TiffImage
+from histonote.slides.formats.source import RECOPY, Box, Level, Source, positive, size_pair
+from histonote.slides.formats.tiff_pixels import TiffImage, holds_its_pixels
 from histonote.slides.scale import is_plausible
 from histonote.slides.status import SlideError, SlideStatus
 
@@ -22,6 +23,9 @@ _TAG_UNITS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm
 _FLUORESCENCE = re.compile(r'<(?:\w+:)?Channel\b[^<>]*\b(?:Fluor="[^"]|EmissionWavelength=|DAPI)')
 _MIN_COMPARED_PX, _DETAILED = 4, 15  # the latter is a standard deviation, in levels of green
 _PHOTOGRAPH = re.compile(r"^(?:label|macro)\b", re.IGNORECASE | re.MULTILINE)
+
+_Planes = Sequence[TiffPage]
+"""One page, or a page for each of red, green and blue."""
 
 
 def open_tiff(path: Path, store: Store) -> Source:
@@ -42,19 +46,9 @@ def open_tiff(path: Path, store: Store) -> Source:
     # OME-TIFF and ImageJ may keep red, green and blue in a page each.
     split = len(twins) == 3 and base.samplesperpixel == 1
     planes = twins if split else [base]
-    read = store.reader(path)
-    full = TiffImage(path, planes, read)
     below = zip(*([each.aspage() for each in page.pages or ()] for page in planes), strict=False)
     beside = [(page,) for page in scans if page.is_tiled and (page.is_reduced or is_aperio)]
-    images = [
-        TiffImage(path, level, read, full.white, gaps_are_holes=is_aperio)
-        for level in [*below, *([] if split else beside)]
-        if _is_level(level[0], base)
-    ]
-    levels = full.levels(full.size, store)
-    for image in images:
-        if not _is_blank((smaller := image.levels(full.size, store))[0], levels[0], full.busiest):
-            levels += smaller
+    full, levels = _pyramid(path, planes, [*below, *([] if split else beside)], is_aperio, store)
     others = 0 if split else len(twins) - 1
     others += sum(page.is_tiled and bool(page.subifds) for page in scans if page not in twins)
     return Source(
@@ -66,6 +60,24 @@ def open_tiff(path: Path, store: Store) -> Source:
         probe=None if is_ome else full.probe,
         remarks=(f"it holds {others + 1} images, of which one is read",) if others else (),
     )
+
+
+def _pyramid(
+    path: Path, planes: _Planes, candidates: Sequence[_Planes], is_aperio: bool, store: Store
+) -> tuple[TiffImage, list[Level]]:
+    """Level 0, and its levels with those of the `candidates` that are sound levels of it."""
+    base, read = planes[0], store.reader(path)
+    if not all(map(holds_its_pixels, planes)):
+        cause = f"the file is damaged: it claims {base.imagewidth} x {base.imagelength} pixels"
+        raise SlideError(path, f"{cause}, and holds fewer", RECOPY)
+    full = TiffImage(path, planes, read)
+    levels = full.levels(full.size, store)
+    for pages in candidates:
+        if _is_level(pages[0], base) and all(map(holds_its_pixels, pages)):
+            image = TiffImage(path, pages, read, full.white, gaps_are_holes=is_aperio)
+            smaller = image.levels(full.size, store)
+            levels += [] if _is_blank(smaller[0], levels[0], full.busiest) else smaller
+    return full, levels
 
 
 def _area(page: TiffPage) -> int:

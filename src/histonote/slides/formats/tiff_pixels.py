@@ -1,24 +1,33 @@
 """From the tiles or strips of a TIFF page to 8-bit RGB."""
 
+import contextlib
+import io
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
 
 from histonote.slides.formats import jpeg
 from histonote.slides.formats.chunks import Store, chunk_box, chunked_levels
-from histonote.slides.formats.source import CONVERT, MAX_WHOLE_PIXELS, Box, Level, Pixels, on_white
-from histonote.slides.status import SlideError
+from histonote.slides.formats.source import Box, Level, Pixels, check_sizes, on_white
 
 _ROWS, _SAMPLED_CHUNKS = 64, 24
 _COLOURS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")
 # Cameras put 10, 12 or 14 bits into 16, and floating point runs to 1 or to one of the others.
 _WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1)
 _OVERSHOOT = 1.1  # of a correction for shading
+
+_CODEC_HEADERS: dict[int, Callable[[io.BytesIO], Image.Image]] = {
+    COMPRESSION.JPEG: JpegImagePlugin.JpegImageFile,
+    COMPRESSION.PNG: PngImagePlugin.PngImageFile,
+    COMPRESSION.WEBP: WebPImagePlugin.WebPImageFile,
+    **dict.fromkeys((33003, 33004, 33005, 34712), Jpeg2KImagePlugin.Jpeg2KImageFile),
+}
 
 
 class TiffImage:
@@ -41,12 +50,9 @@ class TiffImage:
         self._is_raw = not page.is_tiled and all(each.is_final for each in pages)
         rows = _ROWS if self._is_raw else page.tilelength or page.rowsperstrip
         self._chunk = page.tilewidth or page.imagewidth, rows
-        pixel_bits = max(24, len(pages) * page.samplesperpixel * page.bitspersample)
-        if self._chunk[0] * rows * pixel_bits > MAX_WHOLE_PIXELS * 24:
-            cause = (
-                f"is compressed in pieces of {self._chunk[0]} x {rows} pixels, which is too large"
-            )
-            raise SlideError(path, cause, CONVERT)
+        check_sizes(
+            path, self.size, self._chunk, len(pages) * page.samplesperpixel * page.bitspersample
+        )
         self._count = -(-self.size[0] // self._chunk[0]) * -(-self.size[1] // rows)
         self._planes = [(each, plane) for each in pages for plane in range(each.shaped[0])]
         self._decoders = {each.offset: each.decode for each in pages}
@@ -93,8 +99,6 @@ class TiffImage:
         return next((white for white in _WHITES if peak <= white * _OVERSHOOT), most)
 
     def _stored(self, page: TiffPage, index: int) -> bytes:
-        if index >= min(len(page.dataoffsets), len(page.databytecounts)):
-            return b""
         return self._read(page.dataoffsets[index], page.databytecounts[index])
 
     def _decode(self, index: int, reduction: int) -> Pixels | None:
@@ -127,6 +131,7 @@ class TiffImage:
     def _segment(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
         index += plane * self._count
         data = self._stored(page, index)
+        _check_coded_size(data, page.compression, self._chunk)
         segment = self._decoders[page.offset](data, index, jpegtables=page.jpegtables)[0]
         if segment is None:
             raise ValueError("no data")
@@ -144,6 +149,21 @@ class TiffImage:
         return np.frombuffer(data, dtype).reshape(-1, width, samples)
 
 
+def holds_its_pixels(page: TiffPage) -> bool:
+    """Whether the file has as many rows, strips or tiles as the size that the page claims."""
+    if not page.is_tiled and page.is_final:
+        return page.dataoffsets[0] + page.nbytes <= page.parent.filehandle.size
+    return min(len(page.dataoffsets), len(page.databytecounts)) >= math.prod(page.chunked)
+
+
+def _check_coded_size(data: bytes, compression: int, chunk: tuple[int, int]) -> None:
+    """An image codec decodes to the size that its own header claims, whatever the tile's."""
+    if parse := _CODEC_HEADERS.get(compression):
+        with contextlib.suppress(OSError, SyntaxError):  # such as 12 bits, which the codec may read
+            if math.prod(parse(io.BytesIO(data)).size) > math.prod(chunk):
+                raise ValueError("it is larger than its place")
+
+
 def _check_supported(page: TiffPage) -> None:
     if page.compression not in TIFF.DECOMPRESSORS:
         raise NotImplementedError(f"compression {_name(page.compression)}")
@@ -153,6 +173,10 @@ def _check_supported(page: TiffPage) -> None:
         _is_plain_ycbcr(page) and (page.subsampling, page.bitspersample) != ((1, 1), 8)
     ):
         raise NotImplementedError(f"colour space {_name(page.photometric)}")
+    if page.photometric == PHOTOMETRIC.PALETTE and (
+        page.dtype.kind not in "ub" or np.shape(page.colormap)[:-1] != (3,)
+    ):
+        raise NotImplementedError("a palette that does not fit its pixels")
     if page.samplesperpixel > 4 or page.imagedepth > 1:
         raise NotImplementedError("more than four channels, or depth")
 
@@ -179,7 +203,7 @@ def _is_subsampled(codestream: bytes) -> bool:
 def _as_rgb(samples: NDArray[Any], page: TiffPage, white: int) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         shift = 8 if page.colormap.max() > 255 else 0  # some writers use only the low byte
-        return np.asarray(page.colormap.T >> shift, np.uint8).take(samples[..., 0], axis=0)
+        return np.asarray(page.colormap.T >> shift, np.uint8).take(samples[..., 0], 0, mode="clip")
     scaled = samples if white == 255 else np.nan_to_num(samples * np.float32(255 / white) + 0.5)
     values: NDArray[np.uint8] = scaled.clip(0, 255).astype(np.uint8)
     if values.shape[2] < 3:
