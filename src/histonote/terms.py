@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, model_validator
 
-MAX_SPELLINGS = 2000
+MAX_TERM_CHARS, MAX_SPELLINGS = 500, 2000
 _FOREIGN = re.compile(r"[\\*{}^$_]")
 
 Role = Literal["mixed", "tumour", "untyped", "benign", "doubt", "pattern"]
@@ -19,6 +19,8 @@ Role = Literal["mixed", "tumour", "untyped", "benign", "doubt", "pattern"]
 def spell_out(term: str) -> list[str]:
     """Every phrase that `term` stands for."""
     shown = repr(term[:60])
+    if len(term) > MAX_TERM_CHARS:
+        raise ValueError(f"{shown} has over {MAX_TERM_CHARS} characters: split it up")
     if _FOREIGN.search(term):
         raise ValueError(f"{shown} is no term: write words, (a|b) and [optional]")
     # For each open bracket: the bracket, and the phrases of each of its choices so far.

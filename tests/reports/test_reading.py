@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from histonote import InputError, label_text
 from histonote.labels import Label
-from histonote.reports.lexicon import lexicon_for
 from histonote.reports.reading import read_report
+from histonote.reports.wording.lexicon import lexicon_for
 from histonote.scheme import Scheme, load_scheme, lung_scheme
 from histonote.text.headings import Heading
 

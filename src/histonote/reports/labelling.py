@@ -7,14 +7,14 @@ import itertools
 import json
 import logging
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from histonote.errors import Failures, InputError
 from histonote.evidence import LabelledReport, Reading, evidence_line, evidence_path
-from histonote.files import PathLike, Paths, as_paths, atomic_text
+from histonote.files import PathLike, Paths, as_paths, atomic_text, together
 from histonote.labels import Label
 from histonote.progress import Progress, silent
 from histonote.reports.page import evidence_page
@@ -207,24 +207,21 @@ class _Tally:
 
 def _write(results: Iterable[tuple[Note, _Result]], tally: _Tally, outputs: Outputs) -> None:
     table, page, sectioned = outputs
+    with together(), contextlib.ExitStack() as stack:
+        evidence = stack.enter_context(atomic_text(evidence_path(table)))
+        sections = stack.enter_context(atomic_text(sectioned)) if sectioned else None
+        show = stack.enter_context(evidence_page(page, tally.names)) if page else None
 
-    def rows() -> Generator[list[object], None, None]:
-        # These files are whole before the table is, so a new table always has its evidence.
-        with contextlib.ExitStack() as stack:
-            evidence = stack.enter_context(atomic_text(evidence_path(table)))
-            sections = stack.enter_context(atomic_text(sectioned)) if sectioned else None
-            show = stack.enter_context(evidence_page(page, tally.names)) if page else None
-            for note, result in results:
-                tally.add(note.id, result)
-                evidence.write(result.evidence)
-                if sections:
-                    sections.write(result.sections)
-                if show:
-                    show(note.text, result.evidence)
-                yield [note.id, *(None if cell < 0 else cell.value for cell in result.cells)]
+        def row(note: Note, result: _Result) -> list[object]:
+            tally.add(note.id, result)
+            evidence.write(result.evidence)
+            if sections:
+                sections.write(result.sections)
+            if show:
+                show(note.text, result.evidence)
+            return [note.id, *(None if cell < 0 else cell.value for cell in result.cells)]
 
-    with contextlib.closing(rows()) as stream:
-        write_table(table, ["report_id", *tally.names], stream)
+        write_table(table, ["report_id", *tally.names], itertools.starmap(row, results))
     if tally.repeated:
         message = "%s: some rows repeat an earlier id (%d), such as %s; join their texts."
         log.warning(message, table, len(tally.repeated), tally.repeated[0])

@@ -1,18 +1,18 @@
 """One report in, its labels and their evidence out."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from histonote.errors import InputError
 from histonote.evidence import Evidence, Reading
 from histonote.labels import Label
-from histonote.reports.diagnosis import diagnose, is_clear
-from histonote.reports.finder import find_mentions
-from histonote.reports.lexicon import lexicon_for
-from histonote.reports.mention import NEGATED, RANKS, STATED, Claim, Mention
-from histonote.reports.outline import find_sections
-from histonote.reports.patterns import pattern_claims
-from histonote.reports.sentences import Words
+from histonote.reports.claims.claim import Claim, settle, with_implied
+from histonote.reports.claims.diagnosis import diagnose, is_clear
+from histonote.reports.claims.patterns import pattern_claims
+from histonote.reports.mentions.finder import find_mentions
+from histonote.reports.mentions.mention import NEGATED, RANKS, STATED, Mention
+from histonote.reports.mentions.outline import outline
+from histonote.reports.wording.lexicon import lexicon_for
+from histonote.reports.wording.words import Words
 from histonote.scheme import Scheme
 from histonote.text.headings import Heading
 
@@ -30,21 +30,11 @@ def read_report(
             always unknown, and one or two patterns with no percentages are predominant.
     """
     check_terms(scheme)
-    words = Words(text, lexicon_for(scheme.terms))
-    sections = list(find_sections(words, headings))
-    # Most reports name their tumour, and then their benign nodes and margins need no reading.
-    mentions = find_mentions(words, sections, types_only=True)
-    if not is_clear(mentions):
-        mentions = find_mentions(words, sections, types_only=False)
-    claims, rank = diagnose(mentions, scheme)
-    claims = _with_implied(claims, scheme)
-    labels, contradictions = _settle(claims, scheme)
-    present = [name for name, label in labels.items() if label >= Label.PRESENT]
-    if patterns := pattern_claims(mentions, present, rank, scheme, paper_rules):
-        claims = _with_implied(list(dict.fromkeys(claims + patterns)), scheme)
-        labels, contradictions = _settle(claims, scheme)
+    mentions = _mentions(Words(text, lexicon_for(scheme.terms)), headings)
+    claims = _claims(mentions, scheme, paper_rules)
     evidence = [_evidence(text, claim, counted=True) for claim in claims]
     evidence += (_evidence(text, claim, counted=False) for claim in _set_aside(mentions, claims))
+    labels, contradictions = settle(claims, scheme)
     return Reading(labels, tuple(sorted(evidence, key=lambda each: each.start)), contradictions)
 
 
@@ -54,39 +44,21 @@ def check_terms(scheme: Scheme) -> None:
         raise InputError(f"scheme {scheme.name}", "has no terms to look for in reports", remedy)
 
 
-def _with_implied(claims: list[Claim], scheme: Scheme) -> list[Claim]:
-    """What follows from each label is credited to the first words that gave that label."""
-    firsts: dict[tuple[str, int], Claim] = {}
-    for claim in claims:
-        firsts.setdefault((claim.label, claim.value.target), claim)
-    implied = []
-    for claim in [each for each in firsts.values() if each.rule != "implied"]:
-        for name, value in scheme.implied({claim.label: claim.value}).items():
-            if (name, value.target) not in firsts:
-                firsts[name, value.target] = Claim(claim.mention, name, value, "implied")
-                implied.append(firsts[name, value.target])
-    return claims + implied
+def _mentions(words: Words, headings: Sequence[Heading]) -> list[Mention]:
+    """Most reports name their tumour, and then their benign nodes and margins need no reading."""
+    sections = list(outline(words, headings))
+    mentions = find_mentions(words, sections, types_only=True)
+    return mentions if is_clear(mentions) else find_mentions(words, sections, types_only=False)
 
 
-def _settle(claims: Sequence[Claim], scheme: Scheme) -> tuple[dict[str, Label], tuple[str, ...]]:
-    """The labels on which the claims agree, and a sentence for each disagreement."""
-    labels: dict[str, Label] = {}
-    for claim in claims:
-        if claim.value is not Label.UNKNOWN:
-            labels[claim.label] = max(claim.value, labels.get(claim.label, Label.ABSENT))
-    denied = {claim.label for claim in claims if claim.value is Label.ABSENT}
-    disputed = [name for name in scheme.labels if name in denied and labels[name]]
-    unknown = list(disputed)
-    for name in unknown:
-        unknown += scheme.children(name)
-    pairs = [
-        pair for pair in itertools.combinations(disputed, 2) if pair[1] in scheme.rivals(pair[0])
-    ]
-    sentences = [f"both {first} and {second} are stated" for first, second in pairs] or [
-        f"{name} is both stated and denied" for name in disputed
-    ]
-    known = (name for name in scheme.labels if name in labels and name not in unknown)
-    return {name: labels[name] for name in known}, tuple(sentences)
+def _claims(mentions: Sequence[Mention], scheme: Scheme, paper_rules: bool) -> list[Claim]:
+    """First the tumour, and then the patterns that it can have."""
+    claims, rank = diagnose(mentions, scheme)
+    claims = with_implied(claims, scheme)
+    labels = settle(claims, scheme).labels
+    present = [name for name, label in labels.items() if label >= Label.PRESENT]
+    patterns = pattern_claims(mentions, present, rank, scheme, paper_rules)
+    return with_implied(list(dict.fromkeys(claims + patterns)), scheme) if patterns else claims
 
 
 def _set_aside(mentions: Sequence[Mention], claims: Sequence[Claim]) -> Iterator[Claim]:

@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Iterable, Iterator
 
-from histonote.errors import HistonoteError
+from histonote.errors import missing_extra
 from histonote.text import DEFAULT_DETECTOR
 from histonote.text.headings import TITLE, UNCATEGORISED, Heading, Section, SectionedNote
 
@@ -12,7 +12,7 @@ try:
     from spacy.language import Language
     from spacy.tokens import Doc, Span
 except ModuleNotFoundError as error:
-    raise HistonoteError("spaCy is missing; run: pip install 'histonote[spacy]'") from error
+    raise missing_extra("histonote_sections", "spacy") from error
 
 
 @Language.factory(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from histonote.files import PathLike
 from histonote.text.curation import Verdict, read_curation
 from histonote.text.headings import SUBTITLE, TITLE, UNCATEGORISED
-from histonote.text.spelling import Speller
+from histonote.text.misreadings import Misreadings
 from histonote.text.vocabulary_files import read_additions, read_shipped
 
 _WORD = re.compile(r"[^\W_]+")
@@ -78,7 +78,7 @@ class Vocabulary:
         self._add(read_shipped(), by_user=False)
         self._add(additions, by_user=True)
         self._keyword_starts = {word for key in self._keywords for word in key[:1]}
-        self._speller = Speller(self._synoptic_words.union(*self._entries))
+        self._mend = Misreadings(self._synoptic_words.union(*self._entries))
         self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
@@ -130,7 +130,7 @@ class Vocabulary:
         if entry.listed or entry.kind not in (Kind.UNLISTED, Kind.SYNOPTIC):
             return entry
         words = phrase.lower().split()
-        if (right := list(map(self._speller, words))) == words:
+        if (right := list(map(self._mend, words))) == words:
             return entry
         mended = self.look_up(" ".join(right))
         return mended if mended.listed or mended.kind is Kind.SYNOPTIC else entry

@@ -11,12 +11,12 @@ from histonote.text.headings import Span
 from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pieces import IGNORED, cut, decode, project, windows
 from histonote.text.tagger.bert.pretrained import load_pretrained
-from histonote.text.tagger.recipes import TAG_SETS, Recipe
+from histonote.text.tagger.recipes import TAG_SETS, TaggerRecipe
 
 
 @pytest.fixture(scope="module")
 def tokenizer(encoder):
-    return TocBert(*load_pretrained(str(encoder), None), Recipe()).tokenizer
+    return TocBert(*load_pretrained(str(encoder), None), TaggerRecipe()).tokenizer
 
 
 def tokens(text, tokenizer):

@@ -23,7 +23,7 @@ _OTHER_MARK = len(_MARKS)  # such as a bullet or an emoji
 _KINDS = _OTHER_MARK + 1
 
 
-class Words(NamedTuple):
+class WordsAndGaps(NamedTuple):
     """Gap i stands before word i, and the last gap after the last word."""
 
     words: list[str]
@@ -32,14 +32,14 @@ class Words(NamedTuple):
     ends: NDArray[np.int64]
 
 
-def split_words(text: str) -> Words:
+def split_words(text: str) -> WordsAndGaps:
     """The first and last gap get a blank line, as a note's edges are a paragraph's."""
     pieces = _WORD.split(text)
     edges = np.fromiter(map(len, pieces), np.int64, len(pieces)).cumsum()
     gaps = pieces[::2]
     gaps[0] = "\n\n" + gaps[0]
     gaps[-1] += "\n\n"
-    return Words(pieces[1::2], gaps, edges[:-1:2], edges[1::2])
+    return WordsAndGaps(pieces[1::2], gaps, edges[:-1:2], edges[1::2])
 
 
 class Gap(NamedTuple):

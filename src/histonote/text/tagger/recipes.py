@@ -14,7 +14,7 @@ TAG_SETS = {
 """An I tag's number is its level, and a B tag's is 2 more."""
 
 
-class Recipe(BaseModel):
+class TaggerRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     encoder: str = Field(default=DEFAULT_ENCODER, min_length=1)
@@ -34,9 +34,9 @@ class Recipe(BaseModel):
 
 
 PRESETS = {
-    "default": Recipe(),
+    "default": TaggerRecipe(),
     # Sections IV and V-A. The paper gives no learning rate.
-    "paper": Recipe(
+    "paper": TaggerRecipe(
         tags="io",
         layout=False,
         relay=False,

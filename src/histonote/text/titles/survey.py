@@ -1,4 +1,4 @@
-"""The job itself."""
+"""`titles`: notes in, their candidate headings out, counted and ready to curate."""
 
 import functools
 import logging
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.errors import Failures, InputError
-from histonote.files import PathLike, Paths, prepare_folder
+from histonote.files import PathLike, Paths, prepare_folder, together
 from histonote.progress import Progress, silent
 from histonote.text.curation import read_curation
 from histonote.text.detection import load_detector, map_sections
@@ -63,8 +63,10 @@ def titles(
     candidates = [each for each in census.candidates(detect.vocabulary) if each.count >= min_count]
     if not files or not census.notes:
         return TitlesResult(census.notes, tuple(candidates), (), tuple(failures))
-    write_curation(files[0], candidates, None if curation is None else Path(curation))
-    write_pictures(files[1], files[2], candidates, census.notes)
+    table, plot, page = files
+    with together():
+        write_curation(table, candidates, None if curation is None else Path(curation))
+        write_pictures(plot, page, candidates, census.notes)
     return TitlesResult(census.notes, tuple(candidates), files, tuple(failures))
 
 

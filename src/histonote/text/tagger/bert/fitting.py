@@ -18,7 +18,7 @@ from histonote.errors import InputError
 from histonote.progress import Progress
 from histonote.text.tagger.bert.network import TocBert, Window
 from histonote.text.tagger.bert.pieces import IGNORED, cut, project, windows
-from histonote.text.tagger.bert.storage import Stored, save
+from histonote.text.tagger.bert.storage import StoredTagger, save
 from histonote.text.tagger.relaying import Example, relay
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,9 @@ class _Step(NamedTuple):
     """Of all the epochs, after this step."""
 
 
-def fit(start: Stored, examples: Sequence[Example], checkpoint: Path, progress: Progress) -> None:
+def fit(
+    start: StoredTagger, examples: Sequence[Example], checkpoint: Path, progress: Progress
+) -> None:
     """Train `start.model` from where `start.run` stands. Both change in place."""
     model, run = start.model.to(best_device()).train(), start.run
     recipe, optimiser = model.recipe, _optimiser(start)
@@ -63,7 +65,7 @@ def fit(start: Stored, examples: Sequence[Example], checkpoint: Path, progress: 
         if tenths < (tenths := int(10 * share)):
             log.info("%d%% trained, loss %.4f", 100 * share, run.loss)
         if time.monotonic() - saved_at >= CHECKPOINT_S:
-            save(checkpoint, Stored(model, run, _state(optimiser)))
+            save(checkpoint, StoredTagger(model, run, _state(optimiser)))
             saved_at = time.monotonic()
 
 
@@ -111,7 +113,7 @@ def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: fl
     return total
 
 
-def _optimiser(start: Stored) -> torch.optim.AdamW:
+def _optimiser(start: StoredTagger) -> torch.optim.AdamW:
     named = list(start.model.named_parameters())
     groups = [
         {"params": [each for name, each in named if name.startswith("head.") == head]}

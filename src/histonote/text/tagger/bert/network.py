@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from histonote.text.tagger.bert.pieces import LAYOUT_ROWS, Pieces
-from histonote.text.tagger.recipes import TAG_SETS, Recipe
+from histonote.text.tagger.recipes import TAG_SETS, TaggerRecipe
 
 
 class Window(NamedTuple):
@@ -24,7 +24,9 @@ class Window(NamedTuple):
 
 
 class TocBert(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: Recipe) -> None:
+    def __init__(
+        self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: TaggerRecipe
+    ) -> None:
         super().__init__()
         self.encoder, self.tokenizer, self.recipe = encoder, tokenizer, recipe
         self.head = nn.Sequential(

@@ -18,14 +18,14 @@ from histonote.files import atomic_path, check_file
 from histonote.hub import safe_config
 from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pretrained import quietly
-from histonote.text.tagger.recipes import Recipe
+from histonote.text.tagger.recipes import TaggerRecipe
 
 FORMAT_VERSION = 1
 TAGGER_FILE, CHECKPOINT_FILE = "tagger.safetensors", "checkpoint.safetensors"
 _OPTIMISER = "optimiser."
 
 
-class Run(BaseModel):
+class Standing(BaseModel):
     """How far training has come. Notes are cut into windows a pool at a time."""
 
     corpus: str
@@ -36,14 +36,14 @@ class Run(BaseModel):
     loss: float = 0
 
 
-class Stored(NamedTuple):
+class StoredTagger(NamedTuple):
     model: TocBert
-    run: Run
+    run: Standing
     optimiser: Mapping[str, Tensor]
     """Empty but in a checkpoint."""
 
 
-def save(path: Path, stored: Stored) -> None:
+def save(path: Path, stored: StoredTagger) -> None:
     model = stored.model
     tensors = model.state_dict() | {_OPTIMISER + key: t for key, t in stored.optimiser.items()}
     metadata = {
@@ -60,7 +60,7 @@ def save(path: Path, stored: Stored) -> None:
         temporary.write_bytes(content)
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> StoredTagger:
     check_file(path, "taggers", [".safetensors"])
     with _understood(path), safetensors.safe_open(path, "pt") as file, quietly():
         metadata = file.metadata()
@@ -70,12 +70,12 @@ def read(path: Path) -> Stored:
         model = TocBert(
             AutoModel.from_config(config, trust_remote_code=False),  # type: ignore[no-untyped-call]
             Tokenizer.from_str(metadata["tokenizer"]),
-            Recipe.model_validate_json(metadata["recipe"]),
+            TaggerRecipe.model_validate_json(metadata["recipe"]),
         )
         model.load_state_dict({name: file.get_tensor(name) for name in model.state_dict()})
         names = [name for name in file.offset_keys() if name.startswith(_OPTIMISER)]
         optimiser = {name.removeprefix(_OPTIMISER): file.get_tensor(name).clone() for name in names}
-        return Stored(model, Run.model_validate_json(metadata["run"]), optimiser)
+        return StoredTagger(model, Standing.model_validate_json(metadata["run"]), optimiser)
 
 
 @contextlib.contextmanager

@@ -20,8 +20,8 @@ from histonote.text.tagger.bert import storage
 from histonote.text.tagger.bert.fitting import fit
 from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pretrained import load_pretrained
-from histonote.text.tagger.bert.storage import Run, Stored
-from histonote.text.tagger.recipes import PRESETS, Recipe
+from histonote.text.tagger.bert.storage import Standing, StoredTagger
+from histonote.text.tagger.recipes import PRESETS, TaggerRecipe
 from histonote.text.tagger.relaying import Example
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def train_tagger(
         "seed": seed,
     }
     changes = {name: value for name, value in given.items() if value is not None}
-    recipe = checked_settings(Recipe, dict(PRESETS[preset]) | changes, "tagger train")
+    recipe = checked_settings(TaggerRecipe, dict(PRESETS[preset]) | changes, "tagger train")
     rules, folder, failures = load_detector("rules", vocabulary, curation), Path(output), Failures()
     prepare_folder(folder)
     columns = id_column, text_column
@@ -131,7 +131,9 @@ def train_tagger(
     )
 
 
-def _train(recipe: Recipe, examples: Sequence[Example], folder: Path, progress: Progress) -> Run:
+def _train(
+    recipe: TaggerRecipe, examples: Sequence[Example], folder: Path, progress: Progress
+) -> Standing:
     checkpoint, digest = folder / storage.CHECKPOINT_FILE, hashlib.sha256()
     for example in examples:
         digest.update(ascii(example).encode())
@@ -141,7 +143,7 @@ def _train(recipe: Recipe, examples: Sequence[Example], folder: Path, progress: 
             start = _resume(checkpoint, recipe, digest.hexdigest())
         else:
             model = TocBert(*load_pretrained(recipe.encoder, recipe.lowercase), recipe)
-            start = Stored(model, Run(corpus=digest.hexdigest()), {})
+            start = StoredTagger(model, Standing(corpus=digest.hexdigest()), {})
         try:
             fit(start, examples, checkpoint, progress)
         except torch.OutOfMemoryError as error:
@@ -152,7 +154,7 @@ def _train(recipe: Recipe, examples: Sequence[Example], folder: Path, progress: 
     return start.run
 
 
-def _resume(checkpoint: Path, recipe: Recipe, digest: str) -> Stored:
+def _resume(checkpoint: Path, recipe: TaggerRecipe, digest: str) -> StoredTagger:
     stored = storage.read(checkpoint)
     changed = [name for name, value in recipe if getattr(stored.model.recipe, name) != value]
     if changed or stored.run.corpus != digest:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from histonote.reports import forms
-from histonote.reports.mention import NEGATED, STATED, Mention
-from histonote.reports.sentences import PAUSES, Token
-from histonote.reports.shares import find_shares
+from histonote.reports.mentions import forms
+from histonote.reports.mentions.mention import NEGATED, STATED, Mention
+from histonote.reports.mentions.shares import find_shares
+from histonote.reports.wording.tokens import PAUSES, Token
 
 _SIGNS = frozenset(("noun", "predominant", "percent", "malignant"))
 _ENDS = PAUSES | {"link", "copula", "seen", "cue", "verb", "term", "qualifier"}
@@ -71,8 +71,8 @@ def _is_growth(tokens: Sequence[Token], index: int) -> bool:
 
 def _is_listed(tokens: Sequence[Token], index: int) -> bool:
     """Whether a comma or "and" joins it to a pattern that is no mere adjective."""
-    for step in (-1, 1):
-        for token in tokens[index::step][1:7]:
+    for side in (tokens[max(0, index - 6) : index][::-1], tokens[index + 1 : index + 7]):
+        for token in side:
             if token.is_pattern and "term" in token.kinds:
                 return True
             if not token.kinds & {"pattern", "comma", "and"}:
@@ -93,7 +93,8 @@ def _host(tokens: Sequence[Token], index: int, tumours: Mapping[int, Mention]) -
 
 def _names_type(tokens: Sequence[Token], index: int) -> bool:
     """As in "acinar adenocarcinoma" and "solid type", but not "with solid type growth"."""
-    if any(token.word == "with" or "minor" in token.kinds for token in tokens[:index][-4:]):
+    before = tokens[max(0, index - 4) : index]
+    if any(token.word == "with" or "minor" in token.kinds for token in before):
         return False
     return any(token.kinds & {"malignant", "type"} for token in tokens[index + 1 : index + 2])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from histonote.reports.sentences import Token
+from histonote.reports.wording.tokens import Token
 
 _SITES = ("outpost", "spread", "other_organ", "organ")
 _ANY_SITE = frozenset(_SITES)
@@ -11,36 +11,38 @@ _STATEMENT = frozenset(("term", "qualifier", "copula", "verb"))
 _CLAUSE_ENDS = frozenset(("comma", "stop", "colon", "dash", "and"))
 
 
-class Header(NamedTuple):
+class SpecimenLine(NamedTuple):
     """The start of a sentence such as "B. Lymph node, station 7, excision: ..."."""
 
     site: str
+    """One of `_SITES`."""
     lasting: bool
     """It names a specimen, so it holds for the next sentences too; "Margins:" does not."""
 
 
-class Origin(NamedTuple):
+class NamedOrgan(NamedTuple):
     position: int
     own: bool
+    """It is the scheme's organ, or the word "primary"."""
     tumour: int | None
     """The position of the tumour whose name it is part of, as in "colonic adenocarcinoma"."""
 
 
-def header(tokens: Sequence[Token]) -> Header | None:
+def specimen_line(tokens: Sequence[Token]) -> SpecimenLine | None:
     """The first site named is the specimen's, except in "lobe, bronchial margin"."""
     site, lasting, extra = "", False, False
     for index, token in enumerate(tokens):
         kinds = token.kinds
         if site and kinds & {"colon", "dash"}:
-            return Header(site, lasting)
+            return SpecimenLine(site, lasting)
         if token.before or kinds & _STATEMENT:
             closed = not token.before and tokens[index - 1].kinds & {"procedure", "comma"}
-            return Header(site or "organ", True) if lasting and closed else None
+            return SpecimenLine(site or "organ", True) if lasting and closed else None
         lasting |= "procedure" in kinds
         extra |= lasting or bool(kinds & {"and", "link"})
         if kinds & _ANY_SITE and (not site or ("outpost" in kinds and not extra)):
             site = next(each for each in _SITES if each in kinds)
-    return Header(site or "organ", True) if lasting else None
+    return SpecimenLine(site or "organ", True) if lasting else None
 
 
 def follows_own_specimen(tokens: Sequence[Token], index: int) -> bool:
@@ -64,7 +66,7 @@ def is_outpost(tokens: Sequence[Token], first: int, last: int) -> bool:
     return any(token.kinds & {"outpost", "spread"} for token in tokens[first : last + 1])
 
 
-def origins(tokens: Sequence[Token]) -> Iterator[Origin]:
+def origins(tokens: Sequence[Token]) -> Iterator[NamedOrgan]:
     """The organs that a sentence gives as a tumour's origin."""
     for index, token in enumerate(tokens):
         own = "organ" in token.kinds or "primary" in token.kinds
@@ -74,9 +76,9 @@ def origins(tokens: Sequence[Token]) -> Iterator[Origin]:
         if "primary" not in token.kinds:
             tumour = _tumour_before(tokens, index) if tumour is None else tumour
             if tumour is not None or _is_source(tokens, index):
-                yield Origin(index, own, tumour)
+                yield NamedOrgan(index, own, tumour)
         elif tumour is not None and not (index and "other_organ" in tokens[index - 1].kinds):
-            yield Origin(index, own, tumour)
+            yield NamedOrgan(index, own, tumour)
 
 
 def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:

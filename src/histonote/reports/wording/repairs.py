@@ -4,13 +4,12 @@
 """
 
 import difflib
-import itertools
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from histonote.reports.lexicon import Lexicon
-from histonote.reports.spelling import LINE, STOP
+from histonote.reports.wording.lexicon import Lexicon
+from histonote.reports.wording.spelling import LINE, STOP
 
 _SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
 _SPACED = re.compile(r" [A-Za-z] [A-Za-z](?: [ -]{0,2}[A-Za-z]\b){2,}")
@@ -28,8 +27,8 @@ class Repairs:
 
     def make(self, text: str) -> None:
         self._join_letters(text)
-        repairable = map(self.lexicon.repairable.__contains__, self.words[:-1])
-        for index in list(itertools.compress(itertools.count(), repairable)):
+        repairable = self.lexicon.repairable
+        for index in [at for at, word in enumerate(self.words[:-1]) if word in repairable]:
             if self.words[index] in self.lexicon.beginnings:
                 self._join_broken_word(index)
             if index and self.words[index] == "-":
@@ -80,8 +79,8 @@ class Repairs:
 
     def _mend_opening(self, index: int) -> None:
         """Before "cell carcinoma", a word may be further from "squamous" than it may alone."""
-        word = self.words[index - 1]
-        options = self.lexicon.openings.get(tuple(self.words[index : index + 2]))
-        if options and word not in self.lexicon.known:
+        if (word := self.words[index - 1]) in self.lexicon.known:
+            return
+        if options := self.lexicon.openings.get(tuple(self.words[index : index + 2])):
             like = difflib.get_close_matches(word, sorted(options), 1, _MIN_LIKENESS)
             self.words[index - 1] = like[0] if like else word

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from histonote.labels import Label
 from histonote.terms import Finding
 
 STATED, NEGATED, HEDGED = "stated", "negated", "hedged"
@@ -18,7 +17,11 @@ RANKS = {
     "frozen": FROZEN,
     "gross": GROSS,
 }
+Level = tuple[int, int]
+"""A section's rank, and then its revision: a later addendum overrules an earlier one."""
+
 TYPED = ("mixed", "tumour")
+"""The roles of the findings that say which tumour it is."""
 
 # Stand-ins for what has no term of its own: "colorectal primary", "other patterns", "pT2".
 ORIGIN = Finding(role="untyped", words=("origin",))
@@ -42,10 +45,12 @@ class Mention:
     end: int
     section: str
     revision: int
+    """How many addenda and amendments have begun before it."""
     specimen: int
     """Equal for the mentions of one specimen."""
     rule: str = STATED
     cue: tuple[int, int] = (0, 0)
+    """The offsets of the words that gave the rule."""
     outpost: bool = False
     """It is said only of a margin, a node or another organ."""
     in_passing: bool = False
@@ -63,10 +68,10 @@ class Mention:
     share: Share | None = None
     predominant: bool = False
     names_type: bool = False
+    """As in "acinar adenocarcinoma"."""
 
     @property
-    def level(self) -> tuple[int, int]:
-        """Its section's rank, within which a later addendum overrules an earlier one."""
+    def level(self) -> Level:
         rank = RANKS[self.section]
         return rank, self.revision if rank >= ADDENDUM else 0
 
@@ -85,12 +90,3 @@ class Mention:
             return self.rule == STATED
         unplaced = self.origin == "unstated" and bool(self.finding.present)
         return self.rule in (STATED, HEDGED) and self.finding.role in TYPED and not unplaced
-
-
-class Claim(NamedTuple):
-    """What a mention says about one label."""
-
-    mention: Mention
-    label: str
-    value: Label
-    rule: str

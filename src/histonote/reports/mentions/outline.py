@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from histonote.reports.lexicon import ENGLISH, phrases
-from histonote.reports.sentences import BREAKS, Words
+from histonote.reports.wording.lexicon import ENGLISH, phrases
+from histonote.reports.wording.words import BREAKS, Words
 from histonote.text.headings import TITLE, Heading
 
 BODY, OTHER = "body", "other"
@@ -32,7 +32,7 @@ _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     kind: str
     start: int
     stop: int
@@ -47,7 +47,7 @@ class _Mark(NamedTuple):
     kind: str
 
 
-def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section]:
+def outline(words: Words, headings: Sequence[Heading]) -> Iterator[ReportSection]:
     """The report's sections in order, without their headings."""
     marks = sorted([*_own_marks(words), *_detected_marks(words, headings)], key=_own_first)
     kind, start, revision, diagnosed = BODY, 0, 0, False
@@ -59,7 +59,7 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
         has_verdict = matters and _has_verdict(words, start, mark.start)
         diagnosed |= has_verdict and kind in _FINAL
         is_preamble = (kind, mark.kind) == (BODY, "diagnosis")
-        yield Section(OTHER if is_preamble else kind, start, mark.start, revision)
+        yield ReportSection(OTHER if is_preamble else kind, start, mark.start, revision)
         # An addendum's first words may stand under "Comment".
         continues = mark.kind in _PROSE and kind in REVISIONS and not has_verdict
         kind, start = mark.kind, mark.stop
@@ -69,7 +69,7 @@ def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[Section
             revised = ""
         elif revised and (kind == "diagnosis" or continues):
             kind = revised
-    yield Section(kind, start, len(words.words), revision)
+    yield ReportSection(kind, start, len(words.words), revision)
 
 
 def _is_original(heading: Sequence[str], diagnosed: bool) -> bool:

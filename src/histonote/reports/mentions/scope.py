@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from histonote.reports.scope_after import cue_after
-from histonote.reports.scope_before import PASSABLE, Cue, alike, cue_before
-from histonote.reports.sentences import Token
+from histonote.reports.mentions.scope_after import cue_after
+from histonote.reports.mentions.scope_before import PASSABLE, Cue, cue_before
+from histonote.reports.wording.tokens import Token, alike
 
 
 def cue_for(tokens: Sequence[Token], index: int) -> Cue | None:

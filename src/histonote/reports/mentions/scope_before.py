@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from histonote.reports.sentences import PAUSES, Token
+from histonote.reports.wording.tokens import PAUSES, Token, alike
 
 _WALLS = frozenset(("stop", "colon", "dash", "box"))
 _VERBS = frozenset(("copula", "verb", "seen"))
+# Words that a cue reaches over, as they only describe its mention.
 PASSABLE = frozenset(("filler", "noun", "minor", "organ", "other_organ", "metastatic", "plain"))
 _UNCOUNTED = PASSABLE | _VERBS | {"definite"}
 # These cues set the scene of a whole clause. The others belong to one noun phrase or list.
 FAR = ("history", "frozen", "superseded", "amended")
+# Where one cue reaches another, the outer of these pairs gives the rule.
 _OUTRANKS = {
     ("affirmed", "history"),
     ("history", "negated"),
@@ -35,9 +37,8 @@ def cue_before(tokens: Sequence[Token], index: int) -> Cue | None:
             break
         if not rule or (rule == "gross" and not may_be_gross(tokens, index)):
             continue
-        if not _reaches(rule, tokens, position, target, tokens[index]):
-            continue
-        if found is None or _outranks(rule, found.rule, tokens[found.position]):
+        may_win = found is None or _outranks(rule, found.rule, tokens[found.position])
+        if may_win and _reaches(rule, tokens, position, target, tokens[index]):
             found, target = Cue(rule, position), position
     return found
 
@@ -113,7 +114,8 @@ def _list_goes_on(rule: str, tokens: Sequence[Token], position: int, mention: To
     kinds, last = tokens[position].kinds, tokens[position - 1]
     if kinds & {"or", "close", "colon", "dash"}:
         return True
-    earlier = next((each for each in tokens[position - 1 :: -1] if "noun" not in each.kinds), last)
+    backwards = (tokens[at] for at in range(position - 1, -1, -1))
+    earlier = next((each for each in backwards if "noun" not in each.kinds), last)
     same = alike(earlier, mention)
     if "open" in kinds:
         return same or bool(last.kinds & {"filler", "noun"})
@@ -122,16 +124,21 @@ def _list_goes_on(rule: str, tokens: Sequence[Token], position: int, mention: To
         return same and rule != "negated" and "predominant" not in following.kinds
     if "and" in kinds:
         return same or (rule == "negated" and not mention.is_pattern)
+    rest = tokens[position + 1 : position + MAX_REACH]
+    return _list_closes(rule, rest, mention, same, bare=last is earlier)
+
+
+def _list_closes(rule: str, rest: Sequence[Token], mention: Token, same: bool, bare: bool) -> bool:
+    """Whether the words after a comma end as a list does, with "or" or "and".
+
+    `same`: the item before the comma is like the mention. `bare`: no noun follows that item.
+    """
     closers = {"or"} if mention.is_pattern and not same else {"or", "and"}
-    for token in tokens[position + 1 : position + MAX_REACH]:
+    for token in rest:
         if token.kinds & closers:
             return same or (rule == "negated" and ("or" in token.kinds or not mention.is_pattern))
         if token.kinds & (_WALLS | _VERBS) or token.kinds & {"link", "predominant", "percent"}:
             return False
         if token.before:
             break
-    return same and last is earlier and (mention.is_pattern or rule != "negated")
-
-
-def alike(first: Token, second: Token) -> bool:
-    return (first.is_pattern and second.is_pattern) or (first.is_tumour and second.is_tumour)
+    return same and bare and (mention.is_pattern or rule != "negated")

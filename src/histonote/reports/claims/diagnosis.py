@@ -6,7 +6,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from histonote.labels import Label
-from histonote.reports.mention import (
+from histonote.reports.claims.claim import Claim
+from histonote.reports.claims.origins import settle_origins
+from histonote.reports.mentions.mention import (
     ADDENDUM,
     AMENDMENT,
     FINAL,
@@ -18,10 +20,8 @@ from histonote.reports.mention import (
     RANKS,
     STATED,
     TYPED,
-    Claim,
     Mention,
 )
-from histonote.reports.origins import settle_origins
 from histonote.scheme import Scheme
 
 # What counts in these sections, where the report has nothing better.
@@ -53,21 +53,30 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     if cleared:  # a comment cannot undo a benign diagnosis, but the microscopy can dispute it
         usable = [each for each in usable if each.section not in ("comment", "other")]
     found = [each for each in usable if each.rule == STATED and each.is_malignant]
-    certain = {each.finding for each in found}
-    plain = any(each.is_typed and not each.in_passing for each in found)
-    for rank, peers in _by_level([each for each in usable if each.is_typed]):
-        stated = [each for each in peers if each.rule == STATED]
-        if rank > FINAL and plain and stated and all(each.in_passing for each in stated):
-            continue
-        if stated:
-            return Diagnosis(_typed_claims(stated, peers, scheme) + cleared, rank)
-        if rank <= FINAL or not certain.issuperset(each.finding for each in peers):
-            break  # a doubt in a higher section is not settled by a lower one
+    if typed := _typed_diagnosis(usable, found, scheme):
+        return Diagnosis(typed.claims + cleared, typed.rank)
     if not found:
         return Diagnosis(_benign_claims(usable, scheme))
     first = max(found, key=attrgetter("level"))
     claims = [Claim(first, name, Label.ABSENT, "untyped") for name in _benign_labels(scheme)]
     return Diagnosis(claims + cleared + _denials(usable))
+
+
+def _typed_diagnosis(
+    usable: Sequence[Mention], found: Sequence[Mention], scheme: Scheme
+) -> Diagnosis | None:
+    """From the highest section that names a type. `found` are the tumours stated for certain."""
+    certain = {each.finding for each in found}
+    has_plain = any(each.is_typed and not each.in_passing for each in found)
+    for rank, peers in _by_level([each for each in usable if each.is_typed]):
+        stated = [each for each in peers if each.rule == STATED]
+        if rank > FINAL and has_plain and stated and all(each.in_passing for each in stated):
+            continue
+        if stated:
+            return Diagnosis(_typed_claims(stated, peers, scheme), rank)
+        if rank <= FINAL or not certain.issuperset(each.finding for each in peers):
+            break  # a doubt in a higher section is not settled by a lower one
+    return None
 
 
 def _by_level(mentions: Sequence[Mention]) -> Iterator[tuple[int, list[Mention]]]:
@@ -135,7 +144,8 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
     own = [each for each in own if each.origin != "spread"] or own
     plain = [each for each in own if not each.in_passing] or own
     mixed = [each for each in plain if each.finding.role == "mixed"]
-    if chosen := {each.finding for each in mixed or plain if mixed or each.finding.present}:
+    labelled = [each for each in plain if each.finding.present]
+    if chosen := {each.finding for each in mixed or labelled}:
         agreeing = (each for each in stated if each.finding in chosen and not each.is_foreign)
         return [claim for each in agreeing for claim in _claims(each, scheme)]
     doubted = {name for each in peers if not each.is_foreign for name in each.finding.present}
@@ -170,12 +180,12 @@ def _benign_claims(usable: Sequence[Mention], scheme: Scheme) -> list[Claim]:
 def _denials(usable: Sequence[Mention]) -> list[Claim]:
     """The tumour types that are ruled out."""
     raised = {name for each in usable if each.rule != NEGATED for name in each.finding.present}
+    denied = (each for each in usable if each.rule == NEGATED and each.finding.role == "tumour")
     return [
-        Claim(each, each.finding.present[0], Label.ABSENT, NEGATED)
-        for each in usable
-        if each.rule == NEGATED and each.finding.role == "tumour"
-        if len(each.finding.present) == 1 and each.finding.present[0] not in raised
-        if not each.outpost and not each.origin
+        Claim(each, name, Label.ABSENT, NEGATED)
+        for each in denied
+        if not each.outpost and not each.origin and len(each.finding.present) == 1
+        for name in set(each.finding.present) - raised
     ]
 
 

@@ -1,10 +1,10 @@
 """The mentions of one sentence, each with the context that decides how it is read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from histonote.reports import forms, growth, places
-from histonote.reports.mention import (
+from histonote.reports.mentions import forms, growth, places
+from histonote.reports.mentions.mention import (
     HEDGED,
     NEGATED,
     ORIGIN,
@@ -14,9 +14,10 @@ from histonote.reports.mention import (
     TYPED,
     Mention,
 )
-from histonote.reports.outline import REVISIONS
-from histonote.reports.scope import cue_for
-from histonote.reports.sentences import PAUSES, Token
+from histonote.reports.mentions.outline import REVISIONS
+from histonote.reports.mentions.scope import cue_for
+from histonote.reports.mentions.scope_before import Cue
+from histonote.reports.wording.tokens import PAUSES, Token
 from histonote.terms import Finding
 
 _PLACING = ("in", "within", "at")
@@ -27,15 +28,18 @@ _MOVES = {"amended": "amendment", "frozen": "frozen", "superseded": "superseded"
 
 
 @dataclass(slots=True)
-class Place:
+class Context:
     """What one sentence hands to the next."""
 
     section: str
     revision: int
     specimen: int
     site: str = ""
+    """The kind of place that the specimen is from."""
     tumour: Mention | None = None
+    """The last one stated of this specimen, which a pattern on its own describes."""
     single_choice: bool = False
+    """A form's list is under way, of which only one box is to be ticked."""
     on_assay: bool = False
     """It is an addendum that gives an assay's result, with the laboratory's standard text."""
 
@@ -44,36 +48,33 @@ class Place:
         return Mention(finding, *span, self.section, self.revision, self.specimen, rule)
 
 
-def read_sentence(tokens: list[Token], place: Place, site: str) -> list[Mention]:
-    """`site` is the kind of place that the specimen is from, as `places.header` gives it."""
-    place.single_choice = forms.is_single_choice(tokens, place.single_choice)
-    unchosen = forms.unchosen(tokens, place.single_choice)
+def read_sentence(tokens: list[Token], context: Context, site: str) -> list[Mention]:
+    """`site` is the kind of place that the specimen is from, as `places.specimen_line` gives it."""
+    context.single_choice = forms.is_single_choice(tokens, context.single_choice)
+    unchosen = forms.unchosen(tokens, context.single_choice)
     mentions = [
-        place.mention(finding, tokens[index], rule)
+        context.mention(finding, tokens[index], rule)
         for index, rule in unchosen.items()
         if (finding := tokens[index].finding)
     ]
     chosen = [token for index, token in enumerate(tokens) if index not in unchosen]
-    mentions += _Sentence(chosen, place, site).read()
+    mentions += _Sentence(chosen, context, site).read()
     return sorted(mentions, key=lambda each: each.start)
 
 
 class _Sentence:
-    def __init__(self, tokens: list[Token], place: Place, site: str) -> None:
-        self.tokens, self.place, self.site = tokens, place, site
-        self.kinds = frozenset[str]().union(*(token.kinds for token in tokens))
+    """Its mentions are kept by the positions of their tokens."""
+
+    def __init__(self, tokens: list[Token], context: Context, site: str) -> None:
+        self.tokens, self.context, self.site = tokens, context, site
+        self.kinds = {kind for token in tokens for kind in token.kinds}
         self.mentions: dict[int, Mention] = {}
 
     def read(self) -> list[Mention]:
         tokens, mentions = self.tokens, self.mentions
         forms.settle_answers(tokens)
-        for index, token in enumerate(tokens):
-            if "others" in token.kinds:
-                mentions[index] = self._mention(OTHER_PATTERNS, index)
-            elif "stage" in token.kinds:
-                mentions[index] = self._mention(STAGE, index)
-            elif token.finding and _names_finding(tokens, index):
-                mentions[index] = self._mention(token.finding, index)
+        for index, finding in _findings(tokens):
+            mentions[index] = self._mention(finding, index)
         tumours = {index: each for index, each in mentions.items() if tokens[index].is_tumour}
         for index, tumour in tumours.items():
             self._place_tumour(index, tumour)
@@ -81,34 +82,41 @@ class _Sentence:
             mention.in_passing |= self._is_detail(index, mention)
         if tumours or self.kinds & {"origin", "metastatic"}:
             self._read_origins()
-        growth.describe(tokens, mentions, tumours, self.place.tumour)
+        growth.describe(tokens, mentions, tumours, self.context.tumour)
         for tumour in tumours.values():
             if tumour.rule == STATED and tumour.finding.role != "untyped":
-                self.place.tumour = tumour
+                self.context.tumour = tumour
         return list(mentions.values())
 
     def _mention(self, finding: Finding, index: int) -> Mention:
-        mention = self.place.mention(finding, self.tokens[index])
+        mention = self.context.mention(finding, self.tokens[index])
         if cue := cue_for(self.tokens, index):
-            mention.cue = self.tokens[cue.position].start, self.tokens[cue.position].end
-            if cue.rule == "affirmed":
-                mention.explains = True
-            elif cue.rule not in _MOVES:
-                mention.rule = cue.rule
-            elif mention.section != "history":
-                mention.section = _MOVES[cue.rule]
-        if mention.section in _PROSE and "literature" in self.kinds:
-            mention.rule = "general"
-        elif self.place.on_assay and mention.section == "addendum" and self._is_aside(index):
-            mention.section, mention.rule = "comment", "general"
-        elif mention.section == "addendum" and "ancillary" in self.kinds:
-            mention.section = "comment"
+            self._apply(cue, mention)
+        self._demote_aside(index, mention)
         if self.site not in ("", "organ"):
             mention.outpost = True
         elif self.kinds & {"outpost", "spread"}:
             reach = sorted((index, cue.position if cue else index))
             mention.outpost = places.is_outpost(self.tokens, *reach)
         return mention
+
+    def _apply(self, cue: Cue, mention: Mention) -> None:
+        mention.cue = self.tokens[cue.position].start, self.tokens[cue.position].end
+        if cue.rule == "affirmed":
+            mention.explains = True
+        elif cue.rule not in _MOVES:
+            mention.rule = cue.rule
+        elif mention.section != "history":
+            mention.section = _MOVES[cue.rule]
+
+    def _demote_aside(self, index: int, mention: Mention) -> None:
+        """Prose about the literature or an assay names tumours without diagnosing them."""
+        if mention.section in _PROSE and "literature" in self.kinds:
+            mention.rule = "general"
+        elif self.context.on_assay and mention.section == "addendum" and self._is_aside(index):
+            mention.section, mention.rule = "comment", "general"
+        elif mention.section == "addendum" and "ancillary" in self.kinds:
+            mention.section = "comment"
 
     def _is_detail(self, index: int, mention: Mention) -> bool:
         """Whether a revision's benign finding or "carcinoma" only adds to the diagnosis."""
@@ -179,6 +187,16 @@ class _Sentence:
             if not mention.outpost and (either or mention.rule == HEDGED):
                 mention.rule, mention.origin, mention.explains = HEDGED, "foreign", True
                 self.mentions[index] = mention
+
+
+def _findings(tokens: Sequence[Token]) -> Iterator[tuple[int, Finding]]:
+    for index, token in enumerate(tokens):
+        if "others" in token.kinds:
+            yield index, OTHER_PATTERNS
+        elif "stage" in token.kinds:
+            yield index, STAGE
+        elif token.finding and _names_finding(tokens, index):
+            yield index, token.finding
 
 
 def _names_finding(tokens: Sequence[Token], index: int) -> bool:

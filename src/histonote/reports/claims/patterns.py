@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from histonote.labels import Label
-from histonote.reports.mention import (
+from histonote.reports.claims.claim import Claim
+from histonote.reports.mentions.mention import (
     AMENDMENT,
     DISCUSSION,
     HEDGED,
@@ -11,7 +12,6 @@ from histonote.reports.mention import (
     OTHER_PATTERNS,
     RANKS,
     STATED,
-    Claim,
     Mention,
 )
 from histonote.scheme import Scheme

@@ -5,12 +5,12 @@ import functools
 import itertools
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from histonote.reports.spelling import LINE, PIECE, STOP, TICKED, UNTICKED, Speller, plain
+from histonote.reports.wording.spelling import LINE, PIECE, STOP, TICKED, UNTICKED, Speller, plain
 from histonote.terms import Finding, Terms, spell_out
 
 Phrase = tuple[str, ...]
@@ -23,7 +23,7 @@ _plain = functools.lru_cache(maxsize=4096)(plain)
 
 
 @dataclass(slots=True)
-class Entry:
+class Meaning:
     """What a phrase means, and the longer phrases that start with it."""
 
     kinds: frozenset[str] = frozenset()
@@ -32,7 +32,7 @@ class Entry:
     after: str = ""
     """The rule that it gives to a mention, as a cue before or after it."""
     finding: Finding | None = None
-    longer: dict[str, "Entry"] = dataclasses.field(default_factory=dict)
+    longer: dict[str, "Meaning"] = dataclasses.field(default_factory=dict)
 
 
 def phrases(terms: Iterable[str]) -> Iterator[Phrase]:
@@ -43,8 +43,10 @@ def phrases(terms: Iterable[str]) -> Iterator[Phrase]:
 
 
 class Lexicon:
+    """`root` is a tree with a word on each branch. The other members serve to mend words."""
+
     def __init__(self, terms: Terms) -> None:
-        self.root = Entry()
+        self.root = Meaning()
         self.known: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
         """Neighbours within a phrase, which a line's end does not part."""
@@ -65,18 +67,19 @@ class Lexicon:
         spelling = ENGLISH["spelling"]
         mended = {*mendable, *telling, *spelling["mendable"]}
         self.speller = Speller(self.known, mended, spelling["harmless"])
-        # Words that a hyphen, a space or a line's end may have broken, and how they begin.
         self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
-        worth = self.whole & (
-            mendable | telling | self._words("cue", "plain", "predominant", "noun")
-        )
-        beginnings = {word[:length] for word in worth for length in range(2, len(word))}
-        self.beginnings = frozenset(
-            beginnings - self._words("link", "definite", "copula", "filler")
-        )
+        """Words that a hyphen, a space or a line's end may have broken."""
+        self.beginnings = self._beginnings(mendable | telling)
         self.second_words = frozenset(rest[0] for rest in self.openings)
         self.repairable = self.beginnings | self.second_words | {"-"}
+        """The words at which `Repairs` has something to check."""
         self._first_words: dict[frozenset[str], frozenset[str]] = {}
+
+    def _beginnings(self, named: set[str]) -> frozenset[str]:
+        """How the broken words begin that are worth joining, unless that is a small word."""
+        worth = self.whole & (named | self._words("cue", "plain", "predominant", "noun"))
+        beginnings = {word[:length] for word in worth for length in range(2, len(word))}
+        return frozenset(beginnings - self._words("link", "definite", "copula", "filler"))
 
     def first_words(self, kinds: frozenset[str]) -> frozenset[str]:
         """Those with which a phrase of one of `kinds` can start."""
@@ -116,20 +119,20 @@ class Lexicon:
                     setattr(self._add(phrase, "cue"), side, rule)
                     self.pairs.update(itertools.pairwise(phrase))
 
-    def _add_lists(self, lists: dict[str, Iterable[str]]) -> None:
+    def _add_lists(self, lists: Mapping[str, Iterable[str]]) -> None:
         for kind, listed in lists.items():
             for phrase in phrases(listed):
                 self._add(phrase, kind)
 
-    def _add(self, phrase: Phrase, *kinds: str) -> Entry:
-        entry = self.root
+    def _add(self, phrase: Phrase, *kinds: str) -> Meaning:
+        meaning = self.root
         for word in phrase:
-            entry = entry.longer.get(word) or entry.longer.setdefault(word, Entry())
-        entry.kinds = entry.kinds.union(kinds)
+            meaning = meaning.longer.get(word) or meaning.longer.setdefault(word, Meaning())
+        meaning.kinds = meaning.kinds.union(kinds)
         self.known.update(phrase)
         for kind in kinds:
             self._phrases[kind].append(phrase)
-        return entry
+        return meaning
 
     def _words(self, *kinds: str) -> set[str]:
         return {word for kind in kinds for phrase in self._phrases[kind] for word in phrase}

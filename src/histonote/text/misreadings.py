@@ -6,7 +6,7 @@ _MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes anothe
 _REMEMBERED = 1 << 16
 
 
-class Speller:
+class Misreadings:
     """Gives the known word that differs in one letter, or else the word itself."""
 
     def __init__(self, known: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""A report as words, and its sentences as tokens. Offsets are into the unchanged text.
+"""A report as a list of words, in which phrases and sentences are found.
 
 Most of a report says nothing about the labels, so a sentence is only found when it is asked for.
 """
@@ -6,15 +6,13 @@ Most of a report says nothing about the labels, so a sentence is only found when
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from histonote.reports.lexicon import ENGLISH, Entry, Lexicon
-from histonote.reports.repairs import Repairs
-from histonote.reports.spelling import LINE, PIECE, STOP
-from histonote.terms import Finding
+from histonote.reports.wording.lexicon import ENGLISH, Lexicon, Meaning
+from histonote.reports.wording.repairs import Repairs
+from histonote.reports.wording.spelling import LINE, PIECE, STOP
+from histonote.reports.wording.tokens import Token
 
 BREAKS = frozenset((STOP, LINE))
-PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "or", "box"))
 # Text with no punctuation is cut up, so that the work within a sentence has a bound.
 _MAX_REACH = 100
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
@@ -25,34 +23,7 @@ _PAGE_NUMBER = re.compile(
 # How many words of a neighbouring column may stand between two lines of a tumour's name.
 _MAX_INTERLEAVED = 30
 _SKIPPED = BREAKS | {""}  # within a sentence
-_UNLISTED = Entry()
-
-
-@dataclass(slots=True)
-class Token:
-    """A phrase of the lexicon, or a word that is in none."""
-
-    word: str
-    """Its first word."""
-    start: int
-    end: int
-    kinds: frozenset[str]
-    before: str
-    after: str
-    finding: Finding | None
-
-    @property
-    def is_pattern(self) -> bool:
-        return "pattern" in self.kinds
-
-    @property
-    def names_pattern(self) -> bool:
-        """It is a pattern, or a tumour named for one, as bronchioloalveolar carcinoma is."""
-        return self.is_pattern or (self.finding is not None and len(self.finding.present) > 1)
-
-    @property
-    def is_tumour(self) -> bool:
-        return "malignant" in self.kinds
+_UNLISTED = Meaning()
 
 
 def _without_page_numbers(text: str) -> str:
@@ -81,13 +52,12 @@ class Words:
         Repairs(lexicon, self.words, self.written, self.starts, self.ends).make(text)
 
     def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
-        found = map(wanted.__contains__, self.words[start:stop])
-        return list(itertools.compress(range(start, stop), found))
+        return [at for at, word in enumerate(self.words[start:stop], start) if word in wanted]
 
     def find_phrases(self, kinds: frozenset[str], start: int, stop: int) -> Iterator[int]:
         """Where a phrase of one of `kinds` may start. Only `tokens` tells whether it stands."""
         for index in self.find(self.lexicon.first_words(kinds), start, stop):
-            if any(entry.kinds & kinds for entry, _ in self._phrases_at(index, stop)):
+            if any(meaning.kinds & kinds for meaning, _ in self._phrases_at(index, stop)):
                 yield index
 
     def has_phrase(self, kinds: frozenset[str], start: int, stop: int) -> bool:
@@ -100,6 +70,7 @@ class Words:
         return not 0 < index < len(self.words) - 1 or not self._runs_on(index)
 
     def _runs_on(self, index: int) -> bool:
+        """OCR puts a stop after every line, so the words on both sides must decide."""
         words, written = self.words, self.written
         last = words[index - 1] or words[max(0, index - 2)] or words[max(0, index - 3)]
         following, capital = words[index + 1], written[index + 1].istitle()
@@ -118,8 +89,8 @@ class Words:
 
     def _is_lone_answer(self, index: int) -> bool:
         """Forms put "Not identified" on the line below its field."""
-        entry, end = self._longest(index, min(len(self.words), index + 2))
-        return bool(entry.after) and (end == len(self.words) or self.words[end] in BREAKS)
+        meaning, end = self._longest(index, min(len(self.words), index + 2))
+        return bool(meaning.after) and (end == len(self.words) or self.words[end] in BREAKS)
 
     def sentence(self, index: int, start: int, stop: int) -> range:
         """The words of the sentence around one, as far as it lies between `start` and `stop`."""
@@ -141,42 +112,43 @@ class Words:
         while index < stop:
             word, end = words[index], index + 1
             if word not in _SKIPPED:
-                entry = root.get(word, _UNLISTED)
-                if end < stop and (words[end] in entry.longer or words[end] in _SKIPPED):
-                    entry, end = self._longest(index, stop)
-                if "qualifier" in entry.kinds and "malignant" in entry.kinds:
-                    entry = self._resumed(entry, end)
-                meaning = entry.kinds, entry.before, entry.after, entry.finding
-                tokens.append(Token(word, starts[index], ends[end - 1], *meaning))
+                meaning = root.get(word, _UNLISTED)
+                if end < stop and (words[end] in meaning.longer or words[end] in _SKIPPED):
+                    meaning, end = self._longest(index, stop)
+                if "qualifier" in meaning.kinds and "malignant" in meaning.kinds:
+                    meaning = self._resumed(meaning, end)
+                known = meaning.kinds, meaning.before, meaning.after, meaning.finding
+                tokens.append(Token(word, starts[index], ends[end - 1], *known))
             index = end
         return tokens
 
-    def _resumed(self, entry: Entry, end: int) -> Entry:
+    def _resumed(self, meaning: Meaning, end: int) -> Meaning:
         """Where OCR has mixed two columns, "squamous cell" ends a line and "carcinoma" starts a
         later one. A line with a capital of its own is a new statement."""
         words, written = self.words, self.written
         if end == len(words) or words[end] not in BREAKS:
-            return entry
+            return meaning
         for index in range(end + 2, min(len(words), end + _MAX_INTERLEAVED)):
-            if words[index - 1] in BREAKS and words[index] in entry.longer:
+            if words[index - 1] in BREAKS and words[index] in meaning.longer:
                 orphan = written[index].islower() or words[index] not in self.lexicon.root.longer
-                for whole, _ in self._phrases_at(index, len(words), entry) if orphan else ():
-                    if "term" in whole.kinds and whole.finding is entry.finding:
-                        return Entry(entry.kinds | whole.kinds, finding=entry.finding)
-        return entry
+                for whole, _ in self._phrases_at(index, len(words), meaning) if orphan else ():
+                    if "term" in whole.kinds and whole.finding is meaning.finding:
+                        return Meaning(meaning.kinds | whole.kinds, finding=meaning.finding)
+        return meaning
 
-    def _longest(self, index: int, stop: int) -> tuple[Entry, int]:
+    def _longest(self, index: int, stop: int) -> tuple[Meaning, int]:
+        """The longest phrase that starts at a word, or else that word, and where it ends."""
         return [(_UNLISTED, index + 1), *self._phrases_at(index, stop)][-1]
 
     def _phrases_at(
-        self, index: int, stop: int, begun: Entry | None = None
-    ) -> Iterator[tuple[Entry, int]]:
+        self, index: int, stop: int, begun: Meaning | None = None
+    ) -> Iterator[tuple[Meaning, int]]:
         """Each phrase that starts at a word, or goes on there from `begun`, and where it ends."""
-        entry = begun or self.lexicon.root
+        meaning = begun or self.lexicon.root
         for position in range(index, min(stop, index + _MAX_REACH)):
             if (word := self.words[position]) not in _SKIPPED:
-                if word not in entry.longer:
+                if word not in meaning.longer:
                     return
-                entry = entry.longer[word]
-                if entry.kinds:
-                    yield entry, position + 1
+                meaning = meaning.longer[word]
+                if meaning.kinds:
+                    yield meaning, position + 1

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from histonote.reports.sentences import PAUSES, Token
-from histonote.reports.spelling import UNTICKED
+from histonote.reports.wording.spelling import UNTICKED
+from histonote.reports.wording.tokens import PAUSES, Token
 
 
 def is_single_choice(tokens: Sequence[Token], earlier: bool) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from histonote.reports.scope_before import FAR, MAX_REACH, PASSABLE, Cue, alike, may_be_gross
-from histonote.reports.sentences import PAUSES, Token
+from histonote.reports.mentions.scope_before import FAR, MAX_REACH, PASSABLE, Cue, may_be_gross
+from histonote.reports.wording.tokens import PAUSES, Token, alike
 
 _NO_SUBJECT = PASSABLE | PAUSES | {"copula", "seen", "origin", "predominant", "outpost"}
 # How many other words may stand between a mention and a cue that sets a scene.

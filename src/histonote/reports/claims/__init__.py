@@ -1,0 +1,1 @@
+"""Which of a report's mentions count, and what they say about each label."""

@@ -1,0 +1,140 @@
+"""Percentages in a sentence, however they are written, and the patterns that they belong to."""
+
+from collections.abc import Sequence
+
+from histonote.reports.mentions.mention import Share
+from histonote.reports.wording.tokens import PAUSES, Token
+
+_TENS = "ten twenty thirty forty fifty sixty seventy eighty ninety hundred"
+_NUMBERS = {"zero": 0, "five": 5, "fifteen": 15} | {
+    word: 10 * number for number, word in enumerate(_TENS.split(), start=1)
+}
+# What may stand between a pattern and its percentage.
+_BETWEEN = (
+    frozenset(("noun", "filler", "plain", "malignant", "lump", "definite", "link"))
+    | {"about", "bound", "predominant", "minor", "percent", "seen", "copula", "verb"}
+    | {"colon", "dash", "open", "close"}
+)
+
+_Figures = dict[tuple[int, int], Share]
+"""Percentages, by the positions of their first and last tokens."""
+
+
+def find_shares(tokens: Sequence[Token]) -> dict[int, Share]:
+    """The percentage of each pattern that has one, by the pattern's position."""
+    figures = _figures(tokens) or _figures_of_table(tokens)
+    if not figures:
+        return {}
+    figures |= _remainder(tokens, figures)
+    patterns = [index for index, token in enumerate(tokens) if token.names_pattern]
+    return _in_turn(tokens, patterns, figures) or _side_by_side(tokens, patterns, figures)
+
+
+def _remainder(tokens: Sequence[Token], figures: _Figures) -> _Figures:
+    """As in "70% acinar, and the rest solid"."""
+    left_over = 100 - sum(share.percent for share in figures.values())
+    if left_over <= 0 or not all(share.exact for share in figures.values()):
+        return {}
+    return {
+        (index, index): Share(left_over, True, token.start, token.end)
+        for index, token in enumerate(tokens)
+        if "rest" in token.kinds
+    }
+
+
+def _in_turn(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -> dict[int, Share]:
+    """All the patterns and then all the figures, as in "acinar and solid (60% and 40%)"."""
+    first = min(figures)[0]
+    if not 1 < len(figures) <= len(patterns) or patterns[-1] >= first:
+        return {}
+    if not _is_plain_gap(tokens[patterns[-1] + 1 : first]):
+        return {}
+    return dict(zip(patterns[-len(figures) :], figures.values(), strict=True))
+
+
+def _side_by_side(
+    tokens: Sequence[Token], patterns: list[int], figures: _Figures
+) -> dict[int, Share]:
+    """Each figure beside its pattern: "60% acinar, 40% solid", or "acinar 60%, solid 40%"."""
+    leading: dict[int, Share] = {}
+    trailing: dict[int, Share] = {}
+    for (first, last), share in figures.items():
+        before = max((each for each in patterns if each < first), default=None)
+        after = min((each for each in patterns if each > last), default=None)
+        closed = any("close" in token.kinds for token in tokens[last + 1 : last + 2])
+        leads = after is not None and not closed and _is_plain_gap(tokens[last + 1 : after])
+        if after is not None and leads:
+            leading[after] = share
+        if before is not None and _is_plain_gap(tokens[before + 1 : first], comma=not leads):
+            trailing[before] = share
+    # A list keeps to one order, and a figure that this order leaves over takes the other.
+    usual, other = (leading, trailing) if len(leading) >= len(trailing) else (trailing, leading)
+    return {at: share for at, share in other.items() if share not in usual.values()} | usual
+
+
+def _is_plain_gap(gap: Sequence[Token], comma: bool = False) -> bool:
+    return all(token.kinds & _BETWEEN or (comma and "comma" in token.kinds) for token in gap)
+
+
+def _figures(tokens: Sequence[Token]) -> _Figures:
+    figures: _Figures = {}
+    for sign, token in enumerate(tokens):
+        if "percent" not in token.kinds:
+            continue
+        first = sign
+        while first and _number(tokens[first - 1]) is not None and sign - first < 2:
+            first -= 1
+        if first < sign:
+            figures |= _figures_before(tokens, first) | _figure(tokens, first, sign)
+        else:
+            figures |= _figures_after(tokens, sign)
+    return figures
+
+
+def _figure(tokens: Sequence[Token], first: int, sign: int) -> _Figures:
+    """The number before a percent sign. A range or a bound, such as "<5%", is not exact."""
+    values = [_number(each) or 0.0 for each in tokens[first:sign]]
+    spelt = tokens[first].word in _NUMBERS  # "twenty five"
+    ranged = first > 1 and tokens[first - 1].word in ("to", "-") and _number(tokens[first - 2])
+    first -= 2 if ranged else 0
+    bounded = first > 0 and "bound" in tokens[first - 1].kinds
+    exact = not bounded and not ranged and (spelt or len(values) == 1)
+    percent = sum(values) if spelt else values[-1]
+    return {(first, sign): Share(percent, exact, tokens[first].start, tokens[sign].end)}
+
+
+def _figures_before(tokens: Sequence[Token], last: int) -> _Figures:
+    """Those that share a sign with the figure at `last`, as in "50/30/20%"."""
+    figures = {}
+    for index in range(last - 2, -1, -2):
+        token = tokens[index]
+        if tokens[index + 1].word not in ("/", "and") or (percent := _number(token)) is None:
+            break
+        figures[index, index] = Share(percent, True, token.start, token.end)
+    return dict(reversed(figures.items()))
+
+
+def _figures_after(tokens: Sequence[Token], sign: int) -> _Figures:
+    """Those whose sign is in a field's name: "Acinar (%): 60", "Percent: acinar 80, solid 20"."""
+    figures = {}
+    for index in range(sign + 1, len(tokens)):
+        token, last = tokens[index], tokens[index - 1]
+        if "percent" in token.kinds:
+            break
+        bare = all(each.kinds & PAUSES or each.finding for each in tokens[index + 1 : index + 2])
+        answers = last.is_pattern or last.kinds & {"colon", "close", "dash"}
+        if bare and answers and (percent := _number(token)) is not None:
+            figures[index, index] = Share(percent, True, token.start, token.end)
+    return figures
+
+
+def _figures_of_table(tokens: Sequence[Token]) -> _Figures:
+    """A row such as "Acinar 55", whose sign is in the header. Patterns are given in steps of 5."""
+    return {at: each for at, each in _figures_after(tokens, 0).items() if not each.percent % 5}
+
+
+def _number(token: Token) -> float | None:
+    word = token.word.replace(",", ".").replace("o", "0") if token.word[0].isdigit() else token.word
+    if len(word) <= 6 and word.isascii() and word.replace(".", "", 1).isdigit():
+        return float(word) if float(word) <= 100 else None
+    return _NUMBERS.get(word)

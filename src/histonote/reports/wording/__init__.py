@@ -1,0 +1,1 @@
+"""A report as mended words, and its sentences as tokens. Offsets are into the unchanged text."""
