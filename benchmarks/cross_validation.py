@@ -20,11 +20,11 @@ from histonote.labels import Label
 from histonote.mil.recipes import PRESETS
 from histonote.mil.splits import assign_folds, groups
 from histonote.prediction import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 from histonote.tables import read_table, write_table
 
-LABELS = tuple(lung_scheme().labels)
-PATTERNS = lung_scheme().children("luad")
+LABELS = tuple(load_scheme().labels)
+PATTERNS = load_scheme().children("luad")
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     PRESETS[args.preset] = PRESETS[args.preset].model_copy(update=args.recipe)
-    cases = read_cohort(args.cohort, lung_scheme(), Failures()).cases
+    cases = read_cohort(args.cohort, load_scheme(), Failures()).cases
     taught = teaching(cases, args.taught_by)
     rows = []
     for seed in args.seeds:

@@ -17,10 +17,10 @@ from histonote.evaluation.auditing import audit
 from histonote.evaluation.figures import RESAMPLES, draw_patients
 from histonote.evaluation.metrics import Ranking
 from histonote.evaluation.scoring import evaluate
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 from histonote.tables import write_table
 
-LABELS = list(lung_scheme().labels)
+LABELS = list(load_scheme().labels)
 
 
 def seconds(job, *arguments, **options):

@@ -21,10 +21,10 @@ from openslide.deepzoom import DeepZoomGenerator
 from histonote.labels import Label
 from histonote.prediction import Prediction, write_predictions
 from histonote.review.imagery import JPEG_QUALITY, TILE_PX
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 from histonote.tables import write_table
 
-SCHEME = lung_scheme()
+SCHEME = load_scheme()
 PAGES, TILE_ROUNDS, TILES_A_ROUND = 60, 3, 60
 
 

@@ -3,7 +3,7 @@ import pytest
 from histonote import InputError
 from histonote.cohort import read_cohort
 from histonote.errors import Failures
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def read(tmp_path):
     def read(text):
         (tmp_path / "c.csv").write_text(text)
         failures = Failures()
-        return read_cohort(tmp_path / "c.csv", lung_scheme(), failures), failures
+        return read_cohort(tmp_path / "c.csv", load_scheme(), failures), failures
 
     return read
 
@@ -103,4 +103,4 @@ def test_a_site_is_one_however_its_accents_are_stored(tmp_path):
         "slide_id,site,luad\na,K\xf6ln,1\nb,Ko\u0308ln,0\n", "utf-8"
     )
 
-    assert {case.site for case in read_cohort(path, lung_scheme(), Failures()).cases} == {"K\xf6ln"}
+    assert {case.site for case in read_cohort(path, load_scheme(), Failures()).cases} == {"K\xf6ln"}

@@ -2,10 +2,10 @@ import pytest
 
 from histonote import InputError
 from histonote.labels import Label
-from histonote.scheme import Scheme, load_scheme, lung_scheme
+from histonote.scheme import Scheme, load_scheme
 from histonote.terms import spell_out
 
-LUNG = lung_scheme()
+LUNG = load_scheme()
 NO, YES, MOST = Label.ABSENT, Label.PRESENT, Label.PREDOMINANT
 
 

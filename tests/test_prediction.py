@@ -2,7 +2,7 @@ from inputs import load_rows
 
 from histonote.errors import Failures
 from histonote.prediction import Prediction, read_predictions, read_ranks_only, write_predictions
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 LABELS = ("luad", "acinar", "solid")
 
@@ -27,7 +27,7 @@ def test_all_that_a_prediction_holds_survives_the_table(tmp_path):
         ),
     ]
 
-    write_predictions(path, written, LABELS, lung_scheme(), out_of_fold=True, ranks_only=LABELS[1:])
+    write_predictions(path, written, LABELS, load_scheme(), out_of_fold=True, ranks_only=LABELS[1:])
 
     assert read_predictions(path, LABELS, Failures()) == written
     assert read_ranks_only(path) == ("acinar", "solid")

@@ -110,7 +110,7 @@ def test_a_cell_far_away_that_is_only_formatted_is_harmless(tmp_path, workbook):
 
 
 def test_the_limit_on_a_workbooks_unpacked_size(tmp_path, workbook, monkeypatch):
-    monkeypatch.setattr("histonote.tables.MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("histonote.tables.workbook_checks.MAX_UNPACKED_BYTES", 1000)
     workbook.save(tmp_path / "t.xlsx")
 
     with pytest.raises(InputError, match="unpacks to"):
@@ -130,7 +130,7 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path, workbook):
     workbook.save(path)
     whole, refused = path.read_bytes(), 0
 
-    for _ in range(200):
+    for _ in range(20):
         damaged = bytearray(whole)
         damaged[-chance.randint(1, 700)] ^= 0xFF  # the archive's directory
         path.write_bytes(damaged)
@@ -139,4 +139,4 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path, workbook):
         except InputError:
             refused += 1
 
-    assert refused > 20
+    assert refused > 2

@@ -119,7 +119,7 @@ def standardised(table: Table, scheme: Scheme, own: Mapping[str, str] | None = N
             cells["slide_id"] = PureWindowsPath(cells["slide_id"]).stem  # it takes either slash
         return dataclasses.replace(row, cells=cells)
 
-    return Table(table.path, tuple(origins), tuple(map(renamed, table.rows)))
+    return Table(table.place, tuple(origins), tuple(map(renamed, table.rows)))
 
 
 def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> Case:
@@ -189,7 +189,7 @@ def warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
             message = (
                 "%s: column %s is ignored; if it is a label, use --scheme or name it one of %s."
             )
-            log.warning(message, table.path, column, ", ".join(scheme.labels))
+            log.warning(message, table.place, column, ", ".join(scheme.labels))
         elif "split" not in table.columns and "test" in map(split_name, cells):
             message = "%s: column %s is ignored; to hold out its test rows, name it split."
-            log.warning(message, table.path, column)
+            log.warning(message, table.place, column)

@@ -28,23 +28,23 @@ _SIGNATURES = {
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _RUN_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{3,}")
-_DECODED = re.compile(r"[^\x00-\x7f\ufffd]")
-HEAD_BYTES = 4096
+HEAD_BYTES = 1 << 16
 
 
-def sniff(head: bytes, path: Path) -> str | None:
-    """From a file's first bytes: its UTF-16 or UTF-32 encoding, or None for one based on ASCII.
+def encoding_of(head: bytes, path: Path) -> str | None:
+    """From a file's first bytes: its encoding, or None for one that `decode_western` reads.
 
     Raises where the file is not text at all.
     """
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             raise _not_text(path, kind)
-    encoding = _wide_encoding(head)
-    sample = head.decode(encoding or "latin-1", errors="replace").rstrip("\x00")
-    if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50) or (head and not any(head)):
+    start = head[:4096]
+    wide = _wide_encoding(start)
+    sample = start.decode(wide or "latin-1", errors="replace").rstrip("\x00")
+    if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50) or (start and not any(start)):
         raise _not_text(path, "binary data")
-    return encoding
+    return wide or _other_alphabet(head[:HEAD_BYTES], path)
 
 
 def _wide_encoding(head: bytes) -> str | None:
@@ -58,37 +58,46 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
+def _other_alphabet(head: bytes, path: Path) -> str | None:
+    """A detector misjudges short Western texts, so it is asked only where words are non-ASCII."""
+    if head.isascii() or _is_mostly_utf8(head.decode(errors="replace")):
+        return None
+    if sum(map(len, _RUN_OF_HIGH_BYTES.findall(head))) <= len(head) / 10:
+        return None
+    import charset_normalizer
+
+    whole_lines = head.rpartition(b"\n")[0] if len(head) == HEAD_BYTES else b""
+    if (guess := charset_normalizer.from_bytes(whole_lines or head).best()) is None:
+        raise _not_text(path, "in no known encoding")
+    log.warning("%s: read as %s, a guess; save it as UTF-8 to be sure.", path, guess.encoding)
+    return guess.encoding
+
+
+def _is_mostly_utf8(mended: str) -> bool:
+    return len(mended.encode("ascii", "ignore")) + 2 * mended.count("\ufffd") <= len(mended)
+
+
 def decode(data: bytes, path: Path) -> str:
     """A whole file's text, without its byte order mark, and with its line ends unchanged."""
-    encoding = sniff(data[:HEAD_BYTES], path)
+    encoding = encoding_of(data, path)
     if encoding is None:
-        return decode_narrow(data.removeprefix(codecs.BOM_UTF8), path)
+        return decode_western(data.removeprefix(codecs.BOM_UTF8), path)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         raise _not_text(path, f"damaged {encoding.upper()}") from error
 
 
-def decode_narrow(data: bytes, source: Path | str) -> str:
-    """UTF-8 if it is valid, else Windows-1252, unless the bytes look like another alphabet."""
+def decode_western(data: bytes, source: Path | str) -> str:
+    """UTF-8 if it is that but for a few damaged bytes, and else Windows-1252."""
     try:
         return data.decode()
     except UnicodeDecodeError:
-        pass
-    mended = data.decode(errors="replace")
-    if len(_DECODED.findall(mended)) >= mended.count("\ufffd"):
-        log.warning("%s: is UTF-8 with damaged bytes, which are read as U+FFFD.", source)
-        return mended
-    # A detector misjudges short Western texts, so it is asked only where whole words are non-ASCII.
-    if sum(map(len, _RUN_OF_HIGH_BYTES.findall(data))) > len(data) / 10:
-        import charset_normalizer
-
-        guess = charset_normalizer.from_bytes(data).best()
-        if guess is None:
-            raise _not_text(source, "in no known encoding")
-        log.warning("%s: read as %s, a guess; save it as UTF-8 to be sure.", source, guess.encoding)
-        return str(guess)
-    return data.decode("cp1252", errors="replace")
+        mended = data.decode(errors="replace")
+    if not _is_mostly_utf8(mended):
+        return data.decode("cp1252", errors="replace")
+    log.warning("%s: is UTF-8 with damaged bytes, which are read as U+FFFD.", source)
+    return mended
 
 
 def _not_text(source: Path | str, kind: str) -> InputError:

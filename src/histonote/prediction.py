@@ -1,7 +1,6 @@
 """A model's answer for one slide, and the table of such answers."""
 
 import logging
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from histonote.errors import Failures, InputError
 from histonote.labels import Label, parse_label
 from histonote.scheme import Scheme
-from histonote.tables import Row, Table, id_key, read_table, write_table
+from histonote.tables import Row, Table, id_key, parse_number, read_table, shown, write_table
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +124,7 @@ def read_predictions(path: Path, labels: Sequence[str], failures: Failures) -> l
             new = _prediction(table, row, names)
             if predictions.setdefault(new.slide_id, new) != new:
                 disputed.add(new.slide_id)
-                cause = f"slide {new.slide_id} has two different predictions"
+                cause = f"slide {shown(new.slide_id)} has two different predictions"
                 raise table.error(row, cause, "keep one of them")
         except InputError as error:
             failures.add(error)
@@ -159,9 +158,9 @@ def _prediction(table: Table, row: Row, names: Sequence[str]) -> Prediction:
 
 
 def _probability(table: Table, row: Row, column: str) -> float:
-    value = _number(row.cells[column])
+    value = parse_number(row.cells[column])
     if not 0 <= value <= 1:
-        cause = f"{row.cells[column][:20]!r} in column {column} is no probability"
+        cause = f"{shown(row.cells[column])} in column {column} is no probability"
         raise table.error(row, cause, "write a number from 0 to 1")
     return value
 
@@ -170,17 +169,9 @@ def _truth(table: Table, row: Row, column: str, default: bool) -> bool:
     cell = row.cells.get(column, str(default))
     value = parse_label(cell)
     if value is None or value is Label.UNKNOWN:
-        raise table.error(row, f"{cell[:20]!r} in column {column} is no call", "write 1 or 0")
+        raise table.error(row, f"{shown(cell)} in column {column} is no call", "write 1 or 0")
     return value is not Label.ABSENT
 
 
 def _items(cell: str) -> tuple[str, ...]:
     return tuple(cell.replace(";", " ").split())
-
-
-def _number(cell: str) -> float:
-    """NaN for what is no number. Below 1, a comma can only be a decimal mark."""
-    try:
-        return float(cell.replace(",", ".").removesuffix("%")) / (100 if "%" in cell else 1)
-    except ValueError:
-        return math.nan

@@ -12,19 +12,25 @@ from typing import Self
 import pydantic
 from pydantic import BaseModel, Field, model_validator
 
-from histonote.decoding import decode
 from histonote.errors import InputError, check_choice, first_problem
-from histonote.files import PathLike, read_bytes
+from histonote.files import PathLike
 from histonote.labels import Label
 from histonote.terms import Terms, spell_out
+from histonote.toml_files import read_toml
 
+FORMAT_VERSION = 1
 SHIPPED = ("lung", "breast")
+MAX_LABELS = 200
+MAX_DEPTH = 10
+MAX_PHRASES = 200_000
+"""Of all terms together, spelt out."""
 # A label is a column, and the table reader gives columns in this form.
 _LABEL_NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
 _TASK_NAME = re.compile(r"[a-z0-9_-]+")
 # The other columns of the tables that have a column for each label.
 _RESERVED = re.compile(
-    r"(?:slide|patient|case|report)_id|id|site|source|split|fold|status|x|y|.+_call|.+_given_.+"
+    r"(?:slide|patient|case|report)_id|id|site|source|split|fold|status|x|y|row"
+    r"|.+_call|.+_given_.+|flags|ranks_only|out_of_fold|format_version"
 )
 
 
@@ -48,8 +54,14 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        problems = (_name_problems, _reference_problems, _logic_problems, _term_problems)
-        for problem in itertools.chain.from_iterable(find(self) for find in problems):
+        checks = (
+            _name_problems,
+            _size_problems,
+            _reference_problems,
+            _logic_problems,
+            _term_problems,
+        )
+        for problem in itertools.chain.from_iterable(check(self) for check in checks):
             raise ValueError(problem)
         return self
 
@@ -77,6 +89,17 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
                 check_choice("labels", name, [*self.labels, *self.tasks])
                 chosen.update(self.tasks.get(name, (name,)))
         return tuple(name for name in self.labels if name in chosen or not chosen)
+
+    def phrases(self) -> dict[str, dict[str, Label]]:
+        """What each label's name and each term says if it stands alone, with `_` between words."""
+        said = {
+            _plain(phrase).replace(" ", "_"): dict.fromkeys(finding.absent, Label.ABSENT)
+            | dict.fromkeys(finding.present, Label.PRESENT)
+            for finding in self.terms.findings
+            for term in finding.words + finding.qualifiers
+            for phrase in spell_out(term)
+        }
+        return said | {name: {name: Label.PRESENT} for name in self.labels}
 
     def implied(self, known: Mapping[str, Label]) -> dict[str, Label]:
         """`known`, with the unknown labels filled in that follow from it. No known one changes."""
@@ -110,6 +133,8 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 def _name_problems(scheme: Scheme) -> Iterator[str]:
     if not scheme.labels:
         yield "[labels] is empty"
+    if len(scheme.labels) > MAX_LABELS or len(scheme.exclusive) > MAX_LABELS:
+        yield f"a scheme may have {MAX_LABELS} labels, and as many exclusive groups"
     for name in scheme.labels:
         if len(name) > 64 or not _LABEL_NAME.fullmatch(name):
             yield f"label {name[:64]!r} must be small letters, digits and single underscores"
@@ -138,6 +163,8 @@ def _reference_problems(scheme: Scheme) -> Iterator[str]:
             line.append(parent)
         if parent == name:
             yield f"the parents form a cycle: {' > '.join([*line, name])}"
+        if len(line) > MAX_DEPTH:
+            yield f"{name} lies more than {MAX_DEPTH} levels deep"
 
 
 def _logic_problems(scheme: Scheme) -> Iterator[str]:
@@ -157,11 +184,26 @@ def _logic_problems(scheme: Scheme) -> Iterator[str]:
 def _term_problems(scheme: Scheme) -> Iterator[str]:
     lists = [each.words + each.qualifiers for each in scheme.terms.findings]
     owners: dict[str, int] = {}
-    for number, terms in enumerate([*lists, scheme.terms.ignore]):
-        for phrase in itertools.chain.from_iterable(map(spell_out, terms)):
-            words = " ".join(phrase.lower().replace("-", " ").split())
-            if owners.setdefault(words, number) != number:
-                yield f"the term {words!r} is listed with two meanings"
+    phrases = (
+        (number, _plain(phrase))
+        for number, terms in enumerate([*lists, scheme.terms.ignore])
+        for phrase in itertools.chain.from_iterable(map(spell_out, terms))
+    )
+    for number, words in phrases:
+        if owners.setdefault(words, number) != number:
+            yield f"the term {words!r} is listed with two meanings"
+
+
+def _size_problems(scheme: Scheme) -> Iterator[str]:
+    lists = [value for name, value in scheme.terms if name != "findings"]
+    lists += [each.words + each.qualifiers for each in scheme.terms.findings]
+    counts = (len(spell_out(term)) for terms in lists for term in terms)
+    if any(total > MAX_PHRASES for total in itertools.accumulate(counts)):
+        yield f"its terms have over {MAX_PHRASES:,} spellings in all"
+
+
+def _plain(phrase: str) -> str:
+    return " ".join(phrase.lower().replace("-", " ").split())
 
 
 def load_scheme(source: PathLike | None = None) -> Scheme:
@@ -173,15 +215,9 @@ def load_scheme(source: PathLike | None = None) -> Scheme:
         raise InputError(path, "no such scheme", f"name a TOML file, or {' or '.join(SHIPPED)}")
     remedy = "correct the scheme"
     try:
-        return Scheme.model_validate(tomllib.loads(decode(read_bytes(path), path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(path, f"is not valid TOML ({error})", remedy) from error
+        return Scheme.model_validate(read_toml(path, FORMAT_VERSION, remedy))
     except pydantic.ValidationError as error:
         raise InputError(path, first_problem(error).replace("Value error, ", ""), remedy) from error
-
-
-def lung_scheme() -> Scheme:
-    return _shipped("lung")
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from histonote.assembly.joining import join
 from histonote.assembly.sheets import Entry, Sheet
 from histonote.corrections import correct
 from histonote.labels import Label
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 TCGA = "TCGA-05-0001-01Z-00-DX1.0a1b2c3d-0000-4000-8000-000000000000"
 LUAD = {"luad": 1, "lusc": 0, "benign": 0}
@@ -202,13 +202,13 @@ def test_the_earlier_table_wins(build, higher, lower, merged, conflicts):
 
 @given(
     st.lists(
-        st.dictionaries(st.sampled_from(list(lung_scheme().labels)), st.sampled_from(Label)),
+        st.dictionaries(st.sampled_from(list(load_scheme().labels)), st.sampled_from(Label)),
         min_size=1,
         max_size=3,
     )
 )
 def test_merged_labels_never_contradict_the_scheme(rows):
-    scheme = lung_scheme()
+    scheme = load_scheme()
 
     [case] = join(
         ["a"], [Sheet("t", "slide_id", (Entry("a", {}, row),)) for row in rows], scheme
@@ -220,7 +220,7 @@ def test_merged_labels_never_contradict_the_scheme(rows):
 
 
 def test_saved_corrections_overrule_every_table(build, tmp_path):
-    correct(tmp_path, "r_1", {"lusc": Label.PRESENT}, lung_scheme(), author="x", blind=False)
+    correct(tmp_path, "r_1", {"lusc": Label.PRESENT}, load_scheme(), author="x", blind=False)
 
     result = build(["r_1", "r_2"], reports("r"), corrections=tmp_path)
 

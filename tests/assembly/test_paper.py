@@ -4,7 +4,7 @@ from inputs import load_rows
 from histonote.assembly.building import build_cohort
 from histonote.cohort import read_cohort
 from histonote.errors import Failures
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 SHEETS = {
     "tcga_classes_extended_info.csv": """slide_file_name,cancer_type
@@ -53,7 +53,7 @@ def test_the_published_tables(real_data, tmp_path):
     published = {
         case.slide_id: (side, case.patient_id, case.labels)
         for side, name in (("train", "published_trainval.csv"), ("test", "published_test.csv"))
-        for case in read_cohort(folder / name, lung_scheme(), Failures()).cases
+        for case in read_cohort(folder / name, load_scheme(), Failures()).cases
     }
 
     built = build_cohort([], tmp_path / "c.csv", paper=folder, published_split=True)

@@ -8,16 +8,16 @@ from histonote import InputError
 from histonote.assembly.splitting import split
 from histonote.cohort import Case
 from histonote.labels import Label
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 
 def case(slide, patient, label="luad", site=""):
-    labels = lung_scheme().implied({label: Label.PRESENT})
+    labels = load_scheme().implied({label: Label.PRESENT})
     return Case(str(slide), str(patient), "", labels, {"site": site})
 
 
 def held(cases, **options):
-    return [each for each in split(cases, lung_scheme(), **options) if each.split == "test"]
+    return [each for each in split(cases, load_scheme(), **options) if each.split == "test"]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -41,7 +41,7 @@ def test_no_patient_is_on_two_sides(rows, options):
     rows = [*rows, *((f"only{site}", site) for site in "ABC")]
     cases = [case(number, patient, site=site) for number, (patient, site) in enumerate(rows)]
 
-    sides = {(each.patient, each.split) for each in split(cases, lung_scheme(), **options)}
+    sides = {(each.patient, each.split) for each in split(cases, load_scheme(), **options)}
 
     assert len(sides) == len({each.patient for each in cases})
     assert {side for _, side in sides} == {"train", "test"}

@@ -8,7 +8,7 @@ from histonote.evaluation.metrics import Ranking, best_threshold, macro, predomi
 from histonote.evaluation.plots import calibration_bins
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.labels import Label
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 
 def test_aucs_and_their_resamples_are_scikit_learns():
@@ -52,7 +52,7 @@ def figures(targets, scores, copies=1):
         for copy in range(copies)
     ]
     scores = np.repeat(scores, copies)[:, None]
-    truth = Truth.of(cases, ["luad"], lung_scheme())
+    truth = Truth.of(cases, ["luad"], load_scheme())
     return measure(truth, Predictor(scores, scores > 0.5, scores), draw_patients(len(targets)))
 
 

@@ -10,9 +10,9 @@ from histonote.mil.ensemble.linear import fit_linear
 from histonote.mil.ensemble.targets import MINOR, SILENT, UNNAMED, make_targets
 from histonote.mil.hierarchy import Hierarchy
 from histonote.mil.recipes import EnsembleRecipe
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
-LUNG = lung_scheme()
+LUNG = load_scheme()
 
 
 def targets(rows, labels=("luad", "acinar", "solid"), patients=None):

@@ -10,10 +10,10 @@ from histonote import InputError, label_text
 from histonote.labels import Label
 from histonote.reports.reading import read_report
 from histonote.reports.wording.lexicon import lexicon_for
-from histonote.scheme import Scheme, load_scheme, lung_scheme
+from histonote.scheme import Scheme, load_scheme
 from histonote.text.headings import Heading
 
-LUNG = lung_scheme()
+LUNG = load_scheme()
 
 
 def cells(reading, scheme=LUNG):

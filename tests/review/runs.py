@@ -18,11 +18,11 @@ from histonote.review.app import create_app
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
 from histonote.review.guard import Access
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 from histonote.tables import write_table
 from histonote.text.detection import load_detector
 
-LUNG = lung_scheme()
+LUNG = load_scheme()
 LEARNED = ("luad", "lusc", "solid")
 MARKUP = '<script>document.title="ran"</script><img src=x onerror=alert(1)>'
 ODD_ID = "=<b>a & ü #1"

@@ -11,9 +11,9 @@ from histonote.corrections.history import history, undo
 from histonote.corrections.precedence import displaced
 from histonote.errors import InputError
 from histonote.labels import Label
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
-LUNG = lung_scheme()
+LUNG = load_scheme()
 UNKNOWN, ABSENT, PRESENT, PREDOMINANT = Label
 PATTERNS = LUNG.children("luad")
 SOLID_LUAD = LUNG.implied({"solid": PREDOMINANT})

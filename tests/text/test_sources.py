@@ -154,7 +154,10 @@ def test_missing_columns_are_named_beside_those_found(tmp_path, name):
 
     [failure] = read(path)[1]
 
-    assert "id or text (found note_id, body); name the right one with --id-column and" in failure
+    assert (
+        "id or text column (found note_id, body); name the right one with --id-column and"
+        in failure
+    )
 
 
 @pytest.mark.parametrize("name", ["n.parquet", "n.xlsx", "n.csv.gz", "n.csv"])

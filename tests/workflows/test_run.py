@@ -12,7 +12,7 @@ from inputs import PINK, PURPLE, errors, load_rows, paint, save_rows, write_coho
 import histonote
 from histonote.corrections import correct
 from histonote.labels import Label
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -105,7 +105,7 @@ def test_results_that_something_else_has_changed_are_kept_and_made_again():
 def test_a_run_that_meets_a_full_disk_leaves_nothing_stale_for_the_next(monkeypatch):
     run_on_bags()
     whole = Path("out/predictions.csv").read_text()
-    correct(Path("out"), "s04", {"lusc": Label.PRESENT}, lung_scheme(), author="a")
+    correct(Path("out"), "s04", {"lusc": Label.PRESENT}, load_scheme(), author="a")
 
     def replace(source, target, replace=Path.replace):
         if Path(target).name == "predictions.csv":
@@ -185,7 +185,7 @@ def test_a_correction_changes_the_cohort_and_no_slide_is_extracted_again(tmp_pat
     first = histonote.run("out", slides=".", reports=".")
     bags = changed_at("out/bags")
 
-    correct(Path("out"), "0", {"lusc": Label.PRESENT}, lung_scheme(), author="a", blind=True)
+    correct(Path("out"), "0", {"lusc": Label.PRESENT}, load_scheme(), author="a", blind=True)
     second = histonote.run("out", slides=".", reports=".")
 
     row = by_slide("out/cohort.csv")["0"]

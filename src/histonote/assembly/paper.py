@@ -17,7 +17,7 @@ from histonote.errors import Failures, InputError
 from histonote.files import read_bytes
 from histonote.labels import Label
 from histonote.reports.reading import read_report
-from histonote.scheme import Scheme, lung_scheme
+from histonote.scheme import Scheme, load_scheme
 from histonote.tables import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def paper_sheets(
     folder: Path, own: Sequence[Sheet], scheme: Scheme, published: bool, failures: Failures
 ) -> list[Sheet]:
     """The user's `own` tables, which join as the private DART slides did, and the public three."""
-    if missing := [name for name in lung_scheme().labels if name not in scheme.labels]:
+    if missing := [name for name in load_scheme().labels if name not in scheme.labels]:
         cause = f"the paper's dataset has the label {missing[0]}, which this scheme lacks"
         raise InputError("scheme", cause, "use the lung scheme")
     splits = _published_splits(folder, scheme) if published else None

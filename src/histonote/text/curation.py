@@ -4,19 +4,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histonote.errors import InputError
-from histonote.tables import Row, Table, read_table
+from histonote.tables import Row, Table, is_missing, keyword, parse_number, read_table
 from histonote.text.headings import SUBTITLE, TITLE
 
 DECIDED_COLUMNS = ("decision", "level", "category")
 
-_DECISIONS: dict[str, bool | None] = (
-    {"": None}
-    | dict.fromkeys(("keep", "yes", "y", "true", "1"), True)
-    | dict.fromkeys(("reject", "no", "n", "false", "0"), False)
-)
-_LEVELS = {"": None, "title": TITLE, "subtitle": SUBTITLE} | {
-    form.format(level): level for level in (TITLE, SUBTITLE) for form in ("{}", "{}.0", "{},0")
+_DECISIONS = {
+    **dict.fromkeys(("keep", "yes", "y", "true", 1), True),
+    **dict.fromkeys(("reject", "no", "n", "false", 0), False),
 }
+_LEVELS = {"title": TITLE, "subtitle": SUBTITLE, TITLE: TITLE, SUBTITLE: SUBTITLE}
 
 
 class Verdict(NamedTuple):
@@ -40,12 +37,18 @@ def read_curation(path: Path) -> list[Verdict]:
 
 def _verdict(table: Table, row: Row) -> Verdict:
     table.check_fit(row)
-    decision, level, category = (row.cells.get(name, "").lower() for name in DECIDED_COLUMNS)
-    if (decision or level or category) and not row.cells["heading"]:
+    decision, level, category = (_value(row.cells.get(name, "")) for name in DECIDED_COLUMNS)
+    if (decision, level, category) != (None, None, None) and not row.cells["heading"]:
         raise table.error(row, "decides about no heading", "write the heading, or empty the row")
-    if decision not in _DECISIONS:
+    if decision not in (None, *_DECISIONS):
         raise table.error(row, "its decision is unknown", "write keep or reject, or nothing")
-    if level not in _LEVELS:
+    if level not in (None, *_LEVELS):
         raise table.error(row, "its level is unknown", "write 1 or 2, or nothing")
-    category = "_".join(category.split())
-    return Verdict(row.cells["heading"], _DECISIONS[decision], _LEVELS[level], category or None)
+    name = None if category is None else "_".join(str(category).split())
+    return Verdict(row.cells["heading"], _DECISIONS.get(decision), _LEVELS.get(level), name)
+
+
+def _value(cell: str) -> str | int | None:
+    if is_missing(cell):
+        return None
+    return int(number) if (number := parse_number(cell)).is_integer() else keyword(cell)

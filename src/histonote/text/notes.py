@@ -3,52 +3,36 @@
 import io
 import itertools
 import json
-import numbers
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from histonote.decoding import decode
-from histonote.errors import Failures, InputError, unreadable
+from histonote.errors import Failures, InputError
 from histonote.files import PathLike, Paths, check_file, file_id, find_files
 from histonote.progress import Progress
+from histonote.tables import column_name
+from histonote.tables.cells import MAX_ID_CHARS
+from histonote.tables.streams import open_stream
 from histonote.text.headings import SUBTITLE, TITLE, Span
-from histonote.text.pdf import read_pdf
-from histonote.text.sources.delimited import read_delimited
 from histonote.text.sources.json_lines import read_json_lines
-from histonote.text.sources.parquet import read_parquet
-from histonote.text.sources.records import (
-    MAX_NOTE_BYTES,
-    MAX_NOTE_CHARS,
-    Columns,
-    Record,
-    no_notes,
-    too_long,
-)
-from histonote.text.sources.streams import open_stream
-from histonote.text.sources.workbook import read_workbook
+from histonote.text.sources.pdf import read_pdf
+from histonote.text.sources.records import MAX_NOTE_CHARS, Columns, Record, no_notes, too_long
+from histonote.text.sources.table_rows import read_table_rows
 
 _Item = TypeVar("_Item")
 _Reader = Callable[[io.BufferedReader, Path, Columns], Iterator[Record | InputError]]
 
-_DOCUMENTS: dict[str, Callable[[Path], str]] = {".pdf": read_pdf}
-"""Files of one note that is not plain text, by suffix."""
-
-_COLLECTIONS: dict[str, _Reader] = {
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".parquet": read_parquet,
-    ".xlsx": read_workbook,
+_TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
+_JSON_LINES = (".jsonl", ".ndjson")
+NOTE_SUFFIXES = (".txt", ".pdf", *_JSON_LINES, *_TABLES, ".jsonl.gz", ".csv.gz", ".tsv.gz")
+"""Those that are looked for in folders."""
+_BY_SUFFIX: dict[str, _Reader] = {
+    **dict.fromkeys((*_JSON_LINES, ".json"), read_json_lines),
+    **dict.fromkeys(_TABLES, read_table_rows),
 }
-# These are read when they are named, but not looked for in folders.
-_ALSO: dict[str, _Reader] = {".json": read_json_lines} | dict.fromkeys(
-    (".xls", ".xlsm", ".ods"), read_workbook
-)
-_STARTS: dict[bytes, _Reader] = {b'{"': read_json_lines, b"PAR1": read_parquet}
-NOTE_SUFFIXES = (".txt", *_DOCUMENTS, *_COLLECTIONS, ".jsonl.gz", ".csv.gz", ".tsv.gz")
+_BY_START: dict[bytes, _Reader] = {b'{"': read_json_lines, b"PAR1\x15": read_table_rows}
+_MAX_NOTE_BYTES = 4 * MAX_NOTE_CHARS + 4  # UTF-32, with its mark
 _BAD_ROWS_AT_START = 100
 
 
@@ -68,6 +52,8 @@ def read_notes(
 
     With `annotated`, a row's `split` and `headings` are read too.
     """
+    if column_name(id_column) == column_name(text_column):
+        raise InputError("id_column", "is the text's column too", "name the column of the ids")
     columns = Columns(id_column, text_column, ("split", "headings") if annotated else ())
     for path in find_files(inputs, NOTE_SUFFIXES):
         try:
@@ -75,8 +61,6 @@ def read_notes(
             yield from _notes(read_records(path, columns), path, columns, failures)
         except InputError as error:
             failures.add(error)
-        except OSError as error:
-            failures.add(unreadable(path, error))
 
 
 def counting(notes: Iterable[_Item], progress: Progress) -> Iterator[_Item]:
@@ -99,13 +83,13 @@ def refuse_to_overwrite(output: PathLike | None, inputs: Paths) -> None:
 def read_records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
     """The values of `columns` in each row of one file. A single note has only an id and a text."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _DOCUMENTS:
-        yield Record(str(path), (file_id(path, NOTE_SUFFIXES), _DOCUMENTS[suffix](path)))
+    if suffix == ".pdf":
+        yield Record(str(path), (file_id(path, NOTE_SUFFIXES), read_pdf(path)))
         return
     with open_stream(path) as file:
         if read := _reader(suffix, file):
             yield from read(file, path, columns)
-        elif len(data := file.read(MAX_NOTE_BYTES)) == MAX_NOTE_BYTES:
+        elif len(data := file.read(_MAX_NOTE_BYTES + 1)) > _MAX_NOTE_BYTES:
             yield too_long(path)
         else:
             yield Record(str(path), (file_id(path, NOTE_SUFFIXES), decode(data, path)))
@@ -113,10 +97,9 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
 
 def _reader(suffix: str, file: io.BufferedReader) -> _Reader | None:
     """By the name, or by the start where the name does not tell, as with a pipe."""
-    named = _COLLECTIONS.get(suffix) or _ALSO.get(suffix)
-    if named or suffix == ".txt":
-        return named
-    return next((read for start, read in _STARTS.items() if file.peek(4).startswith(start)), None)
+    if suffix in _BY_SUFFIX or suffix == ".txt":
+        return _BY_SUFFIX.get(suffix)
+    return next((read for mark, read in _BY_START.items() if file.peek(8).startswith(mark)), None)
 
 
 def _notes(
@@ -141,16 +124,18 @@ def _notes(
 
 def _note(record: Record, columns: Columns) -> Note:
     name, text, split, headings = (*record.values, None, None)[:4]
-    is_name = isinstance(name, str | numbers.Number | uuid.UUID) and not isinstance(name, bool)
-    if not is_name or not str(name).strip():
+    if not isinstance(name, str) or not name.strip():
         cause = f"its {columns.id} is empty, or is neither text nor a number"
         raise InputError(record.source, cause, "give every note one")
+    if len(name) > MAX_ID_CHARS:
+        cause = f"its {columns.id} has over {MAX_ID_CHARS} characters"
+        raise InputError(record.source, cause, "name the column of the ids with --id-column")
     if not isinstance(text, str):
         raise InputError(record.source, f"its {columns.text} is not text", "correct or remove it")
     if len(text) > MAX_NOTE_CHARS:
         raise too_long(record.source)
     return Note(
-        str(name).strip(),
+        name.strip(),
         text,
         str(split or "").strip().lower() or None,
         None if headings in (None, "") else _spans(headings, text, record.source),

@@ -5,9 +5,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from histonote.decoding import decode
-from histonote.errors import InputError, newer_format
-from histonote.files import read_bytes
+from histonote.errors import InputError
+from histonote.toml_files import read_toml
 
 FORMAT_VERSION = 1
 
@@ -23,17 +22,11 @@ def read_shipped() -> dict[str, Any]:
 
 def read_additions(path: Path) -> dict[str, Any]:
     remedy = 'write lines such as wound_care = ["dressings"] below a line [titles]'
-    try:
-        file = tomllib.loads(decode(read_bytes(path), path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(path, f"is not valid TOML ({error})", remedy) from error
-    version = file.pop("format_version", FORMAT_VERSION)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise newer_format(path, version, FORMAT_VERSION)
+    file = read_toml(path, FORMAT_VERSION, remedy)
     for name, value in file.items():
         if name not in (*_LISTS, *_TABLES):
             known = ", ".join((*_TABLES, *_LISTS))
-            raise InputError(path, f"has the unknown key {name}", f"use only {known}")
+            raise InputError(path, f"has the unknown key {name[:40]}", f"use only {known}")
         if not _is_well_formed(name, value):
             raise InputError(path, f"its {name} has the wrong form", remedy)
     return file

@@ -1,1 +1,1 @@
-"""Files of many notes. Each reader yields a `Record`, or an `InputError`, for each row."""
+"""Files of notes. Each reader yields a `Record`, or an `InputError`, for each note."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histonote.errors import InputError
-from histonote.text.sources.records import MAX_NOTE_BYTES, Columns, Record, pick, too_long
-from histonote.text.sources.streams import Lines
+from histonote.tables.streams import MAX_ROW_BYTES, Lines, row_too_long
+from histonote.text.sources.records import Columns, Record, pick
 
 _DOCUMENT_START = re.compile(r"\s*(?:\[\s*\{|[\[{]\s*$)")
 
@@ -19,7 +19,6 @@ class Number(str):
 
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
-_positions = functools.lru_cache(maxsize=64)(Columns.find)
 
 
 def read_json_lines(
@@ -35,8 +34,8 @@ def read_json_lines(
             raise InputError(path, "is one JSON document, not JSON Lines", remedy)
         started = True
         try:
-            if len(raw) == MAX_NOTE_BYTES:
-                raise too_long(source)
+            if len(raw) == MAX_ROW_BYTES:
+                raise row_too_long(source)
             yield _record(lines.decode(line, source), source, columns)
         except InputError as error:
             yield error
@@ -52,8 +51,13 @@ def _record(line: str, source: str, columns: Columns) -> Record:
         raise InputError(source, "is not a JSON object", remedy)
     positions = _positions(columns, tuple(fields))
     if None in positions[:2]:
-        raise columns.missing(tuple(fields), source, "field")
+        raise columns.explained(columns.wanted.lacking(tuple(fields), source))
     values = pick(tuple(fields.values()), positions)
     if isinstance(values[1], Number):
         raise InputError(source, f"its {columns.text} is not text", remedy)
     return Record(source, values)
+
+
+@functools.lru_cache(maxsize=64)
+def _positions(columns: Columns, names: tuple[str, ...]) -> list[int | None]:
+    return columns.wanted.find(names)

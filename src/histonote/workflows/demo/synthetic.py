@@ -8,7 +8,7 @@ import numpy as np
 from histonote.files import atomic_text
 from histonote.labels import Label
 from histonote.progress import Progress
-from histonote.scheme import lung_scheme
+from histonote.scheme import load_scheme
 from histonote.tables import write_table
 from histonote.workflows.demo.drawing import draw_slide
 
@@ -62,7 +62,7 @@ def make_cohort(folder: Path, progress: Progress) -> tuple[Path, Path]:
             tumour = patterns or [name for name in kinds[number] if name != "benign"]
             draw_slide(path, tumour, np.random.default_rng(number))
         progress("slides drawn", number, len(kinds))
-    names = list(lung_scheme().labels)
+    names = list(load_scheme().labels)
     truth = ([_name(n), _patient(n), *(_cell(name, kinds[n]) for name in names)] for n in kinds)
     write_table(folder / "truth.csv", ["slide_id", "patient_id", *names], truth)
     if not reports.exists():

@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histonote.errors import InputError
 from histonote.files import read_bytes
+from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
 
 if TYPE_CHECKING:
     import pypdfium2
@@ -14,22 +16,24 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_PAGES = 2000
+MAX_BYTES = 512 << 20
 # A scanner or fax stamps a date or a page number on a page, and that is no text layer.
 _STAMP_LETTERS = 60
 # The share of a page that a picture covers if it is a scan of the page, and no logo or photograph.
 _SCAN_COVERS = 0.6
+_SPLIT = "split it into one file a report"
 
 
 def read_pdf(path: Path) -> str:
     """The text of every page, with a form feed between pages."""
     import pypdfium2
 
+    if path.stat().st_size > MAX_BYTES:
+        cause = f"is larger than the {MAX_BYTES >> 20} MiB that a PDF may have"
+        raise InputError(path, cause, _SPLIT)
     try:
         with contextlib.closing(pypdfium2.PdfDocument(read_bytes(path))) as document:
-            if len(document) > MAX_PAGES:
-                cause = f"has {len(document):,} pages, and the limit is {MAX_PAGES:,}"
-                raise InputError(path, cause, "split it into one file a report")
-            pages = [_page_text(page) for page in document]
+            pages = list(_pages(document, path))
     except pypdfium2.PdfiumError as error:
         if "password" in str(error).lower():
             raise InputError(path, "is locked by a password", "save a copy without one") from error
@@ -42,6 +46,17 @@ def read_pdf(path: Path) -> str:
     if scans := [str(number) for number, page in enumerate(pages, start=1) if page is None]:
         log.warning("%s: scanned pages are not read (%s); run OCR on it.", path, ", ".join(scans))
     return text
+
+
+def _pages(document: "pypdfium2.PdfDocument", path: Path) -> Iterator[str | None]:
+    if len(document) > MAX_PAGES:
+        cause = f"has {len(document):,} pages, and the limit is {MAX_PAGES:,}"
+        raise InputError(path, cause, _SPLIT)
+    length = 0
+    for text in map(_page_text, document):
+        if (length := length + len(text or "")) > MAX_NOTE_CHARS:
+            raise too_long(path)
+        yield text
 
 
 def _page_text(page: "pypdfium2.PdfPage") -> str | None:
