@@ -139,7 +139,7 @@ def test_trident(tmp_path):
 def test_stamps_coordinates_become_pixels_only_with_a_pixel_size(tmp_path, attributes, step):
     path = save(tmp_path / "a.h5", attributes, feats=FEATURES, coords=GRID * np.float32(step))
 
-    bag = read_bag(path, slide_mpp=0.25)
+    bag = read_bag(path).in_pixels(0.25)
 
     assert (bag.coords.tolist(), bag.tile_size_level0) == ((GRID * 1024).tolist(), (1024, 1024))
     assert (bag.foreign.tool, bag.foreign.encoder) == ("STAMP", attributes.get("extractor"))
@@ -183,15 +183,14 @@ def test_a_table_that_is_no_bag(tmp_path, text, words):
         read_bag(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("rows", [np.array([7, 2, 7]), np.arange(11, -1, -1), slice(3, 5)])
-def test_chosen_rows_of_every_format(tmp_path, rows):
+def test_the_first_tiles_of_every_format(tmp_path):
     write_bag(tmp_path / "a.h5", Bag(FEATURES, GRID), {})
     torch.save(torch.from_numpy(FEATURES), tmp_path / "a.pt")
     np.savetxt(tmp_path / "a.csv", FEATURES, delimiter=",", header="0,1", comments="")
 
     for name in ("a.h5", "a.pt", "a.csv"):
-        assert np.array_equal(read_bag(tmp_path / name, rows).features, FEATURES[rows])
-    assert np.array_equal(read_bag(tmp_path / "a.h5", rows).coords, GRID[rows])
+        assert np.array_equal(read_bag(tmp_path / name, 5).features, FEATURES[:5])
+    assert np.array_equal(read_bag(tmp_path / "a.h5", 5).coords, GRID[:5])
 
 
 def test_a_bag_past_the_limit_is_refused_unread(tmp_path):

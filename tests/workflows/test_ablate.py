@@ -77,4 +77,4 @@ def test_a_wrong_folder_shows_before_any_training(run, trainings):
     result = run("ablate", "cohort.csv", "--features", "nowhere")
 
     assert (result.exit_code, trainings) == (2, [])
-    assert "holds no bag of a test slide" in errors(result)[0]
+    assert "nowhere: no such file or folder" in errors(result)[0]

@@ -1,9 +1,18 @@
 """A bag: one slide's tile features, and the files that hold them, ours and other tools'."""
 
 from histonote.bag.contents import Bag, Header
-from histonote.bag.finding import BAG_SUFFIXES, bag_id, find_bags, is_bag
+from histonote.bag.finding import (
+    BAG_SUFFIXES,
+    bag_id,
+    bags_by_id,
+    bags_in,
+    check_one_set,
+    find_bags,
+    is_bag,
+    only_bag,
+)
 from histonote.bag.hdf5 import DamagedBagError, write_bag
-from histonote.bag.origin import Extraction, Foreign, Origin, differences
+from histonote.bag.origin import Extraction, Foreign, Origin, commonest, differences
 from histonote.bag.reading import read_bag, read_header
 
 __all__ = [
@@ -15,9 +24,14 @@ __all__ = [
     "Header",
     "Origin",
     "bag_id",
+    "bags_by_id",
+    "bags_in",
+    "check_one_set",
+    "commonest",
     "differences",
     "find_bags",
     "is_bag",
+    "only_bag",
     "read_bag",
     "read_header",
     "write_bag",

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,11 @@ from histonote.errors import InputError
 
 MAX_VALUES = 2**30
 """4 GiB as float32: two million tiles of width 512, or 400,000 of the widest encoder's."""
+MAX_TILES, MAX_WIDTH = 2**23, 2**16
+MAX_VALUES_A_BYTE, SMALL_VALUES = 16, 2**24
+"""Real features shrink to no less than about a byte a value. A small bag may shrink any amount."""
+MAX_POSITION = 2**40
 REMAKE = "extract its features again"
-
-Rows = NDArray[np.integer[Any]] | slice
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,25 @@ class Header:
     origin: Origin
     details: Mapping[str, Any] = field(default_factory=dict)
     """The attributes of an HDF5 file, as plain Python values."""
+
+    def pair(self, name: str) -> tuple[float, float] | None:
+        """A detail that has an x and a y, or one number for both; None if it is anything else."""
+        return as_pair(self.details.get(name))
+
+
+def as_pair(value: object) -> tuple[float, float] | None:
+    try:
+        x, y = np.broadcast_to(np.asarray(value, np.float64), 2).tolist()
+    except (TypeError, ValueError):
+        return None
+    return (x, y) if abs(x) < MAX_POSITION and abs(y) < MAX_POSITION else None
+
+
+class Micrometres(NamedTuple):
+    """Where the tiles lie, as STAMP records it. It does not record the slide's pixel size."""
+
+    coords: NDArray[np.float64]
+    tile_size: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +60,8 @@ class Bag:
     """None for another tool's features."""
     foreign: Foreign | None = None
     recorded_tile_size: tuple[int, int] | None = None
+    micrometres: Micrometres | None = None
+    """In place of `coords`."""
 
     @property
     def width(self) -> int:
@@ -54,6 +77,14 @@ class Bag:
         if self.recorded_tile_size or self.coords is None:
             return self.recorded_tile_size
         return tile_spacing(self.coords)
+
+    def in_pixels(self, slide_mpp: float) -> "Bag":
+        """The bag with `coords`, if it has `micrometres`."""
+        if self.micrometres is None:
+            return self
+        coords = np.rint(self.micrometres.coords / slide_mpp).astype(np.int64)
+        side = max(1, round(self.micrometres.tile_size / slide_mpp))
+        return replace(self, coords=coords, recorded_tile_size=(side, side), micrometres=None)
 
 
 def tile_spacing(coords: NDArray[Any]) -> tuple[int, int] | None:
@@ -82,7 +113,20 @@ def checked_shape(path: Path, shape: tuple[int, ...]) -> tuple[int, int]:
         remedy = "save one row a tile, with shape (tiles, width)"
         raise InputError(path, f"its features have shape {shape}", remedy)
     tiles, width = shape
+    if width > MAX_WIDTH:
+        cause = f"its features are {width:,} wide, and the limit is {MAX_WIDTH:,}"
+        raise InputError(path, cause, "save one row a tile, with shape (tiles, width)")
+    if tiles > MAX_TILES:
+        cause = f"its {tiles:,} tiles pass the limit of {MAX_TILES:,}"
+        raise InputError(path, cause, "use fewer or larger tiles")
     if tiles * width > MAX_VALUES:
         cause = f"its {tiles:,} tiles of width {width:,} pass the limit of {MAX_VALUES:,} values"
         raise InputError(path, cause, "use fewer or larger tiles")
     return tiles, width
+
+
+def check_packing(path: Path, values: int) -> None:
+    """Refuse a small file that claims, or would unpack to, a huge array."""
+    if values > max(SMALL_VALUES, MAX_VALUES_A_BYTE * (size := path.stat().st_size)):
+        cause = f"claims {values:,} values in {size:,} bytes, which no real features fit in"
+        raise InputError(path, cause, REMAKE)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from histonote.bag.contents import REMAKE, Bag, Header, Rows, checked_shape
+from histonote.bag.contents import REMAKE, Bag, Header, checked_shape
 from histonote.bag.origin import Origin
 from histonote.errors import InputError
 
-_HEADER_BYTES = 2**17
+_HEADER_BYTES = 2**20
+_BLOCK_BYTES = 2**24
+"""Room for the widest row. Small blocks would also cut each column into very many pieces."""
 
 
 def holds_features(path: Path) -> bool:
@@ -30,18 +32,19 @@ def header(path: Path) -> Header:
     return Header(tiles, Origin(width=width))
 
 
-def read(path: Path, rows: Rows, slide_mpp: float | None) -> Bag:
+def read(path: Path, first: int | None) -> Bag:
     import pyarrow
     import pyarrow.csv
 
     width = header(path).origin.width
     types = pyarrow.csv.ConvertOptions(column_types={str(n): "float32" for n in range(width)})
+    blocks = pyarrow.csv.ReadOptions(block_size=_BLOCK_BYTES)
     try:
         with path.open("rb") as file:
-            table = pyarrow.csv.read_csv(file, convert_options=types)
+            table = pyarrow.csv.read_csv(file, blocks, convert_options=types)
     except pyarrow.ArrowException as error:
         raise InputError(path, f"has a row that is not {width} numbers", REMAKE) from error
-    return Bag(np.stack([column.to_numpy() for column in table.columns[-width:]], axis=1)[rows])
+    return Bag(np.stack([column.to_numpy() for column in table.columns[-width:]], axis=1)[:first])
 
 
 def _width(path: Path) -> int:

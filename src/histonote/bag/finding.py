@@ -1,10 +1,13 @@
 """Telling the bags in a folder from what lies beside them."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from histonote.bag import dsmil, hdf5
 from histonote.bag.reading import FORMATS
-from histonote.files import Paths, as_paths, file_id, find_files
+from histonote.errors import InputError
+from histonote.files import Paths, as_paths, check_file, file_id, find_files
 from histonote.tables import id_key
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt")
@@ -42,3 +45,34 @@ def find_bags(inputs: Paths) -> list[Path]:
         for path in {path.absolute(): path for path in found}.values()
         if path.suffix.lower() != ".pt" or bag_id(path) not in with_hdf5
     ]
+
+
+def bags_by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[bag_id(path)].append(path)
+    return dict(groups)
+
+
+def bags_in(folder: Path) -> dict[str, list[Path]]:
+    """The bags below a folder that must have some, by slide id."""
+    paths = find_bags(folder)
+    if paths == [folder]:
+        check_file(folder, "bags", BAG_SUFFIXES)
+    return bags_by_id(paths)
+
+
+def only_bag(slide_id: str, paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        cause = f"slide {slide_id} has a second bag, {paths[1]}"
+        raise InputError(paths[0], cause, "rename or remove one of them")
+    return paths[0]
+
+
+def check_one_set(bags: Mapping[str, Sequence[Path]]) -> None:
+    """TRIDENT and STAMP keep a folder for each encoder, so a job folder can hold several sets."""
+    folders = [list(dict.fromkeys(path.parent for path in paths)) for paths in bags.values()]
+    if len(folders) > 1 and all(len(each) > 1 for each in folders):
+        one, other, *_ = folders[0]
+        cause = f"every slide has a bag in another folder too, such as {other}"
+        raise InputError(one, cause, "give only the folder of one encoder's features")

@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,19 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.bag.contents import REMAKE, Bag, Header, Rows, checked_shape, tile_spacing
+from histonote import __version__
+from histonote.bag.contents import (
+    MAX_POSITION,
+    REMAKE,
+    Bag,
+    Header,
+    Micrometres,
+    as_pair,
+    check_packing,
+    checked_shape,
+    tile_spacing,
+)
+from histonote.bag.datasets import check_stored, own_dataset
 from histonote.bag.origin import Extraction, Foreign, Origin
 from histonote.errors import InputError, newer_format
 from histonote.files import atomic_path
@@ -36,7 +50,7 @@ def write_bag(path: Path, bag: Bag, details: Mapping[str, object]) -> None:
             file["coords"] = bag.coords
         if bag.extraction is not None:
             settings = bag.extraction.model_dump(exclude_none=True)
-            file.attrs.update(format_version=FORMAT_VERSION, **settings)
+            file.attrs.update(format_version=FORMAT_VERSION, written_by=__version__, **settings)
         if bag.recorded_tile_size is not None:
             file.attrs["tile_size_level0"] = bag.recorded_tile_size
         file.attrs.update(details)
@@ -49,16 +63,20 @@ def header(path: Path) -> Header:
         return _header(path, file)
 
 
-def read(path: Path, rows: Rows, slide_mpp: float | None) -> Bag:
+def read(path: Path, first: int | None) -> Bag:
     with _opened(path) as file:
         head = _header(path, file)
-        origin = head.origin
-        features = _read_rows(_features(path, file), rows)
-        coords, size = _coords(path, file, head.tiles), _tile_size(file, head.details)
-    if coords is not None and origin.foreign and origin.foreign.tool == "STAMP":
-        coords, size = _from_micrometres(coords, head.details, slide_mpp)
-    whole = None if coords is None else np.rint(coords[rows]).astype(np.int64)
-    return Bag(features, whole, origin.extraction, origin.foreign, size)
+        origin, dataset = head.origin, _features(path, file)
+        check_stored(path, dataset)
+        with np.errstate(over="ignore"):  # too large a number becomes infinite, and is refused
+            features = np.asarray(dataset[:first], np.float32)
+        bag = Bag(features, None, origin.extraction, origin.foreign)
+        if (coords := _coords(path, file, head.tiles)) is None:
+            return bag
+        if origin.foreign and origin.foreign.tool == "STAMP":
+            return replace(bag, micrometres=_micrometres(coords[:first], head.details))
+        size = _tile_size(head.details, _attributes(own_dataset(path, file, "coords")))
+    return replace(bag, coords=np.rint(coords[:first]).astype(np.int64), recorded_tile_size=size)
 
 
 def holds_only_coords(path: Path) -> bool:
@@ -74,7 +92,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         # A finished bag never changes, and some network file systems have no locks.
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+    except (OSError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedBagError(path, "is damaged, or is no HDF5 feature bag", REMAKE) from error
 
 
@@ -89,7 +107,11 @@ def _header(path: Path, file: h5py.File) -> Header:
         )
     features = _features(path, file)
     tiles, width = checked_shape(path, features.shape or (0,))
-    foreign = None if extraction else _stamp(path, file, details) or _trident(file, features)
+    check_packing(path, tiles * width)
+    foreign = None
+    if extraction is None:
+        coords = own_dataset(path, file, "coords")
+        foreign = _stamp(path, file, tiles, details) or _trident(features, coords)
     return Header(tiles, Origin(width=width, extraction=extraction, foreign=foreign), details)
 
 
@@ -105,85 +127,60 @@ def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
 
 def _features(path: Path, file: h5py.File) -> h5py.Dataset:
     for name in _FEATURES:
-        if isinstance(dataset := file.get(name), h5py.Dataset):
-            if dataset.dtype.kind not in "fiub":
-                raise InputError(path, "its features are not real numbers", REMAKE)
+        if (dataset := own_dataset(path, file, name)) is not None:
             return dataset
-    cause = f"has no dataset named features (found {', '.join(list(file)[:8]) or 'none'})"
-    if list(file) == ["coords"]:
+    names = [str(name)[:40] for name in itertools.islice(file, 8)]
+    cause = f"has no dataset named features (found {', '.join(names) or 'none'})"
+    if names == ["coords"]:
         raise InputError(path, cause, "give the file of features, not that of the tiles' places")
     raise InputError(path, cause, "save the (tiles, width) array under that name")
 
 
-def _stamp(path: Path, file: h5py.File, details: Mapping[str, Any]) -> Foreign | None:
-    features = _features(path, file)
-    if features.name == "/features":
+def _stamp(path: Path, file: h5py.File, tiles: int, details: Mapping[str, Any]) -> Foreign | None:
+    if "features" in list(file):
         return None
     if not details.keys() & {"stamp_version", "extractor", "unit"}:
         # Other tools use the name feats too. Early STAMP shows only in its steps of 224.
-        coords = _coords(path, file, len(features))
+        coords = _coords(path, file, tiles)
         if coords is None or tile_spacing(coords) != (_OLD_STAMP_STEP,) * 2:
             return None
     size = _stamp_tile_um(details)
-    tiles = None if size is None else f"{size:g} um"
-    return Foreign(tool="STAMP", encoder=details.get("extractor"), tiles=tiles)
+    described = None if size is None else f"{size:g} um"
+    return Foreign(tool="STAMP", encoder=details.get("extractor"), tiles=described)
 
 
 def _stamp_tile_um(details: Mapping[str, Any]) -> float | None:
-    size = details.get("tile_size_um", details.get("tile_size"))
-    return None if size is None else float(size)
+    size = as_pair(details.get("tile_size_um", details.get("tile_size")))
+    return size[0] if size and size[0] > 0 else None
 
 
-def _trident(file: h5py.File, features: h5py.Dataset) -> Foreign | None:
-    grid, encoder = _attributes(file.get("coords")), _attributes(features).get("encoder")
+def _micrometres(coords: NDArray[np.float64], details: Mapping[str, Any]) -> Micrometres:
+    if size := _stamp_tile_um(details):
+        return Micrometres(coords, size)
+    return Micrometres(coords * _OLD_STAMP_UM / _OLD_STAMP_STEP, _OLD_STAMP_UM)
+
+
+def _trident(features: h5py.Dataset, coords: h5py.Dataset | None) -> Foreign | None:
+    grid, encoder = _attributes(coords), _attributes(features).get("encoder")
     tiles = None
     if {"patch_size", "target_magnification"} <= grid.keys():
         tiles = f"{grid['patch_size']} px at {float(grid['target_magnification']):g}x"
     return Foreign(tool="TRIDENT", encoder=encoder, tiles=tiles) if encoder or tiles else None
 
 
-def _read_rows(dataset: h5py.Dataset, rows: Rows) -> NDArray[np.float32]:
-    if isinstance(rows, slice):
-        values = dataset[rows]
-    elif len(rows) > len(dataset) / 4:  # HDF5 is slow to pick many rows
-        values = dataset[:][rows]
-    else:
-        increasing, order = np.unique(rows, return_inverse=True)
-        values = dataset[increasing][order]
-    with np.errstate(over="ignore"):  # too large a number becomes infinite, and is refused
-        return np.asarray(values, np.float32)
-
-
 def _coords(path: Path, file: h5py.File, tiles: int) -> NDArray[np.float64] | None:
-    dataset = file.get("coords")
-    if not isinstance(dataset, h5py.Dataset):
+    if (dataset := own_dataset(path, file, "coords")) is None:
         return None
     if dataset.shape != (tiles, 2):
         cause = f"has features of {tiles:,} tiles, but coords of shape {dataset.shape}"
         raise InputError(path, cause, "save x and y for each tile, or no coords")
-    coords = np.asarray(dataset, np.float64)
-    if not (np.abs(coords) < 2**40).all():
+    with np.errstate(invalid="ignore", over="ignore"):
+        coords = np.asarray(dataset[:], np.float64)
+    if not (np.abs(coords) < MAX_POSITION).all():
         raise InputError(path, "its coords hold NaN or absurd values", REMAKE)
     return coords
 
 
-def _tile_size(file: h5py.File, details: Mapping[str, Any]) -> tuple[int, int] | None:
-    size = details.get("tile_size_level0") or _attributes(file.get("coords")).get(
-        "patch_size_level0"
-    )
-    if size is None:
-        return None
-    width, height = (round(float(side)) for side in np.broadcast_to(size, 2))
-    return (width, height) if min(width, height) > 0 else None
-
-
-def _from_micrometres(
-    coords: NDArray[np.float64], details: Mapping[str, Any], slide_mpp: float | None
-) -> tuple[NDArray[np.float64] | None, tuple[int, int] | None]:
-    """STAMP's coordinates and tile size as level-0 pixels. It does not store the pixel size."""
-    if slide_mpp is None:
-        return None, None
-    size_um = _stamp_tile_um(details)
-    if size_um is None:
-        size_um, coords = _OLD_STAMP_UM, coords * _OLD_STAMP_UM / _OLD_STAMP_STEP
-    return coords / slide_mpp, (round(size_um / slide_mpp),) * 2
+def _tile_size(details: Mapping[str, Any], grid: Mapping[str, Any]) -> tuple[int, int] | None:
+    size = as_pair(details.get("tile_size_level0", grid.get("patch_size_level0")))
+    return (round(size[0]), round(size[1])) if size and min(size) >= 1 else None

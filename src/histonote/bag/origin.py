@@ -1,5 +1,8 @@
 """Where features come from. A model is valid only for features of the same origin."""
 
+from collections import Counter
+from collections.abc import Collection
+
 from pydantic import BaseModel, Field
 
 
@@ -68,6 +71,18 @@ def differences(found: Origin, wanted: Origin) -> list[str]:
     if found.maker and wanted.maker:
         return [*named, f"encoder {found.maker}, not {wanted.maker}"]
     return named
+
+
+def commonest(origins: Collection[Origin]) -> Origin:
+    """Among those of the commonest width, the recorded origin that most agree with."""
+    [(width, _)] = Counter(origin.width for origin in origins).most_common(1)
+    counts = Counter(origin for origin in origins if origin.width == width and origin.maker)
+
+    # Origins that are not equal can still agree, as with two precisions of one encoder.
+    def support(one: Origin) -> tuple[int, int]:
+        return sum(n for other, n in counts.items() if not differences(other, one)), counts[one]
+
+    return max(counts, key=support, default=Origin(width=width))
 
 
 def _unequal(found: BaseModel, wanted: BaseModel, names: tuple[str, ...]) -> list[str]:

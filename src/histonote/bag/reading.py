@@ -1,4 +1,4 @@
-"""Reading a bag of any format. Loading never runs code from the file."""
+"""Reading a bag of any format. Loading never runs code from the file, nor reads another."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from histonote.bag import dsmil, hdf5, tensors
-from histonote.bag.contents import REMAKE, Bag, Header, Rows
+from histonote.bag.contents import REMAKE, Bag, Header
 from histonote.errors import InputError
 from histonote.files import check_file
 
 
 class _Format(NamedTuple):
     header: Callable[[Path], Header]
-    read: Callable[[Path, Rows, float | None], Bag]
+    read: Callable[[Path, int | None], Bag]
 
 
 _HDF5 = _Format(hdf5.header, hdf5.read)
@@ -31,15 +31,9 @@ def read_header(path: Path) -> Header:
     return _format(path).header(path)
 
 
-def read_bag(path: Path, rows: Rows = slice(None), *, slide_mpp: float | None = None) -> Bag:
-    """Read a bag. What comes back has only finite numbers.
-
-    Args:
-        rows: The tiles to read, in the order wanted; all by default.
-        slide_mpp: The slide's level-0 pixel size. STAMP's coordinates are micrometres, so
-            without it a bag of STAMP's has no `coords`.
-    """
-    bag = _format(path).read(path, rows, slide_mpp)
+def read_bag(path: Path, first: int | None = None) -> Bag:
+    """Read a bag, or only so many of its `first` tiles. What comes back has only finite numbers."""
+    bag = _format(path).read(path, first)
     if not np.isfinite(bag.features).all():
         raise InputError(path, "its features hold NaN or infinite values", REMAKE)
     return bag

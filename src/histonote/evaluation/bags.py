@@ -1,15 +1,14 @@
 """Findings on the bags of a cohort's slides."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, Origin, bag_id, differences, find_bags, read_bag
+from histonote.bag import Origin, bags_in, commonest, differences, read_bag
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.findings import AuditFinding, about, some
-from histonote.files import check_file
 from histonote.progress import Progress
 
 _COMPARED_TILES = 64  # no two different slides share so many features, and big bags stay on disk
@@ -19,11 +18,7 @@ def examine_bags(
     cohort: Cohort, folder: Path, failures: Failures, progress: Progress
 ) -> Iterator[AuditFinding]:
     """Bags that the table does not name are no concern."""
-    files = defaultdict(list)
-    for path in find_bags(folder):
-        if path == folder:
-            check_file(folder, "bags", BAG_SUFFIXES)
-        files[bag_id(path)].append(path)
+    files = bags_in(folder)
     slides = list(dict.fromkeys(case.slide_id for case in cohort.cases if case.slide_id))
     present = [slide for slide in slides if slide in files]
 
@@ -31,7 +26,7 @@ def examine_bags(
     by_content = defaultdict(list)
     for done, slide in enumerate(present, start=1):
         try:
-            bag = read_bag(files[slide][0], slice(_COMPARED_TILES))
+            bag = read_bag(files[slide][0], _COMPARED_TILES)
             origins[slide] = bag.origin
             by_content[hashlib.sha256(bag.features.tobytes()).digest()].append(slide)
         except InputError as error:
@@ -42,7 +37,8 @@ def examine_bags(
     yield from about("missing_bags", missing, "Slides without a bag")
     unreadable = [slide for slide in present if slide not in origins]
     yield from about("unreadable_bags", unreadable, "Slides whose bag cannot be read")
-    for usual, _ in Counter(origins.values()).most_common(1):
+    if origins:
+        usual = commonest(origins.values())
         odd = [slide for slide, origin in origins.items() if differences(origin, usual)]
         yield from about("mismatched_bags", odd, "Slides whose width, encoder or scale differs")
     doubled = [slide for slide in present if len(files[slide]) > 1]

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from histonote import __version__
 from histonote.decoding import decode
 from histonote.errors import InputError, first_problem, newer_format
 from histonote.evaluation.provenance import OUT_OF_FOLD_FILE, RECORD_FILE
@@ -21,6 +22,7 @@ from histonote.mil.settings import Settings
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.json"
+MAX_MODEL_FILE_BYTES = 2**20
 RESTORE = "restore the model folder from a copy, or train again"
 
 _COMPANIONS = (RECORD_FILE, OUT_OF_FOLD_FILE)
@@ -30,6 +32,8 @@ _Content = TypeVar("_Content", bound=BaseModel)
 
 class _Manifest(Settings, frozen=True):
     format_version: int
+    written_by: str
+    """The release, so that a later one can tell which faults of earlier ones to allow for."""
     weights_sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
@@ -45,7 +49,12 @@ def write_folder(
         temporary.write_bytes(weights)
     for name, write in companions.items():
         write(folder / _staged(name, digest))
-    manifest = _Manifest(**dict(settings), format_version=FORMAT_VERSION, weights_sha256=digest)
+    manifest = _Manifest(
+        **dict(settings),
+        format_version=FORMAT_VERSION,
+        written_by=__version__,
+        weights_sha256=digest,
+    )
     write_json(folder / MODEL_FILE, manifest)
 
     for name in _COMPANIONS:
@@ -95,10 +104,12 @@ def read_json(path: Path, kind: type[_Content]) -> _Content:
 
 
 def _read_manifest(folder: Path) -> _Manifest:
-    if not (folder / MODEL_FILE).is_file():
+    if not (path := folder / MODEL_FILE).is_file():
         cause = f"is no model folder (it has no {MODEL_FILE})"
         raise InputError(folder, cause, "give the folder that train wrote")
-    return read_json(folder / MODEL_FILE, _Manifest)
+    if path.stat().st_size > MAX_MODEL_FILE_BYTES:
+        raise InputError(path, f"passes the limit of {MAX_MODEL_FILE_BYTES:,} bytes", RESTORE)
+    return read_json(path, _Manifest)
 
 
 def _weights_file(digest: str) -> str:

@@ -27,6 +27,8 @@ from histonote.scheme import Scheme
 
 log = logging.getLogger(__name__)
 
+MAX_COMMUNICATOR_WIDTH = 8192
+"""Its weights grow with the square of the width: here 1 GiB, and five times that in training."""
 _ONE_CLASS = "%s: only one class to train on for %s, so those scores mean nothing."
 
 
@@ -102,6 +104,9 @@ def _warn_of_weak_labels(
 
 
 def train_paper(job: Job, recipe: PaperRecipe) -> Outcome:
+    if recipe.communicator != "identity" and job.origin.width > MAX_COMMUNICATOR_WIDTH:
+        cause = f"takes features up to {MAX_COMMUNICATOR_WIDTH:,} wide, not {job.origin.width:,}"
+        raise InputError(f"the {recipe.communicator} communicator", cause, "use --preset default")
     held_out = _validation(job, recipe)
     training = [example for example in job.examples if example.case.slide_id not in held_out]
     validation = [example for example in job.examples if example.case.slide_id in held_out]

@@ -33,7 +33,9 @@ _DISAGREEMENT = 0.4
 """How far apart members' probabilities must lie, on either side of the threshold, for a flag."""
 
 
-class Answer(NamedTuple):
+class Explanation(NamedTuple):
+    """A prediction, and each tile's part in it."""
+
     prediction: Prediction
     tiles: NDArray[np.float32]
     """(tiles, labels)."""
@@ -53,36 +55,36 @@ class Model(ABC):
         bag, origin = read_bag(path), self.settings.origin
         check_origin(bag.origin, origin, path, "the model's")
         if origin.maker and not bag.origin.maker:
-            message = "%s: does not say how it was made; the model is valid only for %s."
-            log.warning(message, path, origin.maker)
+            message = "%s: bags here do not say how they were made; the model is valid only for %s."
+            log.warning(message, path.parent, origin.maker)
         return bag
 
     @torch.no_grad()
-    def predict(self, slide_id: str, bag: Bag, fold: int | None = None) -> Answer:
+    def predict(self, slide_id: str, bag: Bag, fold: int | None = None) -> Explanation:
         """With a `fold`, only the member that never saw that fold answers."""
-        answer = self._answer(slide_id, torch.from_numpy(bag.features).to(best_device()), fold)
-        if not np.isfinite([answer.tiles.sum(), *answer.prediction.probabilities.values()]).all():
+        result = self._explain(slide_id, torch.from_numpy(bag.features).to(best_device()), fold)
+        if not np.isfinite([result.tiles.sum(), *result.prediction.probabilities.values()]).all():
             raise InputError(slide_id, "its features overflow the model", "check their scale")
-        return answer
+        return result
 
     def weights(self) -> bytes:
         tensors = self.network.state_dict()
         return safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
 
     @abstractmethod
-    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer: ...
+    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation: ...
 
 
 class PaperModel(Model):
     """Each label is called on its own, as in the paper."""
 
-    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer:
+    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation:
         if fold is not None:
             raise ValueError("the paper's presets have no folds")
         labels, output = self.settings.labels, self.network(tiles)
         prediction = self.conclude(slide_id, output.probabilities.tolist())
         attention = output.attention.T.cpu().numpy()
-        return Answer(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
+        return Explanation(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
 
     def conclude(self, slide_id: str, probabilities: Sequence[float]) -> Prediction:
         by_label = dict(zip(self.settings.labels, probabilities, strict=True))
@@ -93,16 +95,16 @@ class PaperModel(Model):
 class EnsembleModel(Model):
     network: Members
 
-    def _answer(self, slide_id: str, tiles: Tensor, fold: int | None) -> Answer:
-        labels, reading = self.settings.labels, self.network.read(tiles, fold)
-        scores = reading.streams @ self.network.mixing.cpu().numpy()
-        prediction = self.conclude(slide_id, scores, reading.distance, fold is not None)
+    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation:
+        labels, streams = self.settings.labels, self.network.streams(tiles, fold)
+        scores = streams.totals @ self.network.mixing.cpu().numpy()
+        prediction = self.conclude(slide_id, scores, streams.distance, fold is not None)
         slopes, intercepts = self._calibration
         mixing = (self.network.mixing.cpu().numpy() * slopes)[:, : len(labels)]
-        bias = reading.bias @ mixing + intercepts[: len(labels)]
-        contributions = (reading.tiles @ mixing).astype(np.float32)
+        bias = streams.bias @ mixing + intercepts[: len(labels)]
+        contributions = (streams.tiles @ mixing).astype(np.float32)
         biases = dict(zip(labels, bias.tolist(), strict=True))
-        return Answer(prediction, contributions, "contribution", biases)
+        return Explanation(prediction, contributions, "contribution", biases)
 
     def conclude(
         self, slide_id: str, scores: NDArray[np.float64], distance: float, out_of_fold: bool
@@ -158,10 +160,14 @@ class EnsembleModel(Model):
 def load_model(folder: Path) -> Model:
     settings, weights = read_folder(folder)
     try:
-        with torch.device("meta"):  # allocates nothing and draws no random numbers
+        with torch.device("meta"):  # allocates nothing, whatever sizes the settings claim
             model = _untrained(settings)
-        model.network.load_state_dict(safetensors.torch.load(weights), assign=True)
-    except (KeyError, RuntimeError, safetensors.SafetensorError) as error:
+        tensors, wanted = safetensors.torch.load(weights), model.network.state_dict()
+        # Assigning would take over the file's number types.
+        if any(t.dtype != wanted[name].dtype or t.isnan().any() for name, t in tensors.items()):
+            raise ValueError("the weights are of another type, or no numbers")
+        model.network.load_state_dict(tensors, assign=True)
+    except (KeyError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(folder / MODEL_FILE, "does not describe its weights", RESTORE) from error
     model.network.to(best_device()).eval()
     return model
@@ -173,5 +179,5 @@ def _untrained(settings: Settings) -> Model:
         return PaperModel(settings, Network(recipe, settings.width, len(settings.labels)))
     outputs = len(settings.labels) + len(Hierarchy(settings.scheme, settings.labels).contenders)
     if len(settings.calibration) != outputs:
-        raise KeyError("calibration")
+        raise ValueError("each output needs a calibration")
     return EnsembleModel(settings, Members(recipe, settings.width, outputs))

@@ -16,7 +16,7 @@ class Calibration(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     intercept: float
 
 
-class Settings(BaseModel, frozen=True, extra="forbid"):
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     scheme: Scheme
     labels: tuple[str, ...] = Field(min_length=1)
     thresholds: dict[str, float]
@@ -40,6 +40,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:
         labels = set(self.labels)
+        if len(labels) < len(self.labels):
+            raise ValueError("a label is listed twice")
         if not set(self.ranks_only) <= labels == self.thresholds.keys() <= set(self.scheme.labels):
             raise ValueError("the labels, their thresholds and the scheme disagree")
         return self

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import bag_id, find_bags
+from histonote.bag import bag_id, bags_in, check_one_set
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import AccessError, Failures, InputError
 from histonote.evaluation.ablation import AblateResult, AblationTrial, write_ablation
@@ -158,7 +158,9 @@ def _with_split(cohort: Cohort, scheme: Scheme, folder: Path) -> Cohort:
 def _named_bags(cohort: Cohort, folder: Path) -> list[Path]:
     """So that a wrong folder shows at once, and not after the first training."""
     splits = {case.slide_id: case.split for case in cohort.cases}
-    bags = [path for path in find_bags(folder) if bag_id(path) in splits]
+    found = bags_in(folder)
+    check_one_set(found)
+    bags = [path for name, paths in found.items() if name in splits for path in paths]
     if not any(splits[bag_id(path)] == "test" for path in bags):
         cause = f"holds no bag of a test slide of {cohort.path}"
         raise InputError(folder, cause, "check the path, and that bags are named by slide_id")

@@ -1,55 +1,68 @@
-"""`predict --heatmaps`: one answer's table, GeoJSON and picture, over its slide if at hand."""
+"""`predict --heatmaps`: one prediction's table, GeoJSON and picture, over its slide if at hand."""
 
 import contextlib
-import dataclasses
 import logging
 from pathlib import Path
 
-from histonote.bag import Bag, read_bag, read_header
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.bag import Bag, read_header
 from histonote.errors import InputError
 from histonote.evaluation.heatmaps.picture import Reader, write_picture
 from histonote.evaluation.heatmaps.tiles import write_geojson, write_scores
-from histonote.mil.model import Answer, Model
+from histonote.files import together
+from histonote.mil.model import Explanation, Model
+from histonote.prediction import Prediction
 from histonote.slides.reader import Slide, open_slide
-from histonote.workflows.answers import Subject, heatmap_of
+from histonote.workflows.batch import Subject, heatmap_of
 
 log = logging.getLogger(__name__)
 
-_USUAL_TILE_PX = 256
+_ENDINGS = ("csv", "geojson", "png")
+_LEAST_MPP = 0.01
+_NO_POSITIONS = (
+    "Bags without tile positions get scores by row, and no picture or GeoJSON. For those, give "
+    "HDF5 bags with coords."
+)
+_NO_PIXEL_SIZE = (
+    "STAMP's bags place their tiles in micrometres, so they get scores by row and no GeoJSON. For "
+    "positions in pixels, give the slides too, or --slide-mpp."
+)
 
 
-def explain_in_full(subject: Subject, bag: Bag, answer: Answer, model: Model, folder: Path) -> None:
-    with contextlib.ExitStack() as stack:
+def explain_in_full(
+    subject: Subject, bag: Bag, explanation: Explanation, model: Model, folder: Path
+) -> None:
+    table, geojson, picture = (folder / f"{subject.slide_id}.{end}" for end in _ENDINGS)
+    with contextlib.ExitStack() as stack, together():
         slide = _opened(subject.slide, stack)
-        if bag.coords is None and slide and slide.mpp:  # STAMP's positions are micrometres
-            bag = read_bag(subject.bag, slide_mpp=slide.mpp[0])
-        heatmap = heatmap_of(bag, answer, model)
-        write_scores(folder / f"{subject.slide_id}.csv", heatmap)
-        if bag.coords is None:
-            log.warning(
-                "Bags without tile positions get scores by row, and no picture or GeoJSON. For "
-                "those, give HDF5 bags with coords, or the slides."
-            )
+        mpp = slide.mpp[0] if slide and slide.mpp else subject.slide_mpp
+        bag = bag.in_pixels(mpp) if mpp else bag
+        heatmap = heatmap_of(bag, explanation, model)
+        write_scores(table, heatmap)
+        if bag.coords is not None:
+            header, slide = read_header(subject.bag), _if_it_fits(slide, bag.coords)
+            recorded, _ = header.pair("slide_mpp") or (0, 0)
+            mpp = recorded if recorded > _LEAST_MPP else mpp
+            left, top = slide.offset if slide else header.pair("slide_offset_level0") or (0, 0)
+            write_geojson(geojson, heatmap, (round(left), round(top)))
+        elif bag.micrometres:
+            log.warning(_NO_PIXEL_SIZE)
+            heatmap, mpp, slide = heatmap_of(bag.in_pixels(1), explanation, model), 1, None
+        else:
+            log.warning(_NO_POSITIONS)
             return
-        if heatmap.tile_size is None:  # a lone tile of another tool's
-            heatmap = dataclasses.replace(heatmap, tile_size=(_USUAL_TILE_PX, _USUAL_TILE_PX))
-        if slide and (bag.coords.max(axis=0) >= (slide.width, slide.height)).any():
-            slide = None  # a preview, or another slide of the same name
-        if slide is None:
-            log.info("For an overlay on the tissue, give each slide as well as its bag.")
+        captions = _captions(explanation.prediction, model)
+        write_picture(picture, heatmap, subject.slide_id, captions, mpp, _reader(slide))
 
-        recorded = read_header(subject.bag).details
-        origin = slide.offset if slide else tuple(recorded.get("slide_offset_level0", (0, 0)))
-        mpp = recorded.get("slide_mpp") or (slide and slide.mpp)
-        write_geojson(folder / f"{subject.slide_id}.geojson", heatmap, origin)
-        write_picture(
-            folder / f"{subject.slide_id}.png",
-            heatmap,
-            subject.slide_id,
-            _captions(answer, model),
-            mpp[0] if mpp else None,
-            _reader(slide) if slide else None,
-        )
+
+def _if_it_fits(slide: Slide | None, coords: NDArray[np.int64]) -> Slide | None:
+    """None for a preview, or another slide of the same name."""
+    if slide and (coords.max(axis=0) < (slide.width, slide.height)).all():
+        return slide
+    log.info("For an overlay on the tissue, give each slide as well as its bag.")
+    return None
 
 
 def _opened(path: Path | None, stack: contextlib.ExitStack) -> Slide | None:
@@ -60,14 +73,13 @@ def _opened(path: Path | None, stack: contextlib.ExitStack) -> Slide | None:
         return None
 
 
-def _reader(slide: Slide) -> Reader:
-    return lambda box, size: slide.read(*box, size)
+def _reader(slide: Slide | None) -> Reader | None:
+    return (lambda box, size: slide.read(*box, size)) if slide else None
 
 
-def _captions(answer: Answer, model: Model) -> dict[str, str]:
+def _captions(prediction: Prediction, model: Model) -> dict[str, str]:
     """Each map's name, with the figure that it explains."""
-    settings, prediction = model.settings, answer.prediction
-    captions = {}
+    settings, captions = model.settings, {}
     for label in settings.labels:
         name, value = label, prediction.probabilities[label]
         if label in prediction.conditionals:

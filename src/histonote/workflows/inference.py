@@ -5,23 +5,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, bag_id, find_bags, is_bag
+from histonote.bag import (
+    BAG_SUFFIXES,
+    bag_id,
+    bags_by_id,
+    check_one_set,
+    find_bags,
+    is_bag,
+    only_bag,
+)
 from histonote.errors import Failures, InputError
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
 from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder
-from histonote.mil.features import bags_by_id, only_bag
 from histonote.mil.model import load_model
 from histonote.mil.record import read_record
 from histonote.mil.settings import Settings
 from histonote.prediction import Prediction
 from histonote.progress import Progress, silent
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import PICTURE_SUFFIXES, SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.slides.extraction import extract_like
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
-from histonote.workflows.answers import Explainer, Subject, answer_all, write_answers
-from histonote.workflows.bags import claim_bags
+from histonote.workflows.batch import Explainer, Subject, predict_all, save_predictions
+from histonote.workflows.ownership import claim_bags
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +81,8 @@ def predict(
         _check_scheme(settings, scheme)
     bags, slides = _sort_inputs(as_paths(inputs), folder, failures)
     prepare_folder(folder)
-    ids = {path: id_key(slide_id(path)) for path in slides}
     with_bag = set(map(bag_id, bags))
-    bare = [path for path in slides if ids[path] not in with_bag]
+    bare = [path for path in slides if id_key(slide_id(path)) not in with_bag]
     if bare and settings.extraction:
         extracted = extract_like(
             settings.extraction,
@@ -97,16 +103,28 @@ def predict(
         for path in bare:
             failures.add(InputError(path, cause, "give the bag that tool makes of it"))
 
-    subjects, slide_of = [], {name: path for path, name in reversed(ids.items())}
-    for name, paths in bags_by_id(bags).items():
+    subjects = _subjects(bags, slides, slide_mpp, failures)
+    explain = _explainer(heatmaps, folder)
+    predictions = predict_all(loaded, subjects, folder, explain, failures, progress)
+    table = save_predictions(folder, predictions, loaded, record) if predictions else None
+    return PredictResult(table, tuple(predictions), settings.ranks_only, tuple(failures))
+
+
+def _subjects(
+    bags: Sequence[Path], slides: Sequence[Path], slide_mpp: float | None, failures: Failures
+) -> list[Subject]:
+    by_id, subjects = bags_by_id(bags), []
+    check_one_set(by_id)
+    # Other tools keep a thumbnail under each slide's name. The slide itself comes last, and wins.
+    in_order = sorted(slides, key=lambda path: path.suffix.lower() not in PICTURE_SUFFIXES)
+    slide_of = {id_key(slide_id(path)): path for path in in_order}
+    for name, paths in by_id.items():
         try:
-            subjects.append(Subject(name, only_bag(name, paths), slide_of.get(name)))
+            bag = only_bag(name, paths)
+            subjects.append(Subject(name, bag, slide_of.get(name), slide_mpp=slide_mpp))
         except InputError as error:
             failures.add(error)
-    explain = _explainer(heatmaps, folder)
-    predictions = answer_all(loaded, subjects, folder, explain, failures, progress)
-    table = write_answers(folder, predictions, loaded, record) if predictions else None
-    return PredictResult(table, tuple(predictions), settings.ranks_only, tuple(failures))
+    return subjects
 
 
 def _check_scheme(settings: Settings, source: PathLike) -> None:

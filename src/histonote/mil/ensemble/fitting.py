@@ -97,11 +97,11 @@ def _held_out(
     members: Members, paths: Sequence[Path], folds: Sequence[int], progress: Progress
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each whole bag's streams, (S, 2 O), and distance, from the member that never saw it."""
-    streams, distances = [], []
+    totals, distances = [], []
     for done, (path, fold) in enumerate(zip(paths, folds, strict=True), start=1):
         tiles = torch.from_numpy(read_bag(path).features).to(members.centre.device)
-        reading = members.read(tiles, fold)
-        streams.append(reading.streams[0])
-        distances.append(reading.distance)
+        streams = members.streams(tiles, fold)
+        totals.append(streams.totals[0])
+        distances.append(streams.distance)
         progress("bags held out", done, len(paths))
-    return np.array(streams), np.array(distances)
+    return np.array(totals), np.array(distances)

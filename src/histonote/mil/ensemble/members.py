@@ -24,11 +24,11 @@ to look from the common ones."""
 _CHUNK_TILES = 4096
 
 
-class Reading(NamedTuple):
-    """Of 2 O streams, the attention ones come first."""
+class Streams(NamedTuple):
+    """What the members make of one bag. Of 2 O streams, the attention ones come first."""
 
-    streams: NDArray[np.float64]  # (M, 2 O)
-    tiles: NDArray[np.float64]  # (N, 2 O); with `bias`, they add up to the members' mean
+    totals: NDArray[np.float64]  # (M, 2 O)
+    tiles: NDArray[np.float32]  # (N, 2 O); with `bias`, they add up to the members' mean
     bias: NDArray[np.float64]  # (2 O,)
     distance: float
 
@@ -71,20 +71,30 @@ class Members(nn.Module):
         return (tiles - self.centre).mul_(self.scale)
 
     @torch.no_grad()
-    def read(self, tiles: Tensor, fold: int | None) -> Reading:
-        """What all members, or the one that never saw `fold`, make of a whole bag, (N, E)."""
+    def streams(self, tiles: Tensor, fold: int | None) -> Streams:
+        """Of a whole bag, (N, E), by all members or by the one that never saw `fold`."""
         if fold is not None and not 0 <= fold < len(self.linear):
             raise ValueError(f"there is no fold {fold}")
         chosen = slice(None) if fold is None else slice(fold, fold + 1)
-        pieces, distance = [], 0.0
-        for chunk in map(self.standardise, torch.split(tiles, _CHUNK_TILES)):
-            scores, attention = self.attention(chunk, chosen)
-            linear = self.linear[chosen] @ chunk.T
-            pieces.append(torch.stack([scores, attention, linear]))
+        shape = (*self.linear[chosen].shape[:2], len(tiles))
+        scores, attention = tiles.new_empty(shape), tiles.new_empty(shape)
+        linear, linear_totals = tiles.new_empty(shape[1:]), torch.zeros(shape[:2]).to(self.mixing)
+        distance = 0.0
+        for start in range(0, len(tiles), _CHUNK_TILES):
+            part = slice(start, start + _CHUNK_TILES)
+            chunk = self.standardise(tiles[part])
+            scores[..., part], attention[..., part] = self.attention(chunk, chosen)
+            shares = self.linear[chosen] @ chunk.T / len(tiles)
+            linear[:, part] = shares.mean(dim=0)
+            linear_totals += shares.sum(dim=2, dtype=torch.float64)
             distance += self.familiarity.distances(chunk, chosen).sum().item() / len(tiles)
-        scores, attention, linear = torch.cat(pieces, dim=3)
-        shares = torch.cat([scores * attention.softmax(dim=2), linear / len(tiles)], dim=1).double()
+        for member, logits in zip(scores, attention, strict=True):  # one at a time spares memory
+            member *= logits.softmax(dim=1)
+        attended = torch.stack([member.sum(dim=1, dtype=torch.float64) for member in scores])
         bias = torch.cat([self.attention.bias, self.linear_bias], dim=1)[chosen].double()
-        parts = (shares.sum(dim=2) + bias, shares.mean(dim=0).T, bias.mean(dim=0))
-        streams, by_tile, mean_bias = (part.cpu().numpy() for part in parts)
-        return Reading(streams, by_tile, mean_bias, distance)
+        return Streams(
+            totals=(torch.cat([attended, linear_totals], dim=1) + bias).cpu().numpy(),
+            tiles=torch.cat([scores.mean(dim=0), linear]).T.cpu().numpy(),
+            bias=bias.mean(dim=0).cpu().numpy(),
+            distance=distance,
+        )

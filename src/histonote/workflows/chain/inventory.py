@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, find_bags
+from histonote.bag import BAG_SUFFIXES, bags_by_id, find_bags, only_bag
 from histonote.errors import Failures, InputError
 from histonote.files import check_file
-from histonote.mil.features import bags_by_id, only_bag
 from histonote.results.folder import RunFolder
 from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
 from histonote.slides.status import SlideResult, SlideStatus

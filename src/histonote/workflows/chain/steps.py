@@ -27,11 +27,11 @@ from histonote.slides.status import STATUS_FILE
 from histonote.tables import id_key, write_table
 from histonote.text.notes import NOTE_SUFFIXES
 from histonote.text.sources.records import Columns
-from histonote.workflows.bags import claim_bags
 from histonote.workflows.chain import inventory as inventories
 from histonote.workflows.chain.inventory import Inventory
 from histonote.workflows.chain.ownership import search
 from histonote.workflows.chain.patients import write_patients
+from histonote.workflows.ownership import claim_bags
 
 
 @dataclass(frozen=True)
@@ -186,20 +186,20 @@ class Steps:
 
         def work() -> Sequence[InputError]:
             from histonote.mil.model import load_model
-            from histonote.workflows import answers
+            from histonote.workflows import batch
 
             model, record = load_model(folder.model), read_record(folder.model)
             if record is None:
                 raise InputError(folder.model, f"has lost {RECORD_FILE}", "run again")
             failures = Failures()
             subjects = [
-                answers.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
+                batch.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
                 for name, bag in bags.items()
             ]
-            predictions = answers.answer_all(
-                model, subjects, folder.root, answers.explain_by_table, failures, self.progress
+            predictions = batch.predict_all(
+                model, subjects, folder.root, batch.explain_by_table, failures, self.progress
             )
-            answers.write_answers(folder.root, predictions, model, record, out_of_fold=True)
+            batch.save_predictions(folder.root, predictions, model, record, out_of_fold=True)
             predicted = {each.slide_id for each in predictions}
             for table in folder.tiles.glob("*.csv"):
                 if id_key(table.stem) not in predicted:  # it is an earlier model's

@@ -1,6 +1,5 @@
-"""A model's answers for a batch of bags, and their files. `predict` and `run` both end here."""
+"""A model's predictions for a batch of bags, and their files. `predict` and `run` both end here."""
 
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +10,13 @@ from histonote.evaluation.heatmaps.tiles import TILES_FOLDER, Heatmap, write_sco
 from histonote.evaluation.provenance import Provenance, provenance_file
 from histonote.files import together
 from histonote.mil.folder import write_json
-from histonote.mil.model import Answer, Model
+from histonote.mil.model import Explanation, Model
 from histonote.mil.record import Record
 from histonote.prediction import PREDICTIONS_FILE, Prediction, write_predictions
 from histonote.progress import Progress
 
-log = logging.getLogger(__name__)
+_USUAL_TILE_SIZE = (256, 256)
+"""For a lone tile of another tool's, whose size nothing tells."""
 
 
 class Subject(NamedTuple):
@@ -24,14 +24,16 @@ class Subject(NamedTuple):
     bag: Path
     slide: Path | None = None
     fold: int | None = None
-    """The fold that held this slide's patient, for an out-of-fold answer."""
+    """The fold that held this slide's patient, for an out-of-fold prediction."""
+    slide_mpp: float | None = None
+    """The pixel size that the user gave, for a slide that records none or is not at hand."""
 
 
-Explainer = Callable[[Subject, Bag, Answer, Model, Path], None]
-"""Writes why the model gave an answer, into a folder."""
+Explainer = Callable[[Subject, Bag, Explanation, Model, Path], None]
+"""Writes why the model gave a prediction, into a folder."""
 
 
-def answer_all(
+def predict_all(
     model: Model,
     subjects: Sequence[Subject],
     folder: Path,
@@ -39,22 +41,22 @@ def answer_all(
     failures: Failures,
     progress: Progress,
 ) -> list[Prediction]:
-    """A bag that cannot be used goes to `failures`. One that cannot be drawn keeps its answer."""
+    """A bag that cannot be used goes to `failures`. One that cannot be drawn keeps its row."""
     predictions = []
     for done, subject in enumerate(subjects, start=1):
         try:
             bag = model.read(subject.bag)
-            answer = model.predict(subject.slide_id, bag, subject.fold)
-            predictions.append(answer.prediction)
+            explanation = model.predict(subject.slide_id, bag, subject.fold)
+            predictions.append(explanation.prediction)
             if explain:
-                explain(subject, bag, answer, model, folder / TILES_FOLDER)
+                explain(subject, bag, explanation, model, folder / TILES_FOLDER)
         except InputError as error:
             failures.add(error)
         progress("bags predicted", done, len(subjects))
     return predictions
 
 
-def write_answers(
+def save_predictions(
     folder: Path,
     predictions: Sequence[Prediction],
     model: Model,
@@ -79,14 +81,15 @@ def write_answers(
     return table
 
 
-def heatmap_of(bag: Bag, answer: Answer, model: Model) -> Heatmap:
+def heatmap_of(bag: Bag, explanation: Explanation, model: Model) -> Heatmap:
     """Each tile takes an equal share of the bias, so that a column adds up to the whole logit."""
     labels = model.settings.labels
-    shares = [answer.bias[label] / len(answer.tiles) for label in labels]
-    return Heatmap(labels, answer.tiles + shares, answer.kind, bag.coords, bag.tile_size_level0)
+    shares = [explanation.bias[label] / len(explanation.tiles) for label in labels]
+    size = bag.tile_size_level0 or _USUAL_TILE_SIZE
+    return Heatmap(labels, explanation.tiles + shares, explanation.kind, bag.coords, size)
 
 
 def explain_by_table(
-    subject: Subject, bag: Bag, answer: Answer, model: Model, folder: Path
+    subject: Subject, bag: Bag, explanation: Explanation, model: Model, folder: Path
 ) -> None:
-    write_scores(folder / f"{subject.slide_id}.csv", heatmap_of(bag, answer, model))
+    write_scores(folder / f"{subject.slide_id}.csv", heatmap_of(bag, explanation, model))
