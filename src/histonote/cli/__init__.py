@@ -44,6 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
+    epilog="Example: histonote demo demo-output/",
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="histonote")
