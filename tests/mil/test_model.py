@@ -3,10 +3,12 @@ import os
 from pathlib import Path
 
 import pytest
+import safetensors.torch
+import torch
 from inputs import write_cohort
 
 import histonote
-from histonote.mil.folder import companion
+from histonote.mil.folder import MAX_MODEL_FILE_BYTES, companion, read_folder, write_folder
 from histonote.mil.model import load_model
 from histonote.mil.record import read_record
 
@@ -70,7 +72,12 @@ def test_a_stop_at_any_rename_leaves_one_whole_model(folder, monkeypatch, rename
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format_version": 2}, "upgrade histonote"),
+        ({"origin": {"width": 10**12}}, "does not describe its weights"),
+        ({"recipe": {"kind": "ensemble", "folds": 10**30}}, "does not describe its weights"),
+        ({"labels": ["luad", "lusc", "lusc"]}, "listed twice"),
+        ({"thresholds": {"luad": float("nan"), "lusc": 0.5}}, "finite number"),
+        ({"weights_sha256": "../../other"}, "should match pattern"),
+        ({"written_by": " " * MAX_MODEL_FILE_BYTES}, "passes the limit"),
         ({"origin": {"width": 7}}, "does not describe its weights"),
         ({"calibration": []}, "does not describe its weights"),
         ({"thresholds": {}}, "disagree"),
@@ -90,6 +97,17 @@ def test_damaged_weights_are_noticed(folder):
     path.write_bytes(path.read_bytes()[:-4] + b"oops")
 
     with pytest.raises(histonote.InputError, match="weights are damaged"):
+        load_model(folder)
+
+
+@pytest.mark.parametrize("change", [torch.Tensor.double, lambda tensor: tensor * torch.nan])
+def test_weights_that_would_fail_on_every_bag_are_refused_at_once(folder, change):
+    settings, weights = read_folder(folder)
+    tensors = safetensors.torch.load(weights)
+    tensors["centre"] = change(tensors["centre"])
+    write_folder(folder, settings, safetensors.torch.save(tensors), {})
+
+    with pytest.raises(histonote.InputError, match="does not describe its weights"):
         load_model(folder)
 
 

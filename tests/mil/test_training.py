@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -177,6 +178,21 @@ def test_nothing_to_train_on(rows, run, tmp_path, change, words):
     assert result.exit_code == 2
     assert words in errors(result)[-1]
     assert not (tmp_path / "model").exists()
+
+
+def test_a_folder_with_two_encoders_bags_gets_one_line(rows, run):
+    shutil.copytree("bags", "bags/other")
+
+    [line] = errors(run(*COMMAND))
+
+    assert "give only the folder of one encoder's features" in line
+
+
+def test_a_communicator_too_wide_for_the_memory_is_refused(rows, monkeypatch):
+    monkeypatch.setattr("histonote.mil.jobs.MAX_COMMUNICATOR_WIDTH", 5)
+
+    with pytest.raises(histonote.InputError, match="up to 5 wide, not 6"):
+        train(preset="paper-abmil")
 
 
 @pytest.mark.parametrize("option", [{"head": "wide"}, {"preset": "x"}, {"epochs": 0}, {"seed": -1}])

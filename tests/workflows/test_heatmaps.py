@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from inputs import GLASS, PINK, PURPLE, load_rows, paint, save_rows, write_cohort, write_slide
@@ -62,6 +63,28 @@ def test_a_mixed_slide_is_mapped_alike_from_the_slide_and_from_its_bag(tmp_path,
         assert Path("out/tiles", name).read_text() == Path("again/tiles", name).read_text()
     with_tiles, without = (Image.open(f"{each}/tiles/mixed.png") for each in ("out", "again"))
     assert with_tiles.height > without.height
+
+
+def test_stamps_bags_are_drawn_and_get_pixels_from_the_slide_and_not_its_thumbnail(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_cohort(tmp_path, patients=10)
+    histonote.train("cohort.csv", "bags", "model", labels="luad", epochs=1)
+    Path("stamp").mkdir()
+    with h5py.File("stamp/a.h5", "w") as file:
+        file.update(feats=np.ones((2, 6)), coords=[[0.0, 0.0], [112.0, 0.0]])
+        file.attrs.update(unit="um", tile_size_um=112)
+    Image.new("RGB", (8, 8)).save("stamp/a.jpg")
+    write_slide(Path("a.tif"), paint([[PINK, PINK]]))
+
+    histonote.predict("model", "stamp", "alone", heatmaps=True)
+    histonote.predict("model", "stamp", "told", heatmaps=True, slide_mpp=0.25)
+    histonote.predict("model", ["stamp", "a.tif"], "both", heatmaps=True)
+
+    assert sorted(path.name for path in Path("alone/tiles").iterdir()) == ["a.csv", "a.png"]
+    assert column("told/tiles/a.csv", "x") == [0, 448]
+    assert column("both/tiles/a.csv", "x") == [0, 224]
 
 
 def test_geojson_counts_from_the_corner_that_qupath_crops_to(tmp_path):

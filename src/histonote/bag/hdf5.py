@@ -24,7 +24,7 @@ from histonote.bag.contents import (
     checked_shape,
     tile_spacing,
 )
-from histonote.bag.datasets import check_stored, own_dataset
+from histonote.bag.hdf5_guards import check_heaps, check_stored, is_plain, own_dataset
 from histonote.bag.origin import Extraction, Foreign, Origin
 from histonote.errors import InputError, newer_format
 from histonote.files import atomic_path
@@ -89,6 +89,7 @@ def holds_only_coords(path: Path) -> bool:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
+        check_heaps(path)
         # A finished bag never changes, and some network file systems have no locks.
         with h5py.File(path, "r", locking=False) as file:
             yield file
@@ -116,7 +117,9 @@ def _header(path: Path, file: h5py.File) -> Header:
 
 
 def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
-    values = {} if item is None else {k: np.asarray(v).tolist() for k, v in item.attrs.items()}
+    if item is None:
+        return {}
+    values = {k: np.asarray(item.attrs[k]).tolist() for k in item.attrs if is_plain(item, k)}
     # TRIDENT stores a missing value as the text "None".
     return {
         name: value.decode(errors="replace") if isinstance(value, bytes) else value

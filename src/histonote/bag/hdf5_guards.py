@@ -1,10 +1,13 @@
-"""Opening an HDF5 dataset without reading another file, loading a plugin or filling the memory.
+"""What HDF5 must be kept from doing with a file that may be damaged, or a stranger's.
 
-Left alone, HDF5 follows links and virtual datasets into other files, takes "external storage" from
-any path, and searches the disk for a library when it meets an unknown filter.
+Left alone, it follows links and virtual datasets into other files, takes "external storage" from
+any path, searches the disk for a library when it meets an unknown filter, and can hang or crash on
+a damaged text attribute.
 """
 
 import math
+import re
+import struct
 from pathlib import Path
 
 import h5py
@@ -17,6 +20,36 @@ _BUILT_IN_FILTERS = {
     *(h5z.FILTER_DEFLATE, h5z.FILTER_LZF, h5z.FILTER_SZIP),
     *(h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET),
 }
+_HEAP_START = re.compile(rb"GCOL\x01\0\0\0")
+_HEAP_ENTRY = struct.Struct("<H6xQ")  # its number, and its size
+_SEARCHED_BYTES = 2**17
+
+
+def check_heaps(path: Path) -> None:
+    """HDF5 loops for ever on a heap of texts in which an entry has no length.
+
+    Only the ends of the file are searched, where attributes lie unless written between two arrays.
+    """
+    with path.open("rb") as file:
+        ends = [file.read(_SEARCHED_BYTES)]
+        file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))
+        ends.append(file.read())
+    for content in ends:
+        for heap in _HEAP_START.finditer(content):
+            end = heap.start() + int.from_bytes(content[heap.end() : heap.end() + 8], "little")
+            place = heap.end() + 8
+            while place + _HEAP_ENTRY.size <= min(end, len(content)):
+                number, size = _HEAP_ENTRY.unpack_from(content, place)
+                step = _HEAP_ENTRY.size + -(-size // 8) * 8 if number else size  # 0 is free space
+                if not 0 < step <= end - place:
+                    raise ValueError("a heap's entries do not fill it")
+                place += step
+
+
+def is_plain(item: h5py.HLObject, attribute: str) -> bool:
+    """Whether it holds numbers or text. A damaged text can pass for a list, and crash when read."""
+    kind = item.attrs.get_id(attribute).dtype
+    return kind.kind in "fiub" or h5py.check_string_dtype(kind) is not None
 
 
 def own_dataset(path: Path, file: h5py.File, name: str) -> h5py.Dataset | None:

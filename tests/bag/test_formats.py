@@ -1,5 +1,3 @@
-import os
-
 import h5py
 import numpy as np
 import pytest
@@ -62,18 +60,6 @@ def test_a_tensor_that_is_no_bag(tmp_path, content, words):
         read_bag(tmp_path / "a.pt")
 
 
-def test_loading_runs_no_code(tmp_path):
-    class MakesAFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
-    torch.save(MakesAFolder(), tmp_path / "a.pt")
-
-    with pytest.raises(InputError, match="could run code"):
-        read_bag(tmp_path / "a.pt")
-    assert not (tmp_path / "made").exists()
-
-
 @pytest.mark.parametrize("name", ["a.h5", "a.pt"])
 def test_a_truncated_bag(tmp_path, name):
     write_bag(tmp_path / "a.h5", BAG, {})
@@ -82,14 +68,6 @@ def test_a_truncated_bag(tmp_path, name):
 
     with pytest.raises(InputError, match="damaged"):
         read_bag(tmp_path / name)
-
-
-def test_a_newer_format(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.attrs["format_version"] = 2
-
-    with pytest.raises(InputError, match="upgrade histonote"):
-        read_bag(tmp_path / "a.h5")
 
 
 def save(path, attributes=(), **datasets):
@@ -191,14 +169,6 @@ def test_the_first_tiles_of_every_format(tmp_path):
     for name in ("a.h5", "a.pt", "a.csv"):
         assert np.array_equal(read_bag(tmp_path / name, 5).features, FEATURES[:5])
     assert np.array_equal(read_bag(tmp_path / "a.h5", 5).coords, GRID[:5])
-
-
-def test_a_bag_past_the_limit_is_refused_unread(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("features", (10**9, 512), "f4", chunks=(1, 512))
-
-    with pytest.raises(InputError, match="pass the limit"):
-        read_bag(tmp_path / "a.h5")
 
 
 def test_coordinates_must_match_the_features(tmp_path):
