@@ -104,6 +104,35 @@ def test_grainy_blue_ink_is_dropped(tmp_path, ink):
     assert cells(survey(tmp_path, pixels)) == MIDDLE
 
 
+def beside_a_stroke(ink, grain):
+    """An overview: a section on the right, and on the left a stroke 0.2 mm wide."""
+    overview = np.full((128, 256, 3), 242, "u1")
+    overview[32:96, 160:224] = Image.fromarray(section(896, 896)).reduce(14)
+    cover = np.random.default_rng(0).uniform(1 - grain, 1, (128, 30, 1))
+    overview[:, 40:70] = 242 + (np.array(ink) - 242) * cover
+    return overview
+
+
+@pytest.mark.parametrize(
+    ("ink", "grain"),
+    [((240, 170, 200), 0), ((240, 170, 200), 0.2), (INKS["purple"], 0.12), (INKS["brown"], 0.12)],
+)
+def test_ink_in_a_stains_colour_is_dropped_beside_a_section(ink, grain):
+    found = tissue.find_tissue(beside_a_stroke(ink, grain))
+
+    assert not found.mask[:, :128].any()
+    assert found.mask[32:96, 160:224].mean() > 0.99
+    assert found.ink == 128 * 30
+
+
+def test_what_is_plain_is_kept_within_a_section_or_as_all_there_is():
+    lake = np.array(Image.fromarray(section(1792, 1792)).reduce(14))
+    lake[24:104, 24:104] = (230, 150, 200)
+
+    assert tissue.find_tissue(lake).mask.mean() > 0.99
+    assert tissue.find_tissue(beside_a_stroke(INKS["purple"], 0.12)[:, :128]).mask[:, 40:70].all()
+
+
 def test_much_ink_is_remarked_on(tmp_path):
     [remark] = survey(tmp_path, circled(on_glass(SECTION, 448), INKS["purple"])).remarks
 

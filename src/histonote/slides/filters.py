@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Grey = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 Plane = NDArray[np.float32]
 
 

@@ -12,14 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.slides import filters
-from histonote.slides.filters import Grey, Plane
+from histonote.slides import filters, strokes
+from histonote.slides.filters import Grey, Mask, Plane
 from histonote.slides.formats.source import Box, Pixels
 from histonote.slides.reader import Map
 
 OVERVIEW_MPP = 7.0
-
-Mask = NDArray[np.bool_]
 
 _PIECE_PX, _MARGIN_PX = 384, 12
 _USUAL_GLASS = (245, 245, 245)
@@ -53,19 +51,20 @@ class Tissue(NamedTuple):
 
 def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
     """From an image at about `OVERVIEW_MPP`. `each` maps its pieces."""
-    mask, glass = np.zeros(rgb.shape[:2], bool), _glass(rgb)
+    texture, glass = np.zeros(rgb.shape[:2], np.uint8), _glass(rgb)
 
     def fill(corner: tuple[int, int]) -> int:
         piece = Box(*corner, _PIECE_PX, _PIECE_PX)
         left, top = (max(0, start - _MARGIN_PX) for start in corner)
         around = Box(left, top, *(_PIECE_PX + 2 * _MARGIN_PX,) * 2)
         found = _classify(rgb[around.slices()], glass)
-        stained, ink = (each[piece.slices(around)] for each in found)
-        mask[piece.slices()] = stained & ~ink
+        texture[piece.slices()], ink = (each[piece.slices(around)] for each in found)
         return int(ink.sum())
 
     corners = itertools.product(*(range(0, rgb.shape[axis], _PIECE_PX) for axis in (1, 0)))
-    return Tissue(mask, sum(each(fill, corners)))
+    ink = sum(each(fill, corners))
+    mask = (texture != strokes.BLANK) & ~strokes.plain_strokes(texture)
+    return Tissue(mask, int(ink + np.count_nonzero(texture) - np.count_nonzero(mask)))
 
 
 def is_greyscale(rgb: Pixels) -> bool:
@@ -114,8 +113,8 @@ def _glass(rgb: Pixels) -> NDArray[np.float32]:
     return np.array(_USUAL_GLASS, np.float32)
 
 
-def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
-    """What looks stained, and which of that is ink."""
+def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[NDArray[np.uint8], Mask]:
+    """The texture of what may be tissue, and what looks stained but is ink."""
     colour = _Colour.of(rgb, glass)
     green, reddish, bluish = colour
     stain = (np.maximum(reddish, 0) + bluish) / 2
@@ -125,7 +124,7 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     brown &= (bluish < 0) & (bluish > -1.5 * reddish)  # an immunostain's DAB
     stained |= brown
     if not stained.any():
-        return stained, stained
+        return stained.view(np.uint8), stained
     gain = max(1, _DIM_GLASS / glass[1])  # a dim lamp weakens the texture too
     roughness = filters.roughness(rgb[..., 1]) * gain
     stained &= (stain > 0.1) | brown | (roughness > _ROUGH)  # uneven glass is tinted, but smooth
@@ -134,7 +133,8 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[Mask, Mask]:
     smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
     # A narrow stroke has no room for that measure, but its middle is flat.
     flat = stained & ~eosin & (green > 0.3) & (filters.spread(rgb[..., 1]) * gain <= _GREY)
-    return stained, stained & (_ink(colour, smooth) | _strokes(flat, 4, of_25=11))
+    ink = stained & (_ink(colour, smooth) | _patches(flat, 4, of_25=11))
+    return strokes.textures(stained & ~ink, rgb[..., 1], green, roughness / gain), ink
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:
@@ -146,14 +146,14 @@ def _ink(colour: _Colour, smooth: Mask) -> Mask:
     thin_red = (reddish > 0.05) & (bluish < 0.335 * reddish) & (reddish > 0.82 * green)
     thick_red = (reddish > 0.5) & (bluish < np.where(reddish > 1.1, 0.45, 0.25) * reddish)
     return (
-        _strokes(black, 1)  # no further: a section may touch a black surround
-        | _strokes(cold | thin_red | thick_red, 2)
-        | _strokes(cold, 6) & (colour.reddish < 0)  # its pale edge looks like haematoxylin
-        | _strokes(smooth, 6)  # an edge is rough, as far as that measure reaches
+        _patches(black, 1)  # no further: a section may touch a black surround
+        | _patches(cold | thin_red | thick_red, 2)
+        | _patches(cold, 6) & (colour.reddish < 0)  # its pale edge looks like haematoxylin
+        | _patches(smooth, 6)  # an edge is rough, as far as that measure reaches
     )
 
 
-def _strokes(mask: Mask, growth: int, of_25: int = 17) -> Mask:
+def _patches(mask: Mask, growth: int, of_25: int = 17) -> Mask:
     """Grown by some pixels, and without its specks, which are red cells, nuclei and carbon."""
     if not mask.any():
         return mask

@@ -59,7 +59,7 @@ def load_picture(path: Path, formats: tuple[str, ...] = FORMATS) -> Image.Image 
         return None
     except Image.DecompressionBombError as error:
         raise SlideError(path, cause, CONVERT) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, TypeError, ValueError) as error:
         raise SlideError(path, "the image is damaged or truncated", RECOPY) from error
     return image
 
