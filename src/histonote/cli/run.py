@@ -92,6 +92,8 @@ def summary(result: "RunResult") -> str:
         findings = [printable(f"- {finding}") for finding in audit.findings]
         ending = f"The join is in {folder.cohort}, and its remarks in {folder.remarks}."
         return "\n".join([*lines, *findings, "", ending, "To go on, leave out --check."])
+    if result.corrected:
+        lines.append(f"Corrected in review: {counted(result.corrected, 'slide')}")
     lines += [
         f"Predicted: {counted(result.predicted, 'slide')}",
         *_some("Report and model disagree", [each.slide_id for each in result.disagreements]),

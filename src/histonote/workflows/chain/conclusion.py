@@ -60,6 +60,7 @@ def conclude(result: RunResult, steps: Steps) -> RunResult:
     result = dataclasses.replace(
         result,
         predicted=sum(entry.prediction is not None for entry in contents.entries.values()),
+        corrected=len(corrections.labels.keys() & contents.entries.keys()),
         evaluation=evaluation,
         blind_evaluation=_against_blind(steps, contents, corrections, learned),
         disagreements=_disagreements(contents, corrections),
@@ -79,7 +80,6 @@ def _write_report(
         page = render(
             "run.html",
             result=result,
-            corrected=len(corrections.labels),
             facts=ledger.facts,
             **page_values(evaluation),
         )

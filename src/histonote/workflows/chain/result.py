@@ -36,7 +36,8 @@ class RunResult:
     """The ids of the reports that no slide has taken."""
     failures: tuple[InputError, ...]
     predicted: int = 0
-    """How many slides."""
+    """How many slides, as is the next."""
+    corrected: int = 0
     evaluation: EvaluateResult | None = None
     """Agreement with the labels, which is not accuracy."""
     blind_evaluation: EvaluateResult | None = None
