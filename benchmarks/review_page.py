@@ -29,8 +29,9 @@ PAGES, TILE_ROUNDS, TILES_A_ROUND = 60, 3, 60
 
 
 class Server:
-    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+    def __init__(self, folder: Path, stack: contextlib.ExitStack, *options: str) -> None:
         command = [sys.executable, "-m", "histonote", "review", str(folder), "--port", "0"]
+        command += options
         start = time.perf_counter()
         self.process = stack.enter_context(
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)

@@ -21,8 +21,11 @@ def render(template: str, /, **values: object) -> Iterator[str]:
 
 def embedded(figure: "Figure") -> str:
     """The `src` of an image that shows `figure`."""
+    import matplotlib
+
     image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    with matplotlib.rc_context({"svg.hashsalt": "histonote"}):  # or else its ids are random
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 

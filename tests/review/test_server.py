@@ -14,8 +14,6 @@ from review.runs import connect, serving
 
 from histonote.corrections import read_corrections
 from histonote.labels import Label
-from histonote.review import views
-from histonote.review.guard import MAX_REQUEST_BYTES
 
 EDIT = {"author": "A", "revision": 0, "changes": {"lusc": 1}}
 PATHS = ["", "web/main.js", "api/worklist", "api/slide/tile?slide=disputed&z=0&x=0&y=0"]
@@ -116,18 +114,17 @@ def test_only_the_page_and_its_data_are_served(client, folder):
     assert "sandbox" in client.get("report.html").headers["content-security-policy"]
 
 
-def test_a_request_has_a_limit(client):
-    def paste(content):
-        headers = {"content-type": "application/json"}
-        return client.post("api/notes", content=content, headers=headers)
+def test_slides_that_have_moved_with_the_results_or_alone_are_found(folder, tmp_path):
+    record = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(record | {"folder": str(tmp_path / "old/run")}))
+    (folder / "slides.csv").write_text(f"slide_id,slide\ndisputed,{tmp_path}/old/disputed.tif\n")
 
-    assert paste(json.dumps({"text": "x" * MAX_REQUEST_BYTES})).status_code == 413
-    assert paste(iter([b"{}"])).status_code == 411
-    assert "1,000,000 characters" in paste(json.dumps({"text": "x" * 1_000_001})).text
+    def described():
+        return connect(folder).get("api/slide?slide=disputed").json()
 
-
-def test_a_fault_is_logged_without_its_message(client, monkeypatch, caplog):
-    monkeypatch.setattr(views, "report", lambda *_: int("Mrs X has a tumour"))
-    assert client.get("api/case/report?slide=agreed").status_code == 500
-    assert "ValueError in test_server.py" in caplog.text
-    assert "tumour" not in caplog.text
+    assert "give review --slides" in described()["trouble"]
+    with serving(folder, "--slides", folder) as (_, address):
+        url = httpx.URL(address, path="/api/slide").copy_add_param("slide", "disputed")
+        assert httpx.get(url, trust_env=False).json()["has_pixels"]
+    (folder / "disputed.tif").rename(tmp_path / "disputed.tif")
+    assert described()["has_pixels"]

@@ -118,20 +118,24 @@ def test_a_run_that_meets_a_full_disk_leaves_nothing_stale_for_the_next(monkeypa
             run_on_bags()
 
     assert Path("out/predictions.csv").read_text() == whole
+    assert json.loads(Path("out/run.json").read_text())["finished"] is False
     assert ("predict" in (again := run_on_bags()).redone, again.disagreements) == (True, ())
+    assert (json.loads(Path("out/run.json").read_text())["finished"], again.corrected) == (True, 1)
 
 
 @pytest.mark.usefixtures("hospital")
 def test_the_reports_file_tells_who_the_patient_is():
     rows = [
-        {"id": f"s{n:02}", "Patient ID": f"00{n // 4}" if n else "", "text": DIAGNOSES[n % 2]}
+        {"id": f"s{n:02}", "MRN": f"00{n // 4}" if n else "", "text": DIAGNOSES[n % 2]}
         for n in range(17)
     ]
     Path("reports").mkdir()
     save_rows(Path("reports/all.csv"), [*rows, rows[1] | {"text": DIAGNOSES[0]}])
     mapping = save_rows(Path("reports/links.csv"), [{"slide_id": "s18", "report_id": "lost"}])
 
-    summary = histonote.run("out", features="bags", reports="reports", mapping=mapping)
+    summary = histonote.run(
+        "out", features="bags", reports="reports", mapping=mapping, columns={"patient_id": "MRN"}
+    )
 
     cohort = by_slide("out/cohort.csv")
     assert [cohort[f"s{n:02}"]["patient_id"] for n in (0, 3, 4, 7)] == ["s00", "000", "001", "001"]
@@ -220,6 +224,7 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
         ({"other": DIAGNOSES[0]}, [], "no row matches a slide"),
         ({"a": DIAGNOSES[0], "b": DIAGNOSES[0]}, [], "nothing to learn"),
         ({"a": DIAGNOSES[0]}, [], "fewer than two patients"),
+        ({"a": DIAGNOSES[0]}, ["--column", "patient_id=MRN"], "no report has a patient"),
         (dict(zip("ab", DIAGNOSES, strict=True)), ["--group-by", "site"], "no column site"),
     ],
 )
@@ -244,6 +249,7 @@ def test_check_stops_after_the_join_and_a_table_overrules_the_reports(run):
 
     assert (result.exit_code, Path("out/model").exists()) == (0, False)
     assert "Slides without a report: 1 (s18)" in result.stdout
+    assert "Each report counts as one patient" in result.stderr
     assert by_slide("out/cohort.csv")["s04"]["luad"] == "0"
     assert by_slide("out/cohort.uncorrected.csv") == by_slide("out/cohort.csv")
 

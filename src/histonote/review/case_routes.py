@@ -1,9 +1,7 @@
 """The routes of the worklist, a case and its corrections."""
 
 import functools
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -19,7 +17,7 @@ from histonote.review import exports, views
 from histonote.review.desk import Desk
 from histonote.review.replies import NotFoundError, Signed, as_json, attachment, page_of
 from histonote.review.worklist import Selection
-from histonote.tables import write_table
+from histonote.tables import table_lines
 
 _TABLES: dict[str, Callable[[RunContents], Iterator[list[object]]]] = {
     "corrections.csv": exports.history_table,
@@ -72,9 +70,8 @@ def worklist_routes(desk: Desk) -> APIRouter:
         if (name := f"{name}.csv") not in _TABLES:
             raise NotFoundError("There is no such export.")
         columns, *rows = _TABLES[name](desk.run)
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(path := Path(folder, name), list(map(str, columns)), rows)
-            return Response(path.read_bytes(), headers=attachment(name), media_type="text/csv")
+        lines = "".join(table_lines(list(map(str, columns)), rows))
+        return Response(lines.encode(errors="backslashreplace"), 200, attachment(name), "text/csv")
 
     @routes.get(f"/{REPORT_FILE}")
     def run_report() -> Response:

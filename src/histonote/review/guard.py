@@ -49,7 +49,7 @@ class Guard:
     """Wraps the whole application, so that no route, file or error page escapes it."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app = app
+        self.app = app
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +70,7 @@ class Guard:
         if scope["path"].startswith(self._access.base):
             scope = {**scope, "path": scope["path"][len(self._access.base) - 1 :]}
         try:
-            await (refusal or self._app)(scope, receive, send_with_headers)
+            await (refusal or self.app)(scope, receive, send_with_headers)
         except Exception as error:  # its message could quote a report, so only its place is logged
             place = traceback.extract_tb(error.__traceback__)[-1]
             message = "a request failed with %s in %s, line %s; please report this."

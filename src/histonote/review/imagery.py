@@ -5,7 +5,6 @@ import functools
 import io
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -73,7 +72,7 @@ def _jpeg(image: Image.Image) -> bytes:
 def describe(run: RunContents, entry: RunEntry, with_scores: bool) -> dict[str, object]:
     """What the viewer can show: the slide, or else the outline of its tiles, or else nothing."""
     found: dict[str, object] = {"has_pixels": False, "trouble": None, "tile_px": TILE_PX}
-    size, mpp = None, _details(run, entry).get("slide_mpp")
+    size, mpp = None, _recorded(run, entry, "slide_mpp")
     try:
         if entry.slide:
             slide = slide_of(run, entry)
@@ -89,15 +88,15 @@ def describe(run: RunContents, entry: RunEntry, with_scores: bool) -> dict[str, 
         size = tuple((heat.coords.max(axis=0) + heat.tile_size).tolist())
     if size is not None:
         found |= {"width": size[0], "height": size[1], "full_zoom": full_zoom(*size)}
-    return found | {"mpp": mpp and float(np.ravel(mpp)[0])}
+    return found | {"mpp": mpp and mpp[0]}
 
 
 def heatmap(run: RunContents, entry: RunEntry) -> Heatmap | None:
     path = run.folder.tiles / f"{entry.slide_id}.csv"
     if (current := stamp(path)) is None:
         return None
-    size = _details(run, entry).get("tile_size_level0")
-    return _read_scores(path, current, run.record.tile_scores, size and tuple(size))
+    size = _recorded(run, entry, "tile_size_level0")
+    return _read_scores(path, current, run.record.tile_scores, size)
 
 
 def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
@@ -109,17 +108,18 @@ def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}
 
 
-def _details(run: RunContents, entry: RunEntry) -> dict[str, Any]:
+def _recorded(run: RunContents, entry: RunEntry, detail: str) -> tuple[float, float] | None:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
         is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))
-        return dict(read_header(run.locate(entry.bag)).details) if is_hdf5 else {}
+        pair = read_header(run.locate(entry.bag)).pair(detail) if is_hdf5 else None
     except InputError:  # the slide's own pixel size and the tiles' spacing stand in
-        return {}
+        return None
+    return pair if pair and min(pair) > 0 else None
 
 
 @functools.lru_cache(maxsize=4)
-def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[int, int] | None) -> Heatmap:
+def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[float, float] | None) -> Heatmap:
     """NumPy reads the numbers: a slide can have 100,000 tiles, and a person is waiting."""
     try:
         header, *lines = read_bytes(path).decode("utf-8-sig").strip().splitlines()

@@ -112,7 +112,7 @@ function withMap(element, facts, image, names, scores, choose) {
   }
 
   function topTile(row, rank) {
-    const [x, y, [width, height]] = [heat.x[row], heat.y[row], heat.size];
+    const [x, y, [width, height]] = [heat.x[row], heat.y[row], heat.size.map(Math.ceil)];
     const picture =
       image.has_pixels &&
       h("img", { src: address("api/slide/patch", { slide, x, y, width, height }), alt: "" });
