@@ -24,7 +24,13 @@ from histonote.errors import printable
 @click.command(epilog="Example: histonote audit cohort.csv --features bags/")
 @click.argument("cohort", type=PATH)
 @click.option("--features", type=PATH, help="Folder of bags, to find missing and duplicate ones.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Of standard output.",
+)
 @scheme_option
 @labels_option
 def audit(cohort: Path, features: Path | None, form: str, **options: Any) -> None:

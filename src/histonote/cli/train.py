@@ -29,7 +29,12 @@ _OVERRULES = "In place of the preset's."
     "--features", required=True, type=PATH, help="Folder of bags, ours or another tool's."
 )
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the model.")
-@click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
+@click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    default="default",
+    help="Our ensemble, or one of the first paper's networks.",
+)
 @scheme_option
 @labels_option
 @click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")

@@ -164,8 +164,9 @@ def load_model(folder: Path) -> Model:
             model = _untrained(settings)
         tensors, wanted = safetensors.torch.load(weights), model.network.state_dict()
         # Assigning would take over the file's number types.
-        if any(t.dtype != wanted[name].dtype or t.isnan().any() for name, t in tensors.items()):
-            raise ValueError("the weights are of another type, or no numbers")
+        for name, tensor in tensors.items():
+            if tensor.dtype != wanted[name].dtype or not tensor.isfinite().all():
+                raise ValueError(f"{name} is of another type, or not finite")
         model.network.load_state_dict(tensors, assign=True)
     except (KeyError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(folder / MODEL_FILE, "does not describe its weights", RESTORE) from error
