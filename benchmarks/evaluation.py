@@ -63,7 +63,7 @@ def commands(folder, slides):
         predictions, ["slide_id", *LABELS], ([i, *s] for i, s in zip(ids, scores, strict=True))
     )
     times = {
-        "cohort": seconds(build_cohort, labels, cohort, slide_ids=ids, test_share=0.2),
+        "cohort": seconds(build_cohort, labels, cohort, mapping=predictions, test_share=0.2),
         "audit": seconds(audit, cohort),
         "evaluate": seconds(evaluate, predictions, cohort, split="all", output=folder),
     }

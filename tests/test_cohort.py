@@ -52,7 +52,7 @@ def test_repeated_rows_count_once_and_conflicting_ones_not_at_all(read):
     cohort, [failure] = read("slide_id,luad\na,1\na,1\nb,1\nb,0\n")
 
     assert [case.slide_id for case in cohort.cases if case.labels] == ["a"]
-    assert "slide b is in row 4 too" in failure.cause
+    assert "slide 'b' is in row 4," in failure.cause
 
 
 def test_a_misspelt_label_column_is_pointed_out(read, caplog):
@@ -64,7 +64,7 @@ def test_a_misspelt_label_column_is_pointed_out(read, caplog):
 
 def test_no_label_column(read):
     with pytest.raises(InputError, match=r"found slide_id, label"):
-        read("slide_id,label\na,LUAD\n")
+        read("slide_id,label\na,tumour\n")
 
 
 def test_a_shifted_row_stays_a_test_row(read):

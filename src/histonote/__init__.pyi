@@ -1,6 +1,9 @@
 # The public API. Each name is imported from its module on first use.
 
 from .assembly.building import build_cohort as build_cohort
+from .assembly.result import CohortRemark as CohortRemark
+from .assembly.result import CohortResult as CohortResult
+from .assembly.result import CohortRow as CohortRow
 from .errors import HistonoteError as HistonoteError
 from .errors import InputError as InputError
 from .evaluation.ablation import AblateResult as AblateResult

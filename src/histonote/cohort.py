@@ -1,30 +1,17 @@
 """The cohort table: slides, their patients and their partly unknown labels."""
 
 import dataclasses
-import logging
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from histonote.errors import Failures, InputError
-from histonote.labels import Label, parse_label
+from histonote.file_names import bare
+from histonote.label_tables import SLIDE_COLUMNS, LabelReader, check_row, row_split, standardised
+from histonote.labels import Label
 from histonote.scheme import Scheme
-from histonote.tables import Row, Table, id_key, read_table
-
-log = logging.getLogger(__name__)
-
-FACTS = ("patient_id", "report_id", "site", "source", "split")
-"""The columns that say something of a slide and are no label."""
-# The first paper's tables name a slide by `wsi_id`, or only by the paths of its features.
-_PATH_COLUMNS = ("h5_file_path", "pt_file_path", "features_csv_file_path")
-SLIDE_COLUMNS = ("slide_id", "wsi_id", *_PATH_COLUMNS)
-_SPLITS = {
-    **dict.fromkeys(("training", "trainval"), "train"),
-    **dict.fromkeys(("valid", "validation", "dev"), "val"),
-    "testing": "test",
-}
+from histonote.tables import Row, Table, id_key, read_table, shown
 
 
 @dataclass(frozen=True)
@@ -66,10 +53,24 @@ class Case:
 class Cohort:
     path: Path
     labels: tuple[str, ...]
-    """The scheme's labels that the table has a column for."""
+    """The scheme's labels that the table has a column for, or names in one."""
     cases: tuple[Case, ...]
     repeated: tuple[str, ...] = ()
     """The slides that have several rows."""
+
+    def named_as(self, slide_ids: Collection[str]) -> "Cohort":
+        """With `a` for an id such as `scans/a.svs`, where only that is among `slide_ids`.
+
+        It cannot be done on reading, as some tools name the bag `a.svs.h5`.
+        """
+        taken, cases = {case.slide_id for case in self.cases}, []
+        for case in self.cases:
+            name = bare(case.slide_id)
+            if case.slide_id not in slide_ids and name in slide_ids and name not in taken:
+                taken.add(name)
+                case = dataclasses.replace(case, slide_id=name)
+            cases.append(case)
+        return dataclasses.replace(self, cases=tuple(cases))
 
 
 def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
@@ -78,53 +79,22 @@ def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
     It keeps its patient and split, so that a typing error cannot move a test patient into training.
     """
     table = standardised(read_table(path, *SLIDE_COLUMNS), scheme)
-    names = tuple(name for name in scheme.labels if name in table.columns)
-    if not names:
-        cause = f"has no label column (found {', '.join(table.columns)})"
-        remedy = f"add one or more of {', '.join(scheme.labels)}, or name its --scheme"
-        if "label" in table.columns:
-            remedy = "make a table with a column for each label from it, with histonote cohort"
-        raise InputError(path, cause, remedy)
-    warn_of_ignored_columns(table, scheme)
+    remedy = f"name it with --labels, or use --scheme or one of {', '.join(scheme.labels)}"
+    reader = LabelReader(table, scheme, remedy)
+    reader.warn_of_ignored_columns(remedy)
 
-    cases = [_case(table, row, names, failures) for row in table.rows]
+    cases, names = [_case(table, row, reader, failures) for row in table.rows], reader.columns
+    if not names:
+        names, cases = _completed(cases, scheme)
     rows = Counter(case.slide_id for case in cases if case.slide_id)
     repeated = tuple(slide_id for slide_id, count in rows.items() if count > 1)
     return Cohort(path, names, tuple(_without_repeats(table, cases, failures)), repeated)
 
 
-def standardised(table: Table, scheme: Scheme, own: Mapping[str, str] | None = None) -> Table:
-    """`table` with our names for the first paper's columns, for CLAM's, and for a user's `own`.
-
-    Args:
-        own: Our name to the table's.
-    """
-    others = {"slide_id": SLIDE_COLUMNS, "patient_id": ("patient_id", "case_id")}
-    others |= {
-        child: (child, f"{up}_{child}") for child, up in scheme.parents(scheme.labels).items()
-    }
-    for ours, theirs in (own or {}).items():
-        others[ours] = (theirs, *others.get(ours, ()))
-    found = {
-        ours: [name for name in names if name in table.columns] for ours, names in others.items()
-    }
-    origins = {ours: names[0] for ours, names in found.items() if names and names[0] != ours}
-    if not origins:
-        return table
-    origins = {name: name for name in table.columns if name not in origins.values()} | origins
-
-    def renamed(row: Row) -> Row:
-        cells = {ours: row.cells[theirs] for ours, theirs in origins.items()}
-        if origins.get("slide_id") in _PATH_COLUMNS:
-            cells["slide_id"] = PureWindowsPath(cells["slide_id"]).stem  # it takes either slash
-        return dataclasses.replace(row, cells=cells)
-
-    return Table(table.place, tuple(origins), tuple(map(renamed, table.rows)))
-
-
-def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> Case:
+def _case(table: Table, row: Row, reader: LabelReader, failures: Failures) -> Case:
     try:
-        labels = row_labels(table, row, names)
+        check_row(table, row, "slide_id")
+        labels = reader.read(row)
     except InputError as error:
         failures.add(error)
         labels = {}
@@ -132,17 +102,14 @@ def _case(table: Table, row: Row, names: Sequence[str], failures: Failures) -> C
     return Case(id_key(row.cells["slide_id"]), patient, row_split(row), labels, row.cells)
 
 
-def row_split(row: Row) -> str:
-    """A test row stays one even where its cells have slipped."""
-    if row.misfit and "test" in map(split_name, (*row.cells.values(), *row.overflow)):
-        return "test"
-    return split_name(row.cells.get("split", ""))
-
-
-def split_name(cell: str) -> str:
-    """In lower case, and with one name each for train, val and test."""
-    word = unicodedata.normalize("NFKC", cell).lower().rstrip(".")
-    return _SPLITS.get(word, word)
+def _completed(cases: Sequence[Case], scheme: Scheme) -> tuple[tuple[str, ...], list[Case]]:
+    """Where a column names what is present: those labels, and the absences that follow."""
+    implied = [scheme.implied(case.labels) for case in cases]
+    present = {name for labels in implied for name, label in labels.items() if label.target == 1}
+    return tuple(name for name in scheme.labels if name in present), [
+        dataclasses.replace(case, labels={name: labels[name] for name in labels if name in present})
+        for case, labels in zip(cases, implied, strict=True)
+    ]
 
 
 def _without_repeats(table: Table, cases: Sequence[Case], failures: Failures) -> Iterator[Case]:
@@ -155,41 +122,6 @@ def _without_repeats(table: Table, cases: Sequence[Case], failures: Failures) ->
         yield dataclasses.replace(first, labels={}) if conflicts else first
         for row, case in conflicts:
             if case.slide_id:
-                cause = f"slide {case.slide_id} is in row {first_row.number} too, with other values"
+                cause = f"slide {shown(case.slide_id)} is in row {first_row.number}, and differs"
                 failures.add(table.error(row, cause, "keep one of the two rows"))
             yield dataclasses.replace(case, labels={})
-
-
-def row_labels(
-    table: Table, row: Row, names: Sequence[str], key: str = "slide_id"
-) -> dict[str, Label]:
-    """The known labels of a row whose id is in the column `key`. Raises if the row is faulty."""
-    table.check_fit(row)
-    if not row.cells[key]:
-        raise table.error(row, f"{key} is empty", "fill it in or remove the row")
-    known: dict[str, Label] = {}
-    for name in names:
-        label = parse_label(row.cells[name])
-        if label is None:
-            cause = f"{row.cells[name][:20]!r} in column {name} is no label, so the row is left out"
-            remedy = "write 1 (present), 2 (predominant), 0 (absent) or nothing (unknown)"
-            raise table.error(row, cause, remedy)
-        if label is not Label.UNKNOWN:
-            known[name] = label
-    return known
-
-
-def warn_of_ignored_columns(table: Table, scheme: Scheme) -> None:
-    """A misnamed label or split column would otherwise be dropped in silence."""
-    for column in table.columns:
-        if column in scheme.labels or column in (*SLIDE_COLUMNS, *FACTS, "case_id"):
-            continue
-        cells = [row.cells[column] for row in table.rows if row.cells[column]]
-        if sum(parse_label(cell) is not None for cell in cells) > 0.75 * len(cells):
-            message = (
-                "%s: column %s is ignored; if it is a label, use --scheme or name it one of %s."
-            )
-            log.warning(message, table.place, column, ", ".join(scheme.labels))
-        elif "split" not in table.columns and "test" in map(split_name, cells):
-            message = "%s: column %s is ignored; to hold out its test rows, name it split."
-            log.warning(message, table.place, column)

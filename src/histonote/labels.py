@@ -1,6 +1,7 @@
 """What is known about one label on one slide."""
 
 import enum
+import functools
 import re
 import unicodedata
 
@@ -28,6 +29,7 @@ _SPELLINGS = {
 _BY_SPELLING = {word: label for label, words in _SPELLINGS.items() for word in words}
 
 
+@functools.lru_cache(maxsize=256)
 def parse_label(cell: str) -> Label | None:
     """The label that a cell spells, or None if it spells none. `1.0`, `1,0` and `1E+00` are 1."""
     cell = unicodedata.normalize("NFKC", cell).lower()

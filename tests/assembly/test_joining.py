@@ -6,7 +6,7 @@ from inputs import errors, load_rows
 from histonote import InputError
 from histonote.assembly.building import build_cohort
 from histonote.assembly.joining import join
-from histonote.assembly.sheets import Entry, Sheet
+from histonote.assembly.statements import KeyedTable, Statement
 from histonote.corrections import correct
 from histonote.labels import Label
 from histonote.scheme import load_scheme
@@ -24,15 +24,22 @@ def build(tmp_path):
         return paths
 
     def build(slides, *tables, mapping=(), **options):
+        files = [tmp_path / f"{slide}.svs" for slide in slides]
+        for file in files:
+            file.touch()
         return build_cohort(
             saved("labels", tables),
             tmp_path / "cohort.csv",
-            slide_ids=slides,
+            slides=files,
             mapping=saved("mapping", mapping),
             **options,
         )
 
     return build
+
+
+def remarks(result, kind):
+    return [each for each in result.remarks if each.kind == kind]
 
 
 def reports(*ids):
@@ -56,9 +63,9 @@ def reports(*ids):
 def test_names_that_join_without_options(build, slide, report, patient):
     result = build([slide], reports(report, "other"))
 
-    [case] = result.cases
+    [case] = result.rows
     assert (case.report_id, case.patient_id, case.labels) == (report, patient, LUAD)
-    assert [row.id for row in result.unmatched_rows] == ["other"]
+    assert [row.id for row in remarks(result, "unmatched_rows")] == ["other"]
 
 
 @pytest.mark.parametrize(
@@ -75,8 +82,8 @@ def test_names_that_join_without_options(build, slide, report, patient):
 def test_names_that_do_not_join(build, slide, report):
     result = build([slide, "z"], reports(report, "z"))
 
-    assert (result.cases[0].labels, result.cases[0].report_id) == ({}, "")
-    assert [each.id for each in result.unmatched_slides] == [slide]
+    assert (result.rows[0].labels, result.rows[0].report_id) == ({}, "")
+    assert [each.id for each in remarks(result, "unmatched_slides")] == [slide]
 
 
 @pytest.mark.parametrize(
@@ -90,14 +97,16 @@ def test_names_that_do_not_join(build, slide, report):
 def test_two_matches_are_never_guessed_between(build, slide, ids):
     result = build([slide], reports(*ids))
 
-    assert (result.cases[0].labels, result.cases[0].report_id) == ({}, "")
-    assert result.ambiguous[0].detail == f"matches row 2 ({ids[0]}) and row 3 ({ids[1]})"
+    assert (result.rows[0].labels, result.rows[0].report_id) == ({}, "")
+    assert (
+        remarks(result, "ambiguous")[0].detail == f"matches row 2 ({ids[0]}) and row 3 ({ids[1]})"
+    )
 
 
 def test_equal_rows_are_one_match_and_differing_rows_keep_a_test_patient(build):
     result = build([], "slide_id,patient_id,split,luad\na,p,,1\na,p,,1\nb,q,train,1\nb,q,test,0\n")
 
-    a, b = result.cases
+    a, b = result.rows
     assert (a.labels, b.labels, b.patient_id, b.split) == (LUAD, {}, "q", "test")
 
 
@@ -106,24 +115,24 @@ def test_a_row_about_one_slide_reaches_no_other(build):
 
     result = build(["a", "A", "a_2", TCGA, other_scan], f"slide_id,luad\na.svs,1\n{TCGA},1\n")
 
-    assert [case.slide_id for case in result.cases if case.labels] == [TCGA, "a"]
+    assert [case.slide_id for case in result.rows if case.labels] == [TCGA, "a"]
 
 
 def test_a_short_barcode_finds_the_file_and_counts_once(build):
     result = build([], f"slide_id,luad\n{TCGA},1\n", f"slide_id,solid\n{TCGA[:23]},2\n")
 
-    [case] = result.cases
+    [case] = result.rows
     assert (case.labels["solid"], case.site, case.source) == (2, "Indivumed", "TCGA")
 
 
 def test_one_institution_has_one_name_in_both_lung_studies(build):
     result = build(["TCGA-05-0001", "TCGA-66-0001", "TCGA-ZZ-0001"])
 
-    assert [case.site for case in result.cases] == ["Indivumed", "Indivumed", "TCGA-ZZ"]
+    assert [case.site for case in result.rows] == ["Indivumed", "Indivumed", "TCGA-ZZ"]
 
 
 def test_a_lost_zero_is_pointed_out(build):
-    [remark] = build(["007", "z"], reports("7", "z")).unmatched_slides
+    [remark] = remarks(build(["007", "z"], reports("7", "z")), "unmatched_slides")
 
     assert "if 7 is meant" in remark.detail
 
@@ -158,20 +167,20 @@ def test_a_pattern_finds_the_patient_and_the_patient_the_report(build):
 
     result = build(["HE-P1-Ely", "HE-P2-Ely"], table, pattern=r"(?P<patient_id>P\d)-(?P<site>\w+)")
 
-    assert [(case.report_id, case.site) for case in result.cases] == [("r1", "Ely"), ("", "Ely")]
-    assert [each.id for each in result.ambiguous] == ["HE-P2-Ely"]
+    assert [(case.report_id, case.site) for case in result.rows] == [("r1", "Ely"), ("", "Ely")]
+    assert [each.id for each in remarks(result, "ambiguous")] == ["HE-P2-Ely"]
 
 
 def test_a_split_as_clam_saves_it(build):
     result = build([], mapping=[",train,val,test\n0,a,b,c\n1,d,,\n"])
 
-    assert [case.split for case in result.cases] == ["train", "val", "test", "train"]
+    assert [case.split for case in result.rows] == ["train", "val", "test", "train"]
 
 
 def test_one_column_that_names_the_label(build):
     result = build([], "case_id,slide_id,label\np,a,LUAD\np,b,luad + solid\nq,c,tumour\n")
 
-    assert [case.labels for case in result.cases] == [LUAD, LUAD | {"solid": 1}, {}]
+    assert [case.labels for case in result.rows] == [LUAD, LUAD | {"solid": 1}, {}]
     assert "row 4: 'tumour' in column label" in str(result.failures[0])
 
 
@@ -197,7 +206,7 @@ def test_the_earlier_table_wins(build, higher, lower, merged, conflicts):
     )
 
     assert result.table.read_text().splitlines()[1] == f"a,,{merged}"
-    assert len(result.conflicts) == len(load_rows(result.remarks)) == conflicts
+    assert len(remarks(result, "conflicts")) == len(load_rows(result.remarks_table)) == conflicts
 
 
 @given(
@@ -211,7 +220,7 @@ def test_merged_labels_never_contradict_the_scheme(rows):
     scheme = load_scheme()
 
     [case] = join(
-        ["a"], [Sheet("t", "slide_id", (Entry("a", {}, row),)) for row in rows], scheme
+        ["a"], [KeyedTable("t", "slide_id", (Statement("a", {}, row),)) for row in rows], scheme
     ).cases
 
     assert not scheme.contradictions(case.labels)
@@ -224,13 +233,13 @@ def test_saved_corrections_overrule_every_table(build, tmp_path):
 
     result = build(["r_1", "r_2"], reports("r"), corrections=tmp_path)
 
-    assert [case.labels["lusc"] for case in result.cases] == [1, 0]
+    assert [case.labels["lusc"] for case in result.rows] == [1, 0]
 
 
 @pytest.mark.parametrize(
     ("table", "options", "words"),
     [
-        (reports("R9"), {}, "ids such as R9, and the slides have a"),
+        (reports("R9"), {}, "ids such as 'R9', and the slides have 'a'"),
         ("name,luad\na,1\n", {}, "found name, luad.*--column"),
         ("slide_id,tumour\na,1\n", {}, "no label column"),
         ("slide_id,luad\n", {}, "no usable row"),
@@ -264,8 +273,8 @@ def test_the_command_on_folders(tmp_path, run):
     assert (tmp_path / "c.csv").read_text() == (
         "slide_id,patient_id,report_id,luad,lusc\n'=r1_a,'=r1,'=r1,1,0\nr2,r2,r2,,\n"
     )
-    remarks = [(row["kind"], row["id"]) for row in load_rows(tmp_path / "c.remarks.csv")]
-    assert remarks == [("unmatched_rows", "r3"), ("ambiguous", "r2")]
+    listed = [(row["kind"], row["id"]) for row in load_rows(tmp_path / "c.remarks.csv")]
+    assert listed == [("unmatched_rows", "r3"), ("ambiguous", "r2")]
     assert ["Total", "2", "1", "0"] in [line.split() for line in result.stdout.splitlines()]
 
 
@@ -279,10 +288,10 @@ def test_an_input_is_never_overwritten(tmp_path, run):
 def test_an_id_that_looks_like_a_file_name_is_not_taken_from_its_own_slide(build):
     result = build(["x", "x.tif"], "slide_id,luad\nx,1\nx.tif,0\n")
 
-    assert [case.labels["luad"] for case in result.cases] == [Label.PRESENT, Label.ABSENT]
+    assert [case.labels["luad"] for case in result.rows] == [Label.PRESENT, Label.ABSENT]
 
 
 def test_a_file_name_that_is_not_utf_8_matches_what_a_table_holds_of_it(build):
-    [case] = build(["M\udcfcller"], reports(r"M\udcfcller")).cases
+    [case] = build(["M\udcfcller"], reports(r"M\udcfcller")).rows
 
     assert case.labels["luad"] is Label.PRESENT

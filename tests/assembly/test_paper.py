@@ -60,16 +60,16 @@ def test_the_published_tables(real_data, tmp_path):
 
     ours = {
         each.slide_id.split(".")[0]: (each.split, each.patient_id, each.labels)
-        for each in built.cases
+        for each in built.rows
     }
     assert ours == published
 
 
 def test_a_new_split_keeps_the_papers_design_and_its_patients_apart(real_data, tmp_path):
-    cases = build_cohort([], tmp_path / "c.csv", paper=real_data / "paper_cohort").cases
+    cases = build_cohort([], tmp_path / "c.csv", paper=real_data / "paper_cohort").rows
 
-    sides = {(case.source, case.patient, case.split) for case in cases}
-    assert len(sides) == len({case.patient for case in cases})
+    sides = {(case.source, case.patient_id, case.split) for case in cases}
+    assert len(sides) == len({case.patient_id for case in cases})
     for source, share in {"TCGA": 0.2, "CPTAC": 0.5, "DHMC": 1}.items():
         tested = [side == "test" for origin, _, side in sides if origin == source]
         assert sum(tested) / len(tested) == pytest.approx(share, abs=0.005)

@@ -1,45 +1,24 @@
 """`cohort`: from slides and tables to one table."""
 
-import functools
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.assembly.barcodes import read_barcode
 from histonote.assembly.inventory import slides_in_files, slides_in_tables
-from histonote.assembly.joining import Joined, join
-from histonote.assembly.merging import Remark
-from histonote.assembly.paper import paper_sheets, paper_split
-from histonote.assembly.sheets import Entry, Sheet, own_columns, read_sheet
+from histonote.assembly.joining import join
+from histonote.assembly.paper import paper_split, paper_tables
+from histonote.assembly.result import CohortRemark, CohortResult, write_cohort
 from histonote.assembly.splitting import split
-from histonote.cohort import FACTS, Case
+from histonote.assembly.statements import KeyedTable, Statement, own_columns, read_keyed_table
+from histonote.cohort import Case
 from histonote.corrections import CORRECTIONS_FILE, read_corrections
 from histonote.errors import Failures, InputError, check_choice
 from histonote.files import PathLike, Paths, as_paths
-from histonote.scheme import load_scheme
-from histonote.tables import id_key, write_table
+from histonote.scheme import Scheme, load_scheme
+from histonote.tables import id_key, shown
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class BuiltCohort:
-    table: Path
-    remarks: Path
-    """The table of the four lists below."""
-    labels: tuple[str, ...]
-    cases: tuple[Case, ...]
-    """One for every slide, labelled or not, in order of slide id."""
-    unmatched_slides: tuple[Remark, ...]
-    """Those for which no table of labels has a row."""
-    unmatched_rows: tuple[Remark, ...]
-    """The rows that no slide matches."""
-    ambiguous: tuple[Remark, ...]
-    """The slides that match several rows of one table, none of which is used, or several files."""
-    conflicts: tuple[Remark, ...]
-    """The rows that were overruled, or that contradict themselves."""
-    failures: tuple[InputError, ...]
 
 
 def build_cohort(
@@ -48,7 +27,6 @@ def build_cohort(
     *,
     slides: Paths = (),
     features: Paths = (),
-    slide_ids: Iterable[str] = (),
     mapping: Paths = (),
     pattern: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -56,20 +34,20 @@ def build_cohort(
     paper: PathLike | None = None,
     published_split: bool = False,
     test_share: float | None = None,
-    hold_out: Sequence[str] = (),
+    hold_out: str | Sequence[str] = (),
     group_by: str | None = None,
     seed: int = 0,
     scheme: PathLike | None = None,
-    labels: Sequence[str] | None = None,
-) -> BuiltCohort:
+    labels: str | Sequence[str] | None = None,
+) -> CohortResult:
     """Join slides, patients, reports and labels, and write a cohort table.
 
     Args:
         tables: Tables of labels, by `slide_id`, `report_id` or `patient_id`. The earlier overrule
             the later.
         output: The table to write. What needs a look goes beside it, in `<name>.remarks.csv`.
-        slides, features, slide_ids: The slides, as files or folders of slides or of bags, or as
-            ids. By default, those that the tables name.
+        slides, features: The slides, as files or folders of slides or of bags. By default, those
+            that the tables name.
         mapping: Tables that give a slide's, report's or patient's other ids, site, source or split.
         pattern: A regular expression on slide ids, with groups named as those columns.
         columns: Our names of columns to the tables' own, such as `{"report_id": "Accession"}`.
@@ -83,36 +61,49 @@ def build_cohort(
         scheme: A TOML file of labels; the lung scheme by default.
         labels: Write only these labels or tasks.
     """
-    failures, hierarchy, path = Failures(), load_scheme(scheme), Path(output)
-    names, own = hierarchy.choose(labels), own_columns(columns or {}, hierarchy)
-    drawn = test_share is not None or bool(hold_out)
+    failures, rules, path = Failures(), load_scheme(scheme), Path(output)
+    names, places = rules.choose(labels), [hold_out] if isinstance(hold_out, str) else hold_out
+    drawn = test_share is not None or bool(places)
     _check_split(test_share, group_by, published_split, drawn, paper)
-    tables, mapping = as_paths(tables), as_paths(mapping)
-    _check_output(path, [*tables, *mapping])
-    read = functools.partial(read_sheet, scheme=hierarchy, own=own, failures=failures)
-    mappings = [read(each, labelled=False) for each in mapping]
-    sheets = [read(each, labelled=True) for each in tables]
+    labelled, mappings = _read(tables, mapping, path, columns, rules, failures)
     if paper is not None:
-        sheets = paper_sheets(Path(paper), sheets, hierarchy, published_split, failures)
+        labelled = paper_tables(Path(paper), labelled, rules, published_split, failures)
 
     files = slides_in_files(slides, features, failures)
-    ids = {*files, *map(id_key, slide_ids)} or slides_in_tables([*mappings, *sheets])
-    sheets = [*_corrections(corrections), *sheets]
-    joined = join(sorted(ids), sheets, hierarchy, mappings, pattern)
-    _check_join(joined, sheets)
-    joined.ambiguous += [
-        Remark(slide, "", f"{count} files have this id")
+    ids = files or slides_in_tables([*mappings, *labelled])
+    cases, remarks = _join(ids, [*_corrections(corrections), *labelled], rules, mappings, pattern)
+    remarks += [
+        CohortRemark("ambiguous", slide, "", f"{count} files have this id")
         for slide, count in files.items()
         if count > 1
     ]
 
-    cases = joined.cases
     if drawn:
-        cases = split(cases, hierarchy, test_share or 0, hold_out, group_by, seed)
+        cases = split(cases, rules, test_share or 0, places, group_by, seed)
     elif paper is not None:
-        cases = paper_split(cases, hierarchy, seed)
+        cases = paper_split(cases, rules, seed)
     _warn(cases)
-    return _write(path, names, cases, joined, failures)
+    return write_cohort(path, names, cases, remarks, failures)
+
+
+def build_for_slides(
+    tables: Paths,
+    output: Path,
+    *,
+    slide_ids: Iterable[str],
+    scheme: Scheme,
+    mapping: Paths = (),
+    pattern: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    corrections: Path | None = None,
+) -> CohortResult:
+    """`build_cohort` for slides that have been found already. It draws no split."""
+    failures = Failures()
+    labelled, mappings = _read(tables, mapping, output, columns, scheme, failures)
+    ids = set(map(id_key, slide_ids))
+    cases, remarks = _join(ids, [*_corrections(corrections), *labelled], scheme, mappings, pattern)
+    _warn(cases)
+    return write_cohort(output, tuple(scheme.labels), cases, remarks, failures)
 
 
 def _check_split(
@@ -129,32 +120,54 @@ def _check_split(
         raise InputError("published_split", "is the first paper's own split", remedy)
 
 
-def _check_output(output: Path, inputs: Sequence[Path]) -> None:
-    if output.resolve() in [path.resolve() for path in inputs]:
+def _read(
+    tables: Paths,
+    mapping: Paths,
+    output: Path,
+    columns: Mapping[str, str] | None,
+    scheme: Scheme,
+    failures: Failures,
+) -> tuple[list[KeyedTable], list[KeyedTable]]:
+    """The tables of labels, and the mappings."""
+    tables, mapping, own = as_paths(tables), as_paths(mapping), own_columns(columns or {}, scheme)
+    if output.resolve() in [path.resolve() for path in (*tables, *mapping)]:
         cause = "is an input too, and would lose its other columns and rows"
         raise InputError(output, cause, "write to another file")
+    return (
+        [read_keyed_table(path, scheme, own, failures, labelled=True) for path in tables],
+        [read_keyed_table(path, scheme, own, failures, labelled=False) for path in mapping],
+    )
 
 
-def _corrections(folder: PathLike | None) -> list[Sheet]:
+def _corrections(folder: PathLike | None) -> list[KeyedTable]:
     if folder is None:
         return []
     if not Path(folder).is_dir():
         raise InputError(Path(folder), "is no folder", "name the folder that review was given")
     saved = read_corrections(Path(folder)).labels
-    entries = tuple(Entry(slide, labels=labels) for slide, labels in saved.items())
-    return [Sheet(str(Path(folder, CORRECTIONS_FILE)), "slide_id", entries)]
+    statements = tuple(Statement(slide, labels=labels) for slide, labels in saved.items())
+    return [KeyedTable(str(Path(folder, CORRECTIONS_FILE)), "slide_id", statements)]
 
 
-def _check_join(joined: Joined, sheets: Sequence[Sheet]) -> None:
-    if len(joined.unmatched_slides) == len(joined.cases):
-        sheet = max(sheets, key=lambda each: len(each.entries))
-        if not sheet.entries:
-            raise InputError(sheet.name, "has no usable row", "give a table of labels")
-        cause = (
-            f"no row matches a slide: it has ids such as {sheet.entries[0].id}, and the slides "
-            f"have {joined.cases[0].slide_id}"
-        )
-        raise InputError(sheet.name, cause, "join them with --mapping or --pattern")
+def _join(
+    ids: Iterable[str],
+    tables: Sequence[KeyedTable],
+    scheme: Scheme,
+    mappings: Sequence[KeyedTable],
+    pattern: str | None,
+) -> tuple[list[Case], list[CohortRemark]]:
+    """Raises if no slide finds a row."""
+    joined = join(sorted(ids), tables, scheme, mappings, pattern)
+    if sum(each.kind == "unmatched_slides" for each in joined.remarks) < len(joined.cases):
+        return joined.cases, joined.remarks
+    table = max(tables, key=lambda each: len(each.statements))
+    if not table.statements:
+        raise InputError(table.name, "has no usable row", "give a table of labels")
+    cause = (
+        f"no row matches a slide: it has ids such as {shown(table.statements[0].id)}, and the "
+        f"slides have {shown(joined.cases[0].slide_id)}"
+    )
+    raise InputError(table.name, cause, "join them with --mapping or --pattern")
 
 
 def _warn(cases: Sequence[Case]) -> None:
@@ -168,28 +181,3 @@ def _warn(cases: Sequence[Case]) -> None:
             "tissue, which their names do not tell; mark those benign in an earlier table."
         )
         log.warning(message, by_case)
-
-
-def _write(
-    path: Path, labels: tuple[str, ...], cases: Sequence[Case], joined: Joined, failures: Failures
-) -> BuiltCohort:
-    facts = [{**case.cells, "patient_id": case.patient_id, "split": case.split} for case in cases]
-    filled = [name for name in FACTS if name == "patient_id" or any(row.get(name) for row in facts)]
-    rows = (
-        [case.slide_id, *map(row.get, filled), *(_cell(case, name) for name in labels)]
-        for case, row in zip(cases, facts, strict=True)
-    )
-    write_table(path, ["slide_id", *filled, *labels], rows)
-    kinds = ("unmatched_slides", "unmatched_rows", "ambiguous", "conflicts")
-    lists = {kind: tuple(getattr(joined, kind)) for kind in kinds}
-    remarks = path.with_suffix(".remarks.csv")
-    write_table(
-        remarks,
-        ["kind", *Remark._fields],
-        ((kind, *each) for kind in kinds for each in lists[kind]),
-    )
-    return BuiltCohort(path, remarks, labels, tuple(cases), **lists, failures=tuple(failures))
-
-
-def _cell(case: Case, name: str) -> int | None:
-    return int(case.labels[name]) if name in case.labels else None

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from histonote.assembly.matching import Index, bare
-from histonote.assembly.sheets import Sheet
+from histonote.assembly.matching import Index
+from histonote.assembly.statements import KeyedTable
 from histonote.bag import BAG_SUFFIXES, bag_id, find_bags
 from histonote.errors import Failures, InputError
+from histonote.file_names import SLIDE_SUFFIXES, bare
 from histonote.files import Paths, check_file
-from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import find_slides, slide_id
 from histonote.tables import id_key
 
 
@@ -34,14 +35,16 @@ def slides_in_files(slides: Paths, features: Paths, failures: Failures) -> Count
     return found
 
 
-def slides_in_tables(sheets: Sequence[Sheet]) -> set[str]:
+def slides_in_tables(tables: Sequence[KeyedTable]) -> set[str]:
     """The slides of the tables about slides. Each counts once, however the tables spell it."""
     known: set[str] = set()
-    for sheet in sheets:
-        if sheet.key == "slide_id":
-            index = Index(sheet, known)
+    for table in tables:
+        if table.key == "slide_id":
+            index = Index(table, known)
             matched = {row.id for slide in known for row in index.find(slide, {})}
-            known |= {bare(entry.id) for entry in sheet.entries if entry.id not in matched}
+            known |= {
+                bare(statement.id) for statement in table.statements if statement.id not in matched
+            }
     if not known:
         remedy = "add --slides or --features, or a table with a slide_id column"
         raise InputError("cohort", "no slide is named", remedy)

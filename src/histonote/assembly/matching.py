@@ -3,21 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import PureWindowsPath
 
 from histonote.assembly.barcodes import read_barcode
-from histonote.assembly.sheets import Entry, Sheet
-from histonote.bag import BAG_SUFFIXES
-from histonote.slides.discovery import SLIDE_SUFFIXES
+from histonote.assembly.statements import KeyedTable, Statement
+from histonote.file_names import bare
 
-_SUFFIXES = tuple(sorted({*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt"}, key=len, reverse=True))
 _SEPARATOR = re.compile(r"[\W_]")
-
-
-def bare(name: str) -> str:
-    """A file's name or path as an id. Anything else stays, as ids such as 123/21 have slashes."""
-    suffix = next((each for each in _SUFFIXES if name.lower().endswith(each)), None)
-    return name if suffix is None else PureWindowsPath(name).name[: -len(suffix)]
 
 
 class Index:
@@ -27,37 +18,40 @@ class Index:
         slides: Every slide's id. A row with exactly one's id is no near match for another.
     """
 
-    def __init__(self, sheet: Sheet, slides: Collection[str]) -> None:
-        self.sheet = sheet
-        self._rows: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-        for entry in sheet.entries:
-            for name in self._names(entry, slides):
-                self._rows[name].append(entry)
+    def __init__(self, table: KeyedTable, slides: Collection[str]) -> None:
+        self.table = table
+        self._rows: dict[tuple[str, str], list[Statement]] = defaultdict(list)
+        for statement in table.statements:
+            for name in self._names(statement, slides):
+                self._rows[name].append(statement)
 
-    def _names(self, entry: Entry, slides: Collection[str]) -> Iterator[tuple[str, str]]:
-        name, barcode = entry.id if entry.id in slides else bare(entry.id), read_barcode(entry.id)
-        yield from {("exact", entry.id), ("exact", name)}
+    def _names(self, statement: Statement, slides: Collection[str]) -> Iterator[tuple[str, str]]:
+        name, barcode = (
+            statement.id if statement.id in slides else bare(statement.id),
+            read_barcode(statement.id),
+        )
+        yield from {("exact", statement.id), ("exact", name)}
         yield "folded", name.casefold()
         if name not in slides:
             yield "near", name.casefold()
             yield "barcode", barcode.slide
-        if self.sheet.key != "slide_id":
-            stated = entry.facts.get("patient_id") or barcode.patient or name
+        if self.table.key != "slide_id":
+            stated = statement.facts.get("patient_id") or barcode.patient or name
             yield "patient", stated.casefold()
 
-    def find(self, slide: str, facts: Mapping[str, str]) -> list[Entry]:
+    def find(self, slide: str, facts: Mapping[str, str]) -> list[Statement]:
         """The slide's rows, given what is known of it so far. Several are an ambiguous match."""
         rules = {
             "slide_id": self._of_slide,
             "report_id": self._of_report,
             "patient_id": self._of_patient,
         }
-        return next(filter(None, rules[self.sheet.key](slide, facts)), [])
+        return next(filter(None, rules[self.table.key](slide, facts)), [])
 
-    def _get(self, kind: str, name: str) -> list[Entry]:
+    def _get(self, kind: str, name: str) -> list[Statement]:
         return self._rows.get((kind, name), []) if name else []
 
-    def _of_slide(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+    def _of_slide(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
         yield self._get("exact", slide)
         yield self._get("near", slide.casefold())
         # Two long names of one barcode are two scans, so one of the names must be the short one.
@@ -65,7 +59,7 @@ class Index:
         rows = self._get("barcode", short)
         yield [row for row in rows if short in (slide.upper(), bare(row.id).upper())]
 
-    def _of_report(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+    def _of_report(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
         if stated := facts.get("report_id"):
             yield self._get("exact", stated)
             yield self._get("folded", bare(stated).casefold())
@@ -79,13 +73,13 @@ class Index:
         sample = read_barcode(slide).sample
         yield [row for row in rows if not sample or read_barcode(row.id).sample in ("", sample)]
 
-    def _of_patient(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Entry]]:
+    def _of_patient(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
         if stated := facts.get("patient_id"):
             yield self._get("folded", stated.casefold())
         else:
             yield self._all("folded", [slide.casefold(), *_leading_parts(slide)])
 
-    def _all(self, kind: str, names: Iterable[str]) -> list[Entry]:
+    def _all(self, kind: str, names: Iterable[str]) -> list[Statement]:
         return [row for name in names for row in self._get(kind, name)]
 
 
@@ -99,7 +93,7 @@ def _leading_parts(slide: str) -> list[str]:
     return [slide[: found.start()].casefold() for found in _SEPARATOR.finditer(slide)]
 
 
-def _same_patient(rows: list[Entry], patient: str) -> list[Entry]:
+def _same_patient(rows: list[Statement], patient: str) -> list[Statement]:
     """Without the rows that are stated to be of another patient."""
     return [
         row

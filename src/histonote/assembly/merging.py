@@ -3,53 +3,65 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from histonote.assembly.sheets import Entry
+from histonote.assembly.result import CohortRemark
+from histonote.assembly.statements import Statement
 from histonote.corrections import corrected
 from histonote.labels import Label
 from histonote.scheme import Scheme
 
 
-class Remark(NamedTuple):
-    """Something that a person should look at."""
-
-    id: str
-    """A slide's, or for an unmatched row, the row's."""
-    table: str
-    detail: str
+class _Merged(NamedTuple):
+    labels: Mapping[str, Label]
+    conflicts: list[tuple[int, str]]
+    """A row's position, and what is wrong with it."""
 
 
-def merge(
-    slide: str, stated: Sequence[tuple[str, Entry]], scheme: Scheme, conflicts: list[Remark]
-) -> dict[str, Label]:
-    """The slide's labels, from its row in each table, the strongest first."""
-    sound = []
-    for table, row in stated:
-        labels, pairs = _without_contradictions(row.labels, scheme)
-        sound.append((table, labels))
+class Merger:
+    """It remembers its answers, as most slides have the same few labels."""
+
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
+        self._known: dict[object, _Merged] = {}
+
+    def merge(
+        self, slide: str, stated: Sequence[tuple[str, Statement]]
+    ) -> tuple[dict[str, Label], list[CohortRemark]]:
+        """The slide's labels and conflicts, from its row in each table, the strongest first."""
+        key = tuple(tuple(row.labels.items()) for _, row in stated)
+        if key not in self._known:
+            self._known[key] = _merged([row.labels for _, row in stated], self._scheme)
+        labels, conflicts = self._known[key]
+        return dict(labels), [
+            CohortRemark("conflicts", slide, stated[at][0], f"the row {stated[at][1].id} {detail}")
+            for at, detail in conflicts
+        ]
+
+
+def _merged(rows: Sequence[Mapping[str, Label]], scheme: Scheme) -> _Merged:
+    sound, conflicts = [], []
+    for position, row in enumerate(rows):
+        labels, pairs = _without_contradictions(row, scheme)
+        sound.append(labels)
         if pairs:
-            detail = (
-                f"{pairs[0][0]} contradicts {pairs[0][1]} in the row {row.id}, so both are unknown"
-            )
-            conflicts.append(Remark(slide, table, detail))
+            detail = f"contradicts itself, so {' and '.join(pairs[0])} are unknown"
+            conflicts.append((position, detail))
     merged: dict[str, Label] = {}
-    for _, labels in reversed(sound):
+    for labels in reversed(sound):
         merged = corrected(merged, labels, scheme)
-    for table, labels in sound[1:]:
+    for position, labels in enumerate(sound[1:], start=1):
         changes = [
             f"{name} {label.name.lower()} becomes {merged.get(name, Label.UNKNOWN).name.lower()}"
             for name, label in labels.items()
             if not _holds(label, merged.get(name, Label.UNKNOWN))
         ]
         if changes:
-            conflicts.append(Remark(slide, table, f"overruled: {', '.join(changes)}"))
-    return merged
+            conflicts.append((position, f"is overruled: {', '.join(changes)}"))
+    return _Merged(merged, conflicts)
 
 
 def _holds(stated: Label, merged: Label) -> bool:
-    return stated in (merged, Label.UNKNOWN) or (stated, merged) == (
-        Label.PRESENT,
-        Label.PREDOMINANT,
-    )
+    promoted = stated is Label.PRESENT and merged is Label.PREDOMINANT
+    return promoted or stated in (merged, Label.UNKNOWN)
 
 
 def _without_contradictions(

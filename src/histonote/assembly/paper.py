@@ -8,17 +8,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from histonote.assembly.barcodes import read_barcode
-from histonote.assembly.matching import bare
-from histonote.assembly.sheets import Entry, Sheet
 from histonote.assembly.splitting import split
-from histonote.cohort import SLIDE_COLUMNS, Case, standardised
+from histonote.assembly.statements import KeyedTable, Statement
+from histonote.cohort import Case
 from histonote.decoding import decode
 from histonote.errors import Failures, InputError
+from histonote.file_names import bare
 from histonote.files import read_bytes
+from histonote.label_tables import SLIDE_COLUMNS, standardised
 from histonote.labels import Label
 from histonote.reports.reading import read_report
 from histonote.scheme import Scheme, load_scheme
-from histonote.tables import Table, read_table
+from histonote.tables import Table, read_table, shown
 
 log = logging.getLogger(__name__)
 
@@ -34,42 +35,42 @@ _EXCLUDED = tuple(
 )
 
 
-def paper_sheets(
-    folder: Path, own: Sequence[Sheet], scheme: Scheme, published: bool, failures: Failures
-) -> list[Sheet]:
+def paper_tables(
+    folder: Path, own: Sequence[KeyedTable], scheme: Scheme, published: bool, failures: Failures
+) -> list[KeyedTable]:
     """The user's `own` tables, which join as the private DART slides did, and the public three."""
     if missing := [name for name in load_scheme().labels if name not in scheme.labels]:
         cause = f"the paper's dataset has the label {missing[0]}, which this scheme lacks"
         raise InputError("scheme", cause, "use the lung scheme")
     splits = _published_splits(folder, scheme) if published else None
     readers = {"TCGA": (_TCGA, _tcga), "CPTAC": (_CPTAC, _cptac), "DHMC": (_DHMC, _dhmc)}
-    sheets = []
+    tables = []
     for source, (name, read) in readers.items():
-        entries = []
-        for entry in read(folder / name, scheme):
-            facts = {**entry.facts, "source": source}
+        statements = []
+        for statement in read(folder / name, scheme):
+            facts = {**statement.facts, "source": source}
             if splits is not None:
-                if (side := splits.get(_short(entry.id))) is None:
-                    cause = f"slide {entry.id} is in neither published table, so it is left out"
+                if (side := splits.get(_barcode_or_id(statement.id))) is None:
+                    cause = f"slide {statement.id} is in neither published table, so it is left out"
                     failures.add(InputError(folder / name, cause, "draw a new split to keep it"))
                     continue
                 facts["split"] = side
-            entries.append(dataclasses.replace(entry, facts=facts))
-        sheets.append(Sheet(str(folder / name), "slide_id", tuple(entries)))
-    public = {entry.id for sheet in sheets for entry in sheet.entries}
-    return [*(_named(sheet, public) for sheet in own), *sheets]
+            statements.append(dataclasses.replace(statement, facts=facts))
+        tables.append(KeyedTable(str(folder / name), "slide_id", tuple(statements)))
+    public = {statement.id for table in tables for statement in table.statements}
+    return [*(_as_source(table, public) for table in own), *tables]
 
 
-def _named(sheet: Sheet, public: Collection[str]) -> Sheet:
+def _as_source(table: KeyedTable, public: Collection[str]) -> KeyedTable:
     """A user's table is a source of its own, except where it is about public slides."""
-    source = {"source": Path(sheet.name).stem}
-    entries = (
-        entry
-        if bare(entry.id) in public or read_barcode(entry.id).source
-        else dataclasses.replace(entry, facts={**source, **entry.facts})
-        for entry in sheet.entries
+    source = {"source": Path(table.name).stem}
+    statements = (
+        statement
+        if bare(statement.id) in public or read_barcode(statement.id).source
+        else dataclasses.replace(statement, facts={**source, **statement.facts})
+        for statement in table.statements
     )
-    return dataclasses.replace(sheet, entries=tuple(entries))
+    return dataclasses.replace(table, statements=tuple(statements))
 
 
 def paper_split(cases: Sequence[Case], scheme: Scheme, seed: int) -> list[Case]:
@@ -86,19 +87,19 @@ def paper_split(cases: Sequence[Case], scheme: Scheme, seed: int) -> list[Case]:
     return [dataclasses.replace(case, split=sides.get(case.slide_id, case.split)) for case in cases]
 
 
-def _short(slide: str) -> str:
+def _barcode_or_id(slide: str) -> str:
     return read_barcode(slide).slide or slide
 
 
 def _published_splits(folder: Path, scheme: Scheme) -> dict[str, str]:
     return {
-        _short(row.cells["slide_id"]): side
+        _barcode_or_id(row.cells["slide_id"]): side
         for side, name in _PUBLISHED.items()
         for row in standardised(read_table(folder / name, *SLIDE_COLUMNS), scheme).rows
     }
 
 
-def _sheet(path: Path, *columns: str) -> Table:
+def _published_sheet(path: Path, *columns: str) -> Table:
     table = read_table(path, columns[0])
     if missing := [name for name in columns if name not in table.columns]:
         raise InputError(path, f"has no {missing[0]} column", "give the sheet as it was published")
@@ -109,26 +110,26 @@ def _sheet(path: Path, *columns: str) -> Table:
 
 def _labelled(path: Path, key: str, column: str, scheme: Scheme) -> Iterator[tuple[str, str]]:
     """Each slide's id, and the label that `column` names."""
-    table = _sheet(path, key, column)
+    table = _published_sheet(path, key, column)
     for row in table.rows:
         if (name := row.cells[column].lower()) not in scheme.labels:
-            cause = f"{name[:20]!r} in column {column} is no label"
+            cause = f"{shown(name)} in column {column} is no label"
             raise table.error(row, cause, "give the sheet as it was published")
         yield bare(row.cells[key]), name
 
 
-def _tcga(path: Path, scheme: Scheme) -> Iterator[Entry]:
+def _tcga(path: Path, scheme: Scheme) -> Iterator[Statement]:
     for slide, subtype in _labelled(path, "slide_file_name", "cancer_type", scheme):
         if not slide.startswith(_EXCLUDED):
-            yield Entry(slide, labels={subtype: Label.PRESENT})
+            yield Statement(slide, labels={subtype: Label.PRESENT})
 
 
-def _dhmc(path: Path, scheme: Scheme) -> Iterator[Entry]:
+def _dhmc(path: Path, scheme: Scheme) -> Iterator[Statement]:
     for slide, pattern in _labelled(path, "file_name", "class", scheme):
-        yield Entry(slide, {"patient_id": slide}, {pattern: Label.PREDOMINANT})
+        yield Statement(slide, {"patient_id": slide}, {pattern: Label.PREDOMINANT})
 
 
-def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
+def _cptac(path: Path, scheme: Scheme) -> Iterator[Statement]:
     """A tumour slide takes its case's diagnosis, so its patterns were never seen on the slide."""
 
     @functools.cache
@@ -140,7 +141,9 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
     scanned = {bare(line.split()[-1]) for line in lines if line.strip()}
     columns = ("slide_id", "case_id", "specimen_type", "tumor_histological_type")
     left_out = Counter[str]()
-    for row in _sheet(path, *columns, "normal_free_of_tumor", "tumor_segment_acceptable").rows:
+    for row in _published_sheet(
+        path, *columns, "normal_free_of_tumor", "tumor_segment_acceptable"
+    ).rows:
         slide, patient, kind, text = (row.cells[name] for name in columns)
         normal = kind == "normal_tissue"
         labels = {"benign": Label.PRESENT} if normal else diagnosed(text)
@@ -152,6 +155,6 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Entry]:
         elif Label.PRESENT not in labels.values():
             left_out["of another or an undecided type"] += 1
         else:
-            yield Entry(slide, {"patient_id": patient}, labels)
+            yield Statement(slide, {"patient_id": patient}, labels)
     reasons = ", ".join(f"{count} {why}" for why, count in left_out.items())
     log.info("CPTAC slides left out, as in the paper: %s.", reasons or "none")

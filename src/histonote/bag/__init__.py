@@ -2,7 +2,6 @@
 
 from histonote.bag.contents import Bag, Header
 from histonote.bag.finding import (
-    BAG_SUFFIXES,
     bag_id,
     bags_by_id,
     bags_in,
@@ -14,6 +13,7 @@ from histonote.bag.finding import (
 from histonote.bag.hdf5 import DamagedBagError, write_bag
 from histonote.bag.origin import Extraction, Foreign, Origin, commonest, differences
 from histonote.bag.reading import read_bag, read_header
+from histonote.file_names import BAG_SUFFIXES
 
 __all__ = [
     "BAG_SUFFIXES",

@@ -7,11 +7,9 @@ from pathlib import Path
 from histonote.bag import dsmil, hdf5
 from histonote.bag.reading import FORMATS
 from histonote.errors import InputError
+from histonote.file_names import BAG_SUFFIXES
 from histonote.files import Paths, as_paths, check_file, file_id, find_files
 from histonote.tables import id_key
-
-BAG_SUFFIXES = (".h5", ".hdf5", ".pt")
-"""Those that only bags have. A CSV file can be a bag too: see `is_bag`."""
 
 
 def bag_id(path: Path) -> str:

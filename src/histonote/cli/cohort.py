@@ -2,10 +2,11 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import histonote
 from histonote.cli.figures import columns
 from histonote.cli.terminal import (
     PATH,
@@ -18,11 +19,13 @@ from histonote.cli.terminal import (
 )
 from histonote.errors import printable
 
-if TYPE_CHECKING:
-    from histonote.assembly.building import BuiltCohort
-    from histonote.cohort import Case
-
 _SHOWN = 3
+_TITLES = {
+    "unmatched_slides": "Slides without a row of labels",
+    "unmatched_rows": "Rows without a slide",
+    "ambiguous": "Ambiguous matches, not used",
+    "conflicts": "Conflicts",
+}
 
 
 def _pairs(
@@ -76,23 +79,21 @@ def cohort(tables: tuple[Path, ...], output: Path, **options: Any) -> None:
     the later. TCGA and CPTAC names, and slides named after their report, need no options. What is
     unmatched, ambiguous or in conflict is listed beside the output.
     """
-    from histonote.assembly.building import build_cohort
-
     with reporting():
-        result = build_cohort(tables, output, **options)
+        result = histonote.build_cohort(tables, output, **options)
         say(f"{_table_1(result)}\n\n{_join_text(result)}")
     finish(1, result.failures)
 
 
-def _table_1(result: "BuiltCohort") -> str:
+def _table_1(result: "histonote.CohortResult") -> str:
     """The slides that have each label, by source and split, as the first paper counts them."""
-    splits = sorted({case.split for case in result.cases}, key=lambda name: (name == "test", name))
+    splits = sorted({row.split for row in result.rows}, key=lambda name: (name == "test", name))
 
-    def row(title: str, cases: list["Case"]) -> list[str]:
+    def line(title: str, rows: list["histonote.CohortRow"]) -> list[str]:
         counts = Counter(
-            (name, case.split)
-            for case in cases
-            for name in ("slides", *(name for name, label in case.labels.items() if label > 0))
+            (name, row.split)
+            for row in rows
+            for name in ("slides", *(name for name, label in row.labels.items() if label > 0))
         )
         cells = (
             " / ".join(str(counts[name, split]) for split in splits)
@@ -100,33 +101,28 @@ def _table_1(result: "BuiltCohort") -> str:
         )
         return [title, *cells]
 
-    sources = [source for source, _ in Counter(case.source for case in result.cases).most_common()]
-    rows = [
-        row(source or "other", [case for case in result.cases if case.source == source])
+    sources = [source for source, _ in Counter(row.source for row in result.rows).most_common()]
+    lines = [
+        line(source or "other", [row for row in result.rows if row.source == source])
         for source in sources
         if len(sources) > 1
     ]
     sides = " / ".join(printable(split) or "no split" for split in splits)
     title = "Slides with each label" + (f" ({sides})" if any(splits) else "")
-    table = columns([["", "all", *result.labels], *rows, row("Total", list(result.cases))])
+    table = columns([["", "all", *result.labels], *lines, line("Total", list(result.rows))])
     return f"{title}\n{table}"
 
 
-def _join_text(result: "BuiltCohort") -> str:
-    lists = {
-        "Slides without a row of labels": result.unmatched_slides,
-        "Rows without a slide": result.unmatched_rows,
-        "Ambiguous matches, not used": result.ambiguous,
-        "Conflicts": result.conflicts,
-    }
+def _join_text(result: "histonote.CohortResult") -> str:
     lines = []
-    for title, remarks in lists.items():
-        if remarks:
+    for kind, title in _TITLES.items():
+        if remarks := [each for each in result.remarks if each.kind == kind]:
             lines.append(f"{title}: {len(remarks):,}")
             lines += [printable(f"  {each.id}: {each.detail}") for each in remarks[:_SHOWN]]
     if lines:
-        lines.append(f"All of them are listed in {result.remarks}\n")
-    patients = counted(len({case.patient for case in result.cases}), "patient")
-    labelled = sum(not case.labels.keys().isdisjoint(result.labels) for case in result.cases)
-    size = f"{counted(len(result.cases), 'slide')} of {patients}, {labelled:,} with a label"
-    return "\n".join([*lines, f"{result.table} has {size}. Check it with histonote audit."])
+        lines.append(f"All of them are listed in {result.remarks_table}\n")
+    patients = len({row.patient_id.casefold() or (row.slide_id,) for row in result.rows})
+    labelled = sum(bool(row.labels) for row in result.rows)
+    size = f"{counted(len(result.rows), 'slide')} of {counted(patients, 'patient')}"
+    summary = f"{result.table} has {size}, {labelled:,} with a label."
+    return "\n".join([*lines, f"{summary} Check it with histonote audit."])

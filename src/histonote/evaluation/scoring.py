@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from histonote.cohort import Case, Cohort, split_name
+from histonote.cohort import Case, Cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.details import by_group, worst_mistakes
@@ -21,6 +21,7 @@ from histonote.evaluation.results import EvaluateResult
 from histonote.evaluation.selection import read_selected
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.files import PathLike
+from histonote.label_tables import split_name
 from histonote.prediction import PREDICTIONS_FILE, read_predictions, read_ranks_only
 from histonote.scheme import Scheme, load_scheme
 

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 
 from histonote.corrections import CORRECTIONS_FILE, check_database
 from histonote.errors import Failures, InputError
+from histonote.file_names import SLIDE_SUFFIXES
 from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder, writing
 from histonote.progress import Progress, silent
 from histonote.results.folder import RunFolder
@@ -21,7 +22,7 @@ from histonote.review.corpus import Corpus, spooled
 from histonote.review.desk import Desk
 from histonote.review.guard import MAX_HEAD_BYTES, Access
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import find_slides, slide_id
 from histonote.tables import id_key
 from histonote.text import DEFAULT_DETECTOR
 from histonote.text.detection import load_detector

@@ -2,17 +2,11 @@
 
 from pathlib import Path
 
+from histonote.file_names import PICTURE_SUFFIXES, SCAN_SUFFIXES, SLIDE_SUFFIXES
 from histonote.files import Paths, as_paths, file_id, find_files
 from histonote.slides.formats.dicom import is_dicom, series_in
 
 PREVIEW_SUFFIX = ".mask.jpg"
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
-_SCAN_SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ome.tif", ".ome.tiff", ".ome.btf"),
-    *(".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".avs", ".czi"),
-    *(".isyntax", ".vsi", ".kfb", ".sdpc"),  # not read, but refused by name rather than overlooked
-)
-SLIDE_SUFFIXES = (*_SCAN_SUFFIXES, ".dcm", *PICTURE_SUFFIXES)
 
 
 def find_slides(inputs: Paths) -> list[Path]:
@@ -52,7 +46,7 @@ def slide_id(path: Path) -> str:
     if not (members := series.get(path)):
         return _name(path)
     others = (other.name.lower() for other in path.parent.iterdir())
-    if 1 < len(members) == len(series) and not any(n.endswith(_SCAN_SUFFIXES) for n in others):
+    if 1 < len(members) == len(series) and not any(n.endswith(SCAN_SUFFIXES) for n in others):
         folder = path.parent.resolve()
         return (folder.parent if folder.name.lower() == "dicom" else folder).name
     return _name(members[0].path)

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from histonote.errors import unreadable
+from histonote.file_names import SLIDE_SUFFIXES
 from histonote.files import PathLike, check_file
-from histonote.slides.discovery import SLIDE_SUFFIXES
 from histonote.slides.formats.choice import open_source
 from histonote.slides.formats.chunks import Store
 from histonote.slides.formats.source import Box, Level, Patch, Pixels, check_sizes, white

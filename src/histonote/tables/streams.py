@@ -56,7 +56,7 @@ def row_too_long(source: Path | str) -> InputError:
 def open_stream(path: Path) -> Iterator[io.BufferedReader]:
     """The file's bytes, unpacked if it is gzipped."""
     try:
-        with io.BufferedReader(io.FileIO(path), HEAD_BYTES) as file:
+        with cast(io.BufferedReader, path.open("rb", HEAD_BYTES)) as file:
             if file.peek(2).startswith(b"\x1f\x8b"):
                 yield io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=file)), HEAD_BYTES)
             else:

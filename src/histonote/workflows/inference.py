@@ -16,6 +16,7 @@ from histonote.bag import (
 )
 from histonote.errors import Failures, InputError
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
+from histonote.file_names import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder
 from histonote.mil.model import load_model
 from histonote.mil.record import read_record
@@ -23,7 +24,7 @@ from histonote.mil.settings import Settings
 from histonote.prediction import Prediction
 from histonote.progress import Progress, silent
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import PICTURE_SUFFIXES, SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.extraction import extract_like
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from histonote.bag import BAG_SUFFIXES, bags_by_id, find_bags, only_bag
 from histonote.errors import Failures, InputError
+from histonote.file_names import SLIDE_SUFFIXES
 from histonote.files import check_file
 from histonote.results.folder import RunFolder
-from histonote.slides.discovery import SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.status import SlideResult, SlideStatus
 from histonote.tables import id_key
 from histonote.workflows.chain.ownership import search, stored_name

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from histonote.assembly.sheets import own_columns
+from histonote.assembly.statements import own_columns
 from histonote.errors import InputError
 from histonote.results.folder import RunFolder
 from histonote.scheme import Scheme

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from histonote.assembly.building import build_cohort
+from histonote.assembly.building import build_for_slides
 from histonote.cohort import Cohort, read_cohort
 from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
@@ -92,19 +92,19 @@ class Steps:
 
         def work() -> Sequence[InputError]:
             build = functools.partial(
-                build_cohort,
+                build_for_slides,
                 sources,
                 slide_ids=slide_ids,
                 mapping=mapping,
                 pattern=pattern,
                 columns=columns,
-                scheme=self.scheme_file,
+                scheme=self.scheme,
             )
             with together():
                 # `review` shows these labels, and goes back to them on an undo.
                 uncorrected = build(folder.uncorrected)
                 built = build(folder.cohort, corrections=folder.root)
-            uncorrected.remarks.unlink()
+            uncorrected.remarks_table.unlink()
             return built.failures
 
         files = [list(map(digest, sources)), list(map(digest, mapping))]

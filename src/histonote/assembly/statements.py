@@ -1,29 +1,37 @@
 """The tables that a cohort is joined from. Each is about slides, reports or patients."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from histonote.cohort import (
+from histonote.errors import Failures, InputError, check_choice
+from histonote.label_tables import (
     FACTS,
     SLIDE_COLUMNS,
-    row_labels,
+    LabelReader,
+    check_row,
     row_split,
     standardised,
-    warn_of_ignored_columns,
 )
-from histonote.errors import Failures, InputError, check_choice
 from histonote.labels import Label
 from histonote.scheme import Scheme
-from histonote.tables import MissingColumnError, Row, Table, column_name, id_key, read_table
+from histonote.tables import (
+    MissingColumnError,
+    Row,
+    Table,
+    column_name,
+    id_key,
+    keyword,
+    read_table,
+)
+from histonote.tables.cells import MAX_ID_CHARS
 
 KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass(frozen=True, slots=True)
+class Statement:
     """What one row says."""
 
     id: str
@@ -31,15 +39,15 @@ class Entry:
     """The filled cells among `FACTS`."""
     labels: Mapping[str, Label] = field(default_factory=dict)
     """`Label.UNKNOWN` only where the row says so in order to overrule other tables."""
-    row: int = field(default=0, repr=False)
+    row: int = 0
 
 
 @dataclass(frozen=True)
-class Sheet:
+class KeyedTable:
     name: str
     key: str
     """One of `KEYS`."""
-    entries: tuple[Entry, ...]
+    statements: tuple[Statement, ...]
 
 
 def own_columns(columns: Mapping[str, str], scheme: Scheme) -> dict[str, str]:
@@ -50,9 +58,9 @@ def own_columns(columns: Mapping[str, str], scheme: Scheme) -> dict[str, str]:
     return own
 
 
-def read_sheet(
+def read_keyed_table(
     path: Path, scheme: Scheme, own: Mapping[str, str], failures: Failures, *, labelled: bool
-) -> Sheet:
+) -> KeyedTable:
     """Read a table of labels, or else a mapping, whose labels are not read."""
     keys = (*SLIDE_COLUMNS, *KEYS, "case_id", *(own[key] for key in KEYS if key in own))
     try:
@@ -62,59 +70,45 @@ def read_sheet(
             return _clam_split(path)
         remedy = "name the id column slide_id, report_id or patient_id, or use --column"
         raise InputError(path, error.cause, remedy) from error
-    key = next(key for key in KEYS if key in table.columns)
-    names = [name for name in scheme.labels if labelled and name in table.columns]
-    if labelled and not names and "label" not in table.columns:
-        cause = f"has no label column (found {', '.join(name[:24] for name in table.columns)})"
-        remedy = (
-            f"name one as in --column {next(iter(scheme.labels))}=Tumour, or give it as --mapping"
-        )
-        raise InputError(path, cause, remedy)
-    if names:
-        warn_of_ignored_columns(table, scheme)
+    key, reader = next(key for key in KEYS if key in table.columns), None
+    if labelled:
+        example = f"as in --column {next(iter(scheme.labels))}=Tumour"
+        reader = LabelReader(table, scheme, f"name one {example}, or give it as --mapping")
+        reader.warn_of_ignored_columns(f"name it {example}, or use --scheme")
+    distinct: dict[object, Statement] = {}  # equal rows count once
+    for each in _statements(table, key, reader, failures):
+        distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
+    return KeyedTable(str(path), key, tuple(distinct.values()))
 
-    entries = []
+
+def _statements(
+    table: Table, key: str, reader: LabelReader | None, failures: Failures
+) -> Iterator[Statement]:
     for row in table.rows:
+        labels = {}
         try:
-            labels = row_labels(table, row, names, key)
-            labels |= {
-                name: Label.UNKNOWN for name in names if row.cells[name].lower() == "unknown"
-            }
-            if labelled and not names:
-                labels = _named_labels(table, row, scheme)
+            check_row(table, row, key)
+            if reader:
+                emptied = (name for name in reader.columns if keyword(row.cells[name]) == "unknown")
+                labels = reader.read(row) | dict.fromkeys(emptied, Label.UNKNOWN)
         except InputError as error:
             failures.add(error)
-            labels = {}
-        if row.cells[key]:
-            entries.append(Entry(id_key(row.cells[key]), _facts(row), labels, row.number))
-    distinct = {repr(entry): entry for entry in entries}  # equal rows count once
-    return Sheet(str(path), key, tuple(distinct.values()))
+        if 0 < len(row.cells[key]) <= MAX_ID_CHARS:
+            yield Statement(id_key(row.cells[key]), _facts(row), labels, row.number)
 
 
-def _clam_split(path: Path) -> Sheet:
+def _clam_split(path: Path) -> KeyedTable:
     """CLAM's splits have a column of slide ids for each side."""
-    entries = (
-        Entry(id_key(slide), {"split": side}, row=row.number)
+    statements = (
+        Statement(id_key(slide), {"split": side}, row=row.number)
         for row in read_table(path, "train").rows
         for side in ("train", "val", "test")
         if (slide := row.cells.get(side))
     )
-    return Sheet(str(path), "slide_id", tuple(entries))
+    return KeyedTable(str(path), "slide_id", tuple(statements))
 
 
 def _facts(row: Row) -> dict[str, str]:
     cells = {name: id_key(row.cells.get(name, "")) for name in FACTS} | {"split": row_split(row)}
     trusted = ("patient_id", "split") if row.misfit else FACTS  # a test patient must stay one
     return {name: cells[name] for name in trusted if cells[name]}
-
-
-def _named_labels(table: Table, row: Row, scheme: Scheme) -> dict[str, Label]:
-    """From one column that names the present labels, as in CLAM's tables."""
-    cell = row.cells["label"]
-    names = [column_name(part) for part in re.split(r"[,;+/]", cell) if part.strip()]
-    if names in (["unknown"], ["na"]):
-        return {}
-    if not set(names) <= scheme.labels.keys():
-        cause = f"{cell[:20]!r} in column label is no label of the scheme"
-        raise table.error(row, cause, f"write one of {', '.join(scheme.labels)}")
-    return dict.fromkeys(names, Label.PRESENT)
