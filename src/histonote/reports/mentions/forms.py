@@ -36,12 +36,13 @@ def unchosen(tokens: Sequence[Token], single_choice: bool) -> dict[int, str]:
 
 
 def _menu(tokens: Sequence[Token]) -> range:
-    """The choices in a field's name: "Pattern (acinar / solid): ..."."""
+    """The choices or prompt in a field's name: "Pattern (acinar / solid): ...", "(if any): ..."."""
     for close, (token, following) in enumerate(itertools.pairwise(tokens[:-1])):
         if "close" in token.kinds and "colon" in following.kinds:
             start = max((at for at in range(close) if "open" in tokens[at].kinds), default=close)
             answer = tokens[close + 2]
-            if sum(bool(each.finding) for each in tokens[start:close]) > 1 and not answer.after:
+            is_menu = sum(bool(each.finding) for each in tokens[start:close]) > 1
+            if (is_menu and not answer.after) or tokens[start + 1].word == "if":
                 return range(start, close + 1)
     return range(0)
 
@@ -68,6 +69,11 @@ def is_blank_field(tokens: Sequence[Token], index: int) -> bool:
     """A name with a colon, and then nothing, or the next field's name."""
     rest = [token for token in tokens[index + 1 : index + 6] if "noun" not in token.kinds]
     starts_field = index == 0 or tokens[index - 1].kinds & {"colon", "dash"}
-    if not starts_field or not rest or "colon" not in rest[0].kinds:
+    if not starts_field or not rest:
         return False
-    return len(rest) == 1 or (len(rest) > 2 and rest[1].is_pattern and "colon" in rest[2].kinds)
+    if len(rest) == 1:
+        return bool(rest[0].kinds & {"colon", "dash"})
+    if "colon" not in rest[0].kinds:
+        return False
+    is_answer = rest[1].kinds & {"seen", "cue", "minor", "predominant"} or rest[1].word.isdigit()
+    return not is_answer and any("colon" in token.kinds for token in rest[2:3])

@@ -27,6 +27,7 @@ _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "will", "to"}
 REVISIONS = ("addendum", "amendment")
 _VERDICTS = frozenset(("malignant", "benign"))
+_PROCEDURE = frozenset(("procedure",))
 _FINAL = (BODY, "diagnosis", "synoptic")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
@@ -98,14 +99,25 @@ def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark
     for heading in headings:
         start, stop = (bisect_left(words.starts, at) for at in (heading.start, heading.end))
         named = words.words[start:stop]
-        if not named or _is_blocked(words, start):
+        in_prose = words.written[stop : stop + 1] == ["of"]  # "Family history of cancer"
+        if not named or in_prose or _is_blocked(words, start):
             continue
         if _HEADING_WORDS.issuperset(named) and (kind := _kind(named)):
             yield _Mark(start, stop, kind)
-        elif heading.level == TITLE and heading.category in _CATEGORIES:
+        elif heading.level != TITLE:
+            continue
+        elif heading.category in _CATEGORIES and not _may_name_specimen(words, start, stop):
             yield _Mark(start, stop, _CATEGORIES[heading.category])
-        elif heading.level == TITLE:  # it may be a specimen's line, so its words are kept
+        else:  # it may be a specimen's line, so its words are kept
             yield _Mark(start, start, OTHER)
+
+
+def _may_name_specimen(words: Words, start: int, stop: int) -> bool:
+    """As "CT-guided biopsy" does, whether the detector took all of it or only the "CT"."""
+    if words.words[start] in _TELLING:  # "Previous biopsy"
+        return False
+    runs_on = stop < len(words.words) and words.written[stop].islower()
+    return runs_on or words.has_phrase(_PROCEDURE, start, stop)
 
 
 def _own_marks(words: Words) -> Iterator[_Mark]:

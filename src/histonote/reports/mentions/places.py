@@ -82,12 +82,14 @@ def origins(tokens: Sequence[Token]) -> Iterator[NamedOrgan]:
 
 
 def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:
-    """As in "colonic mucinous adenocarcinoma"."""
+    """As in "colonic mucinous adenocarcinoma". After "metastatic", any adjective may intervene."""
+    spreads = any("metastatic" in token.kinds for token in tokens[max(0, index - 2) : index])
     for position in range(index + 1, min(len(tokens), index + 5)):
         token = tokens[position]
         if token.is_tumour:
             return position
-        if "metastatic" in token.kinds or not token.kinds & {"pattern", "filler", "organ"}:
+        describes = token.kinds & {"pattern", "filler", "organ"} or (spreads and not token.kinds)
+        if "metastatic" in token.kinds or not describes:
             break
     return None
 
@@ -115,7 +117,7 @@ def _is_source(tokens: Sequence[Token], index: int) -> bool:
         if "from" in token.kinds:
             earlier = tokens[:position]
             return any(each.is_tumour or "metastatic" in each.kinds for each in earlier)
-        if "primary" in token.kinds or token.word == "origin":
+        if token.kinds & {"primary", "arose"}:
             return True
         if token.finding or token.kinds & {"comma", "stop", "verb"} or token.word == "to":
             break
@@ -127,7 +129,7 @@ def is_metastatic(tokens: Sequence[Token], index: int) -> bool:
     for token in tokens[max(0, index - 6) : index][::-1]:
         if "metastatic" in token.kinds:
             return True
-        if token.is_tumour or token.kinds & {"stop", "colon", "dash", "and", "or", "comma"}:
+        if token.is_tumour or token.kinds & {*_CLAUSE_ENDS, "or"} or token.word == "this":
             break
     following = [
         each for each in tokens[index + 1 : index + 4] if not each.kinds & {"comma", "open"}

@@ -8,11 +8,17 @@ from histonote.reports.wording.tokens import Token, alike
 
 
 def cue_for(tokens: Sequence[Token], index: int) -> Cue | None:
-    """None for a plain statement. A cue before the mention outranks one after it."""
+    """None for a plain statement. A cue before the mention mostly outranks one after it."""
     before = cue_before(tokens, index)
-    if before and before.rule not in ("affirmed", "amended"):
+    if before and not _yields(tokens, before):
         return before
     return cue_after(tokens, index) or _alternative(tokens, index) or before
+
+
+def _yields(tokens: Sequence[Token], cue: Cue) -> bool:
+    """As in "recurrent carcinoma is not seen", and "the suspected carcinoma is not confirmed"."""
+    recalled = cue.position > 0 and "definite" in tokens[cue.position - 1].kinds
+    return cue.rule in ("affirmed", "amended") or (cue.rule == "hedged" and recalled)
 
 
 def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
@@ -23,7 +29,7 @@ def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
         near = [each for each in positions[:6] if not tokens[each].kinds & PASSABLE]
         # A tumour's name may start with other words: "or mucin positive adenocarcinoma".
         if mention.is_tumour:
-            near = [each for each in near if tokens[each].kinds - {"topic"}]
+            near = [each for each in near if tokens[each].kinds - {"topic", "stained"}]
         if len(near) > 1 and tokens[near[0]].word == "or" and alike(tokens[near[1]], mention):
             return Cue("hedged", near[0])
     return None

@@ -45,7 +45,16 @@ def _is_other_subject(tokens: Sequence[Token], index: int, position: int, listed
         return not (listed and alike(token, mention)) and not (
             mention.is_pattern and token.is_tumour
         )
+    if listed and _shares_verb(tokens, index, position):
+        return False
     return not token.kinds & _NO_SUBJECT
+
+
+def _shares_verb(tokens: Sequence[Token], index: int, other: int) -> bool:
+    """As in "solid growth and necrosis are absent"."""
+    joined = "and" in tokens[other - 1].kinds and "topic" in tokens[other].kinds
+    plural = any(token.word in ("are", "were") for token in tokens[other + 1 : other + 2])
+    return tokens[index].is_pattern and joined and plural
 
 
 def _subject_goes_on(tokens: Sequence[Token], index: int, position: int) -> bool:
@@ -59,7 +68,8 @@ def _subject_goes_on(tokens: Sequence[Token], index: int, position: int) -> bool
     if is_comma:
         in_list = any(token.kinds & {"and", "or", "close"} for token in rest)
         return in_list and alike(tokens[position - 1], mention)
-    return alike(rest[0], mention) or mention.finding is None
+    is_like = alike(rest[0], mention) or _shares_verb(tokens, index, position + 1)
+    return is_like or mention.finding is None
 
 
 def _reaches_back(tokens: Sequence[Token], index: int, cue: int, others: int) -> bool:
@@ -89,11 +99,12 @@ def _is_predicate(tokens: Sequence[Token], cue: int) -> bool:
 
 
 def _is_object(tokens: Sequence[Token], index: int) -> bool:
-    """As in "invasion by this adenocarcinoma is not seen"."""
+    """As in "invasion by this carcinoma is not seen"; but not "metastasis from the colon"."""
     for position in range(index - 1, 0, -1):
         token = tokens[position]
         if "definite" in token.kinds:
-            return "link" in tokens[position - 1].kinds
+            is_source = "other_organ" in tokens[position + 1].kinds
+            return "link" in tokens[position - 1].kinds and not is_source
         if not token.finding and not token.kinds & PASSABLE:
             break
     return False

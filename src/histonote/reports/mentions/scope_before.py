@@ -58,6 +58,8 @@ def _reaches(rule: str, tokens: Sequence[Token], cue: int, target: int, mention:
     """Whether every word between a cue and its target leaves the cue's scope open."""
     if "prefix" in tokens[cue].kinds:
         return target == cue + 1
+    if mention.is_tumour and _contrasts_patterns(tokens, cue, target):
+        return False
     # Of the noun phrase so far: its unlisted words, and whether it has a subject for the cue.
     far, words, taken, depth = rule in (*FAR, "gross"), 0, False, 0
     for position in range(cue + 1, target):
@@ -73,6 +75,15 @@ def _reaches(rule: str, tokens: Sequence[Token], cue: int, target: int, mention:
         elif not token.finding and not kinds & _UNCOUNTED:
             words += 1
     return words <= 2 * _MAX_ADJECTIVES if far else not taken and words <= _MAX_ADJECTIVES
+
+
+def _contrasts_patterns(tokens: Sequence[Token], cue: int, target: int) -> bool:
+    """In "acinar rather than solid adenocarcinoma", the tumour itself is not denied."""
+    if tokens[cue].word not in ("not", "rather", "instead") or target == cue + 1:
+        return False
+    before = [token for token in tokens[max(0, cue - 2) : cue] if "comma" not in token.kinds]
+    between = [token for token in tokens[cue + 1 : target] if "comma" not in token.kinds]
+    return bool(before) and all(token.is_pattern for token in (before[-1], *between))
 
 
 def _passes(
@@ -100,9 +111,11 @@ def _passes(
 
 
 def _passes_link(rule: str, link: Token, last: Token) -> bool:
-    if last.before:
+    if last.before or "or" in last.kinds:  # "no sign of this or of that"
         return True
-    if "of" in link.kinds and last.kinds & {"filler", "noun"}:  # "no evidence of"
+    if link.word in ("of", "for") and last.kinds & {"filler", "noun"}:  # "no evidence of"
+        return True
+    if link.word in ("of", "for") and rule == "negated" and not last.kinds:  # "no trace of"
         return True
     if rule in ("hedged", "affirmed", "negated") and last.kinds & {"metastatic", "origin"}:
         return bool(link.kinds & {"from", "of"})

@@ -80,7 +80,7 @@ class _Sentence:
             self._place_tumour(index, tumour)
         for index, mention in mentions.items():
             mention.in_passing |= self._is_detail(index, mention)
-        if tumours or self.kinds & {"origin", "metastatic"}:
+        if tumours or self.kinds & {"origin", "arose", "metastatic"}:
             self._read_origins()
         growth.describe(tokens, mentions, tumours, self.context.tumour)
         for tumour in tumours.values():
@@ -123,11 +123,21 @@ class _Sentence:
         if mention.section not in REVISIONS or mention.finding.role in TYPED:
             return False
         last = self.tokens[max(0, index - 1)]
-        if "additive" in self.kinds or "definite" in last.kinds:
+        if "additive" in self.kinds or "definite" in last.kinds or self._is_elsewhere(index):
             return True
         placed = any(each.word in _PLACING for each in (last, *self.tokens[index + 1 : index + 2]))
         is_plain = mention.section == "amendment" and mention.cue == (0, 0)
         return is_plain and (placed or "seen" in self.kinds)
+
+    def _is_elsewhere(self, index: int) -> bool:
+        """As in "the uninvolved lung shows emphysema", and "the node is benign"."""
+        for position, token in enumerate(self.tokens[: index + 1]):
+            if "of" in token.kinds:
+                break
+            if token.kinds & {"surroundings", "outpost"}:
+                rest = self.tokens[position + 1 :]
+                return any(each.kinds & {"verb", "copula", "colon", "dash"} for each in rest)
+        return False
 
     def _is_aside(self, index: int) -> bool:
         """Whether a tumour is named as what an assay is for, as in "for use in colonic cancer"."""
@@ -162,11 +172,17 @@ class _Sentence:
                 mention.explains = True
                 if mention.rule == "history" and spreads:  # "metastasis from the known ..."
                     mention.rule = STATED
+                elif mention.rule == STATED and self._is_purpose(origin.position):
+                    mention.rule = "general"
             if "undecided" in self.kinds and mention.rule == STATED and mention.in_passing:
                 mention.rule = HEDGED
             mention.origin = "own" if origin.own else "foreign"
         if spreads and not self.kinds & {"outpost", "multifocal"}:
             self._read_doubt_of_origin()
+
+    def _is_purpose(self, index: int) -> bool:
+        """As in "CDX2, for colonic origin", which says what a stain was done for."""
+        return index > 0 and self.tokens[index - 1].word == "for"
 
     def _states_spread(self) -> bool:
         """Whether the sentence says that there is a metastasis, and does not only wonder."""

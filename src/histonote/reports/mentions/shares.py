@@ -27,7 +27,8 @@ def find_shares(tokens: Sequence[Token]) -> dict[int, Share]:
         return {}
     figures |= _remainder(tokens, figures)
     patterns = [index for index, token in enumerate(tokens) if token.names_pattern]
-    return _in_turn(tokens, patterns, figures) or _side_by_side(tokens, patterns, figures)
+    ways = (_for_each, _in_turn, _side_by_side)
+    return next(filter(None, (way(tokens, patterns, figures) for way in ways)), {})
 
 
 def _remainder(tokens: Sequence[Token], figures: _Figures) -> _Figures:
@@ -40,6 +41,16 @@ def _remainder(tokens: Sequence[Token], figures: _Figures) -> _Figures:
         for index, token in enumerate(tokens)
         if "rest" in token.kinds
     }
+
+
+def _for_each(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -> dict[int, Share]:
+    """One figure for all, as in "solid and papillary (50% each)"."""
+    [(first, last), *others] = figures
+    following = [token.word for token in tokens[last + 1 : last + 2]]
+    if others or following != ["each"] or not patterns or patterns[-1] > first:
+        return {}
+    share = figures[first, last]
+    return dict.fromkeys(patterns, share) if share.percent * len(patterns) == 100 else {}
 
 
 def _in_turn(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -> dict[int, Share]:
@@ -79,7 +90,7 @@ def _is_plain_gap(gap: Sequence[Token], comma: bool = False) -> bool:
 def _figures(tokens: Sequence[Token]) -> _Figures:
     figures: _Figures = {}
     for sign, token in enumerate(tokens):
-        if "percent" not in token.kinds:
+        if "percent" not in token.kinds or _counts_cells(tokens[sign + 1 : sign + 8]):
             continue
         first = sign
         while first and _number(tokens[first - 1]) is not None and sign - first < 2:
@@ -89,6 +100,16 @@ def _figures(tokens: Sequence[Token]) -> _Figures:
         else:
             figures |= _figures_after(tokens, sign)
     return figures
+
+
+def _counts_cells(following: Sequence[Token]) -> bool:
+    """As in "90% of the tumour cells are positive"."""
+    for token in following:
+        if token.kinds & PAUSES or token.names_pattern:
+            break
+        if "stained" in token.kinds:
+            return following[0].word == "of"
+    return False
 
 
 def _figure(tokens: Sequence[Token], first: int, sign: int) -> _Figures:

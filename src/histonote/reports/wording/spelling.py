@@ -54,8 +54,9 @@ class Speller(dict[str, str]):
     def __init__(
         self, known: Collection[str], mendable: Collection[str], harmless: Collection[str]
     ) -> None:
-        """The `harmless` words can be dropped where they are glued to the start of a long one."""
-        self._known, self._harmless = frozenset(known), frozenset(harmless)
+        """The `harmless` words can be dropped where they are glued to a `mendable` one."""
+        self._known, self._harmless = frozenset(known), tuple(harmless)
+        self._mendable = frozenset(word for word in mendable if len(word) > 4)
         self._long = sorted(word for word in mendable if len(word) >= _LONG_LETTERS)
         self._by_shape = {_shape(word): word for word in sorted(known) if len(word) > 3}
         self._by_omission: dict[str, list[str]] = {}
@@ -88,12 +89,12 @@ class Speller(dict[str, str]):
         return self._cut_or_glued(word) if len(word) > _MENDABLE_LETTERS + 2 else word
 
     def _cut_or_glued(self, word: str) -> str:
-        """A long word that has lost its end, or the space after "invasive"."""
-        for known in self._long:
-            head = word.removesuffix(known)
-            if known.startswith(word) or (head != word and head in self._harmless):
-                return known
-        return word
+        """A long word that has lost its end, or its space from a harmless word."""
+        for harmless in self._harmless:
+            for rest in (word.removeprefix(harmless), word.removesuffix(harmless)):
+                if rest in self._mendable:
+                    return rest
+        return next((known for known in self._long if known.startswith(word)), word)
 
 
 def _shape(word: str) -> str:

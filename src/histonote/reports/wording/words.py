@@ -23,6 +23,8 @@ _PAGE_NUMBER = re.compile(
 # How many words of a neighbouring column may stand between two lines of a tumour's name.
 _MAX_INTERLEAVED = 30
 _SKIPPED = BREAKS | {""}  # within a sentence
+_ADVERBS = frozenset(ENGLISH["spelling"]["adverbs"])
+_INTERRUPTIONS = _SKIPPED | _ADVERBS
 _UNLISTED = Meaning()
 
 
@@ -113,7 +115,7 @@ class Words:
             word, end = words[index], index + 1
             if word not in _SKIPPED:
                 meaning = root.get(word, _UNLISTED)
-                if end < stop and (words[end] in meaning.longer or words[end] in _SKIPPED):
+                if end < stop and (words[end] in meaning.longer or words[end] in _INTERRUPTIONS):
                     meaning, end = self._longest(index, stop)
                 if "qualifier" in meaning.kinds and "malignant" in meaning.kinds:
                     meaning = self._resumed(meaning, end)
@@ -146,9 +148,9 @@ class Words:
         """Each phrase that starts at a word, or goes on there from `begun`, and where it ends."""
         meaning = begun or self.lexicon.root
         for position in range(index, min(stop, index + _MAX_REACH)):
-            if (word := self.words[position]) not in _SKIPPED:
-                if word not in meaning.longer:
-                    return
+            if (word := self.words[position]) in meaning.longer:
                 meaning = meaning.longer[word]
                 if meaning.kinds:
                     yield meaning, position + 1
+            elif word not in (_INTERRUPTIONS if position > index else _SKIPPED):
+                return
