@@ -64,8 +64,10 @@ def _is_growth(tokens: Sequence[Token], index: int) -> bool:
     if following and not following[0].kinds & _ENDS and not following[0].word.isdigit():
         return index > 0 and "colon" in tokens[index - 1].kinds
     is_bare_list = all(token.kinds & _ENDS for token in tokens)
+    # "The tumour is solid" is said at the microscope, and "the nodule is solid" is not.
     return is_bare_list or any(
-        token.after or token.kinds & {*_SIGNS, "seen", "colon", "lump"} for token in tokens
+        token.after or token.kinds & {*_SIGNS, "seen", "colon"} or token.kinds >= {"lump", "topic"}
+        for token in tokens
     )
 
 
