@@ -1,4 +1,4 @@
-"""A column that the scheme lacks is learned, audited and scored without a scheme of its own."""
+"""A spreadsheet's own column is learned, audited and scored without a scheme written for it."""
 
 from pathlib import Path
 
@@ -13,7 +13,11 @@ from histonote.workflows import ablation
 def table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [
-        {"Slide ID": row["slide_id"], "EGFR mutated": "yes" if row["luad"] else "no", "lusc": 0}
+        {
+            "Slide ID": row["slide_id"] + ".svs",
+            "EGFR mutated": "yes" if row["luad"] else "no",
+            "lusc": 0,
+        }
         for row in write_cohort(tmp_path, patients=10)
     ]
     save_rows(Path("cohort.csv"), rows)
@@ -30,7 +34,7 @@ def test_the_predictions_carry_the_label_to_evaluate():
 
 
 def test_it_joins_the_schemes_own_labels():
-    counts = histonote.audit("cohort.csv", labels=["egfr_mutated", "lusc"]).labels
+    counts = histonote.audit("cohort.csv", "bags", labels=["egfr_mutated", "lusc"]).labels
 
     assert {name: each["present"] for name, each in counts.items()} == {
         "lusc": 0,

@@ -167,7 +167,7 @@ def test_bags_of_another_scale_are_refused_in_training_and_prediction(rows, tmp_
     [
         (lambda row: row | {"split": "test"}, "no labelled slide"),
         (lambda row: row | {"patient_id": row["split"]}, "only one patient"),
-        (lambda row: row | {"slide_id": row["slide_id"] + ".svs"}, "without its extension"),
+        (lambda row: row | {"slide_id": row["slide_id"] + "-a"}, "without its extension"),
     ],
 )
 def test_nothing_to_train_on(rows, run, tmp_path, change, words):

@@ -19,7 +19,8 @@ def examine_bags(
 ) -> Iterator[AuditFinding]:
     """Bags that the table does not name are no concern."""
     files = bags_in(folder)
-    slides = list(dict.fromkeys(case.slide_id for case in cohort.cases if case.slide_id))
+    cases = cohort.named_as(files).cases
+    slides = list(dict.fromkeys(case.slide_id for case in cases if case.slide_id))
     present = [slide for slide in slides if slide in files]
 
     origins: dict[str, Origin] = {}

@@ -60,6 +60,7 @@ def evaluate(
     predicted = {each.slide_id: each for each in read_predictions(path, table.labels, failures)}
     if not predicted:
         raise InputError(path, "holds no usable prediction", "run predict again")
+    table = table.named_as({*predicted, *(provenance.trained_slides or ())})
     names = [name for name in table.labels if name in next(iter(predicted.values())).probabilities]
 
     tested = any(case.split == "test" and case.slide_id in predicted for case in table.cases)
@@ -129,7 +130,8 @@ def _select(
     if not cases:
         cause = f"none of its slides has a known label in {cohort.path} (rows: {split})"
         raise InputError(path, cause, "check that slide ids and --split match that table")
-    if missing := sorted(slide for slide in labelled if slide not in predicted):
+    missing = sorted(slide for slide in labelled if slide not in predicted)
+    if missing and path.name != OUT_OF_FOLD_FILE:  # which never has the test patients
         message = "%s: %d of %d labelled slides, such as %s, have no prediction and are not scored."
         log.warning(message, path, len(missing), len(labelled), missing[0])
     unlabelled = {case.slide_id for case in chosen if case.slide_id in predicted} - labelled.keys()

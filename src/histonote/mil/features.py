@@ -1,11 +1,11 @@
 """Matching a cohort's slides to bag files, and keeping bags of different kinds apart."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import Origin, bags_in, check_one_set, commonest, differences, only_bag, read_bag
+from histonote.bag import Origin, check_one_set, commonest, differences, only_bag, read_bag
 from histonote.cohort import Case
 from histonote.errors import Failures, InputError
 from histonote.progress import Progress
@@ -29,10 +29,13 @@ class Example:
 
 
 def find_examples(
-    cases: Sequence[Case], folder: Path, failures: Failures, progress: Progress
+    cases: Sequence[Case],
+    bags: Mapping[str, Sequence[Path]],
+    folder: Path,
+    failures: Failures,
+    progress: Progress,
 ) -> tuple[list[Example], Origin]:
-    """Read each case's bag once, and keep those of the commonest origin."""
-    bags = bags_in(folder)
+    """Read each case's bag once, and keep those of the commonest origin. `bags` lie in `folder`."""
     if not any(case.slide_id in bags for case in cases):
         here, wanted = next(iter(bags.values()))[0].name, cases[0].slide_id
         cause = f"no bag matches a slide id: {here} is here, {wanted} is wanted"

@@ -32,7 +32,7 @@ _Content = TypeVar("_Content", bound=BaseModel)
 
 class _Manifest(Settings, frozen=True):
     format_version: int
-    written_by: str
+    written_by: str = ""
     """The release, so that a later one can tell which faults of earlier ones to allow for."""
     weights_sha256: str = Field(pattern="^[0-9a-f]{64}$")
 

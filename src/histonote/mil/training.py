@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histonote.bag import bags_in
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.figures import Figures, measure
@@ -97,7 +98,8 @@ def train(
     )
     failures, folder = Failures(), Path(output)
     table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
-    table = _without_silent_rows(table, rules)
+    bags = bags_in(Path(features))
+    table = _without_silent_rows(table.named_as(bags), rules)
     cases = learnable_cases(table)
     if not cases:
         cause = "has no labelled slide outside the test patients"
@@ -106,7 +108,7 @@ def train(
     for finding in examine(table, rules):
         if finding.kind not in (*_NO_CONCERN, f"predicted_by_{column}"):
             log.warning("%s: %s", table.path, finding)
-    examples, origin = find_examples(cases, Path(features), failures, progress)
+    examples, origin = find_examples(cases, bags, Path(features), failures, progress)
     if len({example.case.patient for example in examples}) < 2:
         cause = "only one patient has labels and a usable bag"
         raise InputError(table.path, cause, "give at least two: one to train and one to validate")

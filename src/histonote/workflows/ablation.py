@@ -3,12 +3,12 @@
 import functools
 import itertools
 import logging
-import tempfile
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import bag_id, bags_in, check_one_set
+from histonote.bag import bags_in, check_one_set
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import AccessError, Failures, InputError
 from histonote.evaluation.ablation import AblateResult, AblationTrial, write_ablation
@@ -43,6 +43,8 @@ class _Study:
     cohort: Path
     features: Path
     test_bags: list[Path]
+    scratch: Path
+    """For each model in turn. It names patients, so a killed run must not leave it elsewhere."""
     scheme: PathLike | None
     epochs: int | None
     progress: Progress
@@ -78,14 +80,19 @@ def ablate(
     failures, folder = Failures(), Path(output)
     table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
     tasks = _tasks(table, rules, [labels] if isinstance(labels, str) else labels)
+    bags = bags_in(Path(features))
+    check_one_set(bags)
     prepare_folder(folder)
+    table = table.named_as(bags)
     if not any(case.split == "test" for case in table.cases):
         table = _with_split(table, rules, folder)
-    bags = _named_bags(table, Path(features))
-    tested = {case.slide_id for case in table.cases if case.split == "test"}
-    test_bags = [path for path in bags if bag_id(path) in tested]
-    study = _Study(table.path, Path(features), test_bags, scheme, epochs, progress)
-    common = [digest(table.path), stamps(bags), rules.model_dump(), epochs]
+    if not (test_bags := _named_bags(table, bags, "test")):
+        cause = f"holds no bag of a test slide of {table.path}"
+        raise InputError(Path(features), cause, "check that bags are named by slide_id")
+    study = _Study(
+        table.path, Path(features), test_bags, folder / ".model", scheme, epochs, progress
+    )
+    common = [digest(table.path), stamps(_named_bags(table, bags)), rules.model_dump(), epochs]
 
     ledger = Ledger(folder / "progress.json", failures)
     trials, caveats = dict[tuple[str, str, int | None], AblationTrial](), dict[str, None]()
@@ -155,16 +162,11 @@ def _with_split(cohort: Cohort, scheme: Scheme, folder: Path) -> Cohort:
     return read_cohort(drawn, scheme, Failures())
 
 
-def _named_bags(cohort: Cohort, folder: Path) -> list[Path]:
-    """So that a wrong folder shows at once, and not after the first training."""
-    splits = {case.slide_id: case.split for case in cohort.cases}
-    found = bags_in(folder)
-    check_one_set(found)
-    bags = [path for name, paths in found.items() if name in splits for path in paths]
-    if not any(splits[bag_id(path)] == "test" for path in bags):
-        cause = f"holds no bag of a test slide of {cohort.path}"
-        raise InputError(folder, cause, "check the path, and that bags are named by slide_id")
-    return bags
+def _named_bags(
+    cohort: Cohort, bags: Mapping[str, Sequence[Path]], split: str | None = None
+) -> list[Path]:
+    cases = (case for case in cohort.cases if split in (None, case.split))
+    return list(dict.fromkeys(path for case in cases for path in bags.get(case.slide_id, ())))
 
 
 def _models(all_networks: bool) -> list[str]:
@@ -178,7 +180,8 @@ def _try(
 ) -> list[InputError]:
     """Train a model and keep its test predictions. `train` with the same seed makes it again."""
     aggregator, communicator, head = model.split("+") if "+" in model else (None, None, None)
-    with tempfile.TemporaryDirectory() as folder:
+    folder = study.scratch
+    try:
         trained = train(
             study.cohort,
             study.features,
@@ -193,6 +196,8 @@ def _try(
             progress=study.progress,
         )
         predicted = predict(folder, study.test_bags, output, progress=study.progress)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
     if not predicted.table:
         raise InputError(study.features, "holds no usable test bag", "mend the bags above")
     return [*trained.failures, *predicted.failures]

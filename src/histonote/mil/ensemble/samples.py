@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histonote.bag import read_bag
-from histonote.errors import InputError
+from histonote.files import writing
 from histonote.progress import Progress
 
 KEPT_TILES = 2048
@@ -62,11 +62,5 @@ def sampled(
     paths: Sequence[Path], folder: Path, rng: np.random.Generator, progress: Progress
 ) -> Iterator[Samples]:
     """A large sample goes to a nameless file in `folder`, so even a killed run leaves none."""
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder)) as file:
-        try:
-            samples = Samples(paths, file, rng, progress)
-            file.flush()
-        except OSError as error:
-            cause = f"cannot hold a sample of the tiles during training ({error.strerror})"
-            raise InputError(folder, cause, "free some space, or choose another place") from error
-        yield samples
+    with writing(folder), tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder)) as file:
+        yield Samples(paths, file, rng, progress)
