@@ -66,6 +66,7 @@ def test_a_stop_at_any_rename_leaves_one_whole_model(folder, monkeypatch, rename
         assert {path: path.read_bytes() for path in plain} == plain
     else:
         assert state(folder) == later
+        assert not (folder / "out_of_fold.csv").exists()  # the earlier model's has gone
     assert len(names(retrain(folder, seed=2))) == 4
 
 

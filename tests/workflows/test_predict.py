@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from inputs import PINK, PURPLE, errors, load_rows, paint, save_rows, write_cohort, write_slide
@@ -63,3 +65,26 @@ def test_slides_are_cut_as_the_model_was_trained_and_agree_with_their_bags(tmp_p
     assert read_bag(tmp_path / "out/bags/0.h5").coords.tolist() == [[0, 0]]
     assert len(from_slides.predictions) == 4
     assert from_slides.predictions == histonote.predict("model", "bags", "again").predictions
+
+
+def test_a_kill_never_pairs_a_table_with_another_models_record(model, monkeypatch):
+    histonote.predict(model, "bags", "out")
+    seen, replace = [], Path.replace
+
+    def watched(source, target):
+        seen.append(sorted(path.name for path in Path("out").glob("predictions.*")))
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    histonote.predict(model, "bags/s01.pt", "out")
+
+    assert seen == [["predictions.csv"]] * 2
+
+
+def test_an_earlier_runs_pictures_below_the_input_are_no_slides(model, tmp_path):
+    (tmp_path / "bags/out/tiles").mkdir(parents=True)
+    (tmp_path / "bags/out/tiles/gone.png").touch()
+
+    result = histonote.predict(model, "bags", "bags/out")
+
+    assert (len(result.predictions), result.failures) == (30, ())

@@ -10,7 +10,7 @@ import pydantic
 
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import Failures, InputError
-from histonote.scheme import Scheme
+from histonote.scheme import LabelDefinition, Scheme
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,6 @@ def _extended(scheme: Scheme, labels: str | Sequence[str] | None) -> Scheme:
     names = text.lower().replace(",", " ").split()
     if new := [name for name in names if name not in scheme.labels and name not in scheme.tasks]:
         with contextlib.suppress(pydantic.ValidationError):  # `choose` then explains the name
-            definitions = scheme.labels | {name: {} for name in new}
+            definitions = scheme.labels | dict.fromkeys(new, LabelDefinition())
             return Scheme.model_validate(dict(scheme) | {"labels": definitions})
     return scheme

@@ -17,7 +17,7 @@ from histonote import __version__
 from histonote.decoding import decode
 from histonote.errors import InputError, first_problem, newer_format
 from histonote.evaluation.provenance import OUT_OF_FOLD_FILE, RECORD_FILE
-from histonote.files import atomic_path, atomic_text, read_bytes
+from histonote.files import atomic_path, atomic_text, read_bytes, together
 from histonote.mil.settings import Settings
 
 FORMAT_VERSION = 1
@@ -45,23 +45,18 @@ def write_folder(
 ) -> None:
     """Replace the folder's model. `companions` gives a function that writes each, by file name."""
     digest = hashlib.sha256(weights).hexdigest()
-    with atomic_path(folder / _weights_file(digest)) as temporary:
-        temporary.write_bytes(weights)
-    for name, write in companions.items():
-        write(folder / _staged(name, digest))
-    manifest = _Manifest(
-        **dict(settings),
-        format_version=FORMAT_VERSION,
-        written_by=__version__,
-        weights_sha256=digest,
-    )
-    write_json(folder / MODEL_FILE, manifest)
+    stamp = {"format_version": FORMAT_VERSION, "written_by": __version__, "weights_sha256": digest}
+    with together():
+        with atomic_path(folder / _weights_file(digest)) as temporary:
+            temporary.write_bytes(weights)
+        for name, write in companions.items():
+            write(folder / _staged(name, digest))
+        write_json(folder / MODEL_FILE, _Manifest(**dict(settings) | stamp))
 
-    for name in _COMPANIONS:
-        if name in companions:
-            (folder / _staged(name, digest)).replace(folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
+    for name in _COMPANIONS:  # all at once, so that none outlasts its model
+        (folder / name).unlink(missing_ok=True)
+    for name in companions:
+        (folder / _staged(name, digest)).replace(folder / name)
     for pattern in (_weights_file(_ANY_HASH), *(_staged(name, _ANY_HASH) for name in _COMPANIONS)):
         for path in folder.glob(pattern):
             if path.name != _weights_file(digest):

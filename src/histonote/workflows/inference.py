@@ -1,35 +1,28 @@
 """`predict`: slides go through `extract` first, so slides and bags share one path."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.bag import (
-    BAG_SUFFIXES,
     bag_id,
-    bags_by_id,
-    check_one_set,
-    find_bags,
-    is_bag,
-    only_bag,
 )
 from histonote.errors import Failures, InputError
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
-from histonote.file_names import PICTURE_SUFFIXES, SLIDE_SUFFIXES
-from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder
+from histonote.files import PathLike, Paths, as_paths, prepare_folder
 from histonote.mil.model import load_model
 from histonote.mil.record import read_record
 from histonote.mil.settings import Settings
 from histonote.prediction import Prediction
 from histonote.progress import Progress, silent
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import find_slides, slide_id
+from histonote.slides.discovery import slide_id
 from histonote.slides.extraction import extract_like
 from histonote.slides.scale import check_given_mpp
 from histonote.tables import id_key
-from histonote.workflows.batch import Explainer, Subject, predict_all, save_predictions
+from histonote.workflows.batch import Explainer, predict_all, save_predictions
 from histonote.workflows.ownership import claim_bags
+from histonote.workflows.subjects import pair_up, sort_inputs
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +64,10 @@ def predict(
             into `<output>/bags`, with the encoder and scale that the model stores.
         output: The folder for the results.
         heatmaps: Also write each slide's tile scores, GeoJSON and picture into `<output>/tiles`.
-        slide_mpp, slide_mpp_table, masks, scheduler: As for `extract`.
-        encoder: Where the model's encoder now lies, if it is a file or folder that has moved.
+        slide_mpp, slide_mpp_table, masks, scheduler: As for `extract`. `slide_mpp` also turns
+            the positions in STAMP's bags into pixels.
+        encoder: Where the model's encoder now lies, if it is a file or folder that has moved; or
+            its name on the hub, to allow the download.
         scheme: Refuse a model whose labels are not of this scheme. A model carries its own.
     """
     check_given_mpp(slide_mpp)
@@ -80,7 +75,8 @@ def predict(
     settings, record = loaded.settings, read_record(Path(model))
     if scheme is not None:
         _check_scheme(settings, scheme)
-    bags, slides = _sort_inputs(as_paths(inputs), folder, failures)
+    own = [folder / BAGS_FOLDER, folder / TILES_FOLDER]
+    bags, slides = sort_inputs(as_paths(inputs), own, failures)
     prepare_folder(folder)
     with_bag = set(map(bag_id, bags))
     bare = [path for path in slides if id_key(slide_id(path)) not in with_bag]
@@ -104,28 +100,11 @@ def predict(
         for path in bare:
             failures.add(InputError(path, cause, "give the bag that tool makes of it"))
 
-    subjects = _subjects(bags, slides, slide_mpp, failures)
+    subjects = pair_up(bags, slides, slide_mpp, failures)
     explain = _explainer(heatmaps, folder)
     predictions = predict_all(loaded, subjects, folder, explain, failures, progress)
     table = save_predictions(folder, predictions, loaded, record) if predictions else None
     return PredictResult(table, tuple(predictions), settings.ranks_only, tuple(failures))
-
-
-def _subjects(
-    bags: Sequence[Path], slides: Sequence[Path], slide_mpp: float | None, failures: Failures
-) -> list[Subject]:
-    by_id, subjects = bags_by_id(bags), []
-    check_one_set(by_id)
-    # Other tools keep a thumbnail under each slide's name. The slide itself comes last, and wins.
-    in_order = sorted(slides, key=lambda path: path.suffix.lower() not in PICTURE_SUFFIXES)
-    slide_of = {id_key(slide_id(path)): path for path in in_order}
-    for name, paths in by_id.items():
-        try:
-            bag = only_bag(name, paths)
-            subjects.append(Subject(name, bag, slide_of.get(name), slide_mpp=slide_mpp))
-        except InputError as error:
-            failures.add(error)
-    return subjects
 
 
 def _check_scheme(settings: Settings, source: PathLike) -> None:
@@ -134,43 +113,6 @@ def _check_scheme(settings: Settings, source: PathLike) -> None:
         if name not in given or given[name].parent != own.labels[name].parent:
             cause = f"differs from the model's scheme, {own.name}, in the label {name}"
             raise InputError(Path(source), cause, "leave out --scheme, or use another model")
-
-
-def _sort_inputs(
-    inputs: Sequence[Path], output: Path, failures: Failures
-) -> tuple[list[Path], list[Path]]:
-    """The bags and the slides.
-
-    With the output below an input folder, a second run would find the first run's bags and
-    pictures. Those bags may be of another model's settings, which `extract` notices.
-    """
-    own = [(output / name).resolve() for name in (BAGS_FOLDER, TILES_FOLDER)]
-    bags: dict[Path, None] = {}
-    slides: list[Path] = []
-    for path in inputs:
-        if path.is_dir():
-            found = [each for each in find_slides(path) if each != path]
-            above = [place for place in own if found and path.resolve() in place.parents]
-            found = [each for each in found if not _is_below(each, above)]
-            taken = above if found else ()
-            here = [each for each in find_bags(path) if each != path and not _is_below(each, taken)]
-            if found or here:
-                slides += found
-                bags |= dict.fromkeys(here)
-                continue
-        try:
-            check_file(path, "bags or slides", (*BAG_SUFFIXES, *SLIDE_SUFFIXES))
-            if path.name.lower().endswith(BAG_SUFFIXES) or is_bag(path):
-                bags[path] = None
-            else:
-                slides.append(path)
-        except InputError as error:
-            failures.add(error)
-    return find_bags(bags), find_slides(slides)
-
-
-def _is_below(path: Path, folders: Sequence[Path]) -> bool:
-    return any(folder in path.parent.resolve().joinpath(path.name).parents for folder in folders)
 
 
 def _explainer(heatmaps: bool, folder: Path) -> Explainer | None:
