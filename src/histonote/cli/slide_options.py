@@ -11,7 +11,7 @@ from histonote.slides import defaults
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+def _options(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     def add(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -21,7 +21,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 # A model has settled these, so `predict` does not offer them.
-encoding_options = _together(
+encoding_options = _options(
     click.option(
         "--encoder",
         default=defaults.ENCODER,
@@ -49,7 +49,7 @@ encoding_options = _together(
         "--stain", type=click.Choice(defaults.STAINS), default="none", help="Stain normalisation."
     ),
 )
-slide_options = _together(
+slide_options = _options(
     click.option(
         "--slide-mpp",
         type=float,

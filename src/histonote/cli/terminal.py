@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import click
 import rich.progress
@@ -31,6 +31,14 @@ labels_option = click.option(
 )
 
 
+def _tell(line: str) -> None:
+    """A log that is full, or that nobody reads any more, does not end a night's work."""
+    try:
+        sys.stderr.write(line + "\n")  # looked up each time, as rich replaces it under its bars
+    except OSError:
+        discard(sys.stderr)
+
+
 class _Messages(logging.Handler):
     """Shows each message once, although several stages may read the same faulty table."""
 
@@ -44,8 +52,7 @@ class _Messages(logging.Handler):
             return
         self._shown.add(hash(message))
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        # Looked up for each message, as rich replaces it in order to print above its bars.
-        sys.stderr.write(f"{prefix}{printable(message)}\n")
+        _tell(prefix + printable(message))
 
 
 def _inside(task: str, running: Iterable[str]) -> list[str]:
@@ -94,7 +101,7 @@ class _Lines:
             del self._running[inner]
         all_ended = done == total and len(self._running) == 1
         if all_ended or time.monotonic() - self._shown_at > self.INTERVAL_S:
-            sys.stderr.write(", ".join(self._running.values()) + "\n")
+            _tell(", ".join(self._running.values()))
             self._shown_at = time.monotonic()
         if done == total:
             del self._running[task]
@@ -127,7 +134,7 @@ def reporting(bars: bool = True) -> Iterator[Progress]:
                 yield silent
             sys.stdout.flush()
         except BrokenPipeError:
-            _discard_output()
+            discard(sys.stdout)
             sys.exit(PIPE_CLOSED)
         except HistonoteError as error:
             logger.error("%s", error)
@@ -135,17 +142,17 @@ def reporting(bars: bool = True) -> Iterator[Progress]:
         except OSError as error:
             place, cause = error.filename or "standard output", error.strerror or error
             logger.error("%s: %s; check permissions and free space.", place, cause)
-            _discard_output()
+            discard(sys.stdout)
             sys.exit(NOTHING_DONE)
         except KeyboardInterrupt:
             logger.error("interrupted; every file that was written is whole.")
             sys.exit(INTERRUPTED)
 
 
-def _discard_output() -> None:
-    """Python flushes standard output again at exit, which would fail again, with a traceback."""
+def discard(stream: TextIO) -> None:
+    """Python flushes a stream again at exit, which would fail again, with a traceback."""
     with contextlib.suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def say(text: str) -> None:

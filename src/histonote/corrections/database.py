@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from histonote.errors import HistonoteError, InputError, newer_format
+from histonote.errors import AccessError, HistonoteError, InputError, newer_format
 
 CORRECTIONS_FILE = "corrections.sqlite"
 FORMAT_VERSION = 1
@@ -98,7 +98,7 @@ def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
             yield database
     except sqlite3.OperationalError as error:
         remedy = "check its permissions and free space, and close other programs that have it open"
-        raise InputError(path, f"cannot be used ({error})", remedy) from error
+        raise AccessError(path, f"cannot be used ({error})", remedy) from error
     except sqlite3.DatabaseError as error:
         raise InputError(path, f"is damaged ({error})", "restore it from a backup") from error
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from xstatic.pkg import leaflet
 
 from histonote.corrections.database import StaleError
-from histonote.errors import HistonoteError
+from histonote.errors import AccessError, HistonoteError
 from histonote.review.case_routes import case_routes, worklist_routes
 from histonote.review.corpus import Corpus
 from histonote.review.desk import Desk
@@ -22,7 +22,12 @@ from histonote.review.replies import NotFoundError, WithheldError, as_json
 from histonote.review.slide_routes import slide_routes
 
 _WEB = Path(__file__).with_name("web")
-_STATUS: dict[type, int] = {NotFoundError: 404, StaleError: 409, WithheldError: 423}
+_STATUS: dict[type, int] = {
+    NotFoundError: 404,
+    StaleError: 409,
+    WithheldError: 423,
+    AccessError: 503,
+}
 _PROBLEMS_SHOWN = 5
 
 

@@ -76,6 +76,8 @@ def worklist_routes(desk: Desk) -> APIRouter:
     @routes.get(f"/{REPORT_FILE}")
     def run_report() -> Response:
         desk.check_not_blind()
+        if not desk.folder.report.exists():
+            raise NotFoundError("The run has not written its report yet.")
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return Response(read_bytes(desk.folder.report), 200, headers, "text/html")
 
