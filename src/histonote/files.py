@@ -30,12 +30,19 @@ def find_files(inputs: Paths, suffixes: Sequence[str]) -> list[Path]:
     A path that is missing, or a folder that cannot be listed or has no such file, is returned as
     it is. It then fails in its turn at `check_file`, like any other bad input.
     """
-    found: dict[str, Path] = {}
+    found = []
     for path in as_paths(inputs):
         below = sorted(_walk(path, tuple(suffixes))) if os.path.isdir(path) else []  # noqa: PTH112
-        for file in below or [path]:
-            found.setdefault(os.path.normpath(file.absolute()), file)
-    return list(found.values())
+        found += below or [path]
+    return each_once(found)
+
+
+def each_once(paths: Iterable[Path]) -> list[Path]:
+    """As it is first spelt. A link is a file of its own, as its name is an id."""
+    first: dict[str, Path] = {}
+    for path in paths:
+        first.setdefault(os.path.normpath(path.absolute()), path)
+    return list(first.values())
 
 
 def _walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:

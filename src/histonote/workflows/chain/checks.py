@@ -35,12 +35,6 @@ def check_cohort(
     if labelled < slides / 2:
         message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
         log.warning(message, folder.remarks)
-    if all(
-        case.patient_id == case.report_id and not case.source
-        for case in cohort.cases
-        if case.labels
-    ):
-        log.info(_NO_PATIENTS)
     column, taught = group_column(cohort, group_by), learnable_cases(cohort)
     if len({case.patient for case in taught}) < 2:
         cause = "fewer than two patients have labels and no test slide"
@@ -50,3 +44,5 @@ def check_cohort(
         remedy = "check the reports with `histonote label --format html`, or add other cases"
         raise InputError(cohort.path, cause, remedy)
     groups(taught, column, cohort.path)
+    if all(case.patient_id == case.report_id and not case.source for case in taught):
+        log.info(_NO_PATIENTS)

@@ -2,19 +2,19 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.bag import BAG_SUFFIXES, bags_by_id, find_bags, only_bag
 from histonote.errors import Failures, InputError
 from histonote.file_names import SLIDE_SUFFIXES
-from histonote.files import check_file
+from histonote.files import check_file, each_once
 from histonote.results.folder import RunFolder
 from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.status import SlideResult, SlideStatus
 from histonote.tables import id_key
-from histonote.workflows.chain.ownership import search, stored_name
+from histonote.workflows.chain.own_files import search, stored_name
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,24 @@ Inventory = dict[str, Item]
 
 
 def find_slide_files(folder: RunFolder, inputs: Sequence[Path]) -> list[Path]:
-    for path in inputs:
-        if not path.is_file() and search(folder, [path], find_slides) in ([], [path]):
-            check_file(path, "slides", SLIDE_SUFFIXES)
-    return search(folder, inputs, find_slides)
+    return _search_or_explain(folder, inputs, find_slides, "slides", SLIDE_SUFFIXES)
+
+
+def _search_or_explain(
+    folder: RunFolder,
+    inputs: Sequence[Path],
+    find: Callable[[Path], list[Path]],
+    kind: str,
+    suffixes: Sequence[str],
+) -> list[Path]:
+    """Unlike one bad file, a missing or empty folder stops the run."""
+    found = []
+    for place in inputs:
+        files = search(folder, [place], find)
+        if files in ([], [place]) and not place.is_file():
+            check_file(place, kind, suffixes)
+        found += files
+    return each_once(found)
 
 
 def take_inventory(
@@ -51,9 +65,7 @@ def take_inventory(
             log.warning("%s: has the same slide id as %s, which is the one used.", path, first)
     if features is None:
         return {name: Item(files[name]) for name in sorted(files)}
-    bags = search(folder, [features], find_bags)
-    if bags in ([], [features]):
-        check_file(features, "bags", BAG_SUFFIXES)
+    bags = _search_or_explain(folder, [features], find_bags, "bags", BAG_SUFFIXES)
     inventory = {}
     for name, paths in sorted(bags_by_id(bags).items()):
         try:

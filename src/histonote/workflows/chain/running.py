@@ -20,7 +20,7 @@ from histonote.workflows.chain.inventory import (
     take_inventory,
     with_failures,
 )
-from histonote.workflows.chain.ownership import claimed
+from histonote.workflows.chain.own_files import claimed
 from histonote.workflows.chain.patients import report_columns
 from histonote.workflows.chain.result import RunResult
 from histonote.workflows.chain.settings import record_settings

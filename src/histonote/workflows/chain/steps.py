@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from histonote.assembly.building import build_for_slides
-from histonote.cohort import Cohort, read_cohort
+from histonote.cohort import Case, Cohort, read_cohort
 from histonote.corrections import read_corrections
 from histonote.errors import Failures, InputError
 from histonote.evaluation.auditing import AuditResult, audit
@@ -29,7 +29,7 @@ from histonote.text.notes import NOTE_SUFFIXES
 from histonote.text.sources.records import Columns
 from histonote.workflows.chain import inventory as inventories
 from histonote.workflows.chain.inventory import Inventory
-from histonote.workflows.chain.ownership import search
+from histonote.workflows.chain.own_files import search
 from histonote.workflows.chain.patients import write_patients
 from histonote.workflows.ownership import claim_bags
 
@@ -150,15 +150,8 @@ class Steps:
         def work() -> Sequence[InputError]:
             from histonote.mil.training import train  # torch is slow to load
 
-            table = cohort.path
-            self.folder.usable.unlink(missing_ok=True)
-            if cases != list(cohort.cases):
-                table, columns = self.folder.usable, list(cases[0].cells)
-                blank = dict.fromkeys(cohort.labels, "")
-                rows = ({**case.cells, **({} if case.labels else blank)} for case in cases)
-                write_table(table, columns, ([row[name] for name in columns] for row in rows))
             return train(
-                table,
+                _table_to_train_on(cohort, cases, self.folder.usable),
                 features,
                 self.folder.model,
                 scheme=self.scheme_file,
@@ -180,41 +173,43 @@ class Steps:
         return [self.folder.model / name for name in (MODEL_FILE, RECORD_FILE)]
 
     def predict(self, cohort: Cohort, inventory: Inventory) -> None:
-        folder = self.folder
         patients = {case.slide_id: case.patient_id for case in cohort.cases}
         bags = {name: item.bag for name, item in inventory.items() if item.bag}
 
-        def work() -> Sequence[InputError]:
-            from histonote.mil.model import load_model
-            from histonote.workflows import batch
-
-            model, record = load_model(folder.model), read_record(folder.model)
-            if record is None:
-                raise InputError(folder.model, f"has lost {RECORD_FILE}", "run again")
-            failures = Failures()
-            subjects = [
-                batch.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
-                for name, bag in bags.items()
-            ]
-            predictions = batch.predict_all(
-                model, subjects, folder.root, batch.explain_by_table, failures, self.progress
-            )
-            batch.save_predictions(folder.root, predictions, model, record, out_of_fold=True)
-            predicted = {each.slide_id for each in predictions}
-            for table in folder.tiles.glob("*.csv"):
-                if id_key(table.stem) not in predicted:  # it is an earlier model's
-                    table.unlink()
-            settings = model.settings
-            self.ledger.facts |= {
-                "ranks_only": settings.ranks_only,
-                "thresholds": settings.thresholds,
-                "tile_scores": "contribution",
-            }
-            return failures
-
         model = list(map(digest, self._model_files))
         inputs = [model, stamps(bags.values()), [patients.get(name) for name in bags]]
-        self.ledger.step("predict", inputs, [folder.predictions, folder.tiles], work)
+        work = functools.partial(self._predict, bags, patients)
+        self.ledger.step("predict", inputs, [self.folder.predictions, self.folder.tiles], work)
+
+    def _predict(self, bags: Mapping[str, Path], patients: Mapping[str, str]) -> Failures:
+        """Unlike the command, this answers for each trained patient out of fold."""
+        from histonote.mil.model import load_model
+        from histonote.workflows import batch
+
+        folder = self.folder
+        model, record = load_model(folder.model), read_record(folder.model)
+        if record is None:
+            raise InputError(folder.model, f"has lost {RECORD_FILE}", "run again")
+        failures = Failures()
+        subjects = [
+            batch.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
+            for name, bag in bags.items()
+        ]
+        predictions = batch.predict_all(
+            model, subjects, folder.root, batch.explain_by_table, failures, self.progress
+        )
+        batch.save_predictions(folder.root, predictions, model, record, out_of_fold=True)
+        predicted = {each.slide_id for each in predictions}
+        for table in folder.tiles.glob("*.csv"):
+            if id_key(table.stem) not in predicted:  # it is an earlier model's
+                table.unlink()
+        settings = model.settings
+        self.ledger.facts |= {
+            "ranks_only": settings.ranks_only,
+            "thresholds": settings.thresholds,
+            "tile_scores": "contribution",
+        }
+        return failures
 
     def list_slides(self, inventory: Inventory) -> None:
         rows = inventories.rows(self.folder, inventory)
@@ -232,3 +227,14 @@ class Steps:
             return ()
 
         self.ledger.step(step, content, [path], work)
+
+
+def _table_to_train_on(cohort: Cohort, usable: Sequence[Case], path: Path) -> Path:
+    """The cohort's own; or, where some slides have lost their labels, a copy at `path`."""
+    path.unlink(missing_ok=True)
+    if list(usable) == list(cohort.cases):
+        return cohort.path
+    columns, blank = list(usable[0].cells), dict.fromkeys(cohort.labels, "")
+    rows = ({**case.cells, **({} if case.labels else blank)} for case in usable)
+    write_table(path, columns, ([row[name] for name in columns] for row in rows))
+    return path

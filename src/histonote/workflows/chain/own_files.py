@@ -1,7 +1,6 @@
 """Keeping a run's files apart from the user's own."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import filelock
 
 from histonote.corrections import check_database
 from histonote.errors import InputError
-from histonote.files import atomic_text, prepare_folder
+from histonote.files import atomic_text, each_once, prepare_folder
 from histonote.results.folder import RunFolder
 from histonote.results.ledger import EDITED_FOLDER, check_version, is_ledger
 
@@ -51,7 +50,7 @@ def search(
 ) -> list[Path]:
     """What `find` finds in `inputs`, less the run's own files if its folder lies within one."""
     outputs = [path.resolve() for path in (*folder.outputs, folder.root / EDITED_FOLDER)]
-    found: dict[str, Path] = {}
+    found = []
     for place in inputs:
         own = {path for path in outputs if place.resolve() in path.parents}
         files = find(place)
@@ -59,8 +58,8 @@ def search(
             files = [
                 path for path in files if own.isdisjoint([_whole(path), *_whole(path).parents])
             ]
-        found |= {os.path.normpath(path.absolute()): path for path in files}
-    return list(found.values())
+        found += files
+    return each_once(found)
 
 
 def stored_name(folder: RunFolder, path: Path | None) -> str:
