@@ -67,6 +67,25 @@ def test_no_label_column(read):
         read("slide_id,label\na,tumour\n")
 
 
+@pytest.mark.parametrize(
+    "table",
+    ["label\na,LUAD\nb,lusc\nc,NA", "Diagnosis\na,Adenocarcinoma\nb,Squamous cell carcinoma\nc,"],
+)
+def test_one_column_that_names_the_labels(read, table):
+    cohort, failures = read(f"slide_id,{table}\n")
+
+    assert (cohort.labels, failures) == (("luad", "lusc"), [])
+    assert [case.targets(cohort.labels) for case in cohort.cases] == [[1, 0], [0, 1], [-1, -1]]
+
+
+def test_a_file_name_stands_for_its_slide_unless_that_is_taken(read):
+    cohort, _ = read("slide_id,luad\nscans/a.SVS,1\nb.svs,1\nc.svs,1\nc,0\nd.1,0\n")
+
+    named = cohort.named_as({"a", "b", "b.svs", "c", "d"})
+
+    assert [case.slide_id for case in named.cases] == ["a", "b.svs", "c.svs", "c", "d.1"]
+
+
 def test_a_shifted_row_stays_a_test_row(read):
     cohort, _ = read("slide_id,patient_id,luad,split\na,p,,1,test\n")
 

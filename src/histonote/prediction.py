@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from histonote.errors import Failures, InputError
+from histonote.label_tables import check_row
 from histonote.labels import Label, parse_label
 from histonote.scheme import Scheme
 from histonote.tables import Row, Table, id_key, parse_number, read_table, shown, write_table
@@ -132,7 +133,7 @@ def read_predictions(path: Path, labels: Sequence[str], failures: Failures) -> l
 
 
 def _prediction(table: Table, row: Row, names: Sequence[str]) -> Prediction:
-    table.check_fit(row)
+    check_row(table, row, "slide_id")
     probabilities = {name: _probability(table, row, name) for name in names}
     calls = {name: _truth(table, row, f"{name}_call", probabilities[name] >= 0.5) for name in names}
     filled = {column: cell for column, cell in row.cells.items() if cell}

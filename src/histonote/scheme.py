@@ -22,6 +22,9 @@ FORMAT_VERSION = 1
 SHIPPED = ("lung", "breast")
 MAX_LABELS = 200
 MAX_DEPTH = 10
+MAX_FINDINGS = 1000
+MAX_EXCLUSIVE = 1000
+"""Names in all groups together."""
 MAX_PHRASES = 200_000
 """Of all terms together, spelt out."""
 # A label is a column, and the table reader gives columns in this form.
@@ -133,8 +136,6 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 def _name_problems(scheme: Scheme) -> Iterator[str]:
     if not scheme.labels:
         yield "[labels] is empty"
-    if len(scheme.labels) > MAX_LABELS or len(scheme.exclusive) > MAX_LABELS:
-        yield f"a scheme may have {MAX_LABELS} labels, and as many exclusive groups"
     for name in scheme.labels:
         if len(name) > 64 or not _LABEL_NAME.fullmatch(name):
             yield f"label {name[:64]!r} must be small letters, digits and single underscores"
@@ -195,6 +196,14 @@ def _term_problems(scheme: Scheme) -> Iterator[str]:
 
 
 def _size_problems(scheme: Scheme) -> Iterator[str]:
+    sizes = {
+        "labels": (len(scheme.labels), MAX_LABELS),
+        "findings": (len(scheme.terms.findings), MAX_FINDINGS),
+        "names in exclusive": (sum(map(len, scheme.exclusive)), MAX_EXCLUSIVE),
+    }
+    for what, (size, limit) in sizes.items():
+        if size > limit:
+            yield f"a scheme may have {limit:,} {what}"
     lists = [value for name, value in scheme.terms if name != "findings"]
     lists += [each.words + each.qualifiers for each in scheme.terms.findings]
     counts = (len(spell_out(term)) for terms in lists for term in terms)

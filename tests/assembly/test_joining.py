@@ -246,6 +246,7 @@ def test_saved_corrections_overrule_every_table(build, tmp_path):
         (reports("a"), {"pattern": "("}, "no regular expression"),
         (reports("a"), {"pattern": "(?P<who>a)"}, "must be named"),
         (reports("a"), {"pattern": "(?P<site>z)"}, "matches no slide"),
+        (reports("a"), {"pattern": "(?P<site>a{99999999999})"}, "no regular expression"),
         (reports("a"), {"columns": {"slide": "x"}}, "'slide' is unknown"),
         (reports("a"), {"test_share": 20}, "is no share"),
         (reports("a"), {"hold_out": ["Ely"]}, "no slide has a site"),
@@ -255,6 +256,33 @@ def test_saved_corrections_overrule_every_table(build, tmp_path):
 def test_a_mistake_is_explained(build, table, options, words):
     with pytest.raises(InputError, match=words):
         build(["a"], table, **options)
+
+
+def test_a_pattern_that_would_never_end(build, monkeypatch):
+    monkeypatch.setattr("histonote.assembly.naming.MAX_MATCH_SECONDS", 0.05)
+
+    with pytest.raises(InputError, match="takes more than"):
+        build(["a" * 80 + "!"], reports("a"), pattern="(?P<site>(a|aa)+)$")
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["p", "P", " p", "é", "e\u0301", "q"]), st.booleans())),
+    st.integers(0, 9),
+)
+def test_no_patient_crosses_the_written_split(tmp_path_factory, rows, seed):
+    folder = tmp_path_factory.getbasetemp()
+    lines = [f"s{n},{patient},{luad}\n" for n, (patient, luad) in enumerate(rows)]
+    text = "slide_id,patient_id,luad\nx,,1\ny,,0\n" + "".join(lines)
+    (folder / "in.csv").write_text(text, "utf-8")
+
+    result = build_cohort(folder / "in.csv", folder / "out.csv", test_share=0.4, seed=seed)
+
+    sides = {
+        (row["patient_id"].lower() or row["slide_id"], row["split"])
+        for row in load_rows(result.table)
+    }
+    assert len(sides) == len(dict(sides))
+    assert {side for _, side in sides} == {"train", "test"}
 
 
 def test_the_command_on_folders(tmp_path, run):

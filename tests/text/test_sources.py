@@ -180,6 +180,25 @@ def test_a_note_past_the_limit_is_refused(tmp_path, monkeypatch):
     assert "row 2: is longer than" in failure
 
 
+def test_a_line_past_the_limit_costs_only_its_note(tmp_path, monkeypatch):
+    for module in ("tables.streams", "tables.delimited", "text.sources.json_lines"):
+        monkeypatch.setattr(f"histonote.{module}.MAX_ROW_BYTES", 30)
+    (tmp_path / "a.csv").write_text(f"id,text\na,{'x' * 99}\nb,short\n")
+    (tmp_path / "b.jsonl").write_text(f'{{"text": "{"x" * 99}"}}\n{{"id": "c", "text": ""}}')
+
+    notes, failures = read(tmp_path)
+
+    assert notes == [("b", "short"), ("c", "")]
+    assert ["longer than the limit" in failure for failure in failures] == [True, True]
+
+
+def test_the_content_decides_a_tables_format(tmp_path):
+    (tmp_path / "a.xls").write_text("id\ttext\na\tPlan\n", "utf-16")
+    save_workbook(tmp_path / "b.csv", [["id", "text"], ["b", "Exam"]])
+
+    assert read(tmp_path) == ([("a", "Plan"), ("b", "Exam")], [])
+
+
 def test_splits_and_given_headings(tmp_path):
     heading = {"start": 0, "end": 4, "level": 3}
     given = [[heading], [], None, [heading | {"end": 99}], [heading, heading], [{"start": 0}], 5]

@@ -15,6 +15,8 @@ from histonote.tables.workbook_checks import OLD_OFFICE, ZIP
 
 # By the file's start, as names mislead: many systems export text and call it .xls.
 _BINARY_READERS = {ZIP: read_workbook, OLD_OFFICE: read_workbook, b"PAR1\x15": read_parquet}
+MAX_EMPTY_ROWS = 2_000_000
+"""In one run. A spreadsheet may save a million below a table."""
 _BLANK = " \t\r\n\0\x1a\ufeff\xa0"
 
 
@@ -55,22 +57,28 @@ def _with_whole_header(grid: Grid, positions: list[int]) -> Grid:
     return grid._replace(rows=itertools.chain(first, grid.rows))
 
 
+def _filled(grid: Grid) -> Iterator[NumberedRow]:
+    last = 0
+    for number, cells in grid.rows:
+        if isinstance(cells, InputError) or any(cell.strip(_BLANK) for cell in cells):
+            last = number
+            yield number, cells
+        elif number - last > MAX_EMPTY_ROWS:
+            raise InputError(grid.place, f"has over {MAX_EMPTY_ROWS:,} empty rows", "remove them")
+
+
 def _data_rows(grid: Grid, wanted: Wanted) -> Iterator[NumberedRow]:
     """Tables joined end to end keep their headers, which had better agree."""
     header = list(map(_name, grid.header[: grid.width]))
     known = set(header)
-    for number, cells in grid.rows:
-        if isinstance(cells, list):
-            if not any(cell.strip(_BLANK) for cell in cells):
+    for number, cells in _filled(grid):
+        if isinstance(cells, list) and _name(cells[0]) in known:
+            names = list(map(_name, cells))
+            if names[: len(header)] == header:
                 continue
-            if _name(cells[0]) in known:
-                names = list(map(_name, cells))
-                if names[: len(header)] == header:
-                    continue
-                if wanted.in_header(names) and len(known.intersection(filter(None, names))) > 1:
-                    cause = "is a second header, with other columns or in another order"
-                    source = f"{grid.place}, row {number}"
-                    raise InputError(source, cause, "keep the two tables in two files")
+            if wanted.in_header(names) and len(known.intersection(filter(None, names))) > 1:
+                cause = "is a second header, with other columns or in another order"
+                raise InputError(f"{grid.place}, row {number}", cause, "save the two tables apart")
         yield number, cells
 
 

@@ -82,6 +82,18 @@ FINDING = AB + "[[terms.findings]]\nrole = 'tumour'\n"
         (FINDING + f"words = ['{'(x|y)' * 12}']", "over 2000 spellings"),
         (FINDING + "words = ['x y']\n[terms]\nignore = ['X-y']", "'x y' is listed with two"),
         ("[labels", "is not valid TOML"),
+        ("format_version = '1'", "no whole number"),
+        pytest.param("a = " + "9" * 5000, "is not valid TOML", id="long number"),
+        pytest.param("a" + ".a" * 20 + " = 1", "over 16 parts", id="deep key"),
+        pytest.param("#" * (1 << 20), "larger than the 1 MiB", id="large"),
+        pytest.param(AB + "".join(f"l{n} = {{}}\n" for n in range(199)), "200 labels", id="labels"),
+        pytest.param(
+            "[labels]\nl0 = {}\n" + "".join(f"l{n + 1}.parent = 'l{n}'\n" for n in range(10)),
+            "l10 lies more than 10 levels deep",
+            id="depth",
+        ),
+        pytest.param(f"exclusive = {[['a', 'b']] * 501}\n{AB}", "1,000 names", id="exclusive"),
+        pytest.param(f"{AB}[terms]\norgan = {['(x|y)' * 10] * 200}", "in all", id="spellings"),
     ],
 )
 def test_a_faulty_scheme_is_explained(toml, message, tmp_path):
@@ -89,6 +101,16 @@ def test_a_faulty_scheme_is_explained(toml, message, tmp_path):
     path.write_text(f"name = 'organ'\n{toml}")
     with pytest.raises(InputError, match=f"organ.toml: .*{message}"):
         load_scheme(path)
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+def test_a_scheme_as_editors_save_it(tmp_path, encoding, end):
+    text = f"name =\xa0'rénal'\n{AB}".replace("\n", end)
+    (tmp_path / "s.toml").write_bytes(text.encode(encoding))
+
+    scheme = load_scheme(tmp_path / "s.toml")
+
+    assert (scheme.name, list(scheme.labels)) == ("rénal", ["a", "b"])
 
 
 def test_an_unknown_name_gets_the_shipped_ones():
