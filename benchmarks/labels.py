@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from histonote.evidence import read_evidence
+from histonote.evidence import parse_evidence_line
 from histonote.labels import Label
 from histonote.reports.labelling import label
 
@@ -20,7 +20,9 @@ def rows(path):
 def labels_of(path, detector):
     with tempfile.TemporaryDirectory() as folder:
         result = label(path, Path(folder, "labels.csv"), detector=detector)
-        return {each.id: each.reading.labels for each in read_evidence(result.evidence)}
+        lines = result.evidence.read_bytes().splitlines()
+        reports = (parse_evidence_line(line, result.evidence) for line in lines)
+        return {each.id: each.reading.labels for each in reports}
 
 
 def share(name, outcomes):

@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pydantic
 
-from histonote.errors import InputError, first_problem, newer_format, unreadable
+from histonote.errors import InputError, first_problem, newer_format
 from histonote.labels import Label
 
 FORMAT_VERSION = 1
@@ -78,21 +78,10 @@ def parse_evidence_line(line: str | bytes, path: Path) -> LabelledReport:
     """The inverse of `evidence_line`. `path` is for messages."""
     try:
         record = json.loads(line)
-        version, report_id = int(record["format_version"]), str(record["id"])
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        raise InputError(path, "holds a line that is not a report's evidence", _REMEDY) from error
-    if version > FORMAT_VERSION:
-        raise newer_format(path, version, FORMAT_VERSION)
-    try:
-        return LabelledReport(report_id, _READING.validate_python(record))
+        if (version := int(record["format_version"])) > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+        return LabelledReport(str(record["id"]), _READING.validate_python(record))
     except pydantic.ValidationError as error:
         raise InputError(path, f"is damaged ({first_problem(error)})", _REMEDY) from error
-
-
-def read_evidence(path: Path) -> Iterator[LabelledReport]:
-    """The reports of an evidence file, one at a time."""
-    try:
-        with path.open("rb") as lines:
-            yield from (parse_evidence_line(line, path) for line in lines if line.strip())
-    except OSError as error:
-        raise unreadable(path, error) from error
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise InputError(path, "holds a line that is not a report's evidence", _REMEDY) from error

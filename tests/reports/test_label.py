@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from histonote import InputError
-from histonote.evidence import evidence_line, parse_evidence_line, read_evidence
+from histonote.evidence import evidence_line, parse_evidence_line
 from histonote.labels import Label
 from histonote.progress import silent
 from histonote.reports.labelling import Outputs, label, label_text, write_labels
@@ -37,7 +37,9 @@ def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
     result = label(reports, tmp_path / "labels.csv")
     assert result.table.read_text() == TABLE
     assert result.evidence == tmp_path / "labels.evidence.jsonl"
-    read = {each.id: each.reading for each in read_evidence(result.evidence)}
+    lines = result.evidence.read_bytes().splitlines()
+    found = [parse_evidence_line(line, result.evidence) for line in lines]
+    read = {each.id: each.reading for each in found}
     assert read == {name: label_text(text) for name, text in REPORTS.items()}
     assert (result.reports, result.uninformative, result.failures) == (4, 1, ())
     assert result.counts["acinar"] == {Label.UNKNOWN: 2, 0: 1, 1: 0, Label.PREDOMINANT: 1}

@@ -73,5 +73,5 @@ def _too_large(path: Path) -> InputError:
 
 
 def no_workbook(path: Path) -> InputError:
-    remedy = "save it again without a password, or as CSV"
+    remedy = "save it again without a password or stray cells, or as CSV"
     return InputError(path, "is no readable workbook", remedy)
