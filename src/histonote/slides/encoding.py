@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,8 @@ from histonote.bag import Bag, Extraction
 from histonote.bag.contents import MAX_VALUES
 from histonote.device import usable_cores
 from histonote.progress import Progress, silent
-from histonote.slides.formats.source import RECOPY, Pixels
+from histonote.slides.encoders import Encoder
+from histonote.slides.formats.source import RECOPY
 from histonote.slides.pools import map_ahead
 from histonote.slides.reader import open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
@@ -34,14 +35,6 @@ _CACHE_BYTES = 64 << 20
 _BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
 _STAIN_SAMPLE_TILES = 128
 _ONE_FAULT_TILES = 9  # what one stored tile can touch, which may be most of a small biopsy
-
-
-class TileEncoder(Protocol):
-    @property
-    def batch_size(self) -> int: ...
-
-    def __call__(self, tiles: Pixels, /) -> NDArray[np.float32]:
-        """(tiles, side, side, 3) becomes (tiles, width). Several threads call it at once."""
 
 
 class Encoded(NamedTuple):
@@ -78,7 +71,7 @@ class _Stopwatch:
 def encode_slide(
     path: Path,
     settings: Extraction,
-    encoder: TileEncoder,
+    encoder: Encoder,
     *,
     slide_mpp: float | None = None,
     overrule_mpp: bool = False,

@@ -32,12 +32,14 @@ _STATUS_TIME_SHARE = 0.02
 
 @dataclass(frozen=True)
 class ExtractResult:
+    """What `extract` did. The bags and `status.csv` are in `folder`."""
+
     folder: Path
     slides: tuple[SlideResult, ...]
     """One for each input, in order."""
     failures: tuple[InputError, ...]
     seconds: Mapping[str, float]
-    """The time of each stage, summed over the slides."""
+    """The time of each stage, summed over the slides. The names of the stages may change."""
 
 
 def extract(

@@ -14,6 +14,8 @@ from histonote.slides.encoders.catalogue import ENTRIES, entry_name
 
 @dataclass(frozen=True)
 class FetchedModel:
+    """A model that is whole in `folder`, under the name by which it was asked for."""
+
     name: str
     folder: Path
     licence: str | None
@@ -22,6 +24,8 @@ class FetchedModel:
 
 @dataclass(frozen=True)
 class FetchResult:
+    """The models that `fetch` has, and why it lacks the others."""
+
     models: tuple[FetchedModel, ...]
     failures: tuple[InputError, ...]
 
@@ -29,7 +33,7 @@ class FetchResult:
 def fetch(
     names: str | Sequence[str] = (), output: PathLike | None = None, *, progress: Progress = silent
 ) -> FetchResult:
-    """Download the default encoder and the models that are named.
+    """Download the default encoder and the models that are named. None is ever updated.
 
     Args:
         names: Named encoders such as "uni", or any models on the hub, such as a tagger's encoder.

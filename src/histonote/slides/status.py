@@ -13,6 +13,8 @@ _COLUMNS = ("slide_id", "status", "tiles", "message")
 
 
 class SlideStatus(enum.StrEnum):
+    """What became of a slide. Only `ok` and `partial` have a bag."""
+
     OK = "ok"
     PARTIAL = "partial"
     NO_TISSUE = "no_tissue"
@@ -33,6 +35,8 @@ class SlideError(InputError):
 
 @dataclass(frozen=True)
 class SlideResult:
+    """One slide's row of `status.csv`, and its bag if it has one."""
+
     slide_id: str
     status: SlideStatus
     tiles: int

@@ -88,8 +88,9 @@ class Child:
             raise ChildLostError("was stopped")
         if self._process is None or self._process.poll() is not None:
             self._stop()
+            # Without warnings: a damaged file provokes them, and gets its one line anyway.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+                [sys.executable, "-P", "-Wignore", "-c", _START, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,

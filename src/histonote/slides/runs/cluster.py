@@ -1,11 +1,11 @@
 """Spreading jobs over a Dask cluster. Only paths and settings travel; the files are shared."""
 
 import contextlib
-import dataclasses
 import logging
 import secrets
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import histonote
@@ -33,7 +33,7 @@ def run_jobs(jobs: Sequence[SlideJob], scheduler: str) -> Generator[SlideOutcome
             log.info("%s has no workers yet; waiting for some.", scheduler)
         shared = {"token": token, "version": histonote.__version__}
         keys = [f"extract-{token}-{job.number}" for job in jobs]
-        futures = client.map(_task, list(map(_portable, jobs)), key=keys, **shared)
+        futures = client.map(_task, _portable(jobs), key=keys, **shared)
         pending = dict(zip(futures, jobs, strict=True))
         try:
             for future in _dask().as_completed(futures, loop=client.loop):
@@ -94,13 +94,18 @@ def _local(jobs: int) -> Any:
         )
 
 
-def _portable(job: SlideJob) -> SlideJob:
+def _portable(jobs: Sequence[SlideJob]) -> list[SlideJob]:
     """Workers have other working folders, and a slide gets the one core of its Dask thread."""
-    run = dataclasses.replace(
-        job.run, folder=job.run.folder.absolute(), threads=job.run.threads or 1
-    )
-    mask = job.mask and job.mask.absolute()
-    return dataclasses.replace(job, run=run, path=job.path.absolute(), mask=mask)
+    runs = {  # one object for all of its jobs, so that it is sent once
+        run: replace(run, folder=run.folder.absolute(), threads=run.threads or 1)
+        for run in {job.run for job in jobs}
+    }
+    return [
+        replace(
+            job, run=runs[job.run], path=job.path.absolute(), mask=job.mask and job.mask.absolute()
+        )
+        for job in jobs
+    ]
 
 
 def _outcome(future: Any, job: SlideJob, scheduler: str) -> SlideOutcome:
@@ -116,7 +121,7 @@ def _outcome(future: Any, job: SlideJob, scheduler: str) -> SlideOutcome:
         remedy = "check that it is up and that its workers have histonote, and run again"
         raise InputError(scheduler, cause, remedy) from error
     bag = outcome.result.bag and job.bag
-    return dataclasses.replace(outcome, result=dataclasses.replace(outcome.result, bag=bag))
+    return replace(outcome, result=replace(outcome.result, bag=bag))
 
 
 def _task(job: SlideJob, token: str, version: str) -> SlideOutcome:

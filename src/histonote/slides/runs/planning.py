@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,12 +13,11 @@ from histonote.slides.masks import find_mask
 from histonote.slides.runs import resume
 from histonote.slides.runs.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.scale import MAX_MPP, MIN_MPP, is_plausible
-from histonote.tables import id_key, read_table
+from histonote.tables import id_key, is_missing, parse_number, read_table, shown
 
 log = logging.getLogger(__name__)
 
 _MPP_COLUMNS = ("slide_mpp", "mpp")
-_UNKNOWN = ("", "-", "na", "n/a", "nan")
 
 
 def plan(
@@ -57,14 +55,11 @@ def _read_sizes(path: Path) -> dict[str, float]:
     for row in table.rows:
         table.check_fit(row)
         cell = row.cells[column]
-        if cell.lower() in _UNKNOWN or not row.cells["slide_id"]:
+        if is_missing(cell) or not row.cells["slide_id"]:
             continue
-        mpp = math.nan
-        with contextlib.suppress(ValueError):
-            mpp = float(cell.replace(",", "."))
-        if not is_plausible(mpp):
+        if not is_plausible(mpp := parse_number(cell)):
             remedy = f"give um/px from {MIN_MPP:g} to {MAX_MPP:g}, or leave it empty"
-            raise table.error(row, f"{cell[:20]!r} is no plausible pixel size", remedy)
+            raise table.error(row, f"{shown(cell)} is no plausible pixel size", remedy)
         if sizes.setdefault(id_key(row.cells["slide_id"]), mpp) != mpp:
             raise table.error(row, "this slide has another pixel size above", "keep one")
     return sizes
