@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from histonote import InputError, build_cohort, load_scheme
+from histonote import InputError, build_cohort
 from histonote.cohort import read_cohort
 from histonote.errors import Failures
 from histonote.evidence import parse_evidence_line
 from histonote.prediction import Prediction, read_predictions, read_ranks_only
+from histonote.scheme import load_scheme
 from histonote.text.curation import read_curation
 
 FOLDER = Path(__file__).parent / "format_1"

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from histonote import InputError, find_headings, label_text, load_scheme
+from histonote import InputError, find_headings, label_text
+from histonote.scheme import load_scheme
 from histonote.text.vocabulary import load_vocabulary
 
 FOLDER = Path(__file__).parent / "format_1"
@@ -15,7 +16,7 @@ VOCABULARY = FOLDER / "vocabulary" / "vocabulary.toml"
 def test_scheme():
     text = "Kidney, nephrectomy: clear cell renal cell carcinoma with sarcomatoid pattern."
 
-    labels = label_text(text, scheme=load_scheme(SCHEME)).labels
+    labels = label_text(text, scheme=SCHEME).labels
 
     assert labels == {"clear_cell": 1, "benign": 0, "sarcomatoid": 1}
 
