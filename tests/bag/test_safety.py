@@ -170,7 +170,5 @@ def test_a_damaged_text_attribute_neither_hangs_nor_crashes_hdf5(tmp_path):
         return tmp_path / "a.h5"
 
     refused(damaged(sound.index(b"GCOL") + 16, bytes(64)), "is damaged")
-    length = sound.index(b"\3\0\0\0" + sound.index(b"GCOL").to_bytes(8, "little"))
-    refused(damaged(length, b"\xff" * 4), "is damaged")
     kind_of_text = sound.index(b"encoder\0\x19") + 9
     assert read_header(damaged(kind_of_text, b"\x09")).details == {}

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -39,6 +39,12 @@ class DamagedBagError(InputError):
     """The file cannot be opened, as opposed to holding something else."""
 
 
+class _Layout(NamedTuple):
+    header: Header
+    features: h5py.Dataset
+    coords: h5py.Dataset | None
+
+
 def write_bag(path: Path, bag: Bag, details: Mapping[str, object]) -> None:
     """Write an HDF5 bag. `details` become further attributes of the file."""
     checked_shape(path, bag.features.shape)
@@ -60,23 +66,23 @@ def write_bag(path: Path, bag: Bag, details: Mapping[str, object]) -> None:
 
 def header(path: Path) -> Header:
     with _opened(path) as file:
-        return _header(path, file)
+        return _layout(path, file).header
 
 
 def read(path: Path, first: int | None) -> Bag:
     with _opened(path) as file:
-        head = _header(path, file)
-        origin, dataset = head.origin, _features(path, file)
+        head, dataset, places = _layout(path, file)
         check_stored(path, dataset)
         with np.errstate(over="ignore"):  # too large a number becomes infinite, and is refused
             features = np.asarray(dataset[:first], np.float32)
-        bag = Bag(features, None, origin.extraction, origin.foreign)
-        if (coords := _coords(path, file, head.tiles)) is None:
+        bag = Bag(features, None, head.origin.extraction, head.origin.foreign)
+        if places is None:
             return bag
-        if origin.foreign and origin.foreign.tool == "STAMP":
-            return replace(bag, micrometres=_micrometres(coords[:first], head.details))
-        size = _tile_size(head.details, _attributes(own_dataset(path, file, "coords")))
-    return replace(bag, coords=np.rint(coords[:first]).astype(np.int64), recorded_tile_size=size)
+        coords = _coords(path, places, head.tiles)[:first]
+        if bag.foreign and bag.foreign.tool == "STAMP":
+            return replace(bag, micrometres=_micrometres(coords, head.details))
+        size = _tile_size(head.details, places)
+    return replace(bag, coords=np.rint(coords).astype(np.int64), recorded_tile_size=size)
 
 
 def holds_only_coords(path: Path) -> bool:
@@ -97,7 +103,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise DamagedBagError(path, "is damaged, or is no HDF5 feature bag", REMAKE) from error
 
 
-def _header(path: Path, file: h5py.File) -> Header:
+def _layout(path: Path, file: h5py.File) -> _Layout:
     details = _attributes(file)
     extraction = None
     if "format_version" in details:
@@ -106,14 +112,15 @@ def _header(path: Path, file: h5py.File) -> Header:
         extraction = Extraction(
             **{k: v for k, v in details.items() if k in Extraction.model_fields}
         )
-    features = _features(path, file)
+    (name, features), coords = _features(path, file), own_dataset(path, file, "coords")
     tiles, width = checked_shape(path, features.shape or (0,))
     check_packing(path, tiles * width)
     foreign = None
     if extraction is None:
-        coords = own_dataset(path, file, "coords")
-        foreign = _stamp(path, file, tiles, details) or _trident(features, coords)
-    return Header(tiles, Origin(width=width, extraction=extraction, foreign=foreign), details)
+        stamped = name != "features" and _is_stamps(path, details, coords, tiles)
+        foreign = _stamp(details) if stamped else _trident(features, coords)
+    origin = Origin(width=width, extraction=extraction, foreign=foreign)
+    return _Layout(Header(tiles, origin, details), features, coords)
 
 
 def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
@@ -128,10 +135,10 @@ def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
     }
 
 
-def _features(path: Path, file: h5py.File) -> h5py.Dataset:
+def _features(path: Path, file: h5py.File) -> tuple[str, h5py.Dataset]:
     for name in _FEATURES:
         if (dataset := own_dataset(path, file, name)) is not None:
-            return dataset
+            return name, dataset
     names = [str(name)[:40] for name in itertools.islice(file, 8)]
     cause = f"has no dataset named features (found {', '.join(names) or 'none'})"
     if names == ["coords"]:
@@ -139,17 +146,20 @@ def _features(path: Path, file: h5py.File) -> h5py.Dataset:
     raise InputError(path, cause, "save the (tiles, width) array under that name")
 
 
-def _stamp(path: Path, file: h5py.File, tiles: int, details: Mapping[str, Any]) -> Foreign | None:
-    if "features" in list(file):
-        return None
-    if not details.keys() & {"stamp_version", "extractor", "unit"}:
-        # Other tools use the name feats too. Early STAMP shows only in its steps of 224.
-        coords = _coords(path, file, tiles)
-        if coords is None or tile_spacing(coords) != (_OLD_STAMP_STEP,) * 2:
-            return None
+def _is_stamps(
+    path: Path, details: Mapping[str, Any], coords: h5py.Dataset | None, tiles: int
+) -> bool:
+    """Other tools use the name feats too. Early STAMP shows only in its steps of 224."""
+    if details.keys() & {"stamp_version", "extractor", "unit"}:
+        return True
+    steps = None if coords is None else tile_spacing(_coords(path, coords, tiles))
+    return steps == (_OLD_STAMP_STEP, _OLD_STAMP_STEP)
+
+
+def _stamp(details: Mapping[str, Any]) -> Foreign:
     size = _stamp_tile_um(details)
-    described = None if size is None else f"{size:g} um"
-    return Foreign(tool="STAMP", encoder=details.get("extractor"), tiles=described)
+    tiles = None if size is None else f"{size:g} um"
+    return Foreign(tool="STAMP", encoder=details.get("extractor"), tiles=tiles)
 
 
 def _stamp_tile_um(details: Mapping[str, Any]) -> float | None:
@@ -171,9 +181,7 @@ def _trident(features: h5py.Dataset, coords: h5py.Dataset | None) -> Foreign | N
     return Foreign(tool="TRIDENT", encoder=encoder, tiles=tiles) if encoder or tiles else None
 
 
-def _coords(path: Path, file: h5py.File, tiles: int) -> NDArray[np.float64] | None:
-    if (dataset := own_dataset(path, file, "coords")) is None:
-        return None
+def _coords(path: Path, dataset: h5py.Dataset, tiles: int) -> NDArray[np.float64]:
     if dataset.shape != (tiles, 2):
         cause = f"has features of {tiles:,} tiles, but coords of shape {dataset.shape}"
         raise InputError(path, cause, "save x and y for each tile, or no coords")
@@ -184,6 +192,6 @@ def _coords(path: Path, file: h5py.File, tiles: int) -> NDArray[np.float64] | No
     return coords
 
 
-def _tile_size(details: Mapping[str, Any], grid: Mapping[str, Any]) -> tuple[int, int] | None:
-    size = as_pair(details.get("tile_size_level0", grid.get("patch_size_level0")))
+def _tile_size(details: Mapping[str, Any], coords: h5py.Dataset) -> tuple[int, int] | None:
+    size = as_pair(details.get("tile_size_level0") or _attributes(coords).get("patch_size_level0"))
     return (round(size[0]), round(size[1])) if size and min(size) >= 1 else None

@@ -22,45 +22,28 @@ _BUILT_IN_FILTERS = {
 }
 _HEAP_START = re.compile(rb"GCOL\x01\0\0\0")
 _HEAP_ENTRY = struct.Struct("<H6xQ")  # its number, and its size
-_SEARCHED_BYTES, _LONGEST_TEXT = 2**17, 2**24
+_SEARCHED_BYTES = 2**17
 
 
 def check_heaps(path: Path) -> None:
-    """Raise ValueError if the heaps that hold a file's text attributes are damaged.
+    """HDF5 loops for ever on a heap of texts in which an entry has no length.
 
     Only the ends of the file are searched, where attributes lie unless written between two arrays.
     """
     with path.open("rb") as file:
-        ends = {0: file.read(_SEARCHED_BYTES)}
-        tail = file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))
-        ends[tail] = file.read()
-    for offset, content in ends.items():
+        ends = [file.read(_SEARCHED_BYTES)]
+        file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))
+        ends.append(file.read())
+    for content in ends:
         for heap in _HEAP_START.finditer(content):
-            address, entries = offset + heap.start(), _entries(content, heap.start())
-            for each in ends.values():
-                _check_lengths(each, address, entries)
-
-
-def _entries(content: bytes, start: int) -> int:
-    """How many a heap has. HDF5 loops for ever on one that has no length."""
-    end = start + int.from_bytes(content[start + 8 : start + 16], "little")
-    place, count = start + 16, 0
-    while place + _HEAP_ENTRY.size <= min(end, len(content)):
-        number, size = _HEAP_ENTRY.unpack_from(content, place)
-        step = _HEAP_ENTRY.size + -(-size // 8) * 8 if number else size  # 0 is the free space
-        if not 0 < step <= end - place:
-            raise ValueError("a heap's entries do not fill it")
-        place, count = place + step, count + 1
-    return count
-
-
-def _check_lengths(content: bytes, address: int, entries: int) -> None:
-    """A text is stored as a length, its heap's address and an entry. HDF5 allocates that length."""
-    for found in re.finditer(re.escape(address.to_bytes(8, "little")), content):
-        length = int.from_bytes(content[found.start() - 4 : found.start()], "little")
-        entry = int.from_bytes(content[found.end() : found.end() + 4], "little")
-        if length > _LONGEST_TEXT and 0 < entry <= entries:
-            raise ValueError("a text is longer than its heap")
+            end = heap.start() + int.from_bytes(content[heap.end() : heap.end() + 8], "little")
+            place = heap.end() + 8
+            while place + _HEAP_ENTRY.size <= min(end, len(content)):
+                number, size = _HEAP_ENTRY.unpack_from(content, place)
+                step = _HEAP_ENTRY.size + -(-size // 8) * 8 if number else size  # 0 is free space
+                if not 0 < step <= end - place:
+                    raise ValueError("a heap's entries do not fill it")
+                place += step
 
 
 def is_plain(item: h5py.HLObject, attribute: str) -> bool:

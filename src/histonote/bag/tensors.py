@@ -4,6 +4,7 @@
 memory, as with `bytearray(2**40)`. So the pickle is first checked to build nothing but tensors.
 """
 
+import functools
 import io
 import pickletools
 import re
@@ -44,7 +45,8 @@ def _load(path: Path) -> "torch.Tensor":
     import torch
 
     try:
-        mapped = _inspect(path)
+        status = path.stat()
+        mapped = _inspect(path, (status.st_ino, status.st_size, status.st_ctime_ns))
         with warnings.catch_warnings(action="ignore"):  # of pickle protocols, before refusing
             tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except InputError:
@@ -60,7 +62,8 @@ def _load(path: Path) -> "torch.Tensor":
     return tensor
 
 
-def _inspect(path: Path) -> bool:
+@functools.lru_cache(maxsize=2**14)  # training reads each bag many times
+def _inspect(path: Path, version: object) -> bool:
     """Refuse what is unsafe to load. Returns whether the file can be mapped, and not read whole."""
     with path.open("rb") as file:
         start = file.read(_PICKLE_BYTES)
