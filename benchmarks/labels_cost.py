@@ -58,19 +58,19 @@ def speed(path, output, detector):
 
 def memory(path, output, detector):
     # The function, as the command prints a summary of no fixed length.
-    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=2)"
+    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=4)"
     run = measure([sys.executable, "-c", f"from histonote import label; {call}"], lines=0)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
     print(f"{max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")
 
 
 def growth():
-    label_text("")
+    label_text("", detector="rules")
     for unit in AWKWARD:
         seconds = []
         for length in (20_000, 200_000):
             started = time.process_time()
-            label_text(unit * (length // len(unit)))
+            label_text(unit * (length // len(unit)), detector="rules")
             seconds.append(time.process_time() - started)
         print(f"{unit!r:50}{seconds[1]:6.2f} s, {seconds[1] / seconds[0]:4.1f} times a tenth of it")
 

@@ -40,6 +40,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, default=1_000_000)
     parser.add_argument("--detector", default="builtin")
+    parser.add_argument("--workers", default="4", help="as many as a large machine starts")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "notes.csv")
@@ -48,7 +49,9 @@ def main():
             file.write("id,text\n")
             file.writelines(f'{n},"EXAM {n}:\nWell."\n' for n in range(args.notes))
         command = [sys.executable, "-m", "histonote", "sections", path, "--format", "jsonl"]
-        run = measure([*command, "--detector", args.detector], args.notes)
+        run = measure(
+            [*command, "--detector", args.detector, "--workers", args.workers], args.notes
+        )
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
     print(f"{args.notes:,} notes: {max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")
 

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import histonote
+from histonote.text import detection
 from histonote.text.notes import Note
 from histonote.text.parallel import map_batches
 
@@ -50,3 +51,14 @@ def test_a_script_needs_no_main_guard(tmp_path):
     result = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True)
 
     assert (result.stdout, result.stderr) == (f"3000{os.linesep}".encode(), b"")
+
+
+@pytest.mark.parametrize(
+    ("detector", "cores", "asked", "started"),
+    [("builtin", 64, None, 4), ("rules", 64, None, 8), ("rules", 2, None, 2), ("builtin", 2, 9, 9)],
+)
+def test_many_cores_do_not_multiply_the_memory(monkeypatch, detector, cores, asked, started):
+    monkeypatch.setattr(detection, "usable_cores", lambda: cores)
+    monkeypatch.setattr(detection, "map_batches", lambda work, notes, workers: workers)
+
+    assert detection.map_sections(str, [], detection.load_detector(detector), asked) == started

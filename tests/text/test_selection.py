@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from inputs import errors
 
+import histonote
 from histonote.text.detection import find_headings, find_sections
 from histonote.text.headings import Heading, SectionedNote
 from histonote.text.vocabulary import load_vocabulary
@@ -142,3 +143,19 @@ def test_the_manual_lists_every_category_and_its_vocabulary_works(tmp_path):
 
     assert [(each.text, each.category) for each in headings] == [("Dressings", "wound_care")]
     assert [name for name in load_vocabulary().categories if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.jsonl", '{"id": "a"'), ("a.HTML", "<!doctype"), ("a.out", "a\n  Dis")]
+)
+def test_the_outputs_name_gives_the_default_format(tmp_path, sections, name, start):
+    sections("-o", tmp_path / name)
+
+    assert (tmp_path / name).read_text().startswith(start)
+
+
+def test_keeping_nothing_is_remarked_on(tmp_path, sections, caplog):
+    notes = histonote.sections(tmp_path, keep="labs")
+
+    assert notes.write(tmp_path / "out", "text") == 1
+    assert "No section was kept" in caplog.text

@@ -32,5 +32,7 @@ text_column_option = click.option(
     "--text-column", default="text", help="The column or field that holds its text."
 )
 workers_option = click.option(
-    "--workers", type=click.IntRange(min=1), help="How many processes.  [default: one a core]"
+    "--workers",
+    type=click.IntRange(min=1),
+    help="How many processes.  [default: one a core, up to 4, or 8 with the rules]",
 )

@@ -1,6 +1,7 @@
 """`histonote sections`."""
 
 import io
+import logging
 import sys
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +13,8 @@ from histonote.cli import note_options
 from histonote.cli.terminal import PATH, finish, reporting
 from histonote.text.formats import FORMATS
 
+log = logging.getLogger(__name__)
+
 
 @click.command(
     epilog="Example: histonote sections notes.csv --drop medications --drop labs --format text"
@@ -22,8 +25,8 @@ from histonote.text.formats import FORMATS
     "--format",
     "form",
     type=click.Choice(list(FORMATS)),
-    default="toc",
-    help="A table of contents; offsets; the kept text; that as JSON Lines; a highlighted page.",
+    help="A table of contents; offsets; the kept text; that as JSON Lines; a highlighted page."
+    "  [default: toc, or as -o ends in .jsonl or .html]",
 )
 @click.option("--keep", multiple=True, metavar="CAT", help="Keep only such sections. Repeatable.")
 @click.option("--drop", multiple=True, metavar="CAT", help="Leave such sections out. Repeatable.")
@@ -33,7 +36,7 @@ from histonote.text.formats import FORMATS
 @note_options.id_column_option
 @note_options.text_column_option
 @note_options.workers_option
-def sections(form: str, output: Path | None, **options: Any) -> None:
+def sections(form: str | None, output: Path | None, **options: Any) -> None:
     """Find the titles and subtitles of clinical notes, and keep or drop their sections.
 
     An INPUT is a text file or PDF of one note; JSON Lines, CSV, Parquet or xlsx with an id and a
@@ -44,6 +47,8 @@ def sections(form: str, output: Path | None, **options: Any) -> None:
     with reporting(bars=bool(output) or not sys.stdout.isatty()) as progress:
         notes = histonote.sections(**options, progress=progress)
         written = notes.write(output or _standard_output(), form)
+        if written and (options["keep"] or options["drop"]) and not form:
+            log.info("For the kept text itself, add --format text or --format corpus.")
     finish(written, notes.failures)
 
 

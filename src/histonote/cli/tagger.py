@@ -21,7 +21,12 @@ def _by_preset(setting: str) -> str:
 )
 @click.argument("inputs", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the tagger.")
-@click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
+@click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    default="default",
+    help="paper is TocBERT as published.",
+)
 @click.option("--encoder", default=DEFAULT_ENCODER, help="A Hugging Face name or folder.")
 @click.option(
     "--lowercase/--cased", default=None, help="[default: cased if the vocabulary has capitals]"

@@ -28,7 +28,13 @@ _SHOWN_ERRORS = 15
     "--all-levels", is_flag=True, help="Score subtitles even against a file that gives none."
 )
 @click.option("--errors", type=PATH, help="A CSV file to list every error in.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="json lists every error too.",
+)
 @note_options.vocabulary_option
 @note_options.curation_option
 @note_options.id_column_option

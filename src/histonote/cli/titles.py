@@ -13,7 +13,7 @@ from histonote.errors import printable
 if TYPE_CHECKING:
     from histonote.text.titles.survey import TitlesResult
 
-_SUBTITLES_SHOWN = 12
+_TITLES_SHOWN, _SUBTITLES_SHOWN = 8, 6  # of the tree; the page has more
 
 
 @click.command(epilog="Example: histonote titles notes.jsonl -o titles.csv")
@@ -52,7 +52,7 @@ def _lines(result: "TitlesResult", top: int) -> Iterator[str]:
     yield from ("", f"{'count':>9}{'as title':>10}{'as subtitle':>13}  heading")
     for each in result.candidates[:top]:
         yield f"{each.count:9,}{each.as_title:10,}{each.as_subtitle:13,}  {each.heading}"
-    if tree := commonest_titles(result.candidates, top):
+    if tree := commonest_titles(result.candidates, min(top, _TITLES_SHOWN)):
         yield from ("", "Subtitles under each title")
     for title in tree:
         yield f"{title.as_title:9,}  {title.heading}"

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,18 +10,23 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TextIO, TypeVar
 
+from histonote.device import usable_cores
 from histonote.errors import Failures, InputError, check_choice
 from histonote.files import PathLike, Paths, as_paths, atomic_text
 from histonote.progress import Progress, silent
 from histonote.text import DEFAULT_DETECTOR, rules
-from histonote.text.formats import FORMATS
+from histonote.text.formats import FORMATS, default_format
 from histonote.text.headings import TITLE, Heading, Section, SectionedNote, merged, select
 from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
 from histonote.text.parallel import map_batches
 from histonote.text.sources.records import MAX_NOTE_CHARS, too_long
 from histonote.text.vocabulary import Kind, Vocabulary, load_vocabulary
 
+log = logging.getLogger(__name__)
+
 DETECTORS = ("builtin", "rules")
+DEFAULT_WORKERS = {"builtin": 4, "rules": 8}
+"""The most that are started unasked, so that a run stays under 500 MB on any number of cores."""
 
 _Result = TypeVar("_Result")
 _Spans = Sequence[tuple[int, int, int]]
@@ -97,8 +103,10 @@ def map_sections(
     workers: int | None = None,
 ) -> Iterator[tuple[Note, _Result]]:
     """`map_batches`, in which the worker that finds a note's headings also does `work` on it."""
-    # A trained tagger has torch's threads, and a copy for each core would not fit in memory.
-    workers = 1 if isinstance(detector.source, Path) else workers
+    if isinstance(detector.source, Path):
+        workers = 1  # a trained tagger has torch's threads, and is too large to copy
+    elif workers is None:
+        workers = min(usable_cores(), DEFAULT_WORKERS[detector.source])
     return map_batches(functools.partial(_section_batch, work, detector), notes, workers)
 
 
@@ -153,13 +161,15 @@ class Sections(Iterator[SectionedNote]):
         """The files and rows that could not be read, so far."""
         return tuple(self._failures)
 
-    def write(self, output: PathLike | TextIO, format: str = "toc") -> int:
+    def write(self, output: PathLike | TextIO, format: str | None = None) -> int:
         """Write the notes to a file, as the command does, and return how many there were.
 
         Args:
             output: A path or an open file. If every input fails, an earlier file is kept.
-            format: "toc", "jsonl", "text", "corpus" or "html".
+            format: "toc", "jsonl", "text", "corpus" or "html". By default "toc", or what a
+                path's ending `.jsonl` or `.html` names.
         """
+        format = format or default_format(output)
         check_choice("format", format, FORMATS)
         target: AbstractContextManager[TextIO]
         if isinstance(output, str | os.PathLike):
@@ -199,7 +209,7 @@ def sections(
         curation: A file that `titles` wrote and somebody edited.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
-        workers: How many processes; by default one for each core.
+        workers: How many processes; by default one for each core, up to 4 (8 for the rules).
     """
     inputs, failures = as_paths(inputs), Failures()
     detect = load_detector(detector, vocabulary, curation)
@@ -207,10 +217,24 @@ def sections(
     dropped = _categories("drop", drop, detect.vocabulary.categories)
     notes = read_notes(inputs, id_column, text_column, failures)
     found = map_sections(operator.attrgetter("headings"), notes, detect, workers)
-    stream = (SectionedNote(note.id, note.text, headings) for note, headings in found)
+    stream: Iterator[SectionedNote] = (
+        SectionedNote(note.id, note.text, headings) for note, headings in found
+    )
     if kept or dropped:
-        stream = (select(note, kept, dropped) for note in stream)
+        stream = _selected(stream, kept, dropped)
     return Sections(counting(stream, progress), inputs, failures)
+
+
+def _selected(
+    notes: Iterable[SectionedNote], keep: set[str], drop: set[str]
+) -> Iterator[SectionedNote]:
+    chars = dropped_chars = 0
+    for note in notes:
+        yield (selected := select(note, keep, drop))
+        chars += len(note.text)
+        dropped_chars += sum(len(section.text) for section in selected.dropped)
+    if 0 < chars == dropped_chars:
+        log.warning("No section was kept; `titles` shows the categories that these notes have.")
 
 
 def _categories(setting: str, given: str | Iterable[str], known: Iterable[str]) -> set[str]:

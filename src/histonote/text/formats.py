@@ -3,19 +3,21 @@
 import functools
 import itertools
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from histonote import pages
 from histonote.errors import printable
 from histonote.text.headings import Heading, Section, SectionedNote, headings_of
 
 
-def as_toc(note: SectionedNote) -> str:
+def _as_toc(note: SectionedNote) -> str:
     lines = ["  " * each.level + printable(" ".join(each.text.split())) for each in note.headings]
     return "\n".join([printable(note.id), *(lines or ["  (no headings)"])]) + "\n"
 
 
-def as_json_line(note: SectionedNote) -> str:
+def _as_json_line(note: SectionedNote) -> str:
     return json.dumps({"id": note.id, "headings": [_fields(each) for each in note.headings]}) + "\n"
 
 
@@ -70,9 +72,14 @@ def _runs(section: Section) -> Iterator[tuple[str, Heading | None]]:
     yield section.text[done:], None
 
 
+def default_format(output: object) -> str:
+    suffix = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+    return {".jsonl": "jsonl", ".html": "html"}.get(suffix, "toc")
+
+
 FORMATS: dict[str, Callable[[Iterable[SectionedNote]], Iterable[str]]] = {
-    "toc": functools.partial(map, as_toc),
-    "jsonl": functools.partial(map, as_json_line),
+    "toc": functools.partial(map, _as_toc),
+    "jsonl": functools.partial(map, _as_json_line),
     "text": _as_text,
     "corpus": functools.partial(map, _as_corpus_line),
     "html": _as_html,

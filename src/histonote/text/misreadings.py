@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 _MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
-_REMEMBERED = 1 << 16
+_REMEMBERED = 1 << 14
 
 
 class Misreadings:

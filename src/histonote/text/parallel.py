@@ -1,4 +1,4 @@
-"""Work on a stream of notes on all cores, in order, with few notes in memory at a time.
+"""Work on a stream of notes in several processes, in order, with few notes in memory at a time.
 
 Workers are plain subprocesses that read pickles from a pipe. Unlike those of `multiprocessing`,
 they never import the caller's script, which therefore needs no main guard, and they end when the
@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Generic, TypeVar, cast
 
-from histonote.device import usable_cores
 from histonote.errors import HistonoteError, InputError
 from histonote.text.notes import Note
 
@@ -32,18 +31,18 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve
 
 
 def map_batches(
-    work: _Work[_Result], notes: Iterable[Note], workers: int | None = None
+    work: _Work[_Result], notes: Iterable[Note], workers: int
 ) -> Iterator[tuple[Note, _Result]]:
     """Yield each note with its result, in order.
 
     Args:
         work: Gives one result for each note of a batch. It is pickled once for each worker, so it
             must come from an importable module. What it logs or prints there is lost.
-        workers: How many processes; by default one for each core. With 1, none is started.
+        workers: How many processes. With 1, none is started.
     """
-    if workers is not None and workers < 1:
+    if workers < 1:
         raise InputError("workers", f"is {workers}", "give 1 or more")
-    return _mapped(work, _batches(notes), workers or usable_cores())
+    return _mapped(work, _batches(notes), workers)
 
 
 def _batches(notes: Iterable[Note]) -> Iterator[list[Note]]:

@@ -18,7 +18,7 @@ _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")
-_REMEMBERED = 1 << 16  # phrases
+_REMEMBERED = 1 << 14  # phrases
 
 Key = tuple[str, ...]
 

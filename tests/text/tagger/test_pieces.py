@@ -8,7 +8,6 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from histonote.hub import safe_config
 from histonote.text.headings import Span
-from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pieces import IGNORED, cut, decode, project, windows
 from histonote.text.tagger.bert.pretrained import load_pretrained
 from histonote.text.tagger.recipes import TAG_SETS, TaggerRecipe
@@ -16,7 +15,7 @@ from histonote.text.tagger.recipes import TAG_SETS, TaggerRecipe
 
 @pytest.fixture(scope="module")
 def tokenizer(encoder):
-    return TocBert(*load_pretrained(str(encoder), None), TaggerRecipe()).tokenizer
+    return load_pretrained(TaggerRecipe(encoder=str(encoder))).tokenizer
 
 
 def tokens(text, tokenizer):
@@ -31,7 +30,8 @@ def round_trip(text, headings, tokenizer, tags):
 
 def test_a_cased_vocabulary_is_not_lower_cased_unless_asked(encoder, tokenizer):
     assert tokens("Plan", tokenizer) == ["Plan"]
-    assert tokens("Plan", load_pretrained(str(encoder), True)[1]) == ["p", "##l", "##a", "##n"]
+    lowering = load_pretrained(TaggerRecipe(encoder=str(encoder), lowercase=True)).tokenizer
+    assert tokens("Plan", lowering) == ["p", "##l", "##a", "##n"]
 
 
 @pytest.mark.parametrize("between", ["\f", "\v", "\x85", "\u200b", "😀", "⚠️", "\ud800"])

@@ -16,7 +16,6 @@ from histonote.text.tagger.bert.training import train_tagger
 
 NOTE = "Family History:\nnone known.\n\nPhysical Exam:\nLungs: clear.\n\nPlan:\nrest and fluids."
 HEADINGS = [("Family History", 1), ("Physical Exam", 1), ("Lungs", 2), ("Plan", 1)]
-FORMAT_1 = Path(__file__).parent / "format_1"
 
 
 def found(text, folder):
@@ -127,7 +126,7 @@ def test_a_broken_row_is_reported_and_the_rest_train(run, encoder, tmp_path):
         ({"text": "nothing to see"}, [], "has a heading to learn from"),
         ({"text": NOTE, "split": "test"}, [], "outside the test split"),
         ({"text": NOTE}, ["--epochs", 0], "epochs"),
-        ({"text": NOTE}, ["--encoder", FORMAT_1], "is no encoder's folder"),
+        ({"text": NOTE}, ["--encoder", Path(__file__).parent], "is no encoder's folder"),
         ({"text": NOTE}, ["--learning-rate", 1e30], "lower --learning-rate"),
     ],
 )
@@ -156,19 +155,3 @@ def test_other_kinds_of_encoder_train_and_tag(encoder, notes, tmp_path, kind):
     model = storage.read(tmp_path / storage.TAGGER_FILE).model
     assert model.window_size == (16 if kind == "roberta" else 18)
     assert all(words in NOTE for words, _ in found(NOTE, tmp_path))
-
-
-def test_a_tagger_of_the_first_format_opens():
-    assert found(NOTE, FORMAT_1) == HEADINGS
-
-
-def test_a_missing_damaged_or_newer_tagger_says_so(tmp_path):
-    with pytest.raises(InputError, match="is no tagger's folder"):
-        found(NOTE, tmp_path)
-    path = Path(shutil.copy(FORMAT_1 / storage.TAGGER_FILE, tmp_path))
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(InputError, match="is damaged"):
-        found(NOTE, tmp_path)
-    safetensors.torch.save_file({"x": torch.zeros(1)}, path, {"format_version": "2"})
-    with pytest.raises(InputError, match="upgrade histonote"):
-        found(NOTE, tmp_path)

@@ -27,7 +27,7 @@ _MARKS = {
 _LOOKALIKES = str.maketrans("1i05", "llos")
 # Shorter words have too many real neighbours to be mended by one edit, and by two.
 _MENDABLE_LETTERS, _LONG_LETTERS = 8, 13
-_MAX_LETTERS, _MAX_CACHED = 40, 200_000
+_MAX_LETTERS, _MAX_CACHED = 40, 50_000
 
 
 def plain(piece: str) -> str:

@@ -9,7 +9,7 @@ from histonote.errors import Failures
 from histonote.files import Paths, find_files
 from histonote.progress import Progress
 from histonote.text.detection import Detector
-from histonote.text.headings import SUBTITLE, Heading, Span
+from histonote.text.headings import SUBTITLE, Heading, Span, merged
 from histonote.text.notes import NOTE_SUFFIXES, Note, counting, read_notes
 from histonote.text.tagger.relaying import Example
 
@@ -66,10 +66,5 @@ def labelled(note: Note, titles_only: bool, rules: Detector, subtitles: str) -> 
 
 def with_subtitles(titles: Sequence[Span], found: Iterable[Heading]) -> tuple[Span, ...]:
     """Whatever else was `found` below a title is a subtitle, as `titles` has every title."""
-    others = [
-        Span(each.start, each.end, SUBTITLE)
-        for each in found
-        if any(title.end <= each.start for title in titles)
-        and not any(title.start < each.end and each.start < title.end for title in titles)
-    ]
-    return tuple(sorted([*titles, *others]))
+    below = (each for each in found if titles and each.start >= titles[0].end)
+    return tuple(merged(titles, ((each.start, each.end, SUBTITLE) for each in below)))

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from histonote.text.tagger.bert.pieces import LAYOUT_ROWS, Pieces
+from histonote.text.tagger.bert.pieces import LAYOUT_ROWS, Pieces, cut
 from histonote.text.tagger.recipes import TAG_SETS, TaggerRecipe
 
 
@@ -55,6 +55,16 @@ class TocBert(nn.Module):
         positions = getattr(self.encoder.config, "max_position_embeddings", 512) - unused
         tokens: int = min(self.recipe.window_tokens, positions)
         return tokens - len(self._opening) - len(self._closing)
+
+    def try_out(self) -> None:
+        """Raise unless the tokenizer and the encoder fit each other, before any note meets them."""
+        if self.window_size < 1:
+            raise ValueError("it has no room for a word")
+        if max(self.tokenizer.get_vocab().values()) >= self.encoder.config.vocab_size:
+            raise ValueError("its tokenizer has more words than its encoder")
+        pieces = cut("a \N{ETHIOPIC SYLLABLE HA}", self.tokenizer)  # unknown to most
+        with torch.no_grad():
+            self.eval()([Window(pieces, slice(0, 1))])
 
     def forward(self, batch: Sequence[Window]) -> Tensor:
         """Logits (pieces, tags) for the pieces of the windows, one window after another."""

@@ -18,7 +18,6 @@ from histonote.text.headings import SUBTITLE, TITLE
 from histonote.text.tagger import corpus
 from histonote.text.tagger.bert import storage
 from histonote.text.tagger.bert.fitting import fit
-from histonote.text.tagger.bert.network import TocBert
 from histonote.text.tagger.bert.pretrained import load_pretrained
 from histonote.text.tagger.bert.storage import Standing, StoredTagger
 from histonote.text.tagger.recipes import PRESETS, TaggerRecipe
@@ -142,8 +141,7 @@ def _train(
         if checkpoint.exists():
             start = _resume(checkpoint, recipe, digest.hexdigest())
         else:
-            model = TocBert(*load_pretrained(recipe.encoder, recipe.lowercase), recipe)
-            start = StoredTagger(model, Standing(corpus=digest.hexdigest()), {})
+            start = StoredTagger(load_pretrained(recipe), Standing(corpus=digest.hexdigest()), {})
         try:
             fit(start, examples, checkpoint, progress)
         except torch.OutOfMemoryError as error:

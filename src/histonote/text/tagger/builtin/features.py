@@ -69,7 +69,7 @@ def _bounds(cuts: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int6
     return edges[:-1].repeat(lengths), edges[1:].repeat(lengths)
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=1 << 15)
 def _word(word: str) -> bytes:
     """As bytes, which join into an array many times faster than tuples do."""
     plain = _DIGIT.sub("0", word.lower())
