@@ -102,7 +102,7 @@ def test_an_input_is_never_overwritten(tmp_path):
 def test_a_repeated_id_is_reported(tmp_path, caplog):
     path = write_reports(tmp_path / "r.jsonl", [("a", "Hamartoma"), ("a", "Carcinoma")])
     assert label(path, tmp_path / "l.csv").reports == 2
-    assert "repeat an earlier id (1), such as a" in caplog.text
+    assert "repeat an earlier id (1), such as 'a'" in caplog.text
 
 
 def text_pdf(path, *pages):
@@ -169,4 +169,4 @@ def test_unusable_evidence_is_explained(line, message, tmp_path):
 def test_a_report_past_the_limit_fails_alone(tmp_path):
     path = write_reports(tmp_path / "r.jsonl", [("long", "a " * 500_001), ("b", "Hamartoma")])
     result = label(path, tmp_path / "l.csv")
-    assert (result.reports, [each.source for each in result.failures]) == (1, ["report long"])
+    assert (result.reports, [each.source for each in result.failures]) == (1, ["report 'long'"])

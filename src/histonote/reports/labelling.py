@@ -20,7 +20,7 @@ from histonote.progress import Progress, silent
 from histonote.reports.page import evidence_page
 from histonote.reports.reading import check_terms, read_report
 from histonote.scheme import Scheme, load_scheme
-from histonote.tables import id_key, write_table
+from histonote.tables import id_key, shown, write_table
 from histonote.text import DEFAULT_DETECTOR
 from histonote.text.detection import find_headings, load_detector, map_sections
 from histonote.text.headings import Heading, SectionedNote
@@ -130,10 +130,11 @@ def write_labels(
     tally = _Tally(names or tuple(scheme.labels))
     work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
     notes = _within_limit(read_notes(inputs, *columns, failures), failures)
-    results = counting(map_sections(work, notes, load_detector(detector), workers), progress)
-    first = list(itertools.islice(results, 1))
-    if first or not failures:
-        _write(itertools.chain(first, results), tally, outputs)
+    with contextlib.closing(map_sections(work, notes, load_detector(detector), workers)) as read:
+        results = counting(read, progress)
+        first = list(itertools.islice(results, 1))
+        if first or not failures:
+            _write(itertools.chain(first, results), tally, outputs)
     return LabelResult(
         outputs.table,
         evidence,
@@ -162,7 +163,7 @@ def _too_long(source: str) -> InputError:
 def _within_limit(notes: Iterable[Note], failures: Failures) -> Iterator[Note]:
     for note in notes:
         if len(note.text) > MAX_REPORT_CHARS:
-            failures.add(_too_long(f"report {note.id}"))
+            failures.add(_too_long(f"report {shown(note.id)}"))
         else:
             yield note
 
@@ -224,4 +225,4 @@ def _write(results: Iterable[tuple[Note, _Result]], tally: _Tally, outputs: Outp
         write_table(table, ["report_id", *tally.names], itertools.starmap(row, results))
     if tally.repeated:
         message = "%s: some rows repeat an earlier id (%d), such as %s; join their texts."
-        log.warning(message, table, len(tally.repeated), tally.repeated[0])
+        log.warning(message, table, len(tally.repeated), shown(tally.repeated[0]))

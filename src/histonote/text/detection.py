@@ -5,8 +5,8 @@ import itertools
 import logging
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TextIO, TypeVar
 
@@ -101,7 +101,7 @@ def map_sections(
     notes: Iterable[Note],
     detector: Detector,
     workers: int | None = None,
-) -> Iterator[tuple[Note, _Result]]:
+) -> Generator[tuple[Note, _Result], None, None]:
     """`map_batches`, in which the worker that finds a note's headings also does `work` on it."""
     if isinstance(detector.source, Path):
         workers = 1  # a trained tagger has torch's threads, and is too large to copy
@@ -149,7 +149,7 @@ class Sections(Iterator[SectionedNote]):
     """A stream of sectioned notes, which can be read or written once."""
 
     def __init__(
-        self, notes: Iterator[SectionedNote], inputs: list[Path], failures: Failures
+        self, notes: Generator[SectionedNote, None, None], inputs: list[Path], failures: Failures
     ) -> None:
         self._notes, self._inputs, self._failures = notes, inputs, failures
 
@@ -180,7 +180,7 @@ class Sections(Iterator[SectionedNote]):
         first, numbers = list(itertools.islice(self, 1)), itertools.count()
         if first or not self._failures:
             notes = (note for note, _ in zip(itertools.chain(first, self), numbers, strict=False))
-            with target as file:
+            with closing(self._notes), target as file:
                 file.writelines(FORMATS[format](notes))
         return next(numbers)
 
@@ -217,12 +217,15 @@ def sections(
     dropped = _categories("drop", drop, detect.vocabulary.categories)
     notes = read_notes(inputs, id_column, text_column, failures)
     found = map_sections(operator.attrgetter("headings"), notes, detect, workers)
-    stream: Iterator[SectionedNote] = (
-        SectionedNote(note.id, note.text, headings) for note, headings in found
-    )
-    if kept or dropped:
-        stream = _selected(stream, kept, dropped)
-    return Sections(counting(stream, progress), inputs, failures)
+
+    def stream() -> Generator[SectionedNote, None, None]:
+        with closing(found):
+            whole = (SectionedNote(note.id, note.text, headings) for note, headings in found)
+            yield from counting(
+                _selected(whole, kept, dropped) if kept or dropped else whole, progress
+            )
+
+    return Sections(stream(), inputs, failures)
 
 
 def _selected(

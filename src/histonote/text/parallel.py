@@ -14,7 +14,7 @@ import sys
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Generic, TypeVar, cast
 
@@ -32,8 +32,8 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve
 
 def map_batches(
     work: _Work[_Result], notes: Iterable[Note], workers: int
-) -> Iterator[tuple[Note, _Result]]:
-    """Yield each note with its result, in order.
+) -> Generator[tuple[Note, _Result], None, None]:
+    """Yield each note with its result, in order. Closing the generator ends the workers.
 
     Args:
         work: Gives one result for each note of a batch. It is pickled once for each worker, so it
@@ -59,7 +59,7 @@ def _batches(notes: Iterable[Note]) -> Iterator[list[Note]]:
 
 def _mapped(
     work: _Work[_Result], batches: Iterator[list[Note]], workers: int
-) -> Iterator[tuple[Note, _Result]]:
+) -> Generator[tuple[Note, _Result], None, None]:
     first = list(itertools.islice(batches, _WORTH_WORKERS if workers > 1 else 0))
     batches = itertools.chain(first, batches)
     if len(first) < _WORTH_WORKERS:
