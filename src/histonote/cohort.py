@@ -79,7 +79,7 @@ def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
     It keeps its patient and split, so that a typing error cannot move a test patient into training.
     """
     table = standardised(read_table(path, *SLIDE_COLUMNS), scheme)
-    remedy = f"name it with --labels, or use --scheme or one of {', '.join(scheme.labels)}"
+    remedy = f"name it with --labels or --scheme, or call it one of {', '.join(scheme.labels)}"
     reader = LabelReader(table, scheme, remedy)
     reader.warn_of_ignored_columns(remedy)
 

@@ -53,8 +53,10 @@ class KeyedTable:
 def own_columns(columns: Mapping[str, str], scheme: Scheme) -> dict[str, str]:
     """A user's names for our columns, checked, and in the form that tables are read in."""
     own = {column_name(ours): column_name(theirs) for ours, theirs in columns.items()}
-    for ours in own:
+    for ours, theirs in own.items():
         check_choice("columns", ours, ["slide_id", *FACTS, "label", *scheme.labels])
+        if not theirs:
+            raise InputError("columns", f"{ours} is given no column", f"write {ours}=YOURS")
     return own
 
 
@@ -70,7 +72,9 @@ def read_keyed_table(
             return _clam_split(path)
         remedy = "name the id column slide_id, report_id or patient_id, or use --column"
         raise InputError(path, error.cause, remedy) from error
-    key, reader = next(key for key in KEYS if key in table.columns), None
+    key, reader = next((key for key in KEYS if key in table.columns), None), None
+    if key is None:
+        raise InputError(path, "--column leaves it no id column", "name one with --column too")
     if labelled:
         example = f"as in --column {next(iter(scheme.labels))}=Tumour"
         reader = LabelReader(table, scheme, f"name one {example}, or give it as --mapping")

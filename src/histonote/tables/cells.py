@@ -19,6 +19,7 @@ _GAPS = re.compile(r"[\s_-]+")
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _TWO_WORDS = re.compile(r"[^\W\d_]{2}\W*\s\W*[^\W\d_]{2}")
 _SHOWN_CHARS = 80
+_NAME_CHARS = 200  # any cell may be tried as a name, and a note has megabytes
 
 
 def trimmed(cell: str) -> str:
@@ -31,7 +32,7 @@ def trimmed(cell: str) -> str:
 
 def column_name(cell: str) -> str:
     """In lower case with underscores: "Slide ID" is `slide_id`."""
-    return _GAPS.sub("_", trimmed(cell).lower())
+    return _GAPS.sub("_", trimmed(cell[:_NAME_CHARS]).lower())
 
 
 def keyword(cell: str) -> str:

@@ -10,8 +10,6 @@ from histonote.tables.cells import column_name
 
 HEADER_WITHIN_ROWS = 30
 MAX_COLUMNS = 65_536
-NAME_CHARS = 200
-"""Columns are told apart by so much of their names."""
 
 _NAMES_SHOWN = 20
 _NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.]*(?: [\w.()/#]+){0,3}(?<!\.)")
@@ -58,7 +56,7 @@ class Wanted(NamedTuple):
 
     def find(self, header: Sequence[str]) -> list[int | None]:
         """The position of each required and optional column. Case and spacing only break a tie."""
-        plain = [column_name(name[:NAME_CHARS]) for name in header]
+        plain = [column_name(name) for name in header]
 
         def position(names: Iterable[str]) -> int | None:
             for name in names:

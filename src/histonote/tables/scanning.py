@@ -8,7 +8,7 @@ from pathlib import Path
 from histonote.errors import InputError
 from histonote.tables.cells import column_name
 from histonote.tables.delimited import read_delimited
-from histonote.tables.grid import NAME_CHARS, Grid, NumberedRow, Wanted
+from histonote.tables.grid import Grid, NumberedRow, Wanted
 from histonote.tables.parquet import read_parquet
 from histonote.tables.workbook import read_workbook
 from histonote.tables.workbook_checks import OLD_OFFICE, ZIP
@@ -84,4 +84,4 @@ def _data_rows(grid: Grid, wanted: Wanted) -> Iterator[NumberedRow]:
 
 def _name(cell: str) -> str:
     """After a byte order mark, quotes are not read as such."""
-    return column_name(cell[:NAME_CHARS].strip('\ufeff"'))
+    return column_name(cell.strip('\ufeff"'))

@@ -69,8 +69,10 @@ def read_table(path: Path, key: str, *other_keys: str) -> Table:
             raise _too_large(str(path))
         with contextlib.closing(scan(file, path, Wanted(((key, *other_keys),)))) as grids:
             table = _table(next(grids))
-            for other in itertools.islice(grids, 1):
-                log.warning("%s: is not read, as an earlier sheet has the table.", other.place)
+            with contextlib.suppress(InputError):  # a later sheet's fault is not this table's
+                message = "%s: is not read, as an earlier sheet has the table."
+                for other in grids:
+                    log.warning(message, other.place)
     _check_version(table, path)
     ids = [name for name in table.columns if name.endswith("_id")]
     _warn_of_converted_ids(table, ids)
