@@ -80,7 +80,7 @@ def _name(number: int) -> str:
 
 
 def _patient(number: int) -> str:
-    return f"patient-{number:02}"
+    return f"P-{number:02}"
 
 
 def _cell(name: str, kind: _Kind) -> int:
