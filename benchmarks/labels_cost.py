@@ -58,7 +58,7 @@ def speed(path, output, detector):
 
 def memory(path, output, detector):
     # The function, as the command prints a summary of no fixed length.
-    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=4)"
+    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=3)"
     run = measure([sys.executable, "-c", f"from histonote import label; {call}"], lines=0)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
     print(f"{max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")

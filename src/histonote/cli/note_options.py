@@ -34,5 +34,5 @@ text_column_option = click.option(
 workers_option = click.option(
     "--workers",
     type=click.IntRange(min=1),
-    help="How many processes.  [default: one a core, up to 4, or 8 with the rules]",
+    help="How many processes.  [default: one a core, as far as 500 MB go]",
 )

@@ -29,6 +29,7 @@ from histonote.text.notes import Note, counting, read_notes, refuse_to_overwrite
 log = logging.getLogger(__name__)
 
 MAX_REPORT_CHARS = 1_000_000
+_READER_MB = 20
 _HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
 
 
@@ -130,7 +131,8 @@ def write_labels(
     tally = _Tally(names or tuple(scheme.labels))
     work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
     notes = _within_limit(read_notes(inputs, *columns, failures), failures)
-    with contextlib.closing(map_sections(work, notes, load_detector(detector), workers)) as read:
+    read = map_sections(work, notes, load_detector(detector), workers, _READER_MB)
+    with contextlib.closing(read):
         results = counting(read, progress)
         first = list(itertools.islice(results, 1))
         if first or not failures:

@@ -25,8 +25,9 @@ from histonote.text.vocabulary import Kind, Vocabulary, load_vocabulary
 log = logging.getLogger(__name__)
 
 DETECTORS = ("builtin", "rules")
-DEFAULT_WORKERS = {"builtin": 4, "rules": 8}
-"""The most that are started unasked, so that a run stays under 500 MB on any number of cores."""
+# By default, only so many workers are started that a run stays under 500 MB on any machine.
+_WORKERS_MB = 400
+_DETECTOR_MB = {"builtin": 100, "rules": 45}
 
 _Result = TypeVar("_Result")
 _Spans = Sequence[tuple[int, int, int]]
@@ -101,12 +102,16 @@ def map_sections(
     notes: Iterable[Note],
     detector: Detector,
     workers: int | None = None,
+    work_mb: int = 0,
 ) -> Generator[tuple[Note, _Result], None, None]:
-    """`map_batches`, in which the worker that finds a note's headings also does `work` on it."""
+    """`map_batches`, in which the worker that finds a note's headings also does `work` on it.
+
+    `work_mb` is the memory that this takes in each worker.
+    """
     if isinstance(detector.source, Path):
         workers = 1  # a trained tagger has torch's threads, and is too large to copy
     elif workers is None:
-        workers = min(usable_cores(), DEFAULT_WORKERS[detector.source])
+        workers = min(usable_cores(), _WORKERS_MB // (_DETECTOR_MB[detector.source] + work_mb))
     return map_batches(functools.partial(_section_batch, work, detector), notes, workers)
 
 
@@ -209,7 +214,7 @@ def sections(
         curation: A file that `titles` wrote and somebody edited.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
-        workers: How many processes; by default one for each core, up to 4 (8 for the rules).
+        workers: How many processes; by default one for each core, as far as 500 MB go.
     """
     inputs, failures = as_paths(inputs), Failures()
     detect = load_detector(detector, vocabulary, curation)
