@@ -16,7 +16,9 @@ from histonote.cli.terminal import PATH, counted, finish, reporting, say
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for predictions.csv.")
 @click.option("--heatmaps", is_flag=True, help="Also write tile scores, pictures and GeoJSON.")
-@click.option("--encoder", type=PATH, help="Where the model's encoder lies, if it has moved.")
+@click.option(
+    "--encoder", type=PATH, help="The model's encoder, if it has moved or must be downloaded."
+)
 @click.option("--scheme", type=PATH, help="Refuse a model of another scheme than this one.")
 @slide_options
 def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:

@@ -71,12 +71,12 @@ def audit(
         labels: Only these labels or tasks. A column that the scheme lacks becomes a label.
     """
     failures = Failures()
-    table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
     names = table.labels
     if not table.cases:
         raise InputError(table.path, "has no rows", "add a row for each slide")
     rows = [error.source.rpartition(", ")[2] for error in failures]
-    findings = [*about("faulty_rows", rows, "Faulty rows"), *examine(table, rules)]
+    findings = [*about("faulty_rows", rows, "Faulty rows"), *examine(table, loaded_scheme)]
     if features is not None:
         from histonote.evaluation.bags import examine_bags  # loading HDF5 takes a moment
 
@@ -84,7 +84,7 @@ def audit(
 
     labelled = [case for case in table.cases if case.labels.keys() & names]
     tested = [case for case in labelled if case.split == "test"]
-    truth = Truth.of(tested or labelled, names, rules)
+    truth = Truth.of(tested or labelled, names, loaded_scheme)
     predictors = trivial_predictors(truth, tested or labelled) if labelled else {}
     return AuditResult(
         slides=len({case.slide_id for case in table.cases}),

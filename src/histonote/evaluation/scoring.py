@@ -56,7 +56,9 @@ def evaluate(
     """
     failures, path = Failures(), _table_in(Path(predictions))
     provenance = read_provenance(path, None if model is None else Path(model))
-    table, rules = read_selected(Path(cohort), _scheme(scheme, provenance), labels, failures)
+    table, loaded_scheme = read_selected(
+        Path(cohort), _scheme(scheme, provenance), labels, failures
+    )
     predicted = {each.slide_id: each for each in read_predictions(path, table.labels, failures)}
     if not predicted:
         raise InputError(path, "holds no usable prediction", "run predict again")
@@ -67,7 +69,7 @@ def evaluate(
     split = split_name(split) if split else "test" if tested else "all"
     cases, missing, unlabelled = _select(table, split, names, predicted.keys(), path)
     scored = [predicted[case.slide_id] for case in cases]
-    truth = Truth.of(cases, names, rules)
+    truth = Truth.of(cases, names, loaded_scheme)
     predictor, trivial = Predictor.of(scored, truth), trivial_predictors(truth, cases)
     patients = int(truth.units.max()) + 1
     draws = draw_patients(patients)

@@ -51,7 +51,7 @@ def write_folder(
             temporary.write_bytes(weights)
         for name, write in companions.items():
             write(folder / _staged(name, digest))
-        write_json(folder / MODEL_FILE, _Manifest(**dict(settings) | stamp))
+        write_json(folder / MODEL_FILE, _Manifest.model_validate(dict(settings) | stamp))
 
     for name in _COMPANIONS:  # all at once, so that none outlasts its model
         (folder / name).unlink(missing_ok=True)

@@ -97,15 +97,15 @@ def train(
         seed=seed,
     )
     failures, folder = Failures(), Path(output)
-    table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
     bags = bags_in(Path(features))
-    table = _without_silent_rows(table.named_as(bags), rules)
+    table = _without_silent_rows(table.named_as(bags), loaded_scheme)
     cases = learnable_cases(table)
     if not cases:
         cause = "has no labelled slide outside the test patients"
         raise InputError(table.path, cause, "label some rows whose split is not test")
     column = group_column(table, group_by)
-    for finding in examine(table, rules):
+    for finding in examine(table, loaded_scheme):
         if finding.kind not in (*_NO_CONCERN, f"predicted_by_{column}"):
             log.warning("%s: %s", table.path, finding)
     examples, origin = find_examples(cases, bags, Path(features), failures, progress)
@@ -114,7 +114,7 @@ def train(
         raise InputError(table.path, cause, "give at least two: one to train and one to validate")
     prepare_folder(folder)
 
-    job = Job(table, rules, examples, origin, column, folder, progress)
+    job = Job(table, loaded_scheme, examples, origin, column, folder, progress)
     if isinstance(recipe, PaperRecipe):
         outcome = train_paper(job, recipe)
     else:

@@ -78,21 +78,26 @@ def ablate(
     if seeds < 1:
         raise InputError("seeds", f"{seeds} trains nothing", "give 1 or more")
     failures, folder = Failures(), Path(output)
-    table, rules = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
-    tasks = _tasks(table, rules, [labels] if isinstance(labels, str) else labels)
+    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    tasks = _tasks(table, loaded_scheme, [labels] if isinstance(labels, str) else labels)
     bags = bags_in(Path(features))
     check_one_set(bags)
     prepare_folder(folder)
     table = table.named_as(bags)
     if not any(case.split == "test" for case in table.cases):
-        table = _with_split(table, rules, folder)
+        table = _with_split(table, loaded_scheme, folder)
     if not (test_bags := _named_bags(table, bags, "test")):
         cause = f"holds no bag of a test slide of {table.path}"
         raise InputError(Path(features), cause, "check that bags are named by slide_id")
     study = _Study(
         table.path, Path(features), test_bags, folder / ".model", scheme, epochs, progress
     )
-    common = [digest(table.path), stamps(_named_bags(table, bags)), rules.model_dump(), epochs]
+    common = [
+        digest(table.path),
+        stamps(_named_bags(table, bags)),
+        loaded_scheme.model_dump(),
+        epochs,
+    ]
 
     ledger = Ledger(folder / "progress.json", failures)
     trials, caveats = dict[tuple[str, str, int | None], AblationTrial](), dict[str, None]()
