@@ -5,8 +5,9 @@ from pathlib import Path
 
 from histonote.bag import BAG_SUFFIXES, bags_by_id, check_one_set, find_bags, is_bag, only_bag
 from histonote.errors import Failures, InputError
+from histonote.file_names import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from histonote.files import check_file
-from histonote.slides.discovery import PICTURE_SUFFIXES, SLIDE_SUFFIXES, find_slides, slide_id
+from histonote.slides.discovery import find_slides, slide_id
 from histonote.tables import id_key
 from histonote.workflows.batch import Subject
 
