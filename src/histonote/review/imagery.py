@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from histonote.bag import Bag, read_header
+from histonote.bag import read_header
+from histonote.bag.contents import tile_spacing
 from histonote.errors import InputError
 from histonote.evaluation.heatmaps.tiles import Heatmap
 from histonote.files import Stamp, read_bytes, stamp
@@ -135,5 +136,5 @@ def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[float, float] | No
     if places == ["row"]:
         return Heatmap(tuple(columns[1:]), table[:, 1:], kind, None, None)
     coords = table[:, :2].astype(np.int64)
-    size = Bag(np.empty(0, np.float32), coords, recorded_tile_size=size).tile_size_level0
+    size = size or tile_spacing(coords)
     return Heatmap(tuple(columns[2:]), table[:, 2:], kind, coords if size else None, size)
