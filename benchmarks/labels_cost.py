@@ -1,6 +1,7 @@
 """What `histonote label` costs: time beside `sections`, memory, and growth on awkward text."""
 
 import argparse
+import functools
 import itertools
 import json
 import resource
@@ -56,9 +57,9 @@ def speed(path, output, detector):
     print(f"sections {sections:.1f} s, label {label:.1f} s: {label / sections:.2f} times")
 
 
-def memory(path, output, detector):
+def memory(path, output, detector, workers):
     # The function, as the command prints a summary of no fixed length.
-    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers=3)"
+    call = f"label({str(path)!r}, {str(output)!r}, detector={detector!r}, workers={workers})"
     run = measure([sys.executable, "-c", f"from histonote import label; {call}"], lines=0)
     early = max(run.megabytes[: len(run.megabytes) // 10 + 1])
     print(f"{max(run.megabytes):.0f} MB; in the first tenth, {early:.0f} MB")
@@ -82,10 +83,12 @@ def main():
     parser.add_argument("--reports", type=int, help="by default 939 for speed, 100,000 for memory")
     parser.add_argument("--chars", type=int, help="cut each report to this length")
     parser.add_argument("--detector", default="builtin")
+    parser.add_argument("--workers", type=int, default=3, help="for memory")
     args = parser.parse_args()
     if args.what == "growth":
         return growth()
-    job, count = {"speed": (speed, 939), "memory": (memory, 100_000)}[args.what]
+    with_workers = functools.partial(memory, workers=args.workers)
+    job, count = {"speed": (speed, 939), "memory": (with_workers, 100_000)}[args.what]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reports.jsonl")
         write_reports(args.data, path, args.reports or count, args.chars)

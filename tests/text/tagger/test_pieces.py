@@ -1,4 +1,5 @@
 import itertools
+import shutil
 
 import numpy as np
 import pytest
@@ -34,7 +35,17 @@ def test_a_cased_vocabulary_is_not_lower_cased_unless_asked(encoder, tokenizer):
     assert tokens("Plan", lowering) == ["p", "##l", "##a", "##n"]
 
 
-@pytest.mark.parametrize("between", ["\f", "\v", "\x85", "\u200b", "😀", "⚠️", "\ud800"])
+def test_an_uncased_vocabulary_is_lower_cased_despite_a_capital_sign(encoder, tmp_path):
+    shutil.copytree(encoder, tmp_path, dirs_exist_ok=True)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "plan", "ℝ"]
+    (tmp_path / "vocab.txt").write_text("\n".join(words), encoding="utf-8")
+
+    assert tokens("PLAN", load_pretrained(TaggerRecipe(encoder=str(tmp_path))).tokenizer) == [
+        "plan"
+    ]
+
+
+@pytest.mark.parametrize("between", ["\u061c", "\f", "\v", "\x85", "\u200b", "😀", "⚠️", "\ud800"])
 def test_no_character_glues_or_hides_a_heading(tokenizer, between):
     assert tokens(f"rest{between}Plan", tokenizer) == ["rest", "Plan"]
 

@@ -19,8 +19,8 @@ LAYOUT_ROWS = 1 + 2 * GAP_SIZES.spacing + 3
 # BERT's tokenizer deletes control and zero-width characters, which glues two words together, makes
 # a word unknown if an emoji touches it, and raises on a lone surrogate.
 _UNSEEN = re.compile(
-    r"[\s\x00-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2600-\u27bf"
-    r"\ud800-\uf8ff\ufe00-\ufe0f\ufeff\ufffd\U0001f000-\U0001faff]"
+    r"[\s\x00-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2600-\u27bf"
+    r"\ud800-\uf8ff\ufe00-\ufe0f\ufeff\ufffd\U0001f000-\U0001faff\U000e0000-\U000e01ef]"
 )
 _WITHIN_WORD = re.compile(LETTER * 2)
 

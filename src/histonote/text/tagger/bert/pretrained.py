@@ -55,7 +55,8 @@ def _load(folder: Path, lowercase: bool | None) -> tuple[PreTrainedModel, Tokeni
     tokenizer = AutoTokenizer.from_pretrained(folder, **source)
     if len(vocabulary := tokenizer.get_vocab()) <= len(tokenizer.all_special_tokens):
         raise ValueError("it has no vocabulary")
-    if lowercase is None and any(word.istitle() and word.isalpha() for word in vocabulary):
+    # Not `istitle`: BERT's uncased vocabulary has the double-struck R, which has no small form.
+    if lowercase is None and any(word.isalpha() and word != word.lower() for word in vocabulary):
         lowercase = False
     if lowercase is not None:
         tokenizer = AutoTokenizer.from_pretrained(folder, do_lower_case=lowercase, **source)
