@@ -134,7 +134,7 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[NDArray[np.uint8
     # A narrow stroke has no room for that measure, but its middle is flat.
     flat = stained & ~eosin & (green > 0.3) & (filters.spread(rgb[..., 1]) * gain <= _GREY)
     ink = stained & (_ink(colour, smooth) | _patches(flat, 4, of_25=11))
-    return strokes.textures(stained & ~ink, rgb[..., 1], green, roughness / gain), ink
+    return strokes.textures(stained & ~ink, rgb[..., 1], green, roughness / np.float32(gain)), ink
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:

@@ -26,7 +26,7 @@ def load_encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     except HistonoteError:
         raise
     except Exception as error:  # torch, timm and ONNX Runtime raise every kind
-        reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        reason = " ".join(str(error).split())[:200].rstrip(".")
         cause = f"cannot be loaded, or cannot encode tiles of {tile_px} px ({reason})"
         raise InputError(files.name, cause, "check its files, and --tile-px") from error
     if len(shape) != 2:

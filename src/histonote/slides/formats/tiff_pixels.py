@@ -174,7 +174,7 @@ def _check_supported(page: TiffPage) -> None:
     ):
         raise NotImplementedError(f"colour space {_name(page.photometric)}")
     if page.photometric == PHOTOMETRIC.PALETTE and (
-        page.dtype.kind not in "ub" or np.shape(page.colormap)[:-1] != (3,)
+        page.dtype.kind not in "ub" or page.colormap is None or page.colormap.shape[:-1] != (3,)
     ):
         raise NotImplementedError("a palette that does not fit its pixels")
     if page.samplesperpixel > 4 or page.imagedepth > 1:
