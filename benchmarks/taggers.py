@@ -27,7 +27,7 @@ VARIANTS = {
 EXPERIMENTS = {
     "builtin": ({}, 1, ()),
     "small": (
-        {"encoder": MINILM, "max_steps": 300, "batch_size": 4, "learning_rate": 3e-4},
+        {"encoder": MINILM, "max_steps": 1000, "batch_size": 4, "learning_rate": 3e-4},
         3,
         ("published", "layout", "default"),
     ),
