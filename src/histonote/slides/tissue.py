@@ -126,7 +126,8 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[NDArray[np.uint8
     if not stained.any():
         return stained.view(np.uint8), stained
     gain = max(1, _DIM_GLASS / glass[1])  # a dim lamp weakens the texture too
-    roughness = filters.roughness(rgb[..., 1]) * gain
+    measured = filters.roughness(rgb[..., 1])
+    roughness = measured * gain
     stained &= (stain > 0.1) | brown | (roughness > _ROUGH)  # uneven glass is tinted, but smooth
     # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
     eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
@@ -134,7 +135,7 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[NDArray[np.uint8
     # A narrow stroke has no room for that measure, but its middle is flat.
     flat = stained & ~eosin & (green > 0.3) & (filters.spread(rgb[..., 1]) * gain <= _GREY)
     ink = stained & (_ink(colour, smooth) | _patches(flat, 4, of_25=11))
-    return strokes.textures(stained & ~ink, rgb[..., 1], green, roughness / np.float32(gain)), ink
+    return strokes.textures(stained & ~ink, rgb[..., 1], green, measured), ink
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:
