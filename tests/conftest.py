@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,9 +6,13 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from histonote.cli import main
+from histonote.evaluation import report
 from histonote.slides.encoders import Encoder
 from histonote.slides.encoders.loading import LOADERS
 from histonote.slides.runs.child import Child
+
+# As the command line does. Spinning threads make small trainings crawl on a busy machine.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,3 +43,10 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data is not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def without_plots(monkeypatch):
+    """Drawing takes half of a small run's time, and has its own tests."""
+    for name in ("roc_plot", "calibration_plot"):
+        monkeypatch.setattr(report, name, lambda rankings: None)

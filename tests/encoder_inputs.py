@@ -3,11 +3,13 @@
 import faulthandler
 import os
 import signal
+import string
 import time
 
 import numpy as np
 import onnx
 import tifffile
+import torch
 
 from histonote.files import atomic_path
 from histonote.slides.runs.making import make_bag
@@ -64,3 +66,24 @@ def wait_for(condition, limit_s=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def write_tiny_bert(folder, words=()):
+    """A tiny random BERT with a cased vocabulary and no tokenizer settings."""
+    from transformers import BertConfig, BertModel
+
+    letters = string.ascii_letters + string.digits + "é"
+    pieces = [*letters, *string.punctuation, *(f"##{letter}" for letter in letters), *words]
+    vocabulary = list(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]))
+    (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(vocabulary),
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=16,
+        max_position_embeddings=48,
+    )
+    BertModel(config).save_pretrained(folder)
+    return folder

@@ -22,6 +22,10 @@ class HistonoteError(Exception):
 class InputError(HistonoteError):
     """A file or setting cannot be used. It reads as one line: where, why, and what to do."""
 
+    source: str
+    cause: str
+    remedy: str
+
     def __init__(self, source: Path | str, cause: str, remedy: str) -> None:
         super().__init__(source, cause, remedy)
         self.source = str(source)

@@ -22,6 +22,8 @@ UNFAMILIAR_FEATURES = "unfamiliar_features"
 
 @dataclass(frozen=True)
 class Prediction:
+    """One slide's row of `predictions.csv`. The mappings are by label."""
+
     slide_id: str
     probabilities: Mapping[str, float]
     calls: Mapping[str, bool]
@@ -30,7 +32,7 @@ class Prediction:
     predominant: Mapping[str, str] = field(default_factory=dict)
     """The predominant child, by parent. A parent that is not called has none."""
     flags: tuple[str, ...] = ()
-    """Reasons for doubt: `MEMBERS_DISAGREE` and `UNFAMILIAR_FEATURES`."""
+    """Reasons for doubt: "members_disagree" and "unfamiliar_features"."""
     out_of_fold: bool = False
     """The patient was trained on, and only the members that never saw them have answered."""
 

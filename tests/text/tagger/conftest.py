@@ -1,8 +1,8 @@
 import json
 import random
-import string
 
 import pytest
+from encoder_inputs import write_tiny_bert
 
 TITLES = ["History", "Family History", "Plan", "Allergies", "Medications", "Assessment"]
 BODIES = ["cough for a week.", "none known.", "rest and fluids.", "no change."]
@@ -11,26 +11,7 @@ WORDS = " ".join([*TITLES, *BODIES, "Physical Exam Lungs Heart clear"]).replace(
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
-    """A tiny random BERT with a cased vocabulary and no tokenizer settings."""
-    import torch
-    from transformers import BertConfig, BertModel
-
-    folder = tmp_path_factory.mktemp("encoder")
-    letters = string.ascii_letters + string.digits + "é"
-    pieces = [*letters, *string.punctuation, *(f"##{letter}" for letter in letters), *WORDS]
-    vocabulary = list(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]))
-    (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
-    torch.manual_seed(0)
-    config = BertConfig(
-        vocab_size=len(vocabulary),
-        hidden_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=16,
-        max_position_embeddings=48,
-    )
-    BertModel(config).save_pretrained(folder)
-    return folder
+    return write_tiny_bert(tmp_path_factory.mktemp("encoder"), WORDS)
 
 
 @pytest.fixture(scope="session")
