@@ -49,7 +49,13 @@ def test_report_text_is_never_quoted(tmp_path, caplog, reader, table):
     [
         ("key,body\n", "key, body"),
         ("Export of 2024\nNote ID;ICD10;Free text\n", "Note ID, ICD10, Free text"),
+        ("doc-id,doc-text\n", "doc-id, doc-text"),
+        ("Case Number,Growth pattern\n", "Case Number, Growth pattern"),
+        ("Unnamed: 0,note_id,note_text\n", "note_id, note_text"),
+        ("col1,col2\n", "col1, col2"),
+        ("content\n", "content"),
         ("S1,lung\n", "no column names"),
+        ("Case 12,lung cancer\n", "no column names"),
     ],
 )
 def test_what_is_surely_a_header_is_quoted(tmp_path, table, found):

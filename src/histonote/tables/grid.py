@@ -12,8 +12,14 @@ HEADER_WITHIN_ROWS = 30
 MAX_COLUMNS = 65_536
 
 _NAMES_SHOWN = 20
-_NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.]*(?: [\w.()/#]+){0,3}(?<!\.)")
+_NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.-]*(?: [\w.()/#-]+){0,3}(?<!\.)")
+_PANDAS_INDEX = re.compile(r"Unnamed: \d+")
 _TELLING_NAME = re.compile(r"(?:\w+_)?(?:id|mrn)|(?:accession|file|slide)_?(?:name|no|number)?")
+# These tell a header only in a file's first row, as a report's own lines can be such words too.
+_USUAL_NAME = re.compile(
+    r"(?:_?(?:case|note|report|document|doc|record|wsi|slide|file|full|free|final|clinical"
+    r"|number|name|text|body|content|(?:column|col|field)_?\d+))+"
+)
 
 NumberedRow = tuple[int, list[str] | InputError]
 """A row's number, as a spreadsheet shows it, and its cells or why they cannot be told apart."""
@@ -95,13 +101,16 @@ class Wanted(NamedTuple):
 
     def _is_header(self, row: Sequence[str], first: bool) -> bool:
         """Only a row that is surely a header may be shown: any other can be part of a report."""
-        cells = list(filter(None, map(str.strip, row)))
+        cells = [cell for cell in map(str.strip, row) if cell and not _PANDAS_INDEX.fullmatch(cell)]
         if any(position is not None for position in self.find(row)[: len(self.required)]):
             return True
         if not all(map(_NAME.fullmatch, cells)):
             return False
-        words = first and len(cells) > 1 and all(cell.replace("_", "").isalpha() for cell in cells)
-        return words or any(_TELLING_NAME.fullmatch(column_name(cell)) for cell in cells)
+        names = list(map(column_name, cells))
+        words = len(cells) > 1 and all(cell.replace("_", "").isalpha() for cell in cells)
+        if first and (words or any(map(_USUAL_NAME.fullmatch, names))):
+            return True
+        return any(map(_TELLING_NAME.fullmatch, names))
 
 
 def listed(header: Iterable[str]) -> str:
