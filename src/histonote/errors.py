@@ -40,6 +40,10 @@ class AccessError(InputError):
     """The system refused to read or write a file. That may pass, though the file stays the same."""
 
 
+class NewerFormatError(InputError):
+    """A later release wrote the file. It is never replaced."""
+
+
 class Failures(list[InputError]):
     """The inputs that a batch had to leave out."""
 
@@ -91,7 +95,7 @@ def checked_settings(kind: type[_Settings], values: Mapping[str, object], job: s
 
 def newer_format(path: Path, found: int, known: int) -> InputError:
     cause = f"has format version {found}, and this release reads up to version {known}"
-    return InputError(path, cause, "upgrade histonote")
+    return NewerFormatError(path, cause, "upgrade histonote")
 
 
 def missing_extra(needed_by: Path | str, extra: str) -> InputError:

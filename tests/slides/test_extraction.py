@@ -144,6 +144,17 @@ def test_overwrite_replaces_a_bag_of_other_settings():
     assert (result.reused, result.tiles, read_bag(result.bag).extraction.mpp) == (False, 1, 1.0)
 
 
+def test_a_newer_release_s_bag_is_not_overwritten():
+    with h5py.File(extract_one().bag, "a") as file:
+        file.attrs["format_version"] = 2
+    newer = Path("out/a.h5").read_bytes()
+
+    result = extract_one(overwrite=True)
+
+    assert (result.status, Path("out/a.h5").read_bytes()) == ("error", newer)
+    assert "upgrade histonote" in result.message
+
+
 def test_other_slides_bags_of_another_kind_are_pointed_out(caplog):
     extract_one()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from histonote.bag import DamagedBagError, Extraction, Header, read_header
-from histonote.errors import InputError, unreadable
+from histonote.errors import InputError, NewerFormatError, unreadable
 from histonote.progress import Progress, silent
 from histonote.slides.formats.dicom import is_dicom, series_in
 from histonote.slides.runs.jobs import SlideJob, SlideOutcome
@@ -30,8 +30,8 @@ def reuse(job: SlideJob) -> SlideOutcome | None:
         header = read_header(job.bag)
     except DamagedBagError:  # nothing can be lost, and nothing is replaced in silence
         return None
-    except InputError:
-        if job.run.overwrite:
+    except InputError as error:
+        if job.run.overwrite and not isinstance(error, NewerFormatError):
             return None
         raise
     if changes := setting_changes(header, job.run.settings) or _input_changes(header.details, job):
