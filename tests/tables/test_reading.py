@@ -120,3 +120,16 @@ def test_a_row_group_that_swells_is_refused_unread(tmp_path, monkeypatch):
 
     with pytest.raises(InputError, match="over 100 times its size"):
         cells(tmp_path / "t.parquet")
+
+
+def test_short_rows_from_one_template_may_swell_further(tmp_path, monkeypatch):
+    monkeypatch.setattr("histonote.tables.parquet.MAX_SWOLLEN_BYTES", 50_000)
+    ids = [f"{number} {'Plan: rest. ' * 150}end" for number in range(300)]
+    table = pyarrow.table({"slide_id": ids})
+    pyarrow.parquet.write_table(table, tmp_path / "t.parquet", compression="zstd")
+    chunk = pyarrow.parquet.read_metadata(tmp_path / "t.parquet").row_group(0).column(0)
+
+    assert chunk.total_uncompressed_size > 100 * chunk.total_compressed_size
+    assert [
+        row.cells["slide_id"] for row in read_table(tmp_path / "t.parquet", "slide_id").rows
+    ] == ids

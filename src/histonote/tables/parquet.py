@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MAX_SWOLLEN_BYTES = 128 << 20
 MAX_SWELLING = 100
 """A row group may unpack to either: so many bytes, or so many times its size. Text swells by 5."""
+MAX_FORM_SWELLING, FORM_BYTES = 1000, 16 << 10
+"""Short rows may swell further, as notes from one template do. They are read a few at a time."""
 _BATCH_ROWS = 512
 
 
@@ -70,8 +72,9 @@ def _batch_rows(group: "pyarrow.parquet.RowGroupMetaData", names: list[str], pat
     ]
     packed = sum(chunk.total_compressed_size for chunk in chunks)
     unpacked = sum(chunk.total_uncompressed_size for chunk in chunks)
-    if unpacked > max(MAX_SWOLLEN_BYTES, MAX_SWELLING * packed):
-        cause = f"a row group unpacks to {unpacked >> 20:,} MiB, over {MAX_SWELLING} times its size"
+    swelling = MAX_FORM_SWELLING if unpacked <= FORM_BYTES * group.num_rows else MAX_SWELLING
+    if unpacked > max(MAX_SWOLLEN_BYTES, swelling * packed):
+        cause = f"a row group unpacks to {unpacked >> 20:,} MiB, over {swelling} times its size"
         raise InputError(path, cause, "export it with smaller row groups")
     return int(min(_BATCH_ROWS, MAX_SWOLLEN_BYTES // 2 // max(unpacked, 1) + 1))
 
