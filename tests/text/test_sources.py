@@ -117,6 +117,12 @@ def test_any_csv_gives_notes_or_failures(tmp_path_factory, body):
     assert read(path) != ([], [])
 
 
+def test_an_id_is_read_as_in_any_table_and_the_text_is_not(tmp_path):
+    (tmp_path / "n.csv").write_text("id,text\n=\"007\",'=a\n'-5, b\n")
+
+    assert read(tmp_path / "n.csv") == ([("007", "'=a"), ("-5", " b")], [])
+
+
 def test_parquet_with_numbers_for_ids_and_a_missing_text(tmp_path):
     table = pyarrow.table({"ROW_ID": [1.0, 2.0, None], "TEXT": [NOTES[0][1], None, "x"]})
     pyarrow.parquet.write_table(table, tmp_path / "n.parquet", row_group_size=2)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histonote.errors import InputError
+from histonote.tables.cells import trimmed
 from histonote.tables.grid import EmptyTableError, Grid, MissingColumnError
 from histonote.tables.scanning import scan
 from histonote.text.sources.records import Columns, Record, no_notes, pick
@@ -33,4 +34,5 @@ def _records(grid: Grid, columns: Columns) -> Iterator[Record | InputError]:
             cause = f"has {len(cells)} cells, and the header {width}"
             yield InputError(source, cause, "look for a stray or missing quote or separator")
         else:
-            yield Record(source, pick(cells, positions))
+            name, *others = pick(cells, positions)
+            yield Record(source, (trimmed(str(name)), *others))  # the id, as in any table
