@@ -283,3 +283,11 @@ def test_the_report_keeps_ids_as_text_and_credits_no_report_with_a_tables_label(
     assert "<script>" not in page
     assert "The report says" not in page  # of s02 it does not
     assert "secret" not in page + caplog.text
+
+
+def test_the_bags_of_two_encoders_stop_the_run_at_its_start(hospital):
+    shutil.copytree("bags", "other")
+    shutil.move("other", "bags/other")
+
+    with pytest.raises(histonote.InputError, match="only the folder of one encoder"):
+        run_on_bags(check=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import BAG_SUFFIXES, bags_by_id, find_bags, only_bag
+from histonote.bag import BAG_SUFFIXES, bags_by_id, check_one_set, find_bags, only_bag
 from histonote.errors import Failures, InputError
 from histonote.file_names import SLIDE_SUFFIXES
 from histonote.files import check_file, each_once
@@ -65,9 +65,10 @@ def take_inventory(
             log.warning("%s: has the same slide id as %s, which is the one used.", path, first)
     if features is None:
         return {name: Item(files[name]) for name in sorted(files)}
-    bags = _search_or_explain(folder, [features], find_bags, "bags", BAG_SUFFIXES)
+    bags = bags_by_id(_search_or_explain(folder, [features], find_bags, "bags", BAG_SUFFIXES))
+    check_one_set(bags)
     inventory = {}
-    for name, paths in sorted(bags_by_id(bags).items()):
+    for name, paths in sorted(bags.items()):
         try:
             inventory[name] = Item(files.get(name), only_bag(name, paths), SlideStatus.OK)
         except InputError as error:
