@@ -26,10 +26,8 @@ class Index:
                 self._rows[name].append(statement)
 
     def _names(self, statement: Statement, slides: Collection[str]) -> Iterator[tuple[str, str]]:
-        name, barcode = (
-            statement.id if statement.id in slides else bare(statement.id),
-            read_barcode(statement.id),
-        )
+        name = statement.id if statement.id in slides else bare(statement.id)
+        barcode = read_barcode(statement.id)
         yield from {("exact", statement.id), ("exact", name)}
         yield "folded", name.casefold()
         if name not in slides:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 MAX_REPORT_CHARS = 1_000_000
 _READER_MB = 20
+"""What reading reports adds to a worker's memory."""
 _HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
 
 

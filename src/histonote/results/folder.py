@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
+from histonote.evaluation.provenance import provenance_file
 from histonote.evidence import evidence_path
 from histonote.prediction import PREDICTIONS_FILE
 
@@ -27,7 +28,7 @@ class RunFolder:
         self.bags = root / "bags"
         self.model = root / "model"
         self.predictions = root / PREDICTIONS_FILE
-        self.exposure = self.predictions.with_suffix(".json")
+        self.provenance = provenance_file(self.predictions)
         self.tiles = root / TILES_FOLDER
         self.evaluation = root / "evaluation.json"
         self.report = root / REPORT_FILE

@@ -22,8 +22,6 @@ TILE_PX = 512
 _PATCH_PX = 128
 JPEG_QUALITY = 85
 _TOP_TILES = 12
-# Full colour starts at this quantile, so that one extreme tile does not bleach all others.
-_COLOUR_QUANTILE = 0.98
 
 
 def slide_of(run: RunContents, entry: RunEntry) -> Slide:
@@ -101,9 +99,8 @@ def heatmap(run: RunContents, entry: RunEntry) -> Heatmap | None:
 
 
 def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
-    scores = heat.scores[:, heat.labels.index(label)]
-    limit = np.quantile(np.abs(scores), _COLOUR_QUANTILE) or np.abs(scores).max() or 1
-    view = {"kind": heat.kind, "scores": scores.tolist(), "limit": float(limit)}
+    scores, limit = heat.column(label).tolist(), heat.colour_limit(label)
+    view = {"kind": heat.kind, "scores": scores, "limit": limit}
     if heat.coords is not None:
         view |= dict(zip("xy", heat.coords.T.tolist(), strict=True), size=heat.tile_size)
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}

@@ -4,9 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.bag import (
-    bag_id,
-)
+from histonote.bag import bag_id
 from histonote.errors import Failures, InputError
 from histonote.evaluation.heatmaps.tiles import TILES_FOLDER
 from histonote.files import PathLike, Paths, as_paths, prepare_folder
@@ -79,11 +77,11 @@ def predict(
     bags, slides = sort_inputs(as_paths(inputs), own, failures)
     prepare_folder(folder)
     with_bag = set(map(bag_id, bags))
-    bare = [path for path in slides if id_key(slide_id(path)) not in with_bag]
-    if bare and settings.extraction:
+    without_bag = [path for path in slides if id_key(slide_id(path)) not in with_bag]
+    if without_bag and settings.extraction:
         extracted = extract_like(
             settings.extraction,
-            bare,
+            without_bag,
             folder / BAGS_FOLDER,
             encoder=encoder,
             slide_mpp=slide_mpp,
@@ -97,7 +95,7 @@ def predict(
         bags += [slide.bag for slide in extracted.slides if slide.bag]
     else:
         cause = "is not a bag, and the model was trained on features from another tool"
-        for path in bare:
+        for path in without_bag:
             failures.add(InputError(path, cause, "give the bag that tool makes of it"))
 
     subjects = pair_up(bags, slides, slide_mpp, failures)

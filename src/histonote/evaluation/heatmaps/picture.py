@@ -112,9 +112,7 @@ def _view(heatmap: Heatmap, mpp: float | None, read: Reader | None) -> _View:
 
 def _draw_overlay(main: Axes, legend: Axes, heatmap: Heatmap, label: str, view: _View) -> None:
     meaning, colours, start = _STYLES[heatmap.kind]
-    scores = heatmap.scores[:, heatmap.labels.index(label)]
-    # The few strongest tiles would otherwise leave all others white.
-    limit = float(np.quantile(np.abs(scores), 0.98)) or float(np.abs(scores).max()) or 1.0
+    scores, limit = heatmap.column(label), heatmap.colour_limit(label)
     x, y, width, height = view.box
     extent = (x, x + width, y + height, y)
     main.imshow(view.tissue, cmap="gray", vmin=20, vmax=255, extent=extent)

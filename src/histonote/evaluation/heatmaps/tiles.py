@@ -11,6 +11,7 @@ from histonote.files import atomic_text
 from histonote.tables import write_table
 
 TILES_FOLDER = "tiles"
+_COLOUR_QUANTILE = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,17 @@ class Heatmap:
     tile_size: tuple[float, float] | None
     """Width and height."""
 
+    def column(self, label: str) -> NDArray[np.floating]:
+        return self.scores[:, self.labels.index(label)]
+
+    def colour_limit(self, label: str) -> float:
+        """Where full colour starts. At the strongest tile, it would leave all others white."""
+        sizes = np.abs(self.column(label))
+        return float(np.quantile(sizes, _COLOUR_QUANTILE) or sizes.max() or 1)
+
     def top_tiles(self, label: str, count: int) -> list[int]:
         """The rows that speak most for `label`, best first. None of them speaks against it."""
-        column = self.scores[:, self.labels.index(label)]
+        column = self.column(label)
         return [int(row) for row in np.argsort(-column, kind="stable")[:count] if column[row] > 0]
 
 
