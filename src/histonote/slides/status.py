@@ -49,8 +49,7 @@ class SlideResult:
 def write_status(folder: Path, results: Sequence[SlideResult]) -> None:
     """Write a row for each result, after the rows that earlier runs left for other slides."""
     path = folder / STATUS_FILE
-    # A file's name need not be valid Unicode, and the table holds it escaped.
-    ids = {id_key(each.slide_id.encode(errors="backslashreplace").decode()) for each in results}
+    ids = {id_key(each.slide_id) for each in results}
     try:
         earlier = read_table(path, "slide_id").rows
     except InputError:  # there is none, or nothing in it to keep
