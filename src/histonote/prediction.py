@@ -10,6 +10,7 @@ from histonote.label_tables import check_row
 from histonote.labels import Label, parse_label
 from histonote.scheme import Scheme
 from histonote.tables import Row, Table, id_key, parse_number, read_table, shown, write_table
+from histonote.tables.grid import listed
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ def read_predictions(path: Path, labels: Sequence[str], failures: Failures) -> l
     table = read_table(path, "slide_id")
     names = [name for name in labels if name in table.columns]
     if not names:
-        cause = f"has no column for any of {', '.join(labels)}"
+        cause = f"has no column for any of {', '.join(labels)} (found {listed(table.columns)})"
         raise InputError(path, cause, f"give the {PREDICTIONS_FILE} that predict wrote")
     if absent := [name for name in labels if name not in names]:
         log.warning("%s: no column for %s, so that is not scored.", path, ", ".join(absent))

@@ -155,6 +155,13 @@ def test_a_newer_release_s_bag_is_not_overwritten():
     assert "upgrade histonote" in result.message
 
 
+def test_a_table_without_pixel_sizes_names_its_columns():
+    Path("sizes.csv").write_text("slide_id,microns\na,0.5\n")
+
+    with pytest.raises(InputError, match=r"no mpp column \(found slide_id, microns\)"):
+        extract_one(slide_mpp_table="sizes.csv")
+
+
 def test_other_slides_bags_of_another_kind_are_pointed_out(caplog):
     extract_one()
 

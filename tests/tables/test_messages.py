@@ -65,6 +65,13 @@ def test_what_is_surely_a_header_is_quoted(tmp_path, table, found):
         read_curation(tmp_path / "t.csv")
 
 
+def test_predictions_without_a_label_name_their_columns(tmp_path):
+    (tmp_path / "t.csv").write_text("slide_id,p_luad\na,0.5\n")
+
+    with pytest.raises(InputError, match=r"found slide_id, p_luad\)"):
+        read_predictions(tmp_path / "t.csv", ["luad"], Failures())
+
+
 def test_the_text_cannot_be_the_id_too(tmp_path):
     with pytest.raises(InputError, match="the text's column too"):
         list(read_notes(tmp_path, "Text", "text", Failures()))

@@ -14,6 +14,7 @@ from histonote.slides.runs import resume
 from histonote.slides.runs.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.scale import MAX_MPP, MIN_MPP, is_plausible
 from histonote.tables import id_key, is_missing, parse_number, read_table, shown
+from histonote.tables.grid import listed
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ def _read_sizes(path: Path) -> dict[str, float]:
     table = read_table(path, "slide_id")
     column = next((name for name in _MPP_COLUMNS if name in table.columns), None)
     if column is None:
-        raise InputError(path, "has no mpp column", "give each slide's um/px under that name")
+        cause = f"has no mpp column (found {listed(table.columns)})"
+        raise InputError(path, cause, "give each slide's um/px under that name")
     sizes: dict[str, float] = {}
     for row in table.rows:
         table.check_fit(row)
