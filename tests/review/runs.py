@@ -44,7 +44,7 @@ def span(words):
 
 
 def write_run(folder):
-    settings = {"scheme": LUNG.model_dump(), "tile_scores": "contribution", "ranks_only": []}
+    settings = {"scheme": LUNG.model_dump(), "ranks_only": []}
     (folder / "run.json").write_text(json.dumps({"format_version": 1, **settings}))
     files = [[name, "", "", "ok", ""] for name in SLIDES if name != "disputed"]
     files.append(["disputed", "disputed.tif", "disputed.h5", "ok", ""])

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Literal
 
 import pydantic
 
@@ -24,7 +23,6 @@ class RunRecord(pydantic.BaseModel, frozen=True):
     """Where the results lay when they were written."""
     finished: bool = True
     ranks_only: tuple[str, ...] = ()
-    tile_scores: Literal["contribution", "attention"] = "contribution"
     thresholds: dict[str, float] = {}
 
 

@@ -95,12 +95,12 @@ def heatmap(run: RunContents, entry: RunEntry) -> Heatmap | None:
     if (current := stamp(path)) is None:
         return None
     size = _recorded(run, entry, "tile_size_level0")
-    return _read_scores(path, current, run.record.tile_scores, size)
+    return _read_scores(path, current, size)
 
 
 def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
     scores, limit = heat.column(label).tolist(), heat.colour_limit(label)
-    view = {"kind": heat.kind, "scores": scores, "limit": limit}
+    view: dict[str, object] = {"scores": scores, "limit": limit}
     if heat.coords is not None:
         view |= dict(zip("xy", heat.coords.T.tolist(), strict=True), size=heat.tile_size)
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}
@@ -117,7 +117,7 @@ def _recorded(run: RunContents, entry: RunEntry, detail: str) -> tuple[float, fl
 
 
 @functools.lru_cache(maxsize=4)
-def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[float, float] | None) -> Heatmap:
+def _read_scores(path: Path, _: Stamp, size: tuple[float, float] | None) -> Heatmap:
     """NumPy reads the numbers: a slide can have 100,000 tiles, and a person is waiting."""
     try:
         header, *lines = read_bytes(path).decode("utf-8-sig").strip().splitlines()
@@ -131,7 +131,7 @@ def _read_scores(path: Path, _: Stamp, kind: str, size: tuple[float, float] | No
     except (ValueError, csv.Error) as error:
         raise InputError(path, "is no table of tile scores", "run `histonote run` again") from error
     if places == ["row"]:
-        return Heatmap(tuple(columns[1:]), table[:, 1:], kind, None, None)
+        return Heatmap(tuple(columns[1:]), table[:, 1:], "contribution", None, None)
     coords = table[:, :2].astype(np.int64)
     size = size or tile_spacing(coords)
-    return Heatmap(tuple(columns[2:]), table[:, 2:], kind, coords if size else None, size)
+    return Heatmap(tuple(columns[2:]), table[:, 2:], "contribution", coords if size else None, size)

@@ -14,10 +14,7 @@ const FRAMED_FROM_PX = 180,
 const colour = (score, limit) =>
   `rgb(${score > 0 ? FOR : AGAINST} / ${Math.min(1, Math.abs(score) / limit)})`;
 
-export const formatted = (score, { kind }) =>
-  kind === "attention"
-    ? `${(score * 100).toPrecision(2)}%`
-    : `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
+export const formatted = (score) => `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
 
 /** Squares at the heatmap's positions. With `outline` they stand in for a slide that is not there. */
 export const HeatLayer = L.GridLayer.extend({
@@ -61,17 +58,8 @@ export const HeatLayer = L.GridLayer.extend({
 });
 
 export function legend(heat) {
-  const signed = heat.kind !== "attention";
-  const title = signed
-    ? `A tile's share of the label's logit; full colour from ±${heat.limit.toPrecision(2)}`
-    : "Where the model looked. Attention does not say whether a tile speaks for or against the label.";
-  return h(
-    "span.legend",
-    { title },
-    signed ? "against" : "attention",
-    h(signed ? "span.ramp.signed" : "span.ramp"),
-    signed && "for",
-  );
+  const title = `A tile's share of the label's logit; full colour from ±${heat.limit.toPrecision(2)}`;
+  return h("span.legend", { title }, "against", h("span.ramp"), "for");
 }
 
 /** Every tile's score in order, for a bag that has no positions. */

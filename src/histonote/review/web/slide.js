@@ -44,9 +44,7 @@ function withoutMap(element, facts, image, scores) {
       heat.top.length ? "Top rows of the bag: " : `No tile speaks for ${label}.`,
       heat.top
         .slice(0, 6)
-        .map((row) =>
-          h("span.tag", String(row), h("span.number", formatted(heat.scores[row], heat))),
-        ),
+        .map((row) => h("span.tag", String(row), h("span.number", formatted(heat.scores[row])))),
     ),
     h("p.footnote", image.trouble ?? "The bag has no positions and no slide, so there is no map."),
   ];
@@ -117,7 +115,7 @@ function withMap(element, facts, image, names, scores, choose) {
       image.has_pixels &&
       h("img", { src: address("api/slide/patch", { slide, x, y, width, height }), alt: "" });
     return button(
-      [picture, h("span.number", formatted(heat.scores[row], heat))],
+      [picture, h("span.number", formatted(heat.scores[row]))],
       null,
       () => visit(rank),
       { "aria-label": `Top tile ${rank + 1}` },

@@ -175,7 +175,6 @@ class Steps:
     def predict(self, cohort: Cohort, inventory: Inventory) -> None:
         patients = {case.slide_id: case.patient_id for case in cohort.cases}
         bags = {name: item.bag for name, item in inventory.items() if item.bag}
-
         model = list(map(digest, self._model_files))
         inputs = [model, stamps(bags.values()), [patients.get(name) for name in bags]]
         work = functools.partial(self._predict, bags, patients)
@@ -204,11 +203,7 @@ class Steps:
             if id_key(table.stem) not in predicted:  # it is an earlier model's
                 table.unlink()
         settings = model.settings
-        self.ledger.facts |= {
-            "ranks_only": settings.ranks_only,
-            "thresholds": settings.thresholds,
-            "tile_scores": "contribution",
-        }
+        self.ledger.facts |= {"ranks_only": settings.ranks_only, "thresholds": settings.thresholds}
         return failures
 
     def list_slides(self, inventory: Inventory) -> None:
