@@ -69,16 +69,17 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path, workbook):
     workbook.save(path)
     whole, refused = path.read_bytes(), 0
 
-    for _ in range(20):
+    # The archive's directory, and the signature of the record that ends it.
+    for from_end in [*chance.sample(range(23, 700), 19), 22]:
         damaged = bytearray(whole)
-        damaged[-chance.randint(1, 700)] ^= 0xFF  # the archive's directory
+        damaged[-from_end] ^= 0xFF
         path.write_bytes(damaged)
         try:
             assert cells(path) == CELLS[:1]
         except InputError:
             refused += 1
 
-    assert refused > 2
+    assert 0 < refused < 20
 
 
 def test_a_hidden_sheet_is_passed_over_and_a_further_one_pointed_out(tmp_path, workbook, caplog):

@@ -2,6 +2,7 @@ import json
 import logging
 import os
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import filelock
@@ -63,7 +64,7 @@ def test_every_slide_is_predicted_and_trained_ones_out_of_fold():
     assert [(each.slide_id, each.report) for each in summary.disagreements] == [("s04", ("luad",))]
     assert (summary.evaluation.from_reports, summary.evaluation.warnings) == (True, ())
     record = json.loads(Path("out/run.json").read_text())
-    assert (record["settings"]["seed"], record["versions"]["torch"]) == (0, torch.__version__)
+    assert (record["settings"]["seed"], record["versions"]["torch"]) == (0, version("torch"))
 
 
 def test_a_second_run_redoes_only_what_has_changed(hospital, caplog):

@@ -56,10 +56,9 @@ def _load(folder: Path, lowercase: bool | None) -> tuple[PreTrainedModel, Tokeni
     if len(vocabulary := tokenizer.get_vocab()) <= len(tokenizer.all_special_tokens):
         raise ValueError("it has no vocabulary")
     # Not `istitle`: BERT's uncased vocabulary has the double-struck R, which has no small form.
-    if lowercase is None and any(word.isalpha() and word != word.lower() for word in vocabulary):
-        lowercase = False
-    if lowercase is not None:
-        tokenizer = AutoTokenizer.from_pretrained(folder, do_lower_case=lowercase, **source)
+    if lowercase is None:
+        lowercase = not any(word.isalpha() and word != word.lower() for word in vocabulary)
+    tokenizer = AutoTokenizer.from_pretrained(folder, do_lower_case=lowercase, **source)
     encoder = AutoModel.from_pretrained(
         folder, config=config, dtype=torch.float32, weights_only=True, **source
     )
