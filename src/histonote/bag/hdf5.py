@@ -61,7 +61,7 @@ def write_bag(path: Path, bag: Bag, details: Mapping[str, object]) -> None:
             file.attrs["tile_size_level0"] = bag.recorded_tile_size
         file.attrs.update(details)
     with atomic_path(path) as temporary:
-        temporary.write_bytes(image.getbuffer())
+        temporary.write_bytes(image.getvalue())
 
 
 def header(path: Path) -> Header:

@@ -92,7 +92,7 @@ def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
     address = f"{path.absolute().as_uri()}?mode={mode}"
     try:
         with contextlib.closing(
-            sqlite3.connect(address, _WAIT_FOR_LOCK_S, isolation_level=None, uri=True)
+            sqlite3.connect(address, timeout=_WAIT_FOR_LOCK_S, isolation_level=None, uri=True)
         ) as database:
             database.row_factory = sqlite3.Row
             yield database
