@@ -13,11 +13,12 @@ def main() -> None:
         if getattr(sys, name) is None:  # closed by the caller, who wants none of it
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     from histonote import cli
-    from histonote.cli.terminal import NOTHING_DONE, discard
 
     try:
         cli.main(prog_name="histonote")
     except OSError as error:  # click prints --help itself, before a command can catch this
+        from histonote.cli.terminal import NOTHING_DONE, discard
+
         discard(sys.stdout)
         sys.stderr.write(f"error: standard output: {error.strerror}; check its free space.\n")
         sys.exit(NOTHING_DONE)

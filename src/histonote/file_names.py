@@ -1,6 +1,7 @@
 """The extensions of slides and bags, which tables often leave on their ids."""
 
-from pathlib import PureWindowsPath
+from collections.abc import Sequence
+from pathlib import PurePath, PureWindowsPath
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
 SCAN_SUFFIXES = (
@@ -15,8 +16,12 @@ BAG_SUFFIXES = (".h5", ".hdf5", ".pt")
 _ALL = (*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt")
 
 
+def file_id(path: PurePath, suffixes: Sequence[str]) -> str:
+    """The file's name without its known extension. Other dots belong to the id."""
+    known = [suffix for suffix in suffixes if path.name.lower().endswith(suffix)]
+    return path.name[: -max(map(len, known))] if known else path.name
+
+
 def bare(name: str) -> str:
     """A file's name or path as an id. Anything else stays, as ids such as 123/21 have slashes."""
-    if not (lower := name.lower()).endswith(_ALL):
-        return name
-    return PureWindowsPath(name).name[: -max(len(each) for each in _ALL if lower.endswith(each))]
+    return file_id(PureWindowsPath(name), _ALL) if name.lower().endswith(_ALL) else name

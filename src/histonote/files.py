@@ -91,12 +91,6 @@ def stamp(file: Path | int) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def file_id(path: Path, suffixes: Sequence[str]) -> str:
-    """The file's name without its known extension. Other dots belong to the id."""
-    known = [suffix for suffix in suffixes if path.name.lower().endswith(suffix)]
-    return path.name[: -max(map(len, known))] if known else path.name
-
-
 def prepare_folder(folder: Path) -> None:
     """Make an output folder and try it, so that a long job fails at its start, not at its end."""
     with writing(folder):

@@ -4,6 +4,7 @@ import enum
 import functools
 import re
 import unicodedata
+from collections.abc import Iterable, Mapping
 
 
 class Label(enum.IntEnum):
@@ -34,3 +35,8 @@ def parse_label(cell: str) -> Label | None:
     """The label that a cell spells, or None if it spells none. `1.0`, `1,0` and `1E+00` are 1."""
     cell = unicodedata.normalize("NFKC", cell).lower()
     return _BY_SPELLING.get(re.sub(r"(?<=\d)(?:[.,]0+)?(?:e[+-]?0+)?$", "", cell))
+
+
+def as_cells(known: Mapping[str, Label], names: Iterable[str]) -> list[int | None]:
+    """A table's cell for each of `names`. It is empty for a label that is not among the `known`."""
+    return [int(known[name]) if name in known else None for name in names]

@@ -87,10 +87,9 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
         Each name is a label, a task, or several of those with commas between.
         """
         chosen: set[str] = set()
-        for item in [names] if isinstance(names, str) else names or ():
-            for name in item.lower().replace(",", " ").split():
-                check_choice("labels", name, [*self.labels, *self.tasks])
-                chosen.update(self.tasks.get(name, (name,)))
+        for name in split_names(names):
+            check_choice("labels", name, [*self.labels, *self.tasks])
+            chosen.update(self.tasks.get(name, (name,)))
         return tuple(name for name in self.labels if name in chosen or not chosen)
 
     def phrases(self) -> dict[str, dict[str, Label]]:
@@ -131,6 +130,12 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
         parent = self.labels[name].parent
         above = [(parent, Label.PRESENT)] if parent else []
         return above + [(rival, Label.ABSENT) for rival in self.rivals(name)]
+
+
+def split_names(names: str | Iterable[str] | None) -> list[str]:
+    """Labels and tasks as users type them: in any letter case, with commas or spaces between."""
+    text = names if isinstance(names, str) else " ".join(names or ())
+    return text.lower().replace(",", " ").split()
 
 
 def _name_problems(scheme: Scheme) -> Iterator[str]:

@@ -11,7 +11,7 @@ from histonote.cohort import Case
 from histonote.errors import Failures, InputError
 from histonote.files import together
 from histonote.label_tables import FACTS
-from histonote.labels import Label
+from histonote.labels import Label, as_cells
 from histonote.tables import write_table
 
 RemarkKind = Literal["unmatched_slides", "unmatched_rows", "ambiguous", "conflicts"]
@@ -70,8 +70,7 @@ def write_cohort(
     )
     facts = ["slide_id", *filled]
     cells = (
-        [*(getattr(row, name) for name in facts), *(_cell(row, name) for name in labels)]
-        for row in rows
+        [*(getattr(row, name) for name in facts), *as_cells(row.labels, labels)] for row in rows
     )
     ordered = tuple(sorted(remarks, key=lambda each: typing.get_args(RemarkKind).index(each.kind)))
     remarks_table = path.with_suffix(".remarks.csv")
@@ -87,7 +86,3 @@ def _row(case: Case, labels: Sequence[str]) -> CohortRow:
     return CohortRow(
         case.slide_id, case.patient_id, case.report_id, case.site, case.source, case.split, known
     )
-
-
-def _cell(row: CohortRow, name: str) -> int | None:
-    return int(row.labels[name]) if name in row.labels else None

@@ -7,8 +7,8 @@ from pathlib import Path
 from histonote.bag import dsmil, hdf5
 from histonote.bag.reading import FORMATS
 from histonote.errors import InputError
-from histonote.file_names import BAG_SUFFIXES
-from histonote.files import Paths, as_paths, check_file, file_id, find_files
+from histonote.file_names import BAG_SUFFIXES, file_id
+from histonote.files import Paths, as_paths, check_file, find_files
 from histonote.tables import id_key
 
 

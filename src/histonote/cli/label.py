@@ -19,7 +19,7 @@ from histonote.errors import printable
 from histonote.labels import Label
 
 if TYPE_CHECKING:
-    from histonote.reports.labelling import LabelResult
+    from histonote import LabelResult
 
 _VALUES = (Label.PRESENT, Label.PREDOMINANT, Label.ABSENT, Label.UNKNOWN)
 _SHOWN_CONTRADICTIONS = 20

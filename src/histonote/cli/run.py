@@ -23,9 +23,7 @@ from histonote.cli.terminal import (
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.evaluation.figures import Estimate
-    from histonote.evaluation.results import EvaluateResult
-    from histonote.workflows.chain.result import RunResult
+    from histonote import Estimate, EvaluateResult, RunResult
 
 _IDS_WIDTH = 70
 

@@ -14,7 +14,7 @@ from histonote.cli.terminal import PATH, counted, finish, reporting, say
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.text.scoring import TaggerEvaluateResult
+    from histonote import TaggerEvaluateResult
 
 _SCORES = ("hierarchical", "linear", "titles", "subtitles")
 _SHOWN_ERRORS = 15

@@ -11,7 +11,7 @@ from histonote.cli.terminal import PATH, counted, finish, reporting, say
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote.text.titles.survey import TitlesResult
+    from histonote import TitlesResult
 
 _TITLES_SHOWN, _SUBTITLES_SHOWN = 8, 6  # of the tree; the page has more
 

@@ -10,7 +10,7 @@ import pydantic
 
 from histonote.cohort import Cohort, read_cohort
 from histonote.errors import Failures, InputError
-from histonote.scheme import LabelDefinition, Scheme
+from histonote.scheme import LabelDefinition, Scheme, split_names
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,7 @@ def read_selected(
 
 
 def _extended(scheme: Scheme, labels: str | Sequence[str] | None) -> Scheme:
-    text = labels if isinstance(labels, str) else " ".join(labels or ())
-    names = text.lower().replace(",", " ").split()
+    names = split_names(labels)
     if new := [name for name in names if name not in scheme.labels and name not in scheme.tasks]:
         with contextlib.suppress(pydantic.ValidationError):  # `choose` then explains the name
             definitions = scheme.labels | dict.fromkeys(new, LabelDefinition())

@@ -14,7 +14,7 @@ import pydantic
 
 from histonote import __version__
 from histonote.errors import AccessError, Failures, InputError, newer_format
-from histonote.files import atomic_path, atomic_text, read_bytes
+from histonote.files import atomic_path, atomic_text, read_bytes, stamp
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +23,11 @@ EDITED_FOLDER = "edited"
 
 
 def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """Name, size and time of change, for files too large to read each time."""
-    return [(path.name, *_size_and_time(path)) for path in paths]
+    """Name, size and time of change, for files too large to read each time.
 
-
-def _size_and_time(path: Path) -> tuple[int, int]:
-    try:
-        status = path.stat()
-    except OSError:
-        return 0, 0
-    return status.st_size, status.st_mtime_ns
+    The inode is left out, so that a folder can move to another disk.
+    """
+    return [(path.name, *(stamp(path) or (0, 0, 0))[1:]) for path in paths]
 
 
 def digest(path: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from histonote.corrections import corrected, read_corrections
 from histonote.corrections.history import histories, standing
-from histonote.labels import Label
+from histonote.labels import as_cells
 from histonote.results.contents import RunContents
 
 _Rows = Iterator[list[object]]
@@ -30,6 +30,5 @@ def label_table(run: RunContents, only_blind: bool) -> _Rows:
         (corrections.blind if only_blind else corrections.labels).items()
     ):
         entry, known = run.entries.get(slide_id), corrected({}, by_people, scheme)
-        labels = (known.get(name, Label.UNKNOWN) for name in scheme.labels)
-        cells = ["" if label is Label.UNKNOWN else label.value for label in labels]
+        cells = as_cells(known, scheme.labels)
         yield [slide_id, entry.patient_id if entry else "", entry.site if entry else "", *cells]

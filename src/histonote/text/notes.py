@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from histonote.decoding import decode
 from histonote.errors import Failures, InputError
-from histonote.files import PathLike, Paths, check_file, file_id, find_files
+from histonote.file_names import file_id
+from histonote.files import PathLike, Paths, check_file, find_files
 from histonote.progress import Progress
 from histonote.tables import column_name
 from histonote.tables.cells import MAX_ID_CHARS

@@ -15,13 +15,14 @@ from histonote.evaluation.ablation import AblateResult, AblationTrial, write_abl
 from histonote.evaluation.scoring import evaluate
 from histonote.evaluation.selection import read_selected
 from histonote.files import PathLike, prepare_folder
+from histonote.labels import as_cells
 from histonote.mil.recipes import PARTS
 from histonote.mil.splits import learnable_cases, one_fold
 from histonote.mil.training import train
 from histonote.prediction import PREDICTIONS_FILE
 from histonote.progress import Progress, silent
 from histonote.results.ledger import Ledger, digest, stamps
-from histonote.scheme import Scheme, load_scheme
+from histonote.scheme import Scheme, load_scheme, split_names
 from histonote.tables import write_table
 from histonote.workflows.inference import predict
 
@@ -131,7 +132,7 @@ def _tasks(
     cohort: Cohort, scheme: Scheme, wanted: Sequence[str] | None
 ) -> dict[str, tuple[str, ...]]:
     """Each task's labels, of those that the cohort has. Narrow tasks come first."""
-    named = {"+".join(task.lower().replace(",", " ").split()): task for task in wanted or ()}
+    named = {"+".join(split_names(task)): task for task in wanted or ()}
     chosen = {name: scheme.choose(task) for name, task in named.items()}
     tasks: dict[str, tuple[str, ...]] = {}
     for task, names in (chosen or scheme.tasks or {"all": tuple(scheme.labels)}).items():
@@ -159,7 +160,7 @@ def _with_split(cohort: Cohort, scheme: Scheme, folder: Path) -> Cohort:
         [
             *(case.slide_id, case.patient_id, case.site, case.source),
             "test" if case.slide_id in tested else case.split or "train",
-            *(int(case.labels[name]) if name in case.labels else None for name in names),
+            *as_cells(case.labels, names),
         ]
         for case in cases
     )

@@ -11,6 +11,7 @@ from histonote.evaluation.report import page_values
 from histonote.evaluation.results import EvaluateResult
 from histonote.evaluation.scoring import evaluate
 from histonote.files import atomic_text
+from histonote.labels import as_cells
 from histonote.pages import render
 from histonote.results.contents import RunContents, read_contents
 from histonote.results.folder import RunFolder
@@ -123,8 +124,7 @@ def _against_blind(
     for name, blind in corrections.blind.items():
         known, entry = corrected({}, blind, steps.scheme), contents.entries.get(name)
         if entry and entry.prediction and known.keys() & labels:
-            cells = (int(known[label]) if label in known else None for label in labels)
-            rows.append([name, entry.patient_id, *cells])
+            rows.append([name, entry.patient_id, *as_cells(known, labels)])
     folder = steps.folder
     if not rows:
         folder.blind.unlink(missing_ok=True)
