@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from histonote.slides import defaults
-from histonote.slides.encoders import find_encoder
-from histonote.slides.encoders.resnet import architecture, quantised
-from histonote.slides.encoders.resnet.int8 import range_name
-from histonote.slides.encoders.resnet.under_torch import TorchLayers, to_device
+from histonote import slides
+from histonote.slides.encoders import resnet
+from histonote.slides.encoders.resnet import range_name
+from histonote.slides.encoders.resolve import find_encoder
+from histonote.slides.encoders.torch_models import TorchLayers, to_device
 
 TILES_OF_EACH_KIND = 80
 LARGEST: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(1))
@@ -37,7 +37,7 @@ class Recording(TorchLayers):
 
     def join(self, block, residual, skip):
         y = super().join(block, residual, skip)
-        if block == architecture.BLOCKS[-1]:
+        if block == resnet.BLOCKS[-1]:
             self.record(f"{block}.conv2", skip)
         else:
             self.record(block, y)
@@ -80,15 +80,15 @@ def widened(largest: np.ndarray) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patches", type=Path, help="$DATA/lung_patches")
-    source = find_encoder(defaults.ENCODER)
-    weights = architecture.read_weights(source)
+    source = find_encoder(slides.ENCODER)
+    weights = resnet.read_weights(source)
     parameters = to_device(weights, torch.device("cpu"))
     for tile in calibration_tiles(parser.parse_args().patches):
         image = (tile / 255 - source.recipe.mean) / source.recipe.deviation
         images = torch.tensor(image[None], dtype=torch.float32).permute(0, 3, 1, 2)
-        architecture.last_map(Recording(parameters, images), weights)
+        resnet.last_map(Recording(parameters, images), weights)
     lines = [f'  "{name}": {widened(values.numpy())}' for name, values in LARGEST.items()]
-    path = Path(quantised.__file__).with_name(quantised.RANGES_FILE)
+    path = Path(resnet.__file__).with_name(resnet.RANGES_FILE)
     head = f'"encoder": {json.dumps(source.name)}, "encoder_sha256": "{source.sha256}"'
     path.write_text(f'{{{head}, "ranges": {{\n' + ",\n".join(lines) + "\n}}\n")
     print(f"wrote {path}")

@@ -12,16 +12,15 @@ from pathlib import Path
 import numpy as np
 
 import histonote
-from histonote.bag import bag_id, find_bags
-from histonote.cohort import Case, read_cohort
+from histonote.cohort import SlideRecord, read_cohort
 from histonote.errors import Failures
 from histonote.evaluation.metrics import Ranking, predominance_rankings
-from histonote.labels import Label
-from histonote.mil.recipes import PRESETS
-from histonote.mil.splits import assign_folds, groups
-from histonote.prediction import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
-from histonote.scheme import load_scheme
-from histonote.tables import read_table, write_table
+from histonote.io.bags import bag_id, find_bags
+from histonote.io.tables import read_table, write_table
+from histonote.models.data import assign_folds, groups
+from histonote.models.settings import PRESETS
+from histonote.predictions import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
+from histonote.scheme import Label, load_scheme
 
 LABELS = tuple(load_scheme().labels)
 PATTERNS = load_scheme().children("luad")
@@ -41,7 +40,7 @@ def main() -> None:
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     PRESETS[args.preset] = PRESETS[args.preset].model_copy(update=args.recipe)
-    cases = read_cohort(args.cohort, load_scheme(), Failures()).cases
+    cases = read_cohort(args.cohort, load_scheme(), Failures()).slides
     taught = teaching(cases, args.taught_by)
     rows = []
     for seed in args.seeds:
@@ -55,7 +54,7 @@ def main() -> None:
     print(f"mean:   {line({name: np.mean([row[name] for row in rows]) for name in rows[0]})}")
 
 
-def teaching(cases: Sequence[Case], reports: Path | None) -> Sequence[Case]:
+def teaching(cases: Sequence[SlideRecord], reports: Path | None) -> Sequence[SlideRecord]:
     if reports is None:
         return cases
     said = {
@@ -65,7 +64,9 @@ def teaching(cases: Sequence[Case], reports: Path | None) -> Sequence[Case]:
     return [dataclasses.replace(case, labels=said.get(case.patient_id, {})) for case in cases]
 
 
-def drawn_splits(cases: Sequence[Case], seed: int, args: argparse.Namespace) -> Iterator[tuple]:
+def drawn_splits(
+    cases: Sequence[SlideRecord], seed: int, args: argparse.Namespace
+) -> Iterator[tuple]:
     numbers = groups(cases, args.group_by, args.cohort)
     folds = assign_folds(cases, numbers, LABELS, 5, seed + 1000)
     for number in range(5):
@@ -80,7 +81,11 @@ def hipt_splits(folder: Path) -> Iterator[tuple]:
 
 
 def fold(
-    cases: Sequence[Case], training: set[str], test: set[str], seed: int, args: argparse.Namespace
+    cases: Sequence[SlideRecord],
+    training: set[str],
+    test: set[str],
+    seed: int,
+    args: argparse.Namespace,
 ) -> dict[str, Prediction]:
     """`train` itself drops the training slides of patients who have a test slide."""
     rows = (
@@ -103,7 +108,7 @@ def fold(
         return {each.slide_id: each for each in histonote.predict(folder, bags, folder).predictions}
 
 
-def subtype_auc(cases: Sequence[Case], predictions: dict[str, Prediction]) -> float:
+def subtype_auc(cases: Sequence[SlideRecord], predictions: dict[str, Prediction]) -> float:
     pairs = [
         (case.labels["luad"], predictions[case.slide_id].probabilities["luad"])
         for case in cases
@@ -112,7 +117,7 @@ def subtype_auc(cases: Sequence[Case], predictions: dict[str, Prediction]) -> fl
     return Ranking(*np.transpose(pairs)).auc
 
 
-def figures(cases: Sequence[Case], predictions: dict[str, Prediction]) -> dict[str, float]:
+def figures(cases: Sequence[SlideRecord], predictions: dict[str, Prediction]) -> dict[str, float]:
     answers = [predictions[case.slide_id] for case in cases]
     cells = np.array([[case.labels.get(name, -1) for name in PATTERNS] for case in cases])
     given = [[answer.given(name, "luad") for name in PATTERNS] for answer in answers]

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from histonote.assembly.building import build_cohort
-from histonote.evaluation.auditing import audit
+from histonote.cohorts.audit import audit
+from histonote.cohorts.build import build_cohort
+from histonote.evaluation.evaluate import evaluate
 from histonote.evaluation.figures import RESAMPLES, draw_patients
 from histonote.evaluation.metrics import Ranking
-from histonote.evaluation.scoring import evaluate
+from histonote.io.tables import write_table
 from histonote.scheme import load_scheme
-from histonote.tables import write_table
 
 LABELS = list(load_scheme().labels)
 

@@ -5,9 +5,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from histonote.evidence import parse_evidence_line
-from histonote.labels import Label
-from histonote.reports.labelling import label
+from histonote.reports.evidence import parse_evidence_line
+from histonote.reports.labels import label
+from histonote.scheme import Label
 
 PROJECTS = {"LUAD": "luad", "LUSC": "lusc"}
 

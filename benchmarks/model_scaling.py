@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 import histonote
-from histonote.bag import Bag, write_bag
-from histonote.tables import write_table
+from histonote.io.bags import Bag, write_bag
+from histonote.io.tables import write_table
 
 PATTERNS = ("acinar", "lepidic", "micropapillary", "papillary", "solid")
 KINDS, SLIDES_A_SITE, SLIDES_A_HEATMAP = 10, 20, 100
@@ -35,7 +35,7 @@ def main() -> None:
     growing, only = usual.pop("grow"), usual.pop("only")
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
-    for name in ("torch._dynamo", "histonote.workflows.ablation", "histonote.workflows.heatmaps"):
+    for name in ("torch._dynamo", "histonote.pipeline.ablate", "histonote.pipeline.heatmaps"):
         importlib.import_module(name)
     print(f"doing nothing: {cost(lambda: None)}")
     for size in [usual, *(usual | {name: 10 * usual[name]} for name in growing)]:

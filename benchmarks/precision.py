@@ -15,12 +15,13 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import histonote
-from histonote.bag import Bag, Extraction, write_bag
-from histonote.slides import defaults
-from histonote.slides.encoders import find_encoder, load_encoder
-from histonote.slides.encoders.self_check import cosine
-from histonote.slides.encoding import encode_slide
-from histonote.tables import write_table
+from histonote import slides
+from histonote.io.bags import Bag, Extraction, write_bag
+from histonote.io.tables import write_table
+from histonote.slides.encode import encode_slide
+from histonote.slides.encoders.catalogue import cosine
+from histonote.slides.encoders.load import load_encoder
+from histonote.slides.encoders.resolve import find_encoder
 
 LABELS = {"lung_aca": "luad", "lung_scc": "lusc", "lung_n": "benign"}
 SLIDES = {
@@ -29,8 +30,8 @@ SLIDES = {
     "head and neck, TCGA": ("tcga-cr-7395-01a-01-ts1.svs", "none"),
 }
 BAG_TILES, BAGS = 24, {"train": 150, "test": 300}
-SOURCE = find_encoder(defaults.ENCODER)
-ENCODERS = {name: load_encoder(SOURCE, name, defaults.TILE_PX) for name in defaults.PRECISIONS}
+SOURCE = find_encoder(slides.ENCODER)
+ENCODERS = {name: load_encoder(SOURCE, name, slides.TILE_PX) for name in slides.PRECISIONS}
 
 
 def report(name: str, features: dict[str, np.ndarray]) -> None:

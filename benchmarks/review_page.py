@@ -18,11 +18,10 @@ import psutil
 from openslide import OpenSlide
 from openslide.deepzoom import DeepZoomGenerator
 
-from histonote.labels import Label
-from histonote.prediction import Prediction, write_predictions
-from histonote.review.imagery import JPEG_QUALITY, TILE_PX
-from histonote.scheme import load_scheme
-from histonote.tables import write_table
+from histonote.io.tables import write_table
+from histonote.predictions import Prediction, write_predictions
+from histonote.review.slide_routes import JPEG_QUALITY, TILE_PX
+from histonote.scheme import Label, load_scheme
 
 SCHEME = load_scheme()
 PAGES, TILE_ROUNDS, TILES_A_ROUND = 60, 3, 60

@@ -13,9 +13,9 @@ import numpy as np
 import psutil
 from review_page import SCHEME, Server, new_run, slide_name, write_cohort
 
-from histonote.bag import Bag, write_bag
-from histonote.corrections.database import now, transaction
-from histonote.tables import write_table
+from histonote.cohorts.corrections import now, transaction
+from histonote.io.bags import Bag, write_bag
+from histonote.io.tables import write_table
 
 DIAGNOSES = ("Squamous cell carcinoma.", "Adenocarcinoma, solid predominant.")
 BAG_TILES, BAG_WIDTH = 50, 64

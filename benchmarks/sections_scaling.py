@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from histonote.text.detection import find_sections
+from histonote.notes.detect import find_sections
 
 UNITS = [
     *("word ", ":", "a: ", "Plan: ", "plan: ", "\n", " ", "A", "-", "1.", "A "),

@@ -11,11 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from histonote.assembly.building import build_cohort
+from histonote.cohorts.build import build_cohort
 from histonote.errors import Failures
+from histonote.io.tables import read_table, write_table
+from histonote.notes.formats import read_notes
 from histonote.scheme import load_scheme
-from histonote.tables import read_table, write_table
-from histonote.text.notes import read_notes
 
 
 def make(folder, count):

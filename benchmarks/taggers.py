@@ -10,9 +10,9 @@ import random
 import sys
 from pathlib import Path
 
-from histonote.text.headings import Span
-from histonote.text.scoring import evaluate_tagger
-from histonote.text.tagger.bert.training import train_tagger
+from histonote.notes.headings import Span
+from histonote.notes.scoring import evaluate_tagger
+from histonote.notes.tagger.bert_training import train_tagger
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
 from build_tagger import SHARES, read_rows, read_source

@@ -14,8 +14,8 @@ import numpy as np
 
 import histonote
 from histonote.evaluation.metrics import Ranking
-from histonote.mil.model import load_model
-from histonote.tables import write_table
+from histonote.io.tables import write_table
+from histonote.models.model import load_model
 
 CLASSES = {"luad": "lung_aca", "lusc": "lung_scc", "benign": "lung_n"}
 PATCH_PX = 224

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import histonote
-from histonote.bag import Bag, write_bag
-from histonote.tables import write_table
+from histonote.io.bags import Bag, write_bag
+from histonote.io.tables import write_table
 
 
 def main() -> None:

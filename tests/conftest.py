@@ -7,9 +7,9 @@ from hypothesis import settings
 
 from histonote.cli import main
 from histonote.evaluation import report
-from histonote.slides.encoders import Encoder
-from histonote.slides.encoders.loading import LOADERS
-from histonote.slides.runs.child import Child
+from histonote.slides.encoders.catalogue import Encoder
+from histonote.slides.encoders.load import LOADERS
+from histonote.slides.watchdog import Child
 
 # As the command line does. Spinning threads make small trainings crawl on a busy machine.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -11,8 +11,8 @@ import onnx
 import tifffile
 import torch
 
-from histonote.files import atomic_path
-from histonote.slides.runs.making import make_bag
+from histonote.io.storage import atomic_path
+from histonote.slides.workers import make_bag
 
 
 def write_onnx(path, shape=("n", "s", "s", 3), kind=onnx.TensorProto.UINT8, **metadata):

@@ -10,8 +10,8 @@ from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 
-from histonote.bag import Extraction
-from histonote.slides.encoding import encode_slide
+from histonote.io.bags import Extraction
+from histonote.slides.encode import encode_slide
 
 # Optical densities of red, green and blue.
 HAEMATOXYLIN, EOSIN = (0.65, 0.75, 0.3), (0.12, 0.9, 0.45)

@@ -33,7 +33,7 @@ def read(tmp_path):
 def test_label_cells(read, cell, target):
     cohort, failures = read(f"slide_id;solid\na;{cell}\n")
 
-    assert (cohort.cases[0].targets(["solid"]), failures) == ([target], [])
+    assert (cohort.slides[0].targets(["solid"]), failures) == ([target], [])
 
 
 @pytest.mark.parametrize("cells", ["3,0", "0.5,0", "10,0", "?,0", "1", "1,0,1"])
@@ -41,7 +41,7 @@ def test_a_faulty_row_loses_its_labels_but_stays_a_test_patient(read, cells):
     cohort, [failure] = read(f"slide_id,patient_id,split,luad,lusc\n\na,p,Test,{cells}\n")
 
     assert failure.source.endswith("c.csv, row 3")
-    assert (cohort.cases[0].patient_id, cohort.cases[0].split, cohort.cases[0].labels) == (
+    assert (cohort.slides[0].patient_id, cohort.slides[0].split, cohort.slides[0].labels) == (
         "p",
         "test",
         {},
@@ -51,7 +51,7 @@ def test_a_faulty_row_loses_its_labels_but_stays_a_test_patient(read, cells):
 def test_repeated_rows_count_once_and_conflicting_ones_not_at_all(read):
     cohort, [failure] = read("slide_id,luad\na,1\na,1\nb,1\nb,0\n")
 
-    assert [case.slide_id for case in cohort.cases if case.labels] == ["a"]
+    assert [case.slide_id for case in cohort.slides if case.labels] == ["a"]
     assert "slide 'b' is in row 4," in failure.cause
 
 
@@ -75,7 +75,7 @@ def test_one_column_that_names_the_labels(read, table):
     cohort, failures = read(f"slide_id,{table}\n")
 
     assert (cohort.labels, failures) == (("luad", "lusc"), [])
-    assert [case.targets(cohort.labels) for case in cohort.cases] == [[1, 0], [0, 1], [-1, -1]]
+    assert [case.targets(cohort.labels) for case in cohort.slides] == [[1, 0], [0, 1], [-1, -1]]
 
 
 def test_a_file_name_stands_for_its_slide_unless_that_is_taken(read):
@@ -83,13 +83,13 @@ def test_a_file_name_stands_for_its_slide_unless_that_is_taken(read):
 
     named = cohort.named_as({"a", "b", "b.svs", "c", "d"})
 
-    assert [case.slide_id for case in named.cases] == ["a", "b.svs", "c.svs", "c", "d.1"]
+    assert [case.slide_id for case in named.slides] == ["a", "b.svs", "c.svs", "c", "d.1"]
 
 
 def test_a_shifted_row_stays_a_test_row(read):
     cohort, _ = read("slide_id,patient_id,luad,split\na,p,,1,test\n")
 
-    assert (cohort.cases[0].patient_id, cohort.cases[0].split) == ("p", "test")
+    assert (cohort.slides[0].patient_id, cohort.slides[0].split) == ("p", "test")
 
 
 def test_a_misnamed_split_column_is_pointed_out(read, caplog):
@@ -106,7 +106,7 @@ def test_a_misnamed_split_column_is_pointed_out(read, caplog):
 def test_the_first_papers_columns(read, caplog, column, cell):
     cohort, _ = read(f"{column},patient_id,source,LUAD,LUAD_solid,LUAD_acinar\n{cell},p,X,1,2,-1\n")
 
-    [case] = cohort.cases
+    [case] = cohort.slides
     assert (case.slide_id, case.source, case.labels) == ("a.1", "X", {"luad": 1, "solid": 2})
     assert (cohort.labels, caplog.messages) == (("luad", "acinar", "solid"), [])
 
@@ -114,7 +114,7 @@ def test_the_first_papers_columns(read, caplog, column, cell):
 def test_splits_have_one_name_each(read):
     cohort, _ = read("slide_id,split,luad\na,Training,1\nb,DEV,1\nc,Testing,1\nd,extra,1\n")
 
-    assert [case.split for case in cohort.cases] == ["train", "val", "test", "extra"]
+    assert [case.split for case in cohort.slides] == ["train", "val", "test", "extra"]
 
 
 def test_a_site_is_one_however_its_accents_are_stored(tmp_path):
@@ -122,4 +122,6 @@ def test_a_site_is_one_however_its_accents_are_stored(tmp_path):
         "slide_id,site,luad\na,K\xf6ln,1\nb,Ko\u0308ln,0\n", "utf-8"
     )
 
-    assert {case.site for case in read_cohort(path, load_scheme(), Failures()).cases} == {"K\xf6ln"}
+    assert {case.site for case in read_cohort(path, load_scheme(), Failures()).slides} == {
+        "K\xf6ln"
+    }

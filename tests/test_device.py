@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from histonote import device
+from histonote import runtime
 
 
 @pytest.mark.parametrize(
@@ -18,9 +18,9 @@ from histonote import device
 )
 def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8), raising=False)
-    monkeypatch.setattr(device, "_CGROUP", tmp_path)
+    monkeypatch.setattr(runtime, "_CGROUP", tmp_path)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
 
-    assert device.usable_cores() == cores
+    assert runtime.usable_cores() == cores

@@ -1,7 +1,7 @@
 from inputs import load_rows
 
 from histonote.errors import Failures
-from histonote.prediction import Prediction, read_predictions, read_ranks_only, write_predictions
+from histonote.predictions import Prediction, read_predictions, read_ranks_only, write_predictions
 from histonote.scheme import load_scheme
 
 LABELS = ("luad", "acinar", "solid")

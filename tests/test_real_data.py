@@ -6,8 +6,8 @@ import pytest
 from inputs import load_rows
 
 import histonote
-from histonote.bag import read_bag
-from histonote.text.scoring import evaluate_tagger
+from histonote.io.bags import read_bag
+from histonote.notes.scoring import evaluate_tagger
 
 
 def test_a_real_slide(real_data, tmp_path):

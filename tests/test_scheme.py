@@ -1,9 +1,7 @@
 import pytest
 
 from histonote import InputError
-from histonote.labels import Label
-from histonote.scheme import Scheme, load_scheme
-from histonote.terms import spell_out
+from histonote.scheme import Label, Scheme, load_scheme, spell_out
 
 LUNG = load_scheme()
 NO, YES, MOST = Label.ABSENT, Label.PRESENT, Label.PREDOMINANT

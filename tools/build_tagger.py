@@ -8,14 +8,13 @@ import json
 from pathlib import Path
 
 from histonote.cli.terminal import reporting
-from histonote.files import atomic_path
-from histonote.text.detection import load_detector
-from histonote.text.headings import Span
-from histonote.text.tagger.builtin import WEIGHTS
-from histonote.text.tagger.builtin.fitting import fit
-from histonote.text.tagger.builtin.network import to_onnx
-from histonote.text.tagger.corpus import with_subtitles
-from histonote.text.tagger.relaying import Example
+from histonote.io.storage import atomic_path
+from histonote.notes.detect import load_detector
+from histonote.notes.headings import Span
+from histonote.notes.tagger.augment import Example
+from histonote.notes.tagger.builtin import WEIGHTS
+from histonote.notes.tagger.builtin_training import fit, to_onnx
+from histonote.notes.tagger.corpus import with_subtitles
 
 RULES = load_detector("rules")
 LABELS = Path(__file__).with_name("tagger_labels.jsonl")

@@ -93,11 +93,6 @@ def checked_settings(kind: type[_Settings], values: Mapping[str, object], job: s
         raise InputError(job, first_problem(error), "correct that setting") from error
 
 
-def newer_format(path: Path, found: int, known: int) -> InputError:
-    cause = f"has format version {found}, and this release reads up to version {known}"
-    return NewerFormatError(path, cause, "upgrade histonote")
-
-
 def missing_extra(needed_by: Path | str, extra: str) -> InputError:
     """The command names this Python, whose pip finds histonote installed and seeks it nowhere."""
     command = shlex.join([sys.executable, "-m", "pip", "install", f"histonote[{extra}]"])

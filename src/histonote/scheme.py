@@ -1,22 +1,140 @@
-"""Which labels exist and how they nest. Knowledge of an organ lives in a TOML file, not in code."""
+"""Which labels exist, how they nest, and the terms that name them. Each organ has a TOML scheme.
 
+A term is a plain phrase in which `(a|b)` is a choice and `[a]` may be left out. It is no regular
+expression: it is spelt out on loading, so that matching takes linear time whatever a scheme says.
+"""
+
+import enum
 import functools
 import itertools
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Literal, Self
 
 import pydantic
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from histonote.errors import InputError, check_choice, first_problem
-from histonote.files import PathLike
-from histonote.labels import Label
-from histonote.terms import Terms, spell_out
-from histonote.toml_files import read_toml
+from histonote.io.storage import PathLike
+from histonote.io.text import read_toml
+
+
+class Label(enum.IntEnum):
+    """The values are those of a table's cells, and of the first paper's own files."""
+
+    UNKNOWN = -1
+    ABSENT = 0
+    PRESENT = 1
+    PREDOMINANT = 2
+
+    @property
+    def target(self) -> int:
+        """What a model learns and is scored on: 1, 0, or -1 for unknown."""
+        return min(self.value, 1)
+
+
+_SPELLINGS = {
+    Label.UNKNOWN: ("", "-1", "\N{MINUS SIGN}1", "unknown", "na", "n/a", "#n/a", "nan", "null"),
+    Label.ABSENT: ("0", "absent", "no", "n", "false"),
+    Label.PRESENT: ("1", "present", "yes", "y", "true"),
+    Label.PREDOMINANT: ("2", "predominant"),
+}
+_BY_SPELLING = {word: label for label, words in _SPELLINGS.items() for word in words}
+
+
+@functools.lru_cache(maxsize=256)
+def parse_label(cell: str) -> Label | None:
+    """The label that a cell spells, or None if it spells none. `1.0`, `1,0` and `1E+00` are 1."""
+    cell = unicodedata.normalize("NFKC", cell).lower()
+    return _BY_SPELLING.get(re.sub(r"(?<=\d)(?:[.,]0+)?(?:e[+-]?0+)?$", "", cell))
+
+
+def as_cells(known: Mapping[str, Label], names: Iterable[str]) -> list[int | None]:
+    """A table's cell for each of `names`. It is empty for a label that is not among the `known`."""
+    return [int(known[name]) if name in known else None for name in names]
+
+
+MAX_TERM_CHARS, MAX_SPELLINGS = 500, 2000
+_FOREIGN = re.compile(r"[\\*{}^$_]")
+
+Role = Literal["mixed", "tumour", "untyped", "benign", "doubt", "pattern"]
+
+
+def spell_out(term: str) -> list[str]:
+    """Every phrase that `term` stands for."""
+    shown = repr(term[:60])
+    if len(term) > MAX_TERM_CHARS:
+        raise ValueError(f"{shown} has over {MAX_TERM_CHARS} characters: split it up")
+    if _FOREIGN.search(term):
+        raise ValueError(f"{shown} is no term: write words, (a|b) and [optional]")
+    # For each open bracket: the bracket, and the phrases of each of its choices so far.
+    groups: list[tuple[str, list[list[str]]]] = [("", [[""]])]
+    for part in re.findall(r"[()\[\]|]|[^()\[\]|]+", term):
+        if part in "([":
+            groups.append((part, [[""]]))
+        elif part == "|" and len(groups) > 1:
+            groups[-1][1].append([""])
+        elif part in ")]|" and groups[-1][0] + part not in ("()", "[]"):
+            raise ValueError(f"{shown} has a stray {part}")
+        else:
+            endings = list(itertools.chain(*groups.pop()[1])) if part in ")]" else [part]
+            endings += [""] * (part == "]")
+            choices = groups[-1][1]
+            if len(choices[-1]) * len(endings) > MAX_SPELLINGS:
+                raise ValueError(f"{shown} has over {MAX_SPELLINGS} spellings: split it up")
+            choices[-1] = [start + ending for start in choices[-1] for ending in endings]
+    if len(groups) > 1:
+        raise ValueError(f"{shown} has a {groups[-1][0]} that is never closed")
+    if not all(phrase.strip(" -") for phrase in groups[0][1][0]):
+        raise ValueError(f"{shown} can be empty")
+    return groups[0][1][0]
+
+
+def _checked(term: str) -> str:
+    spell_out(term)
+    return term
+
+
+Phrases = tuple[Annotated[str, AfterValidator(_checked)], ...]
+
+
+class Finding(BaseModel, frozen=True, extra="forbid"):
+    """Something that a report can state, and what that says about the labels."""
+
+    role: Role
+    present: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+    words: Phrases = ()
+    qualifiers: Phrases = ()
+    """Adjectives that name it only in the right company, as "squamous" and "solid" do."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.words and not self.qualifiers:
+            raise ValueError("a finding needs words")
+        if self.role == "pattern" and (self.absent or len(self.present) > 1):
+            raise ValueError("a pattern has at most one present label, and no absent one")
+        if self.role == "doubt" and (self.present or self.absent):
+            raise ValueError("a doubt makes no label present or absent")
+        return self
+
+
+class Terms(BaseModel, frozen=True, extra="forbid"):
+    organ: Phrases = ()
+    """Names of the organ and its parts, which show that a tumour arose there."""
+    spread: Phrases = ()
+    """Where its tumours spread to. A tumour there is of unknown origin unless that is stated."""
+    other_organs: Phrases = ()
+    procedures: Phrases = ()
+    """The organ's own operations, beyond "biopsy" and "resection"."""
+    ignore: Phrases = ()
+    """Phrases that hold or resemble a term and mean something else: "solid mass"."""
+    findings: tuple[Finding, ...] = ()
+
 
 FORMAT_VERSION = 1
 SHIPPED = ("lung", "breast")

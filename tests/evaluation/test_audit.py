@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from inputs import save_rows
 
-from histonote.bag import Bag, write_bag
-from histonote.evaluation.auditing import audit
+from histonote.cohorts.audit import audit
+from histonote.io.bags import Bag, write_bag
 
 PATTERNS = ["acinar", "lepidic", "micropapillary", "papillary", "solid"]
 

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from histonote.cohort import Case
+from histonote.cohort import SlideRecord
 from histonote.evaluation.figures import draw_patients, measure
 from histonote.evaluation.metrics import Ranking, best_threshold, macro, predominance_rankings
-from histonote.evaluation.plots import calibration_bins
+from histonote.evaluation.report import calibration_bins
 from histonote.evaluation.truth import Predictor, Truth
-from histonote.labels import Label
-from histonote.scheme import load_scheme
+from histonote.scheme import Label, load_scheme
 
 
 def test_aucs_and_their_resamples_are_scikit_learns():
@@ -47,7 +46,7 @@ def test_within_parent_aucs_take_one_mean_a_patient_among_the_predominant():
 
 def figures(targets, scores, copies=1):
     cases = [
-        Case(f"{number}-{copy}", str(number), "", {"luad": Label(target)})
+        SlideRecord(f"{number}-{copy}", str(number), "", {"luad": Label(target)})
         for number, target in enumerate(targets)
         for copy in range(copies)
     ]

@@ -6,7 +6,7 @@ import pytest
 from inputs import save_rows, write_cohort
 
 import histonote
-from histonote.workflows import ablation
+from histonote.pipeline import ablate
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +43,8 @@ def test_it_joins_the_schemes_own_labels():
 
 
 def test_it_is_a_task_of_an_ablation(monkeypatch):
-    monkeypatch.setattr(ablation, "write_ablation", lambda result: None)  # drawing is slow
-    monkeypatch.setattr(ablation, "_models", lambda _: ["default"])
+    monkeypatch.setattr(ablate, "write_ablation", lambda result: None)  # drawing is slow
+    monkeypatch.setattr(ablate, "_models", lambda _: ["default"])
 
     result = histonote.ablate("cohort.csv", "bags", labels="egfr_mutated", epochs=1)
 

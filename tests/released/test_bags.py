@@ -8,7 +8,7 @@ import pytest
 from inputs import GLASS, PINK, PURPLE, paint, write_slide
 
 import histonote
-from histonote.bag import differences, read_bag, read_header
+from histonote.io.bags import differences, read_bag, read_header
 
 BAG = Path(__file__).parent / "format_1" / "bags" / "extracted.h5"
 

@@ -9,9 +9,8 @@ import pytest
 from review.runs import connect
 
 from histonote import InputError
-from histonote.corrections import CORRECTIONS_FILE, correct, read_corrections
-from histonote.labels import Label
-from histonote.scheme import load_scheme
+from histonote.cohorts.corrections import CORRECTIONS_FILE, correct, read_corrections
+from histonote.scheme import Label, load_scheme
 
 
 @pytest.fixture

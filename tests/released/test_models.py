@@ -11,7 +11,7 @@ import pytest
 from inputs import load_rows
 
 import histonote
-from histonote.workflows import heatmaps
+from histonote.pipeline import heatmaps
 
 FOLDER = Path(__file__).parent / "format_1" / "models"
 NAMES = (

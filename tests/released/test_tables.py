@@ -8,10 +8,10 @@ import pytest
 from histonote import InputError, build_cohort
 from histonote.cohort import read_cohort
 from histonote.errors import Failures
-from histonote.evidence import parse_evidence_line
-from histonote.prediction import Prediction, read_predictions, read_ranks_only
+from histonote.notes.vocabulary import read_curation
+from histonote.predictions import Prediction, read_predictions, read_ranks_only
+from histonote.reports.evidence import parse_evidence_line
 from histonote.scheme import load_scheme
-from histonote.text.curation import read_curation
 
 FOLDER = Path(__file__).parent / "format_1"
 LABELS = FOLDER / "labels" / "labels.csv"
@@ -39,7 +39,7 @@ def test_evidence():
 
 
 def test_cohort():
-    first, second = read_cohort(COHORT, load_scheme(), Failures()).cases
+    first, second = read_cohort(COHORT, load_scheme(), Failures()).slides
 
     assert (first.slide_id, first.patient_id, first.labels) == ("007_a", "P1", SOLID)
     assert (first.site, first.source, first.split) == ("Köln", "ours", "train")

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from histonote import InputError, find_headings, label_text
+from histonote.notes.vocabulary import load_vocabulary
 from histonote.scheme import load_scheme
-from histonote.text.vocabulary import load_vocabulary
 
 FOLDER = Path(__file__).parent / "format_1"
 SCHEME = FOLDER / "scheme" / "kidney.toml"

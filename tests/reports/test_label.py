@@ -7,11 +7,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from histonote import InputError
-from histonote.evidence import evidence_line, parse_evidence_line
-from histonote.labels import Label
-from histonote.progress import silent
-from histonote.reports.labelling import Outputs, label, label_text, write_labels
-from histonote.scheme import load_scheme
+from histonote.reports.evidence import evidence_line, parse_evidence_line
+from histonote.reports.labels import Outputs, label, label_text, write_labels
+from histonote.runtime import silent
+from histonote.scheme import Label, load_scheme
 
 HEADER = "report_id,luad,lusc,benign,acinar,lepidic,micropapillary,papillary,solid\n"
 REPORTS = {

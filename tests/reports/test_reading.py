@@ -7,11 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histonote import InputError, label_text
-from histonote.labels import Label
-from histonote.reports.reading import read_report
-from histonote.reports.wording.lexicon import lexicon_for
-from histonote.scheme import Scheme, load_scheme
-from histonote.text.headings import Heading
+from histonote.notes.headings import Heading
+from histonote.reports.diagnosis import read_report
+from histonote.reports.lexicon import lexicon_for
+from histonote.scheme import Label, Scheme, load_scheme
 
 LUNG = load_scheme()
 

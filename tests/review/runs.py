@@ -9,18 +9,17 @@ import numpy as np
 from inputs import write_slide
 from starlette.testclient import TestClient
 
-from histonote.bag import Bag, write_bag
-from histonote.evidence import Evidence, LabelledReport, Reading, evidence_line
-from histonote.labels import Label
-from histonote.prediction import Prediction, write_predictions
-from histonote.results.folder import RunFolder
-from histonote.review.app import create_app
-from histonote.review.corpus import Corpus
-from histonote.review.desk import Desk
+from histonote.io.bags import Bag, write_bag
+from histonote.io.tables import write_table
+from histonote.notes.detect import load_detector
+from histonote.predictions import Prediction, write_predictions
+from histonote.reports.evidence import Evidence, LabelledReport, Reading, evidence_line
 from histonote.review.guard import Access
-from histonote.scheme import load_scheme
-from histonote.tables import write_table
-from histonote.text.detection import load_detector
+from histonote.review.note_routes import Corpus
+from histonote.review.run_folder import RunFolder
+from histonote.review.server import create_app
+from histonote.review.session import Session
+from histonote.scheme import Label, load_scheme
 
 LUNG = load_scheme()
 LEARNED = ("luad", "lusc", "solid")
@@ -109,7 +108,7 @@ def _write_imagery(folder):
 
 def connect(folder, blind=False, lines=None):
     """A client of the application within this process, which has opened the printed address."""
-    access, desk = Access(), Desk(RunFolder(folder), blind, {}) if lines is None else None
+    access, desk = Access(), Session(RunFolder(folder), blind, {}) if lines is None else None
     corpus = Corpus(folder, desk.reports if desk else lines, load_detector("rules"))
     client = TestClient(create_app(desk, corpus, access), f"http://127.0.0.1:8765{access.base}")
     client.get(f"http://127.0.0.1:8765/?token={access.token}").raise_for_status()

@@ -6,9 +6,9 @@ import re
 from playwright.sync_api import expect
 from review.runs import LUNG, MARKUP, ODD_ID, REPORT, serving, span
 
-from histonote.corrections import correct, read_corrections
-from histonote.labels import Label
-from histonote.text.scoring import evaluate_tagger
+from histonote.cohorts.corrections import correct, read_corrections
+from histonote.notes.scoring import evaluate_tagger
+from histonote.scheme import Label
 
 # The colour of the heatmap where the slide's first tile is.
 FIRST_TILE = """() => [...document.querySelector(".heat canvas").getContext("2d")

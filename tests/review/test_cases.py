@@ -11,9 +11,9 @@ from PIL import Image
 from review.runs import LEFT, LUNG, ODD_ID, REPORT, RIGHT, SLIDES, connect, write_scores
 
 from histonote.cohort import read_cohort
-from histonote.corrections import correct, read_corrections
+from histonote.cohorts.corrections import correct, read_corrections
 from histonote.errors import Failures
-from histonote.labels import Label
+from histonote.scheme import Label
 
 BY_PRIORITY = ["disputed", "mildly-disputed", "unsure", ODD_ID, "agreed", "broken"]
 
@@ -139,7 +139,7 @@ def test_a_correction_is_blind_only_if_its_case_was_never_shown(client, folder):
     assert read_corrections(folder).blind == {"unsure": {"solid": Label.PREDOMINANT}}
 
     (table := folder / "blind.csv").write_bytes(client.get("export/blind-labels.csv").content)
-    [case] = read_cohort(table, LUNG, Failures()).cases
+    [case] = read_cohort(table, LUNG, Failures()).slides
     assert (case.slide_id, case.patient_id) == ("unsure", "p3")
     assert case.labels == LUNG.implied({"solid": Label.PREDOMINANT})
 

@@ -5,13 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histonote.corrections import CORRECTIONS_FILE, correct, corrected, read_corrections
-from histonote.corrections.database import StaleError
-from histonote.corrections.history import history, undo
-from histonote.corrections.precedence import displaced
+from histonote.cohorts.corrections import (
+    CORRECTIONS_FILE,
+    StaleError,
+    correct,
+    corrected,
+    displaced,
+    history,
+    read_corrections,
+    undo,
+)
 from histonote.errors import InputError
-from histonote.labels import Label
-from histonote.scheme import load_scheme
+from histonote.scheme import Label, load_scheme
 
 LUNG = load_scheme()
 UNKNOWN, ABSENT, PRESENT, PREDOMINANT = Label

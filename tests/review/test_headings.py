@@ -5,9 +5,9 @@ import json
 import pytest
 from review.runs import REPORT, connect, span
 
-from histonote.review.corpus import spooled
-from histonote.text.headings import Span
-from histonote.text.notes import Note
+from histonote.notes.formats import Note
+from histonote.notes.headings import Span
+from histonote.review.note_routes import spooled
 
 MARGINS = span("Margins") | {"level": 2}
 

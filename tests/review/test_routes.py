@@ -9,7 +9,7 @@ import httpx
 import pytest
 from review.runs import serving
 
-from histonote.review import views
+from histonote.review import case_routes
 from histonote.review.guard import MAX_HEAD_BYTES, MAX_REQUEST_BYTES
 from histonote.review.worklist import MAX_SEARCH_CHARS
 
@@ -120,7 +120,7 @@ def test_a_place_out_of_all_range_is_refused(client, query):
 
 
 def test_a_fault_is_logged_without_its_message(client, monkeypatch, caplog):
-    monkeypatch.setattr(views, "report", lambda *_: int(SECRET))
+    monkeypatch.setattr(case_routes, "report", lambda *_: int(SECRET))
     assert client.get("api/case/report?slide=agreed").status_code == 500
     assert "ValueError in test_routes.py" in caplog.text
     assert "tumour" not in caplog.text

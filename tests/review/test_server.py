@@ -12,8 +12,8 @@ import pytest
 from inputs import errors
 from review.runs import connect, serving
 
-from histonote.corrections import read_corrections
-from histonote.labels import Label
+from histonote.cohorts.corrections import read_corrections
+from histonote.scheme import Label
 
 EDIT = {"author": "A", "revision": 0, "changes": {"lusc": 1}}
 PATHS = ["", "web/main.js", "api/worklist", "api/slide/tile?slide=disputed&z=0&x=0&y=0"]

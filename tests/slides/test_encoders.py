@@ -14,11 +14,19 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from torch import nn
 
 from histonote import InputError
-from histonote.slides.defaults import ENCODER
-from histonote.slides.encoders import Encoder, find_encoder, load_encoder, loading
-from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
-from histonote.slides.encoders.resnet import int8, quantised
-from histonote.slides.encoders.self_check import cosine, made_tiles
+from histonote.slides import ENCODER
+from histonote.slides.encoders import load as loading
+from histonote.slides.encoders import resnet
+from histonote.slides.encoders.catalogue import (
+    ENTRIES,
+    Encoder,
+    EncoderRecipe,
+    cosine,
+    entry_name,
+    made_tiles,
+)
+from histonote.slides.encoders.load import load_encoder
+from histonote.slides.encoders.resolve import find_encoder
 from histonote.slides.encoders.torch_models import torch_encoder
 
 TILES = made_tiles(224)
@@ -80,7 +88,7 @@ def test_int8_is_close_on_tiles_unlike_those_of_its_check(default):
 
 
 def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
-    graph = onnx.load_from_string(quantised._read(quantised._cache_path(TILES)).model).graph
+    graph = onnx.load_from_string(resnet._read(resnet._cache_path(TILES)).model).graph
     arrays = map(onnx.numpy_helper.to_array, graph.initializer)
     weights = [array.astype(int) for array in arrays if array.ndim == 4]
 
@@ -92,7 +100,7 @@ def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
 def test_the_stems_windows(side):
     tiles = made_tiles(side)
 
-    found = int8.windows(tiles, EncoderRecipe("resnet18", mean=(0, 0, 0)))
+    found = resnet.windows(tiles, EncoderRecipe("resnet18", mean=(0, 0, 0)))
 
     framed = np.pad(tiles, [(0, 0), (3, 3), (3, 3), (0, 0)])
     expected = np.lib.stride_tricks.sliding_window_view(framed, (7, 7, 3), (1, 2, 3))[:, ::2, ::2]
@@ -100,7 +108,7 @@ def test_the_stems_windows(side):
 
 
 def test_rounding_errors_cancel_within_a_kernel():
-    whole = int8._rounded(np.full((1, 1, 3, 3), 0.4))
+    whole = resnet._rounded(np.full((1, 1, 3, 3), 0.4))
 
     assert whole[0, 0].tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 1]]
 
@@ -122,10 +130,10 @@ def test_a_short_batch_is_filled_up():
 
 
 def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, monkeypatch):
-    path = quantised._cache_path(TILES)
+    path = resnet._cache_path(TILES)
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.delattr(int8, "build")
+        patch.delattr(resnet, "build")
         assert np.array_equal(load(ENCODER, "fast")(TILES), default["fast"](TILES))
     path.write_bytes(whole[:-5000] + bytes(5000))
 
@@ -134,8 +142,8 @@ def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, mo
 
 
 def test_inaccurate_int8_falls_back(default, monkeypatch):
-    windows = int8.windows
-    monkeypatch.setattr(int8, "windows", lambda tiles, recipe: windows(tiles // 2, recipe))
+    windows = resnet.windows
+    monkeypatch.setattr(resnet, "windows", lambda tiles, recipe: windows(tiles // 2, recipe))
 
     encoder = load(ENCODER, "fast")
 
@@ -145,7 +153,7 @@ def test_inaccurate_int8_falls_back(default, monkeypatch):
 
 def test_the_default_encoder_runs_without_torch(default):
     code = (
-        "import sys, histonote.slides.extraction, histonote.slides.encoders as e\n"
+        "import sys, histonote.slides.extract, histonote.slides.encoders as e\n"
         f"e.load_encoder(e.find_encoder({ENCODER!r}), 'fast', 224)\n"
         "sys.exit('torch' in sys.modules)"
     )

@@ -14,8 +14,8 @@ from PIL import Image
 
 import histonote
 from histonote import InputError
-from histonote.bag import Extraction, read_bag, read_header
-from histonote.slides.extraction import extract_like
+from histonote.io.bags import Extraction, read_bag, read_header
+from histonote.slides.extract import extract_like
 
 pytestmark = pytest.mark.usefixtures("colour_encoder", "in_tmp_path")
 

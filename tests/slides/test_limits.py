@@ -13,11 +13,12 @@ from slide_inputs import encode, section, write_dicom
 
 import histonote
 from histonote import InputError
-from histonote.slides import encoding, masks, tiles
-from histonote.slides.formats import damage, picture
+from histonote.runtime import map_ahead
+from histonote.slides import encode as encoding
+from histonote.slides import masks, tiles
+from histonote.slides.formats import picture, source
 from histonote.slides.formats.dicom import series_in
 from histonote.slides.formats.source import Box
-from histonote.slides.pools import map_ahead
 from histonote.slides.reader import open_slide
 
 PIXELS = section(672, 448)
@@ -106,7 +107,7 @@ def test_a_tile_that_claims_more_than_its_place_is_not_decoded(tmp_path, monkeyp
 
 @pytest.mark.parametrize("count", [1, 150])
 def test_directories_that_run_in_a_circle(tmp_path, monkeypatch, count):
-    monkeypatch.setattr(damage, "MAX_TIFF_PAGES", 200)
+    monkeypatch.setattr(source, "MAX_TIFF_PAGES", 200)
     tifffile.imwrite(
         path := tmp_path / "a.tif", np.zeros((count, 8, 8, 3), "u1"), photometric="rgb"
     )

@@ -13,8 +13,9 @@ import pytest
 from encoder_inputs import contents, faulty_make_bag, wait_for, write_onnx, write_tissue
 
 import histonote
-from histonote.slides.runs import local, making
-from histonote.slides.runs.locks import locked
+from histonote.io.storage import locked
+from histonote.slides import workers as local
+from histonote.slides import workers as making
 
 NAMES = ("a", "crash", "hang", "z")
 
@@ -77,7 +78,7 @@ def test_a_killed_script_leaves_no_child_and_the_next_run_finishes(plain, tmp_pa
     output, note = tmp_path / "out", plain / "slides/hang.pid"
     note.write_text("")
     (tmp_path / "unguarded.py").write_text(
-        "import encoder_inputs, histonote.cli, histonote.slides.runs.making as making\n"
+        "import encoder_inputs, histonote.cli, histonote.slides.workers as making\n"
         "making.make_bag = encoder_inputs.faulty_make_bag\n"
         "histonote.cli.main()\n"
     )

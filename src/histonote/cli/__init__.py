@@ -7,24 +7,24 @@ import click
 
 from histonote import __version__
 
-# Each is the function of that name in the module of that name.
-COMMANDS = (
-    "demo",
-    "run",
-    "review",
-    "sections",
-    "titles",
-    "tagger",
-    "label",
-    "cohort",
-    "audit",
-    "extract",
-    "train",
-    "predict",
-    "evaluate",
-    "ablate",
-    "fetch",
-)
+# Each command is the function of its name in the module beside it.
+COMMANDS = {
+    "demo": "pipeline",
+    "run": "pipeline",
+    "review": "review",
+    "sections": "notes",
+    "titles": "notes",
+    "tagger": "notes",
+    "label": "reports",
+    "cohort": "cohorts",
+    "audit": "cohorts",
+    "extract": "slides",
+    "train": "models",
+    "predict": "models",
+    "evaluate": "evaluation",
+    "ablate": "models",
+    "fetch": "slides",
+}
 
 
 class _Commands(click.Group):
@@ -37,7 +37,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(
-            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
+            importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name
         )
         return command
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import histonote
-from histonote.cli.note_options import detector_option, id_column_option, text_column_option
+from histonote.cli.notes import detector_option, id_column_option, text_column_option
 from histonote.cli.terminal import PATH, reporting, say
 
 

@@ -16,7 +16,7 @@ import rich.progress
 from rich.console import Console
 
 from histonote.errors import HistonoteError, printable
-from histonote.progress import Progress, silent
+from histonote.runtime import Progress, silent
 
 # Click's own checks would stop the whole batch at one missing or unreadable input.
 PATH = click.Path(path_type=Path, readable=False)

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from histonote.errors import InputError
 from histonote.evaluation.baselines import DESCRIPTIONS
 from histonote.evaluation.figures import Figures
-from histonote.files import atomic_path, atomic_text, together
-from histonote.pages import embedded, render
-from histonote.tables import write_table
+from histonote.io.pages import embedded, render
+from histonote.io.storage import atomic_path, atomic_text, together
+from histonote.io.tables import write_table
 
 TABLE_FILE, PLOT_FILE, PAGE_FILE = "ablation.csv", "ablation.png", "ablation.html"
 _ACCURACY = "subset_accuracy"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.cohort import Case
+from histonote.cohort import SlideRecord
 from histonote.evaluation.truth import Predictor, Truth
-from histonote.labels import Label
+from histonote.scheme import Label
 
 DESCRIPTIONS = {
     "parent_only": "knows only the parent label",
@@ -19,7 +19,7 @@ _FOLDS = 5
 _CANDIDATES = 50
 
 
-def trivial_predictors(truth: Truth, cases: Sequence[Case]) -> dict[str, Predictor]:
+def trivial_predictors(truth: Truth, cases: Sequence[SlideRecord]) -> dict[str, Predictor]:
     """Those of `DESCRIPTIONS` that these slides allow."""
     found = {"parent_only": parent_only(truth)} if truth.parents else {}
     origins = {

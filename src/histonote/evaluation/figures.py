@@ -1,11 +1,13 @@
-"""Every figure of one predictor, with bootstrap intervals by patient."""
+"""A predictor's figures, with bootstrap intervals by patient."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from histonote.errors import InputError
 from histonote.evaluation.metrics import Ranking, called_right, macro
 from histonote.evaluation.truth import Predictor, Truth
 
@@ -124,3 +126,105 @@ def _interval(samples: Sequence[NDArray[np.float64]]) -> tuple[float, float] | N
         return None
     low, high = np.nanpercentile(np.concatenate(samples), [2.5, 97.5])
     return float(low), float(high)
+
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A slide with a wrong call."""
+
+    slide_id: str
+    patient_id: str
+    site: str
+    labelled: tuple[str, ...]
+    """The labels that the cohort has as present."""
+    called: tuple[str, ...]
+    """The labels that the model calls."""
+    label: str
+    """That of the worst call."""
+    score: float
+    """The model's probability of `label`."""
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class GroupFigures:
+    """The figures on the slides of one site, or of one source."""
+
+    name: str
+    slides: int
+    patients: int
+    figures: Figures
+    baselines: dict[str, Figures]
+
+
+@dataclass(frozen=True)
+class EvaluateResult:
+    """What `evaluate` found."""
+
+    split: str
+    """The rows that were scored: a value of the `split` column, or "all"."""
+    slides: int
+    """Those that were scored: they have a prediction and a known label."""
+    patients: int
+    figures: Figures
+    baselines: dict[str, Figures]
+    """The same figures for predictors that never see a slide, by name, such as "constant"."""
+    sites: tuple[GroupFigures, ...]
+    sources: tuple[GroupFigures, ...]
+    mistakes: tuple[Mistake, ...]
+    """The worst first."""
+    ranks_only: tuple[str, ...]
+    """The labels whose scores are not calibrated."""
+    from_reports: bool
+    """The labels were read from reports, so the figures show agreement and not accuracy."""
+    out_of_fold: int
+    """The scored slides that were predicted by members that never saw their patient."""
+    trained_on: tuple[str, ...]
+    """The scored patients that the model is known to have learned from."""
+    without_prediction: tuple[str, ...]
+    """Labelled slides of that split that have no prediction."""
+    without_labels: tuple[str, ...]
+    """Predicted slides of that split that have no known label."""
+    not_in_cohort: tuple[str, ...]
+    """Predicted slides that the cohort does not name."""
+    warnings: tuple[str, ...]
+    """Sentences on why the figures may be too high."""
+    caveats: tuple[str, ...]
+    """Sentences on what the figures cannot show."""
+    failures: tuple[InputError, ...]
+    """The faulty rows of either table."""
+    _truth: Truth = field(repr=False, compare=False)
+    _predictors: dict[str, Predictor] = field(repr=False, compare=False)
+    """For the plots: the model's answers under "model", and the trivial predictors'."""
+
+    def as_json(self) -> dict[str, object]:
+        """What `evaluation.json` holds. The first paper's metrics lead it, as plain numbers."""
+        names = (each.name for each in dataclasses.fields(self) if not each.name.startswith("_"))
+        subset = self.figures.subset_accuracy
+        labels = {
+            name: {
+                "auc": auc.value,
+                "positives": auc.count,
+                "negatives": auc.total - auc.count,
+                "unknown": self.slides - auc.total,
+            }
+            for name, auc in self.figures.auc.items()
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "subset_accuracy": subset.value,
+            "correct": subset.count,
+            "labels": labels,
+            **{name: _plain(getattr(self, name)) for name in names if name != "failures"},
+        }
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.cohort import Case, Cohort
+from histonote.cohort import Cohort, SlideRecord
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.metrics import Ranking
 from histonote.evaluation.truth import Truth
@@ -77,14 +77,14 @@ class AuditFinding:
 
 def examine(cohort: Cohort, scheme: Scheme) -> list[AuditFinding]:
     """The findings that the table alone gives."""
-    cases = [case for case in cohort.cases if case.labels.keys() & cohort.labels]
+    cases = [case for case in cohort.slides if case.labels.keys() & cohort.labels]
     truth = Truth.of(cases, cohort.labels, scheme)
-    tested = {case.patient for case in cohort.cases if case.split == "test"}
+    tested = {case.patient for case in cohort.slides if case.split == "test"}
     training = truth.take(np.array([case.patient not in tested for case in cases], bool))
     test = truth.take(np.array([case.split == "test" for case in cases], bool))
     return [
         *_patients(cohort),
-        *_contradictions(cohort.cases, scheme),
+        *_contradictions(cohort.slides, scheme),
         *no_negatives(truth),
         *_scarce(training, test),
         *(_origins(truth, cases) if cases else ()),
@@ -104,18 +104,18 @@ def some(items: Collection[str], shown: int = 3) -> str:
 
 def _patients(cohort: Cohort) -> Iterator[AuditFinding]:
     splits, ids = defaultdict(set), dict[str, str]()
-    for case in cohort.cases:
+    for case in cohort.slides:
         if case.split or case.labels:
             splits[case.patient].add(case.split or "train")  # without a split, it is trained on
         ids.setdefault(case.patient, case.patient_id or case.slide_id)
     several = sorted(ids[patient] for patient in ids if len(splits[patient]) > 1)
     yield from about("patients_in_several_splits", several, "Patients in several splits")
-    nameless = [case.slide_id for case in cohort.cases if case.labels and not case.patient_id]
+    nameless = [case.slide_id for case in cohort.slides if case.labels and not case.patient_id]
     yield from about("slides_without_patient", nameless, "Labelled slides without a patient")
     yield from about("repeated_slides", cohort.repeated, "Slides with several rows")
 
 
-def _contradictions(cases: Sequence[Case], scheme: Scheme) -> Iterator[AuditFinding]:
+def _contradictions(cases: Sequence[SlideRecord], scheme: Scheme) -> Iterator[AuditFinding]:
     rows = {tuple(case.labels.items()) for case in cases}
     pairs = {row: scheme.contradictions(dict(row)) for row in rows}
     found = {
@@ -170,7 +170,7 @@ def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
             yield AuditFinding(kind, f"Fewer than {FEW_PATIENTS} {who} {listed}.", tuple(few))
 
 
-def _origins(truth: Truth, cases: Sequence[Case]) -> Iterator[AuditFinding]:
+def _origins(truth: Truth, cases: Sequence[SlideRecord]) -> Iterator[AuditFinding]:
     predictors = trivial_predictors(truth, cases)
     for column in ("site", "source"):
         if predictor := predictors.get(f"{column}_only"):

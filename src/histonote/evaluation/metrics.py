@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.labels import Label
+from histonote.scheme import Label
 
 DEFAULT_THRESHOLD = 0.5
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pydantic
 
-from histonote.cohort import Case, Cohort
-from histonote.decoding import decode
-from histonote.errors import InputError, first_problem, newer_format
+from histonote.cohort import Cohort, SlideRecord
+from histonote.errors import InputError, first_problem
 from histonote.evaluation.findings import some
-from histonote.files import read_bytes
+from histonote.io.storage import check_version, read_bytes
+from histonote.io.tables import id_key
+from histonote.io.text import decode
 from histonote.scheme import Scheme
-from histonote.tables import id_key
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,7 @@ def read_provenance(table: Path, model: Path | None) -> Provenance:
         return Provenance()
     text = decode(read_bytes(path), path)
     try:
-        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
-            raise newer_format(path, version, FORMAT_VERSION)
+        check_version(path, _Versioned.model_validate_json(text).format_version, FORMAT_VERSION)
         return Provenance.model_validate_json(text)
     except pydantic.ValidationError as error:
         cause = f"is no record of a model's training ({first_problem(error)})"
@@ -60,14 +59,14 @@ def read_provenance(table: Path, model: Path | None) -> Provenance:
 
 
 def check_exposure(
-    cases: Sequence[Case], cohort: Cohort, known: Provenance
+    cases: Sequence[SlideRecord], cohort: Cohort, known: Provenance
 ) -> tuple[list[str], list[str]]:
     """Of `cases`, which are not out of fold: the patients known to be trained on, and warnings."""
     if known.trained_patients is None and known.trained_slides is None:
         return [], _suspicions(cases, cohort)
     slides = set(map(id_key, known.trained_slides or ()))
     trained = {id_key(patient).casefold() for patient in known.trained_patients or ()}
-    trained |= {case.patient for case in cohort.cases if case.slide_id in slides}
+    trained |= {case.patient for case in cohort.slides if case.slide_id in slides}
     seen = _ids([case for case in cases if case.patient in trained])
     warning = (
         f"The model was trained on {len(seen):,} of the scored patients ({some(seen)}), so the "
@@ -77,9 +76,9 @@ def check_exposure(
     return seen, [warning] if seen else []
 
 
-def _suspicions(cases: Sequence[Case], cohort: Cohort) -> list[str]:
+def _suspicions(cases: Sequence[SlideRecord], cohort: Cohort) -> list[str]:
     """All that the table alone can tell."""
-    training = {case.patient for case in cohort.cases if case.labels and case.split != "test"}
+    training = {case.patient for case in cohort.slides if case.labels and case.split != "test"}
     groups = {
         "Scored test patients who also have training slides": [
             case for case in cases if case.split == "test" and case.patient in training
@@ -96,5 +95,5 @@ def _suspicions(cases: Sequence[Case], cohort: Cohort) -> list[str]:
     ]
 
 
-def _ids(cases: Sequence[Case]) -> list[str]:
+def _ids(cases: Sequence[SlideRecord]) -> list[str]:
     return sorted({case.patient: case.patient_id or case.slide_id for case in cases}.values())

@@ -1,19 +1,23 @@
-"""Known labels and a predictor's answers, as arrays with one row a slide."""
+"""The labels that a job is about: those of its scheme and its table, narrowed by `labels`."""
 
+import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pydantic
 from numpy.typing import NDArray
 
-from histonote.cohort import Case
+from histonote.cohort import Cohort, SlideRecord, read_cohort
+from histonote.errors import Failures, InputError
 from histonote.evaluation.metrics import Ranking, predominance_rankings
-from histonote.labels import Label
-from histonote.prediction import Prediction
-from histonote.scheme import Scheme
+from histonote.predictions import Prediction
+from histonote.scheme import Label, LabelDefinition, Scheme, split_names
 
 Rows = NDArray[np.int64] | NDArray[np.bool_]
 
@@ -61,7 +65,7 @@ class Truth:
     """Each slide's patient, numbered from 0."""
 
     @classmethod
-    def of(cls, cases: Sequence[Case], names: Sequence[str], scheme: Scheme) -> Self:
+    def of(cls, cases: Sequence[SlideRecord], names: Sequence[str], scheme: Scheme) -> Self:
         @functools.cache  # a large table has few different rows
         def filled(known: tuple[tuple[str, Label], ...]) -> list[int]:
             labels = scheme.implied(dict(known))
@@ -123,3 +127,36 @@ class Truth:
                 zip(family, predominance_rankings(cells, scores, self.units), strict=True)
             )
         return {child: rankings[child] for child in self.parents}
+
+
+log = logging.getLogger(__name__)
+
+
+def read_selected(
+    path: Path, scheme: Scheme, labels: str | Sequence[str] | None, failures: Failures
+) -> tuple[Cohort, Scheme]:
+    """The cohort with only the chosen columns as its `labels`, and the scheme that has them all.
+
+    A name that `scheme` does not know is a column to take as a label without parent or rivals.
+    """
+    extended = _extended(scheme, labels)
+    wanted = extended.choose(labels)
+    cohort = read_cohort(path, extended, failures)
+    absent = [name for name in wanted if name not in cohort.labels]
+    unknown = [name for name in absent if name not in scheme.labels]
+    if unknown or len(absent) == len(wanted):
+        cause = f"has no column for {' or '.join(unknown or wanted)}"
+        raise InputError(path, cause, f"choose labels among {', '.join(cohort.labels)}")
+    if labels and absent:
+        log.warning("%s: no column for %s, so that is left out.", path, ", ".join(absent))
+    names = tuple(name for name in cohort.labels if name in wanted)
+    return dataclasses.replace(cohort, labels=names), extended
+
+
+def _extended(scheme: Scheme, labels: str | Sequence[str] | None) -> Scheme:
+    names = split_names(labels)
+    if new := [name for name in names if name not in scheme.labels and name not in scheme.tasks]:
+        with contextlib.suppress(pydantic.ValidationError):  # `choose` then explains the name
+            definitions = scheme.labels | dict.fromkeys(new, LabelDefinition())
+            return Scheme.model_validate(dict(scheme) | {"labels": definitions})
+    return scheme

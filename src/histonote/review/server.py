@@ -1,32 +1,126 @@
 """`review`: serve the page on this machine alone, until it is interrupted."""
 
 import contextlib
+import getpass
 import itertools
 import logging
+import mimetypes
 import os
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
+from xstatic.pkg import leaflet
 
-from histonote.corrections import CORRECTIONS_FILE, check_database
-from histonote.errors import Failures, InputError
-from histonote.file_names import SLIDE_SUFFIXES
-from histonote.files import PathLike, Paths, as_paths, check_file, prepare_folder, writing
-from histonote.progress import Progress, silent
-from histonote.results.folder import RunFolder
-from histonote.review.app import create_app
-from histonote.review.corpus import Corpus, spooled
-from histonote.review.desk import Desk
-from histonote.review.guard import MAX_HEAD_BYTES, Access
+from histonote.cohorts.corrections import CORRECTIONS_FILE, StaleError, check_database
+from histonote.errors import AccessError, Failures, HistonoteError, InputError
+from histonote.io.storage import (
+    SLIDE_SUFFIXES,
+    PathLike,
+    Paths,
+    as_paths,
+    check_file,
+    prepare_folder,
+    writing,
+)
+from histonote.io.tables import id_key
+from histonote.notes import DEFAULT_DETECTOR
+from histonote.notes.detect import load_detector
+from histonote.notes.formats import counting, read_notes
+from histonote.review.case_routes import case_routes, worklist_routes
+from histonote.review.guard import MAX_HEAD_BYTES, Access, Guard
+from histonote.review.note_routes import Corpus, note_routes, spooled
+from histonote.review.run_folder import RunFolder
+from histonote.review.session import NotFoundError, Session, WithheldError, as_json
+from histonote.review.slide_routes import slide_routes
+from histonote.runtime import Progress, silent
 from histonote.scheme import load_scheme
 from histonote.slides.discovery import find_slides, slide_id
-from histonote.tables import id_key
-from histonote.text import DEFAULT_DETECTOR
-from histonote.text.detection import load_detector
-from histonote.text.notes import counting, read_notes
+
+_WEB = Path(__file__).with_name("web")
+_STATUS: dict[type, int] = {
+    NotFoundError: 404,
+    StaleError: 409,
+    WithheldError: 423,
+    AccessError: 503,
+}
+_PROBLEMS_SHOWN = 5
+
+
+def create_app(session: Session | None, corpus: Corpus, access: Access) -> ASGIApp:
+    """Without a `session` there is only the headings tool."""
+    # Left alone, FastAPI hands URLs and errors to any OpenTelemetry exporter that is set up.
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.add_exception_handler(HistonoteError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain_request)
+    # Windows's registry may say text/plain, which a browser refuses to run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+
+    @app.api_route("/", methods=["GET", "HEAD"])
+    def page() -> Response:
+        return HTMLResponse((_WEB / "index.html").read_text("utf-8").replace("%BASE%", access.base))
+
+    @app.get("/api/session")
+    def session_route() -> Response:
+        name = corpus.folder.resolve().name
+        return as_json({"name": name, "user": _login_name(), "run": session and _describe(session)})
+
+    if session is not None:
+        for routes in (slide_routes, worklist_routes, case_routes):
+            app.include_router(routes(session))
+    app.include_router(note_routes(corpus))
+    app.mount("/leaflet", StaticFiles(directory=leaflet.BASE_DIR, follow_symlink=True))
+    app.mount("/web", StaticFiles(directory=_WEB, follow_symlink=True))
+    return Guard(app, access)
+
+
+def _describe(session: Session) -> dict[str, object]:
+    run = session.run
+    # A fault in the table of predictions may quote one.
+    problems = [
+        each.source if session.blind else str(each) for each in run.problems[:_PROBLEMS_SHOWN]
+    ]
+    return {
+        "labels": {name: label.parent for name, label in run.record.scheme.labels.items()},
+        "slides": len(run.entries),
+        "predicted": run.predicted,
+        "finished": run.record.finished,
+        "source": "Given" if run.record.settings.tables else "Report",
+        "blind": session.blind,
+        "always_blind": session.always_blind,
+        "has_report": not session.blind and session.folder.report.is_file(),
+        "problems": problems,
+    }
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have no name
+        return "reviewer"
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    return as_json({"detail": str(error)}, _STATUS.get(type(error), 422))
+
+
+def _explain_request(request: Request, error: Exception) -> Response:
+    """FastAPI's own answer would repeat what was sent."""
+    assert isinstance(error, RequestValidationError)
+    problem = error.errors()[0]
+    field = problem["loc"][:2][-1]  # deeper places are named by the sender
+    return as_json({"detail": f"{field}: {problem['msg']}."}, 422)
+
 
 log = logging.getLogger(__name__)
 
@@ -70,15 +164,15 @@ def serve_review(
     with _listener(port) as listener:
         files = RunFolder(home)
         has_run = not inputs or files.record.exists()
-        desk = Desk(files, blind, _slide_files(slides)) if has_run else None
-        if desk and scheme is not None:
-            _check_scheme(desk, scheme)
-        if desk is None or inputs:
+        session = Session(files, blind, _slide_files(slides)) if has_run else None
+        if session and scheme is not None:
+            _check_scheme(session, scheme)
+        if session is None or inputs:
             lines = _read_corpus(inputs, id_column, text_column, home, progress)
         else:
-            lines = desk.reports
+            lines = session.reports
         access = Access()
-        app = create_app(desk, Corpus(home, lines, detect), access)
+        app = create_app(session, Corpus(home, lines, detect), access)
         _say_where_edits_go(home)
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token={access.token}"
         with contextlib.suppress(KeyboardInterrupt):
@@ -103,8 +197,8 @@ def _say_where_edits_go(folder: Path) -> None:
         log.info("Edits are kept in %s. Ctrl-C stops the server.", folder / CORRECTIONS_FILE)
 
 
-def _check_scheme(desk: Desk, source: PathLike) -> None:
-    own = desk.run.record.scheme
+def _check_scheme(session: Session, source: PathLike) -> None:
+    own = session.run.record.scheme
     if load_scheme(source).labels != own.labels:
         cause = f"has other labels than the run's scheme, {own.name}"
         raise InputError(Path(source), cause, "leave out --scheme, or give it to run")

@@ -2,8 +2,15 @@
 
 from pathlib import Path
 
-from histonote.file_names import PICTURE_SUFFIXES, SCAN_SUFFIXES, SLIDE_SUFFIXES, file_id
-from histonote.files import Paths, as_paths, find_files
+from histonote.io.storage import (
+    PICTURE_SUFFIXES,
+    SCAN_SUFFIXES,
+    SLIDE_SUFFIXES,
+    Paths,
+    as_paths,
+    file_id,
+    find_files,
+)
 from histonote.slides.formats.dicom import is_dicom, series_in
 
 PREVIEW_SUFFIX = ".mask.jpg"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from histonote.errors import InputError
-from histonote.files import check_file, read_bytes
+from histonote.io.storage import check_file, read_bytes
 from histonote.slides.formats.picture import FORMATS, load_picture
 from histonote.slides.formats.source import Box
 from histonote.slides.reader import Size, Slide

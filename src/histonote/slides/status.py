@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.errors import InputError
-from histonote.tables import id_key, read_table, write_table
+from histonote.io.tables import id_key, read_table, write_table
 
 STATUS_FILE = "status.csv"
 _COLUMNS = ("slide_id", "status", "tiles", "message")

@@ -1,5 +1,8 @@
 """Which pixels of a slide's overview are tissue.
 
+No single pixel tells it from tissue, but a stretch of it does: it lies beside bare glass, and has
+none of the contrast that nuclei, vessels and clefts give to any section.
+
 Haematoxylin and eosin both absorb green, so tissue is where green lies below red and blue. Red
 and purple ink do that too; red differs in hue, and every ink is smoother than a section. The
 rules are absolute and local: unlike Otsu's threshold they need no glass on the slide, and keep a
@@ -7,15 +10,89 @@ tiny biopsy. Colours are optical densities, relative to the slide's own glass.
 """
 
 import itertools
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.slides import filters, strokes
-from histonote.slides.filters import Grey, Mask, Plane
 from histonote.slides.formats.source import Box, Pixels
 from histonote.slides.reader import Map
+
+Grey = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Plane = NDArray[np.float32]
+
+
+def local_roughness(grey: Grey) -> Plane:
+    """Mean curvature in the smoothest of four directions, so that an edge or streak has little."""
+    padded = np.pad(grey, 2, mode="edge").astype(np.int16)
+
+    def shifted(down: int, across: int) -> NDArray[np.int16]:
+        return padded[2 + down :, 2 + across :][: grey.shape[0], : grey.shape[1]]
+
+    curvatures = [
+        window(np.add, np.abs(shifted(y, x) + shifted(-y, -x) - 2 * shifted(0, 0)), 2)
+        for y, x in ((0, 2), (2, 0), (2, 2), (2, -2))
+    ]
+    least: Plane = np.minimum.reduce(curvatures) / np.float32(25)
+    return least
+
+
+def spread(grey: Grey) -> Grey:
+    """Of each pixel and its eight neighbours."""
+    return np.asarray(window(np.maximum, grey, 1) - window(np.minimum, grey, 1))
+
+
+def local_mean(plane: Plane, radius: int) -> Plane:
+    return np.asarray(window(np.add, plane, radius) / (2 * radius + 1) ** 2, np.float32)
+
+
+def window(combine: np.ufunc, plane: NDArray[Any], radius: int) -> NDArray[Any]:
+    """Each pixel combined with the square around it. Importing SciPy would take longer."""
+    padded, (height, width) = np.pad(plane, radius, mode="edge"), plane.shape
+    rows = padded[:height].copy()
+    for down in range(1, 2 * radius + 1):
+        combine(rows, padded[down : down + height], out=rows)
+    result = rows[:, :width].copy()
+    for across in range(1, 2 * radius + 1):
+        combine(result, rows[:, across : across + width], out=result)
+    return result
+
+
+BLANK, UNSURE, PLAIN, VARIED = range(4)
+"""The textures. An edge is unsure, and so is a section that is out of focus."""
+
+# Of the optical density within 50 um, as a share of its mean. Sections have 0.15 to 0.5.
+_PLAIN_CONTRAST = 0.1
+_FLAT_CONTRAST = 0.02
+_SHARP = 1.2  # roughness over deviation: 1.4 in focus, and under 1 at a blur of 8 um
+_STEP_PX = 4
+_STRETCH, _TO_GLASS, _TO_EDGE = 8, 24, 3  # radii, in steps
+
+
+def textures(stained: Mask, level: Grey, density: Plane, roughness: Plane) -> NDArray[np.uint8]:
+    """From the green channel: its level, its optical density and the level's roughness."""
+    mean = local_mean(density, 3)
+    deviation = np.sqrt((local_mean(density**2, 3) - mean**2).clip(0))
+    is_sharp = (roughness > _SHARP * deviation * level) | (deviation < _FLAT_CONTRAST * mean)
+    sharp = np.where(deviation < _PLAIN_CONTRAST * mean, np.uint8(PLAIN), np.uint8(VARIED))
+    return np.where(is_sharp, sharp, np.uint8(UNSURE)) * stained
+
+
+def plain_strokes(texture: NDArray[np.uint8]) -> Mask:
+    """None unless a section remains beside them, as some tissue is plain throughout."""
+    steps = texture[::_STEP_PX, ::_STEP_PX]
+
+    def share(kind: int, radius: int) -> Plane:
+        return local_mean((steps == kind).astype(np.float32), radius)
+
+    plain, varied, unsure = (share(kind, _STRETCH) for kind in (PLAIN, VARIED, UNSURE))
+    core = (steps == PLAIN) & (plain > 4 * varied) & (plain > unsure / 2) & (plain > 0.05)
+    if not core.any() or not ((varied > plain) & (varied > 0.05)).any():
+        return np.zeros(texture.shape, bool)
+    strokes = window(np.logical_or, core & (share(BLANK, _TO_GLASS) > 0.25), _TO_EDGE)
+    return strokes.repeat(_STEP_PX, 0).repeat(_STEP_PX, 1)[: len(texture), : texture.shape[1]]
+
 
 OVERVIEW_MPP = 7.0
 
@@ -63,7 +140,7 @@ def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
 
     corners = itertools.product(*(range(0, rgb.shape[axis], _PIECE_PX) for axis in (1, 0)))
     ink = sum(each(fill, corners))
-    mask = (texture != strokes.BLANK) & ~strokes.plain_strokes(texture)
+    mask = (texture != BLANK) & ~plain_strokes(texture)
     return Tissue(mask, int(ink + np.count_nonzero(texture) - np.count_nonzero(mask)))
 
 
@@ -88,8 +165,8 @@ def _bands(rgb: Pixels) -> list[Pixels]:
 
 def _has_structure(grey: Grey) -> bool:
     """Whether nine tenths of some 0.1 mm square have texture, which dust and scratches do not."""
-    textured = (filters.roughness(grey) > 2 * _ROUGH) & (filters.spread(grey) > _GREY)
-    return bool((filters.mean(np.pad(textured, 1).astype(np.float32), 7) > 0.9).any())
+    textured = (local_roughness(grey) > 2 * _ROUGH) & (spread(grey) > _GREY)
+    return bool((local_mean(np.pad(textured, 1).astype(np.float32), 7) > 0.9).any())
 
 
 def _glass(rgb: Pixels) -> NDArray[np.float32]:
@@ -126,21 +203,21 @@ def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> tuple[NDArray[np.uint8
     if not stained.any():
         return stained.view(np.uint8), stained
     gain = max(1, _DIM_GLASS / glass[1])  # a dim lamp weakens the texture too
-    measured = filters.roughness(rgb[..., 1])
+    measured = local_roughness(rgb[..., 1])
     roughness = measured * gain
     stained &= (stain > 0.1) | brown | (roughness > _ROUGH)  # uneven glass is tinted, but smooth
     # Colloid and oedema are as smooth as ink, but they are a pale, bluish pink.
     eosin = (green < 0.6) & (bluish > 0.4 * reddish) & (bluish < 0.9 * reddish)
     smooth = stained & ~eosin & (roughness < _SMOOTH * (1 + green.clip(0, 1.2)))
     # A narrow stroke has no room for that measure, but its middle is flat.
-    flat = stained & ~eosin & (green > 0.3) & (filters.spread(rgb[..., 1]) * gain <= _GREY)
+    flat = stained & ~eosin & (green > 0.3) & (spread(rgb[..., 1]) * gain <= _GREY)
     ink = stained & (_ink(colour, smooth) | _patches(flat, 4, of_25=11))
-    return strokes.textures(stained & ~ink, rgb[..., 1], green, measured), ink
+    return textures(stained & ~ink, rgb[..., 1], green, measured), ink
 
 
 def _ink(colour: _Colour, smooth: Mask) -> Mask:
     black = colour.green - np.maximum(colour.reddish, colour.bluish) > 1.15
-    green, reddish, bluish = (filters.mean(plane, 2) for plane in colour)
+    green, reddish, bluish = (local_mean(plane, 2) for plane in colour)
     cold = reddish < -0.15 - 0.6 * bluish.clip(0, 0.4)
     cold |= (reddish < 0.05) & (bluish > 1) & (bluish > 0.65 * green)  # purer than haematoxylin
     # Red ink absorbs more blue than eosin does and, on bare glass, hardly any red.
@@ -158,8 +235,8 @@ def _patches(mask: Mask, growth: int, of_25: int = 17) -> Mask:
     """Grown by some pixels, and without its specks, which are red cells, nuclei and carbon."""
     if not mask.any():
         return mask
-    core = filters.window(np.add, mask.view(np.uint8), 2) >= of_25
-    return filters.window(np.logical_or, core, growth) if core.any() else core
+    core = window(np.add, mask.view(np.uint8), 2) >= of_25
+    return window(np.logical_or, core, growth) if core.any() else core
 
 
 def _every(channels: Mask) -> Mask:

@@ -4,8 +4,8 @@
 `Encoder`. The default encoder on a CPU needs no torch, whose import alone takes seconds.
 """
 
-from histonote.slides.encoders.encoder import Encoder
-from histonote.slides.encoders.finding import EncoderFiles, find_encoder
-from histonote.slides.encoders.loading import load_encoder
+from histonote.slides.encoders.catalogue import Encoder
+from histonote.slides.encoders.load import load_encoder
+from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
 
 __all__ = ["Encoder", "EncoderFiles", "find_encoder", "load_encoder"]

@@ -1,10 +1,14 @@
-"""How an encoder is used, and the pathology encoders that have a name."""
+"""What an encoder is, and the encoders that have a name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from histonote.slides import defaults
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from histonote import slides
 
 
 @dataclass(frozen=True)
@@ -14,8 +18,8 @@ class EncoderRecipe:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     """With `deviation`, it normalises RGB in 0 to 1. The defaults are ImageNet's."""
     deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
-    mpp: float = defaults.MPP
-    tile_px: int = defaults.TILE_PX
+    mpp: float = slides.MPP
+    tile_px: int = slides.TILE_PX
     """With `mpp`, the tiles to cut unless the user asks for others."""
     input_px: int | None = None
     """Tiles are resized to this side. None if the network takes any."""
@@ -95,3 +99,67 @@ def entry_name(name: str) -> str | None:
     """The entry that `name` means, by its own name or its repository's, in any letter case."""
     key = name.lower().removeprefix("hf-hub:")
     return key if key in ENTRIES else _ALIASES.get(key)
+
+
+Tiles = NDArray[np.uint8]
+"""(tiles, side, side, 3)."""
+Features = NDArray[np.float32]
+"""(tiles, width)."""
+Encode = Callable[[Tiles], Features]
+
+CPU_BATCH, CUDA_BATCH = 8, 64
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Any number of threads may call it. On a CPU each computes its own tiles, on one core."""
+
+    encode: Encode
+    """Always gets `step` tiles: kernels are chosen by shape, and they round differently."""
+    step: int = 1
+    arithmetic: str = "float32"
+    fallback: str = ""
+    """Why it computes in float32, although `fast` was asked for."""
+
+    @property
+    def batch_size(self) -> int:
+        """The number of tiles that it is best called with."""
+        return max(self.step, CPU_BATCH)
+
+    def __call__(self, tiles: Tiles) -> Features:
+        """A tile's features do not depend on the tiles beside it."""
+        count = len(tiles)
+        if short := -count % self.step:
+            tiles = np.concatenate([tiles, np.zeros((short, *tiles.shape[1:]), np.uint8)])
+        starts = range(0, count, self.step)
+        return np.concatenate([self.encode(tiles[at : at + self.step]) for at in starts])[:count]
+
+
+MIN_COSINE = 0.99
+# Optical densities in red, green and blue (Ruifrok and Johnston, 2001).
+_HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.07, 0.99, 0.11])
+
+
+def made_tiles(side: int) -> Tiles:
+    """Four tiles of dark blobs on pink strands, from faint and sparse to dark and crowded."""
+    generator = np.random.RandomState(0)  # unlike a Generator's, its numbers never change
+
+    def noise(grain_px: int) -> Features:
+        cells = generator.standard_normal((side // grain_px + 1,) * 2).astype(np.float32)
+        return np.asarray(Image.fromarray(cells).resize((side, side), Image.Resampling.BICUBIC))
+
+    tiles = []
+    for strength in (0.6, 0.9, 1.2, 1.6):
+        nuclei = np.clip(4 * (noise(9) + strength - 2), 0, 1) * (1.5 + 0.3 * noise(2))
+        strands = np.clip(0.6 + 0.3 * noise(30) + 0.25 * noise(4), 0, None)
+        density = nuclei[..., None] * _HAEMATOXYLIN + strands[..., None] * _EOSIN
+        tiles.append(240 * np.exp(-strength * density))
+    return np.array(np.clip(tiles, 0, 255), np.uint8)
+
+
+def cosine(first: Features, second: Features) -> Features:
+    """Row by row. NaN where either is all zeros or not finite."""
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+        values: Features = (first * second).sum(axis=1) / lengths
+    return values

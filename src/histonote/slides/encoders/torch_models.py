@@ -1,9 +1,10 @@
-"""Encoders that run under torch: those of timm and transformers, and every one on CUDA."""
+"""Encoders that run under torch: those of timm and transformers, and all on CUDA."""
 
 import contextlib
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from histonote import hub
 from histonote.errors import InputError, missing_extra
-from histonote.slides.encoders.catalogue import EncoderRecipe
-from histonote.slides.encoders.encoder import CUDA_BATCH, Encoder, Features, Tiles
+from histonote.io import hub
+from histonote.slides.encoders.catalogue import CUDA_BATCH, Encoder, EncoderRecipe, Features, Tiles
+from histonote.slides.encoders.resnet import EPSILON, Conv, Weights, last_map
 
 Network = Callable[[Tensor], Tensor]
 """Normalised images (tiles, 3, side, side) become (tiles, width)."""
@@ -116,3 +117,40 @@ def _pooled(values: Tensor, class_token: bool) -> Tensor:
     if values.ndim == 3:  # (tiles, tokens, width)
         return values[:, 0] if class_token else values.mean(dim=1)
     return values
+
+
+Parameters = Mapping[str, tuple[Tensor, Tensor]]
+
+
+@dataclass
+class TorchLayers:
+    parameters: Parameters
+    images: Tensor
+
+    def stem(self, conv: Conv) -> Tensor:
+        return functional.max_pool2d(self.conv(conv, self.images, relu=True), 3, 2, padding=1)
+
+    def conv(self, conv: Conv, x: Tensor, relu: bool) -> Tensor:
+        weight, bias = self.parameters[conv.name]
+        x = functional.conv2d(x, weight, bias, conv.stride, conv.padding)
+        if conv.instance_norm:
+            x = functional.instance_norm(x, eps=EPSILON)
+        return x.relu_() if relu else x
+
+    def join(self, block: str, residual: Tensor, skip: Tensor) -> Tensor:
+        return (residual + skip).relu_()
+
+
+def to_device(weights: Weights, device: torch.device) -> Parameters:
+    return {
+        name: (
+            torch.tensor(conv.weight).to(device, memory_format=torch.channels_last),
+            torch.tensor(conv.bias, device=device),
+        )
+        for name, conv in weights.items()
+    }
+
+
+def resnet_network(weights: Weights, device: torch.device) -> Network:
+    parameters = to_device(weights, device)
+    return lambda images: last_map(TorchLayers(parameters, images), weights).float().mean((2, 3))

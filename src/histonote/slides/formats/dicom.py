@@ -8,10 +8,19 @@ import warnings
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from histonote.slides.formats import jpeg
-from histonote.slides.formats.chunks import Decode, Store, chunk_box, chunked_levels
-from histonote.slides.formats.damage import truncated
-from histonote.slides.formats.source import MAX_WHOLE_PIXELS, Level, Source, positive, size_pair
+from histonote.slides.formats import source
+from histonote.slides.formats.source import (
+    MAX_WHOLE_PIXELS,
+    Decode,
+    Level,
+    Source,
+    Store,
+    chunk_box,
+    chunked_levels,
+    positive,
+    size_pair,
+    truncated,
+)
 
 _BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
 _DEFLATED = "1.2.840.10008.1.2.1.99"
@@ -100,7 +109,7 @@ def open_dicom(path: Path, store: Store) -> Source | None:
     for member, places in zip(members, frames, strict=True):
         decode = _decoder(member, places, store)
         levels += chunked_levels(
-            member.size, base.size, member.frame, decode, jpeg.REDUCTIONS, store
+            member.size, base.size, member.frame, decode, source.REDUCTIONS, store
         )
     busiest = max(range(len(frames[0])), key=lambda index: frames[0][index][1])
     probe = chunk_box(busiest, base.size, base.frame)
@@ -108,8 +117,8 @@ def open_dicom(path: Path, store: Store) -> Source | None:
 
 
 def _decoder(member: Instance, places: list[tuple[int, int]], store: Store) -> Decode:
-    read, start = store.reader(member.path), jpeg.header(None, member.holds_rgb)
-    return lambda index, reduction: jpeg.decode(
+    read, start = store.reader(member.path), source.header(None, member.holds_rgb)
+    return lambda index, reduction: source.decode(
         start, read(*places[index]), member.frame, reduction
     )
 

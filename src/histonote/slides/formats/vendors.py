@@ -8,12 +8,12 @@ from pathlib import Path
 import openslide
 from PIL import Image
 
-from histonote.slides.formats.chunks import Store
 from histonote.slides.formats.source import (
     Box,
     Level,
     Patch,
     Source,
+    Store,
     on_white,
     positive,
     size_pair,

@@ -1,0 +1,149 @@
+"""The commands that run every stage: `run` and `demo`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import histonote
+from histonote.cli.cohorts import column_option
+from histonote.cli.notes import detector_option, id_column_option, text_column_option
+from histonote.cli.slides import encoding_options, slide_options
+from histonote.cli.terminal import (
+    PATH,
+    counted,
+    finish,
+    labels_option,
+    reporting,
+    say,
+    scheme_option,
+)
+from histonote.errors import printable
+
+if TYPE_CHECKING:
+    from histonote import Estimate, EvaluateResult, RunResult
+
+_IDS_WIDTH = 70
+
+
+@click.command(epilog="Example: histonote run --slides slides/ --reports reports.csv -o results/")
+@click.option("--slides", type=PATH, multiple=True, metavar="DIR", help="Slides. Repeatable.")
+@click.option("--features", type=PATH, metavar="DIR", help="Bags, in place of extraction.")
+@click.option(
+    "--reports",
+    type=PATH,
+    multiple=True,
+    required=True,
+    metavar="INPUT",
+    help="A file or folder of reports. Repeatable.",
+)
+@click.option("-o", "--output", required=True, type=PATH, metavar="DIR", help="For all results.")
+@click.option("--check", is_flag=True, help="Stop after the join and the audit.")
+@click.option(
+    "--table", "tables", type=PATH, multiple=True, help="Labels that overrule the reports'."
+)
+@click.option(
+    "--mapping",
+    type=PATH,
+    multiple=True,
+    help="A table of slide_id with report_id, patient_id, site or split.",
+)
+@click.option("--pattern", help="A regular expression on slide ids, as for cohort.")
+@column_option
+@id_column_option
+@text_column_option
+@detector_option
+@scheme_option
+@labels_option
+@click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
+@click.option("--seed", default=0, help="One seed gives one model.")
+@encoding_options
+@slide_options
+def run(output: Path, **options: Any) -> None:
+    """From slides and reports to a model, predictions and a report.
+
+    Labels the reports, joins them to the slides and audits the result; only then extracts, trains,
+    predicts and evaluates. Run again, it redoes only what a changed input, setting or correction
+    affects.
+    """
+    with reporting() as progress:
+        result = histonote.run(output, **options, progress=progress)
+        say(summary(result))
+    finish(1, result.failures)
+
+
+def summary(result: "RunResult") -> str:
+    from histonote.review.run_folder import RunFolder
+
+    audit, folder = result.audit, RunFolder(result.folder)
+    lines = [
+        f"\n{counted(audit.slides, 'slide')} of {counted(audit.patients, 'patient')}",
+        *_some("Slides without a report", result.without_report),
+        *_some("Slides that match several reports or rows", result.ambiguous),
+        *_some("Slides whose report settles no label", result.uninformative),
+        *_some("Reports without a slide", result.without_slide),
+        *_some("Inputs that failed", [Path(each.source).name for each in result.failures]),
+    ]
+    if result.evaluation is None:
+        findings = [printable(f"- {finding}") for finding in audit.findings]
+        ending = f"The join is in {folder.cohort}, and its remarks in {folder.remarks}."
+        return "\n".join([*lines, *findings, "", ending, "To go on, leave out --check."])
+    if result.corrected:
+        lines.append(f"Corrected in review: {counted(result.corrected, 'slide')}")
+    lines += [
+        f"Predicted: {counted(result.predicted, 'slide')}",
+        *_some("Report and model disagree", [each.slide_id for each in result.disagreements]),
+        "\nAgreement with labels from reports, on patients unseen in training (not accuracy):",
+        *_figures(result.evaluation),
+    ]
+    if result.blind_evaluation:
+        lines += ["\nAgreement with blind corrections:", *_figures(result.blind_evaluation)]
+    if not result.redone:
+        lines.append("\nNothing has changed since the last run.")
+    return "\n".join(
+        [
+            *lines,
+            f"\nPredictions: {folder.predictions}",
+            f"Report:      {folder.report}",
+            f"Next:        histonote review {shlex.quote(str(folder.root))}",
+        ]
+    )
+
+
+def _some(title: str, ids: Sequence[str]) -> list[str]:
+    count = max(1, _IDS_WIDTH // (2 + max(map(len, ids), default=0)))
+    shown = ", ".join(ids[:count]) + (", ..." if len(ids) > count else "")
+    return [printable(f"{title}: {len(ids):,} ({shown})")] if ids else []
+
+
+def _figures(evaluation: "EvaluateResult") -> list[str]:
+    """A child's plain AUC mostly measures its parent, so it is scored within that parent."""
+    figures = evaluation.figures
+    rows = {name: each for name, each in figures.auc.items() if name not in figures.presence_auc}
+    rows |= {f"within {name}": each for name, each in figures.within_parent_macro_auc.items()}
+    lines = [_auc(name, each) for name, each in rows.items() if each.value is not None]
+    return lines or ["  too few labels for an AUC"]
+
+
+def _auc(name: str, figure: "Estimate") -> str:
+    if figure.interval is None:
+        return f"  {name:<14} too few patients to tell"
+    low, high = figure.interval
+    interval = f" ({low:.3f} to {high:.3f})" if low < high else ""  # a perfect score has none
+    return f"  {name:<14} AUC {figure.value:.3f}{interval}"
+
+
+@click.command(epilog="Example: histonote demo demo-output/")
+@click.argument("folder", type=PATH, metavar="DIR")
+def demo(folder: Path) -> None:
+    """Make a small synthetic cohort of slides and reports, and run everything on it."""
+    with reporting() as progress:
+        result = histonote.demo(folder, progress=progress)
+        say(
+            "\nThe slides are drawings: these synthetic scores say nothing about real tissue.\n"
+            "On purpose, two reports are swapped and one is missing, for you to find in review."
+        )
+        say(summary(result))
+    finish(1, result.failures)

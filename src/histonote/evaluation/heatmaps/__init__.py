@@ -1,1 +1,0 @@
-"""One slide's tile scores as a table, as QuPath objects and as a picture."""

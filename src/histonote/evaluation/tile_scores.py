@@ -1,0 +1,86 @@
+"""A slide's tile scores, and their table and GeoJSON. Positions are level-0 pixels."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.io.storage import atomic_text
+from histonote.io.tables import write_table
+
+TILES_FOLDER = "tiles"
+_COLOUR_QUANTILE = 0.98
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    labels: tuple[str, ...]
+    scores: NDArray[np.floating]
+    """(tiles, labels)."""
+    kind: str
+    """"contribution": a column adds up to that label's logit. "attention": it adds up to 1."""
+    coords: NDArray[np.int64] | None
+    """(tiles, 2): each top-left corner. None where the bag has none."""
+    tile_size: tuple[float, float] | None
+    """Width and height."""
+
+    def column(self, label: str) -> NDArray[np.floating]:
+        return self.scores[:, self.labels.index(label)]
+
+    def colour_limit(self, label: str) -> float:
+        """Where full colour starts. At the strongest tile, it would leave all others white."""
+        sizes = np.abs(self.column(label))
+        return float(np.quantile(sizes, _COLOUR_QUANTILE) or sizes.max() or 1)
+
+    def top_tiles(self, label: str, count: int) -> list[int]:
+        """The rows that speak most for `label`, best first. None of them speaks against it."""
+        column = self.column(label)
+        return [int(row) for row in np.argsort(-column, kind="stable")[:count] if column[row] > 0]
+
+
+def write_scores(path: Path, heatmap: Heatmap) -> None:
+    if heatmap.coords is None:
+        columns, places = ["row"], [[row] for row in range(len(heatmap.scores))]
+    else:
+        columns, places = ["x", "y"], heatmap.coords.tolist()
+    rows = (
+        [*place, *map(_rounded, scores)]
+        for place, scores in zip(places, heatmap.scores.tolist(), strict=True)
+    )
+    write_table(path, [*columns, *heatmap.labels], rows)
+
+
+def write_geojson(path: Path, heatmap: Heatmap, origin: tuple[int, int]) -> None:
+    """One QuPath tile object for each tile, with a measurement for each label.
+
+    QuPath crops a slide to its recorded bounds, so positions count from their corner, `origin`.
+    """
+    assert heatmap.coords is not None
+    assert heatmap.tile_size is not None
+    width, height = heatmap.tile_size
+    suffix = " attention" if heatmap.kind == "attention" else ""
+    names = [label + suffix for label in heatmap.labels]
+    tiles = zip((heatmap.coords - origin).tolist(), heatmap.scores.tolist(), strict=True)
+    with atomic_text(path) as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for row, ((x, y), scores) in enumerate(tiles):
+            right, bottom = round(x + width), round(y + height)
+            ring = [[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]
+            feature = {
+                "type": "Feature",
+                "geometry": {"type": "Polygon", "coordinates": [ring]},
+                "properties": {
+                    "objectType": "tile",
+                    "isLocked": True,
+                    "measurements": dict(zip(names, map(_rounded, scores), strict=True)),
+                },
+            }
+            file.write(("," if row else "") + "\n" + json.dumps(feature))
+        file.write("\n]}\n")
+
+
+def _rounded(score: float) -> float:
+    """To the digits that float32 holds."""
+    return float(f"{score:.7g}")

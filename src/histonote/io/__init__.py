@@ -1,0 +1,1 @@
+"""Reading and writing files: text, tables, bags, pages, and models from the hub."""

@@ -1,0 +1,115 @@
+"""What to train, and the settings that a trained model stores. This module needs no torch."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from histonote.errors import check_choice, checked_settings
+from histonote.io.bags import Extraction, Origin
+from histonote.scheme import Scheme
+
+PARTS = {
+    "aggregator": ("abmil", "dsmil"),
+    "communicator": ("identity", "bahdanau", "transformer"),
+    "head": ("linear", "communicating", "depthwise"),
+}
+"""The keys of `AGGREGATORS`, `COMMUNICATORS` and `HEADS`."""
+
+
+class PaperRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The defaults are those of the paper's section 4. A batch is always one bag."""
+
+    kind: Literal["paper"] = "paper"
+    aggregator: str
+    learning_rate: float = Field(gt=0, le=1)
+    communicator: str = "transformer"
+    head: str = "depthwise"
+    epochs: int = Field(default=10, ge=1)
+    final_learning_rate: float = 5e-6
+    betas: tuple[float, float] = (0.5, 0.9)
+    weight_decay: float = 0.005
+    validation_share: float = 0.2
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+
+class EnsembleRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The default model. docs/results/models.md has the comparisons behind these values."""
+
+    kind: Literal["ensemble"] = "ensemble"
+    folds: int = Field(default=5, ge=2)
+    hidden: int = Field(default=64, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
+    """None leaves it to the size of the cohort."""
+    learning_rate: float = Field(default=4e-3, gt=0, le=1)
+    weight_decay: float = 0.5
+    feature_dropout: float = 0.25
+    shift: float = 0.9
+    """How far each training bag is moved along another's mean, in standard deviations."""
+    ridge: float = 3.0
+    """The linear stream's penalty, for bag means whose mean squared length is 1."""
+    site_penalty: float = 300.0
+    """How much more it penalises directions in which sites differ, for each unit of variance."""
+    borrowing: float = 5.0
+    """How far siblings' scores are drawn towards the directions in which they vary together."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+
+Recipe = EnsembleRecipe | PaperRecipe
+
+PRESETS: dict[str, Recipe] = {
+    "default": EnsembleRecipe(),
+    "paper-abmil": PaperRecipe(aggregator="abmil", learning_rate=1e-4),
+    "paper-dsmil": PaperRecipe(aggregator="dsmil", learning_rate=2e-4),
+}
+
+
+def make_recipe(preset: str, **changes: str | float | None) -> Recipe:
+    """The preset, with each change that is not None.
+
+    Only the paper's networks have `PARTS`, so naming one makes "default" mean "paper-dsmil".
+    """
+    check_choice("preset", preset, PRESETS)
+    given = {name: value for name, value in changes.items() if value is not None}
+    parts = [part for part in PARTS if part in given]
+    for part in parts:
+        check_choice(part, str(given[part]), PARTS[part])
+    base = PRESETS["paper-dsmil" if parts and preset == "default" else preset]
+    return checked_settings(type(base), base.model_dump() | given, "train")
+
+
+class Calibration(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The logit of a probability is `slope` times the model's score, plus `intercept`."""
+
+    slope: float = Field(ge=0)
+    intercept: float
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    scheme: Scheme
+    labels: tuple[str, ...] = Field(min_length=1)
+    thresholds: dict[str, float]
+    """What a probability must reach for a call; in the default model, that given the parent."""
+    ranks_only: tuple[str, ...]
+    """The labels whose scores are not calibrated."""
+    calibration: tuple[Calibration, ...] = ()
+    """For each output of the default model."""
+    origin: Origin
+    recipe: Recipe = Field(discriminator="kind")
+
+    @property
+    def width(self) -> int:
+        return self.origin.width
+
+    @property
+    def extraction(self) -> Extraction | None:
+        """None for another tool's features."""
+        return self.origin.extraction
+
+    @model_validator(mode="after")
+    def _labels_agree(self) -> Self:
+        labels = set(self.labels)
+        if len(labels) < len(self.labels):
+            raise ValueError("a label is listed twice")
+        if not set(self.ranks_only) <= labels == self.thresholds.keys() <= set(self.scheme.labels):
+            raise ValueError("the labels, their thresholds and the scheme disagree")
+        return self

@@ -1,0 +1,199 @@
+"""`tagger evaluate`: a detector's headings against given ones (the paper's Tables I and II)."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from histonote.errors import Failures, InputError
+from histonote.io.storage import PathLike, Paths, as_paths, find_files
+from histonote.io.tables import write_table
+from histonote.notes import DEFAULT_DETECTOR
+from histonote.notes.detect import Detector, load_detector
+from histonote.notes.formats import NOTE_SUFFIXES, Note, counting, read_notes, refuse_to_overwrite
+from histonote.notes.headings import SUBTITLE, TITLE, Heading
+from histonote.notes.parallel import map_batches
+from histonote.runtime import Progress, silent
+
+_CONTEXT_CHARS = 30
+
+_Levels = tuple[int | None, int | None]
+"""A span's level as found and as given; None where it is no heading."""
+
+
+@dataclass(frozen=True)
+class HeadingScore:
+    """Counts over all notes together. A ratio with nothing to divide by is 0."""
+
+    right: int
+    found: int
+    given: int
+
+    @property
+    def precision(self) -> float:
+        return self.right / (self.found or 1)
+
+    @property
+    def recall(self) -> float:
+        return self.right / (self.given or 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / (self.found + self.given or 1)
+
+
+@dataclass(frozen=True)
+class HeadingMistake:
+    """A span on which the detector and the given headings differ."""
+
+    id: str
+    kind: str
+    """"missed", "spurious" or "level". A span that is a little off is both of the first two."""
+    start: int
+    end: int
+    found_level: int | None
+    given_level: int | None
+    text: str
+    context: str
+    """`text`, with some of the note on each side."""
+
+
+@dataclass(frozen=True)
+class TaggerEvaluateResult:
+    """What `evaluate_tagger` found."""
+
+    notes: int
+    hierarchical: HeadingScore
+    """Span and level must be exact."""
+    linear: HeadingScore
+    """The span must be exact."""
+    titles: HeadingScore
+    subtitles: HeadingScore
+    seconds_per_note: float
+    """In one process, without reading the files or loading the tagger."""
+    errors: tuple[HeadingMistake, ...]
+    caveats: tuple[str, ...]
+    """What to know before trusting the scores, a sentence each."""
+    failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
+
+
+def evaluate_tagger(
+    gold: Paths,
+    *,
+    detector: PathLike = DEFAULT_DETECTOR,
+    split: str | None = None,
+    all_levels: bool = False,
+    errors: PathLike | None = None,
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
+    id_column: str = "id",
+    text_column: str = "text",
+    progress: Progress = silent,
+) -> TaggerEvaluateResult:
+    """Score a detector on notes whose rows have `headings`. See `sections` for the other options.
+
+    Args:
+        split: Score only the rows of this split.
+        all_levels: A file that gives no subtitle at all is taken to mark titles only, so that the
+            subtitles found in it are not scored. This counts them as errors.
+        errors: A CSV file to list the errors in.
+    """
+    refuse_to_overwrite(errors, gold)
+    tally, failures = _Tally(load_detector(detector, vocabulary, curation)), Failures()
+    for path in find_files(gold, NOTE_SUFFIXES):
+        notes = read_notes(path, id_column, text_column, failures, annotated=True)
+        chosen = (note for note in notes if split is None or note.split == split.lower())
+        tally.add_file(path, counting(chosen, progress), all_levels)
+    if not tally.notes:
+        source = ", ".join(map(str, as_paths(gold)[:3]))
+        cause = f"no row {f'of the split {split} ' if split else ''}has headings to score against"
+        raise InputError(source, cause, 'give rows a list "headings" of start, end and level')
+    if errors is not None:
+        columns = [field.name for field in fields(HeadingMistake)]
+        write_table(Path(errors), columns, map(astuple, tally.errors))
+    return tally.scores(failures)
+
+
+class _Tally:
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._levels: Counter[_Levels] = Counter()
+        self._caveats: list[str] = []
+        self._seconds = 0.0
+        self.notes = 0
+        self.errors: list[HeadingMistake] = []
+        detector(["Plan: rest"])  # loads a tagger before the clock starts
+
+    def add_file(self, path: Path, notes: Iterable[Note], all_levels: bool) -> None:
+        levels: Counter[_Levels] = Counter()
+        errors = []
+        for note, found in map_batches(self._timed, self._labelled(path, notes), workers=1):
+            for (start, end), pair in _paired(note, found):
+                levels[pair] += 1
+                if pair[0] != pair[1]:
+                    errors.append(_error(note, start, end, *pair))
+        given = {level for _, level in levels}
+        if given - {None} == {TITLE} and levels[SUBTITLE, None] and not all_levels:
+            self._caveats.append(
+                f"{path} marks titles only, so {levels.pop((SUBTITLE, None)):,} subtitles found in "
+                "it are not scored. If it truly has none, --all-levels counts them as errors."
+            )
+            errors = [each for each in errors if each.given_level or each.found_level == TITLE]
+        self._levels += levels
+        self.errors += errors
+
+    def _labelled(self, path: Path, notes: Iterable[Note]) -> Iterator[Note]:
+        unlabelled = 0
+        for note in notes:
+            if note.headings is None:
+                unlabelled += 1
+            else:
+                self.notes += 1
+                yield note
+        if unlabelled:
+            self._caveats.append(f"{path}: rows without `headings` are left out ({unlabelled:,}).")
+
+    def _timed(self, notes: list[Note]) -> list[list[Heading]]:
+        started = time.perf_counter()
+        found = self._detector([note.text for note in notes])
+        self._seconds += time.perf_counter() - started
+        return found
+
+    def scores(self, failures: Failures) -> TaggerEvaluateResult:
+        both = (TITLE, SUBTITLE)
+
+        def score(levels: Sequence[int], exact: bool = True) -> HeadingScore:
+            pairs = [(a, b) for a in levels for b in levels if a == b or not exact]
+            return HeadingScore(
+                right=sum(self._levels[pair] for pair in pairs),
+                found=sum(count for pair, count in self._levels.items() if pair[0] in levels),
+                given=sum(count for pair, count in self._levels.items() if pair[1] in levels),
+            )
+
+        return TaggerEvaluateResult(
+            self.notes,
+            hierarchical=score(both),
+            linear=score(both, exact=False),
+            titles=score([TITLE]),
+            subtitles=score([SUBTITLE]),
+            seconds_per_note=self._seconds / self.notes,
+            errors=tuple(self.errors),
+            caveats=tuple(self._caveats),
+            failures=tuple(failures),
+        )
+
+
+def _paired(note: Note, headings: list[Heading]) -> list[tuple[tuple[int, int], _Levels]]:
+    found = {(each.start, each.end): each.level for each in headings}
+    given = {(each.start, each.end): each.level for each in note.headings or ()}
+    return [(span, (found.get(span), given.get(span))) for span in sorted(found | given)]
+
+
+def _error(
+    note: Note, start: int, end: int, found: int | None, given: int | None
+) -> HeadingMistake:
+    kind = "missed" if found is None else "spurious" if given is None else "level"
+    context = note.text[max(0, start - _CONTEXT_CHARS) : end + _CONTEXT_CHARS]
+    return HeadingMistake(note.id, kind, start, end, found, given, note.text[start:end], context)

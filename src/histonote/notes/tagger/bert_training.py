@@ -1,0 +1,289 @@
+"""`tagger train`: notes in, a fine-tuned TocBERT out."""
+
+import hashlib
+import itertools
+import logging
+import math
+import os
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from histonote.errors import Failures, InputError, check_choice, checked_settings
+from histonote.io.storage import PathLike, Paths, as_paths, prepare_folder
+from histonote.notes.detect import load_detector
+from histonote.notes.headings import SUBTITLE, TITLE
+from histonote.notes.tagger import bert, corpus
+from histonote.notes.tagger.augment import Example, relay
+from histonote.notes.tagger.bert import (
+    IGNORED,
+    Standing,
+    StoredTagger,
+    TocBert,
+    Window,
+    cut,
+    load_pretrained,
+    project,
+    save,
+    windows,
+)
+from histonote.notes.tagger.recipes import PRESETS, TaggerRecipe
+from histonote.runtime import Progress, best_device, silent
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_S = 300
+_POOL_NOTES = 256
+_RELAID = 0.6
+_WARM_UP = 0.06
+_HEAD_RATE = 20
+"""The head starts from nothing, so it learns this many times faster. The layout must not: its
+embeddings would drown out the words'."""
+
+_Batch = list[tuple[Window, NDArray[np.int64]]]
+
+
+class _Step(NamedTuple):
+    pool: int
+    number: int
+    batch: _Batch
+    share: float
+    """Of all the epochs, after this step."""
+
+
+def fit(
+    start: StoredTagger, examples: Sequence[Example], checkpoint: Path, progress: Progress
+) -> None:
+    """Train `start.model` from where `start.run` stands. Both change in place."""
+    model, run = start.model.to(best_device()).train(), start.run
+    recipe, optimiser = model.recipe, _optimiser(start)
+    saved_at, tenths = time.monotonic(), 0
+    for step in _steps(model, examples, run.pool, run.batch):
+        run.pool, run.batch, run.steps = step.pool, step.number + 1, run.steps + 1
+        share = max(step.share, run.steps / (recipe.max_steps or math.inf))
+        midway = share * (1 - 0.5 / run.steps)
+        rate = recipe.learning_rate * min(midway / _WARM_UP, (1 - midway) / (1 - _WARM_UP))
+        torch.manual_seed(recipe.seed * 2**31 + run.steps)  # for dropout
+        loss = _learn(model, optimiser, step.batch, rate)
+        if not math.isfinite(loss):
+            raise InputError("tagger train", "the loss diverged", "lower --learning-rate")
+        run.loss += (loss - run.loss) / min(run.steps, 20)
+        progress("steps", run.steps, math.ceil(run.steps / share - 1e-6))
+        if share >= 1:
+            break
+        if tenths < (tenths := int(10 * share)):
+            log.info("%d%% trained, loss %.4f", 100 * share, run.loss)
+        if time.monotonic() - saved_at >= CHECKPOINT_S:
+            save(checkpoint, StoredTagger(model, run, _state(optimiser)))
+            saved_at = time.monotonic()
+
+
+def _steps(model: TocBert, examples: Sequence[Example], pool: int, skip: int) -> Iterator[_Step]:
+    recipe, per_epoch = model.recipe, math.ceil(len(examples) / _POOL_NOTES)
+    pools = recipe.epochs * per_epoch
+    for epoch in range(pool // per_epoch, recipe.epochs):
+        order = random.Random(f"{recipe.seed} epoch {epoch}").sample(examples, len(examples))
+        for number in range(max(pool, epoch * per_epoch), (epoch + 1) * per_epoch):
+            rng = random.Random(f"{recipe.seed} pool {number}")
+            batches = _batches(model, order[number % per_epoch :: per_epoch], rng)
+            for index, batch in itertools.islice(enumerate(batches), skip, None):
+                yield _Step(number, index, batch, (number + (index + 1) / len(batches)) / pools)
+            skip = 0
+
+
+def _batches(model: TocBert, examples: Sequence[Example], rng: random.Random) -> list[_Batch]:
+    recipe, labelled = model.recipe, []
+    for example in examples:
+        note = relay(example, rng) if recipe.relay and rng.random() < _RELAID else example
+        pieces = cut(note.text, model.tokenizer)
+        labels = project(pieces, note.headings, recipe.tags, note.masked)
+        places = windows(pieces, model.window_size, recipe.window_words)
+        labelled += [(Window(pieces, place), labels[place]) for place in places]
+    rng.shuffle(labelled)
+    size = recipe.batch_size
+    return [labelled[start : start + size] for start in range(0, len(labelled), size)]
+
+
+def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: float) -> float:
+    """One step. The batch passes through in groups, so that its size does not cost memory."""
+    known = max(1, sum(int((labels != IGNORED).sum()) for _, labels in batch))
+    total = 0.0
+    for group in model.groups([window for window, _ in batch]):
+        logits = model([batch[number][0] for number in group])
+        labels = torch.from_numpy(np.concatenate([batch[number][1] for number in group]))
+        loss = torch.nn.functional.cross_entropy(logits, labels.to(model.device), reduction="sum")
+        torch.autograd.backward(loss / known)
+        total += loss.item() / known
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    body, head = optimiser.param_groups
+    body["lr"], head["lr"] = rate, rate * _HEAD_RATE
+    optimiser.step()
+    optimiser.zero_grad()
+    return total
+
+
+def _optimiser(start: StoredTagger) -> torch.optim.AdamW:
+    named = list(start.model.named_parameters())
+    groups = [
+        {"params": [each for name, each in named if name.startswith("head.") == head]}
+        for head in (False, True)
+    ]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    state = optimiser.state_dict()
+    for key, tensor in start.optimiser.items():
+        number, name = key.split(".")
+        state["state"].setdefault(int(number), {})[name] = tensor
+    optimiser.load_state_dict(state)
+    return optimiser
+
+
+def _state(optimiser: torch.optim.AdamW) -> dict[str, torch.Tensor]:
+    return {
+        f"{number}.{name}": tensor
+        for number, state in optimiser.state_dict()["state"].items()
+        for name, tensor in state.items()
+    }
+
+
+@dataclass(frozen=True)
+class TaggerTrainResult:
+    """What `train_tagger` learned from, and how far it came."""
+
+    folder: Path
+    notes: int
+    labelled_by_rules: int
+    """The other notes had headings of their own."""
+    titles: int
+    subtitles: int
+    test_rows: int
+    """These were left out."""
+    steps: int
+    loss: float
+    """Cross-entropy of a piece, over about the last 20 steps."""
+    failures: tuple[InputError, ...]
+    """The files and rows that could not be read."""
+
+
+def train_tagger(
+    inputs: Paths,
+    output: PathLike,
+    *,
+    preset: str = "default",
+    encoder: PathLike | None = None,
+    lowercase: bool | None = None,
+    layout: bool | None = None,
+    relay: bool | None = None,
+    subtitles: str | None = None,
+    window_tokens: int | None = None,
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    max_steps: int | None = None,
+    max_notes: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    vocabulary: PathLike | None = None,
+    curation: PathLike | None = None,
+    id_column: str = "id",
+    text_column: str = "text",
+    progress: Progress = silent,
+) -> TaggerTrainResult:
+    """Fine-tune an encoder to find headings. The same call resumes a run that was cut short.
+
+    A row's `headings` are its labels, and the rules label the other notes. Rows whose `split` is
+    `test` are left out. An option that is None is the preset's; see `sections` for the last four.
+
+    Args:
+        output: A folder, which `sections` then takes as its `detector`.
+        preset: "default", or "paper" for TocBERT as published.
+        encoder: A Hugging Face name or folder.
+        lowercase: Whether to lower-case the text. By default not, if the vocabulary has capitals.
+        layout: Show the encoder line breaks, indentation and letter case.
+        relay: Also learn from the notes re-laid in other styles.
+        subtitles: For a file whose `headings` are all titles: "rules" adds the subtitles that the
+            rules find, "mask" learns nothing from those words, and "none" says there are none.
+        window_tokens: The most tokens that the encoder sees at once.
+        max_steps: End after this many batches, if the epochs have not ended before.
+        max_notes: Draw this many notes from a larger corpus.
+    """
+    check_choice("preset", preset, PRESETS)
+    given = {
+        "encoder": None if encoder is None else os.fspath(encoder),
+        "lowercase": lowercase,
+        "layout": layout,
+        "relay": relay,
+        "subtitles": subtitles,
+        "window_tokens": window_tokens,
+        "batch_size": batch_size,
+        "epochs": epochs,
+        "max_steps": max_steps,
+        "max_notes": max_notes,
+        "learning_rate": learning_rate,
+        "seed": seed,
+    }
+    changes = {name: value for name, value in given.items() if value is not None}
+    recipe = checked_settings(TaggerRecipe, dict(PRESETS[preset]) | changes, "tagger train")
+    rules, folder, failures = load_detector("rules", vocabulary, curation), Path(output), Failures()
+    prepare_folder(folder)
+    columns = id_column, text_column
+    sample = corpus.draw_notes(inputs, columns, recipe.max_notes, seed, failures, progress)
+    examples = []
+    for note, titles_only in sample.notes:
+        examples.append(corpus.labelled(note, titles_only, rules, recipe.subtitles))
+        progress("labels", len(examples), len(sample.notes))
+    levels = Counter(each.level for example in examples for each in example.headings)
+    if not levels:
+        source = ", ".join(map(str, as_paths(inputs)[:3]))
+        cause = "no note outside the test split has a heading to learn from"
+        raise InputError(source, cause, "give other notes, or give their rows `headings`")
+    run = _train(recipe, examples, folder, progress)
+    return TaggerTrainResult(
+        folder,
+        notes=len(examples),
+        labelled_by_rules=sum(note.headings is None for note, _ in sample.notes),
+        titles=levels[TITLE],
+        subtitles=levels[SUBTITLE],
+        test_rows=sample.test_rows,
+        steps=run.steps,
+        loss=run.loss,
+        failures=tuple(failures),
+    )
+
+
+def _train(
+    recipe: TaggerRecipe, examples: Sequence[Example], folder: Path, progress: Progress
+) -> Standing:
+    checkpoint, digest = folder / bert.CHECKPOINT_FILE, hashlib.sha256()
+    for example in examples:
+        digest.update(ascii(example).encode())
+    with torch.random.fork_rng(range(torch.cuda.device_count())):  # spares the caller's state
+        torch.manual_seed(recipe.seed)
+        if checkpoint.exists():
+            start = _resume(checkpoint, recipe, digest.hexdigest())
+        else:
+            start = StoredTagger(load_pretrained(recipe), Standing(corpus=digest.hexdigest()), {})
+        try:
+            fit(start, examples, checkpoint, progress)
+        except torch.OutOfMemoryError as error:
+            remedy = "lower --batch-size or --window-tokens"
+            raise InputError("tagger train", "the GPU's memory is too small", remedy) from error
+    bert.save(folder / bert.TAGGER_FILE, start._replace(optimiser={}))
+    checkpoint.unlink(missing_ok=True)
+    return start.run
+
+
+def _resume(checkpoint: Path, recipe: TaggerRecipe, digest: str) -> StoredTagger:
+    stored = bert.read(checkpoint)
+    changed = [name for name, value in recipe if getattr(stored.model.recipe, name) != value]
+    if changed or stored.run.corpus != digest:
+        cause = f"belongs to a run with other {', '.join(changed) or 'notes or labels'}"
+        raise InputError(checkpoint, cause, "repeat that run's command, or delete this file")
+    log.info("Resuming after step %d.", stored.run.steps)
+    return stored

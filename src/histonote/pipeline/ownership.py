@@ -1,0 +1,85 @@
+"""Keeping the files that histonote writes apart from the user's own."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+
+from histonote.cohorts.corrections import check_database
+from histonote.errors import InputError
+from histonote.io.storage import atomic_text, each_once, prepare_folder
+from histonote.pipeline.step_cache import EDITED_FOLDER, check_run_version, is_ledger
+from histonote.review.run_folder import RunFolder
+
+
+def claim_bags(folder: Path, job: str) -> bool:
+    """Whether `job` may replace the bags in `folder`: only if it was the first to put any there."""
+    mark = folder / f".made-by-{job}"
+    if not any(folder.glob("*.h5")):
+        with atomic_text(mark):
+            pass
+    return mark.exists()
+
+
+_LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
+
+
+@contextlib.contextmanager
+def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
+    """Hold the folder for one run, if that would replace nothing but an earlier run's work."""
+    check_run_version(folder.record)
+    check_database(folder.root)
+    replaced = [path for path in folder.outputs if path != folder.bags]
+    if clashes := {path.resolve() for path in inputs} & {path.resolve() for path in replaced}:
+        remedy = "copy it elsewhere and name the copy, or choose another output folder"
+        raise InputError(min(clashes), "is an input, but the run would replace it", remedy)
+    # The mark outlasts a damaged record, and the record a copy that leaves out hidden files.
+    mark = folder.root / _MARK_FILE
+    ours = (mark.exists() and folder.record.exists()) or is_ledger(folder.record)
+    if not ours and (found := [path for path in replaced if path.exists()]):
+        remedy = "move it, or choose a new output folder"
+        raise InputError(found[0], "is not from an earlier run, and would be replaced", remedy)
+    prepare_folder(folder.root)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(folder.root / _LOCK_FILE, timeout=0))
+        except filelock.Timeout as error:
+            cause = "another run is at work here"
+            raise InputError(folder.root, cause, "wait for it to end") from error
+        except NotImplementedError:  # a file system without locks
+            pass
+        if not mark.exists():
+            with atomic_text(mark):
+                pass
+        yield
+
+
+def search(
+    folder: RunFolder, inputs: Sequence[Path], find: Callable[[Path], list[Path]]
+) -> list[Path]:
+    """What `find` finds in `inputs`, less the run's own files if its folder lies within one."""
+    outputs = [path.resolve() for path in (*folder.outputs, folder.root / EDITED_FOLDER)]
+    found = []
+    for place in inputs:
+        own = {path for path in outputs if place.resolve() in path.parents}
+        files = find(place)
+        if own:
+            files = [
+                path for path in files if own.isdisjoint([_whole(path), *_whole(path).parents])
+            ]
+        found += files
+    return each_once(found)
+
+
+def stored_name(folder: RunFolder, path: Path | None) -> str:
+    """Relative for a file within the folder, which can thus be moved; otherwise absolute."""
+    if path is None:
+        return ""
+    whole, root = _whole(path), folder.root.resolve()
+    return str(whole.relative_to(root) if whole.is_relative_to(root) else whole)
+
+
+def _whole(path: Path) -> Path:
+    """Absolute, but a link keeps its own name, which is the slide's id."""
+    return path.parent.resolve() / path.name

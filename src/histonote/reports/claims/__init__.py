@@ -1,1 +1,0 @@
-"""Which of a report's mentions count, and what they say about each label."""

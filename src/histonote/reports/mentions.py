@@ -1,0 +1,369 @@
+"""Finding the diagnoses that a report mentions, each with its context.
+
+`outline` finds the sections, `finder` walks through them, and `sentence` reads one sentence with
+the help of the other modules.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from histonote.reports import context as forms
+from histonote.reports import growth_patterns, specimens
+from histonote.reports.context import Cue, cue_for
+from histonote.reports.lexicon import ENGLISH
+from histonote.reports.mention import (
+    HEDGED,
+    NEGATED,
+    ORIGIN,
+    OTHER_PATTERNS,
+    STAGE,
+    STATED,
+    TYPED,
+    Mention,
+)
+from histonote.reports.sections import OTHER, REVISIONS, ReportSection
+from histonote.reports.tokenize import PAUSES, Token, Words
+from histonote.scheme import Finding
+
+_PLACING = ("in", "within", "at")
+_OBJECT_OF = ("for", "involvement")  # the last is "involvement by"
+_PROSE = ("addendum", "comment", "microscopic", "other")
+# These cues do not change what a mention says, but the section that it belongs to.
+_MOVES = {"amended": "amendment", "frozen": "frozen", "superseded": "superseded"}
+
+
+@dataclass(slots=True)
+class Context:
+    """What one sentence hands to the next."""
+
+    section: str
+    revision: int
+    specimen: int
+    site: str = ""
+    """The kind of place that the specimen is from."""
+    tumour: Mention | None = None
+    """The last one stated of this specimen, which a pattern on its own describes."""
+    single_choice: bool = False
+    """A form's list is under way, of which only one box is to be ticked."""
+    on_assay: bool = False
+    """It is an addendum that gives an assay's result, with the laboratory's standard text."""
+
+    def mention(self, finding: Finding, token: Token, rule: str = STATED) -> Mention:
+        span = token.start, token.end
+        return Mention(finding, *span, self.section, self.revision, self.specimen, rule)
+
+
+def read_sentence(tokens: list[Token], context: Context, site: str) -> list[Mention]:
+    """`site` is the kind of place that the specimen is from, as `places.specimen_line` gives it."""
+    context.single_choice = forms.is_single_choice(tokens, context.single_choice)
+    unchosen = forms.unchosen(tokens, context.single_choice)
+    mentions = [
+        context.mention(finding, tokens[index], rule)
+        for index, rule in unchosen.items()
+        if (finding := tokens[index].finding)
+    ]
+    chosen = [token for index, token in enumerate(tokens) if index not in unchosen]
+    mentions += _Sentence(chosen, context, site).read()
+    return sorted(mentions, key=lambda each: each.start)
+
+
+class _Sentence:
+    """Its mentions are kept by the positions of their tokens."""
+
+    def __init__(self, tokens: list[Token], context: Context, site: str) -> None:
+        self.tokens, self.context, self.site = tokens, context, site
+        self.kinds = {kind for token in tokens for kind in token.kinds}
+        self.mentions: dict[int, Mention] = {}
+
+    def read(self) -> list[Mention]:
+        tokens, mentions = self.tokens, self.mentions
+        forms.settle_answers(tokens)
+        for index, finding in _findings(tokens):
+            mentions[index] = self._mention(finding, index)
+        tumours = {index: each for index, each in mentions.items() if tokens[index].is_tumour}
+        for index, tumour in tumours.items():
+            self._place_tumour(index, tumour)
+        for index, mention in mentions.items():
+            mention.in_passing |= self._is_detail(index, mention)
+        if tumours or self.kinds & {"origin", "arose", "metastatic"}:
+            self._read_origins()
+        growth_patterns.describe(tokens, mentions, tumours, self.context.tumour)
+        for tumour in tumours.values():
+            if tumour.rule == STATED and tumour.finding.role != "untyped":
+                self.context.tumour = tumour
+        return list(mentions.values())
+
+    def _mention(self, finding: Finding, index: int) -> Mention:
+        mention = self.context.mention(finding, self.tokens[index])
+        if cue := cue_for(self.tokens, index):
+            self._apply(cue, mention)
+        self._demote_aside(index, mention)
+        if self.site not in ("", "organ"):
+            mention.outpost = True
+        elif self.kinds & {"outpost", "spread"}:
+            reach = sorted((index, cue.position if cue else index))
+            mention.outpost = specimens.is_outpost(self.tokens, *reach)
+        return mention
+
+    def _apply(self, cue: Cue, mention: Mention) -> None:
+        mention.cue = self.tokens[cue.position].start, self.tokens[cue.position].end
+        if cue.rule == "affirmed":
+            mention.explains = True
+        elif cue.rule not in _MOVES:
+            mention.rule = cue.rule
+        elif mention.section != "history":
+            mention.section = _MOVES[cue.rule]
+
+    def _demote_aside(self, index: int, mention: Mention) -> None:
+        """Prose about the literature or an assay names tumours without diagnosing them."""
+        if mention.section in _PROSE and "literature" in self.kinds:
+            mention.rule = "general"
+        elif self.context.on_assay and mention.section == "addendum" and self._is_aside(index):
+            mention.section, mention.rule = "comment", "general"
+        elif mention.section == "addendum" and "ancillary" in self.kinds:
+            mention.section = "comment"
+
+    def _is_detail(self, index: int, mention: Mention) -> bool:
+        """Whether a revision's benign finding or "carcinoma" only adds to the diagnosis."""
+        if mention.section not in REVISIONS or mention.finding.role in TYPED:
+            return False
+        last = self.tokens[max(0, index - 1)]
+        if "additive" in self.kinds or "definite" in last.kinds or self._is_elsewhere(index):
+            return True
+        placed = any(each.word in _PLACING for each in (last, *self.tokens[index + 1 : index + 2]))
+        is_plain = mention.section == "amendment" and mention.cue == (0, 0)
+        return is_plain and (placed or "seen" in self.kinds)
+
+    def _is_elsewhere(self, index: int) -> bool:
+        """As in "the uninvolved lung shows emphysema", and "the node is benign"."""
+        for position, token in enumerate(self.tokens[: index + 1]):
+            if "of" in token.kinds:
+                break
+            if token.kinds & {"surroundings", "outpost"}:
+                rest = self.tokens[position + 1 :]
+                return any(each.kinds & {"verb", "copula", "colon", "dash"} for each in rest)
+        return False
+
+    def _is_aside(self, index: int) -> bool:
+        """Whether a tumour is named as what an assay is for, as in "for use in colonic cancer"."""
+        earlier = self.tokens[:index]
+        if not self.tokens[index].is_tumour or any(token.before for token in earlier):
+            return False
+        if earlier and "definite" in earlier[-1].kinds:
+            return False
+        return any(token.word in ("in", "for", "use") for token in earlier[-4:])
+
+    def _place_tumour(self, index: int, tumour: Mention) -> None:
+        resected = specimens.follows_own_specimen(self.tokens, index)
+        site = "organ" if resected else self.site
+        # What is in a node or at a margin does not replace the tumour that was operated on.
+        incidental = tumour.outpost and not resected and tumour.finding.role == "tumour"
+        tumour.in_passing = incidental or _is_in_passing(self.tokens, index)
+        if site == "spread" or specimens.is_metastatic(self.tokens, index):
+            tumour.origin = "unstated"
+        elif site == "other_organ":
+            tumour.origin = "foreign"
+
+    def _read_origins(self) -> None:
+        spreads = "metastatic" in self.kinds
+        for origin in specimens.origins(self.tokens):
+            if origin.tumour is not None and origin.tumour in self.mentions:
+                mention = self.mentions[origin.tumour]
+                mention.explains |= spreads and (mention.rule != STATED or self._states_spread())
+                if mention.is_foreign and "primary" in self.tokens[origin.position].kinds:
+                    continue
+            else:
+                mention = self.mentions[origin.position] = self._mention(ORIGIN, origin.position)
+                mention.explains = True
+                if mention.rule == "history" and spreads:  # "metastasis from the known ..."
+                    mention.rule = STATED
+                elif mention.rule == STATED and self._is_purpose(origin.position):
+                    mention.rule = "general"
+            if "undecided" in self.kinds and mention.rule == STATED and mention.in_passing:
+                mention.rule = HEDGED
+            mention.origin = "own" if origin.own else "foreign"
+        if spreads and not self.kinds & {"outpost", "multifocal"}:
+            self._read_doubt_of_origin()
+
+    def _is_purpose(self, index: int) -> bool:
+        """As in "CDX2, for colonic origin", which says what a stain was done for."""
+        return index > 0 and self.tokens[index - 1].word == "for"
+
+    def _states_spread(self) -> bool:
+        """Whether the sentence says that there is a metastasis, and does not only wonder."""
+        spreads = (at for at, token in enumerate(self.tokens) if "metastatic" in token.kinds)
+        cues = (cue_for(self.tokens, index) for index in spreads)
+        return any(not cue or cue.rule not in (HEDGED, NEGATED, "general") for cue in cues)
+
+    def _read_doubt_of_origin(self) -> None:
+        """As in "primary or metastatic", and "a metastasis cannot be excluded"."""
+        for index, token in enumerate(self.tokens):
+            if "metastatic" not in token.kinds:
+                continue
+            mention = self._mention(ORIGIN, index)
+            near = {each.word for each in self.tokens[max(0, index - 1) : index + 2]}
+            either = (
+                "primary" in self.kinds and mention.rule == STATED and near & {"or", "vs", "versus"}
+            )
+            if not mention.outpost and (either or mention.rule == HEDGED):
+                mention.rule, mention.origin, mention.explains = HEDGED, "foreign", True
+                self.mentions[index] = mention
+
+
+def _findings(tokens: Sequence[Token]) -> Iterator[tuple[int, Finding]]:
+    for index, token in enumerate(tokens):
+        if "others" in token.kinds:
+            yield index, OTHER_PATTERNS
+        elif "stage" in token.kinds:
+            yield index, STAGE
+        elif token.finding and _names_finding(tokens, index):
+            yield index, token.finding
+
+
+def _names_finding(tokens: Sequence[Token], index: int) -> bool:
+    """A word such as "squamous" or "pending" stands for a whole finding only in some places."""
+    token, following = tokens[index], tokens[index + 1 : index + 3]
+    if "term" in token.kinds or token.is_pattern:
+        return True
+    if not token.is_tumour:
+        return all(each.kinds & PAUSES for each in (*tokens[:index], *following[:1]))
+    if len(following) == 2 and following[1].is_tumour and not following[0].kinds:
+        return True  # "squamous epithelial carcinoma"
+    if following and not following[0].kinds & {*PAUSES, "type", "cue", "malignant"}:
+        return False
+    if len(following) == 2 and "and" in following[0].kinds and not following[1].is_tumour:
+        return False  # "squamous and glandular features"
+    if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
+        return True
+    lesser = tokens[index - 1].kinds & {"minor", "link", "and"}
+    return not lesser and any(each.kinds >= {"malignant", "term"} for each in tokens)
+
+
+def _is_in_passing(tokens: Sequence[Token], index: int) -> bool:
+    """A bare adjective, "the carcinoma", "required for ...", or a name near a doubt or denial."""
+    last = tokens[max(0, index - 1)]
+    if "qualifier" in tokens[index].kinds or "definite" in last.kinds or last.word in _OBJECT_OF:
+        return True
+    following = tokens[1:2] if index == 0 and "untyped" in tokens[0].kinds else ()
+    if any(token.kinds & {"verb", "copula"} for token in following):  # "Carcinoma invades ..."
+        return True
+    for token in reversed(tokens[:index]):
+        if token.kinds & {"stop", "colon", "copula"} or token.before in ("affirmed", "amended"):
+            break
+        if token.before in ("negated", "hedged", "history", "general"):
+            return True
+    return False
+
+
+_TYPES = frozenset(("mixed", "tumour", "pattern"))
+_BESIDES_SPREAD = _TYPES | {"others", "predominant", "other_organ"}
+_DECISIVE = _BESIDES_SPREAD | {"metastatic"}
+_ANY = _DECISIVE | {"untyped", "benign", "doubt", "stage"}
+# How "Lung, left upper lobe, lobectomy" starts and ends.
+_SPECIMEN_LINE = ("organ", "comma", "comma", "procedure")
+_EXCEPTING = ("otherwise", "of", ",")  # "the rest of the diagnosis is unchanged"
+_FROZEN_WORDS = frozenset(ENGLISH["headings"]["sections"]["frozen"])
+_PROCEDURE, _OUTPOST = frozenset(("procedure",)), frozenset(("outpost",))
+_ANCILLARY, _UNCHANGED = frozenset(("ancillary",)), frozenset(("unchanged",))
+
+
+def find_mentions(
+    words: Words, sections: Sequence[ReportSection], types_only: bool
+) -> list[Mention]:
+    """With `types_only`, a sentence outside the addenda is read only if it may bear on a type."""
+    mentions: list[Mention] = []
+    above = ""  # the last section that was no comment
+    for section in sections:
+        mentions += _read_section(words, section, above, _wanted(section.kind, types_only))
+        above = above if section.kind == "comment" else section.kind
+    return mentions
+
+
+def _read_section(
+    words: Words, section: ReportSection, above: str, wanted: frozenset[str]
+) -> Iterator[Mention]:
+    context = _context(words, section)
+    for sentence, is_wanted in _sentences(words, section, wanted):
+        tokens = words.tokens(sentence)
+        line = specimens.specimen_line(tokens)
+        if line and line.lasting:
+            context.specimen, context.site, context.tumour = sentence.start, line.site, None
+            context.section = _section_of_specimen(context.section, above, tokens)
+        if section.kind == "gross":
+            context.section = OTHER if _is_histology(tokens, line) else "gross"
+        if is_wanted:
+            yield from read_sentence(tokens, context, line.site if line else context.site)
+
+
+def _section_of_specimen(section: str, above: str, tokens: Sequence[Token]) -> str:
+    """A specimen's line may end a section, although no heading does."""
+    if section == "comment" and above in ("diagnosis", *REVISIONS):
+        return above  # the comment was on the specimen before
+    return "diagnosis" if above != "diagnosis" and _ends_history(section, tokens) else section
+
+
+def _context(words: Words, section: ReportSection) -> Context:
+    context = Context(section.kind, section.revision, section.start)
+    if section.kind == "addendum":
+        context.on_assay = words.has_phrase(_ANCILLARY, section.start, section.stop)
+        unchanged = words.find_phrases(_UNCHANGED, section.start, section.stop)
+        if any(words.words[index - 1] not in _EXCEPTING for index in unchanged):
+            context.section = OTHER
+    return context
+
+
+def _wanted(section: str, types_only: bool) -> frozenset[str]:
+    """The kinds of phrase for which a sentence is read."""
+    if section == "gross" or (types_only and section == "frozen"):
+        return _TYPES
+    return _DECISIVE if types_only and section not in REVISIONS else _ANY
+
+
+def _sentences(
+    words: Words, section: ReportSection, wanted: frozenset[str]
+) -> Iterator[tuple[range, bool]]:
+    """Each sentence that may name a finding (True), after the last that may name its specimen."""
+    done = section.start
+    for index in words.find_phrases(wanted, section.start, section.stop):
+        if index < done:
+            continue
+        sentence = words.sentence(index, done, section.stop)
+        if wanted is _DECISIVE and _is_about_nodes(words, sentence):
+            continue
+        for procedure in list(words.find_phrases(_PROCEDURE, done, sentence.start))[-1:]:
+            yield words.sentence(procedure, done, sentence.start), False
+        yield sentence, True
+        done = sentence.stop
+
+
+def _is_about_nodes(words: Words, sentence: range) -> bool:
+    """As in "lymph node: negative for metastatic carcinoma", which says nothing of the type."""
+    span = sentence.start, sentence.stop
+    return not words.has_phrase(_BESIDES_SPREAD, *span) and words.has_phrase(_OUTPOST, *span)
+
+
+def _is_histology(tokens: Sequence[Token], line: specimens.SpecimenLine | None) -> bool:
+    """What the naked eye cannot see shows that the heading after a gross description is lost."""
+    if any(token.word in _FROZEN_WORDS for token in tokens):
+        return False
+    terms = [token for token in tokens if "term" in token.kinds]
+    described = any("histological" in token.kinds for token in tokens)
+    answers = any("colon" in token.kinds for token in tokens)
+    diagnosed = described or bool(line and line.lasting and answers)
+    return any(term.is_pattern or (diagnosed and term.is_tumour) for term in terms)
+
+
+def _ends_history(section: str, tokens: Sequence[Token]) -> bool:
+    """A line such as "Lung, wedge:" starts a diagnosis that has no heading."""
+    if section not in ("history", OTHER):
+        return False
+    if len(tokens) > 3 and len(tokens[1].word) == 1 and "colon" in tokens[2].kinds:
+        tokens = tokens[3:]  # "Part 1:"
+    for index, token in enumerate(tokens[1:], start=1):
+        if token.kinds & {"colon", "dash"}:
+            return index > 1
+        if token.before or token.word.isdigit():  # "Prior lobectomy:", "Lobectomy 2015:"
+            return False
+    ends = [token.kinds for token in (*tokens[:2], *tokens[-2:])]
+    return len(tokens) > 3 and all(map(operator.contains, ends, _SPECIMEN_LINE))

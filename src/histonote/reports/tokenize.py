@@ -1,0 +1,278 @@
+"""Splitting a report into words, sentences and tokens. Offsets refer to the unchanged text.
+
+A token's `kinds` name the lists that its phrase is in. They are
+
+- the keys of `[words]` in `english.toml`, such as "comma", "copula" and "outpost";
+- "cue", for a phrase of `[before]` or `[after]` there;
+- for a finding, its role, "term" or "qualifier", and "malignant" where it is;
+- "organ", "spread", "other_organ", "procedure" and "plain", for a scheme's other lists;
+- "dash", "open", "close" and "box", for those marks.
+
+`words` is changed in place and keeps its length: a word that is joined to another becomes empty.
+
+Most of a report says nothing about the labels, so a sentence is only found when it is asked for.
+"""
+
+import difflib
+import itertools
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from histonote.reports.lexicon import ENGLISH, LINE, PIECE, STOP, Lexicon, Meaning
+from histonote.scheme import Finding
+
+PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "or", "box"))
+
+
+@dataclass(slots=True)
+class Token:
+    word: str
+    """Its first word."""
+    start: int
+    end: int
+    kinds: frozenset[str]
+    """Empty for a word that is in no list."""
+    before: str
+    """The rule that it gives to a mention that it stands before, such as "negated"; or empty."""
+    after: str
+    """The same, for a mention that it stands after."""
+    finding: Finding | None
+
+    @property
+    def is_pattern(self) -> bool:
+        return "pattern" in self.kinds
+
+    @property
+    def names_pattern(self) -> bool:
+        """It is a pattern, or a tumour named for one, as bronchioloalveolar carcinoma is."""
+        return self.is_pattern or (self.finding is not None and len(self.finding.present) > 1)
+
+    @property
+    def is_tumour(self) -> bool:
+        return "malignant" in self.kinds
+
+
+def alike(first: Token, second: Token) -> bool:
+    """Whether the two could be items of one list."""
+    return (first.is_pattern and second.is_pattern) or (first.is_tumour and second.is_tumour)
+
+
+_SPLITTERS = frozenset((STOP, LINE, "-", "!"))  # a scanner reads "l" as a bar or "!"
+_SPACED = re.compile(r" [A-Za-z] [A-Za-z](?: [ -]{0,2}[A-Za-z]\b){2,}")
+_MAX_SPACED = 25
+_MIN_LIKENESS = 0.8
+
+
+@dataclass(frozen=True)
+class Repairs:
+    lexicon: Lexicon
+    words: list[str]
+    written: list[str]
+    starts: list[int]
+    ends: list[int]
+
+    def make(self, text: str) -> None:
+        self._join_letters(text)
+        repairable = self.lexicon.repairable
+        for index in [at for at, word in enumerate(self.words[:-1]) if word in repairable]:
+            if self.words[index] in self.lexicon.beginnings:
+                self._join_broken_word(index)
+            if index and self.words[index] == "-":
+                self._drop_hyphen(index)
+            elif index and self.words[index] in self.lexicon.second_words:
+                self._mend_opening(index)
+
+    def _join(self, first: int, last: int, word: str) -> None:
+        self.words[first : last + 1] = [word] + [""] * (last - first)
+        self.ends[first] = self.ends[last]
+
+    def _join_letters(self, text: str) -> None:
+        """Reads "S O L I D" as the longest known words that its letters spell."""
+        for match in _SPACED.finditer(text):
+            index = max(0, bisect_left(self.starts, match.start()) - 1)
+            stop = bisect_left(self.starts, match.end())
+            while index < stop:
+                index = self._join_letters_at(index, min(stop, index + _MAX_SPACED))
+
+    def _join_letters_at(self, index: int, stop: int) -> int:
+        for end in range(stop, index + 1, -1):
+            word = "".join(self.written[index:end]).lower()
+            is_word = word in self.lexicon.known and word not in self.lexicon.glued
+            if is_word and len(word) == end - index:
+                self._join(index, end - 1, word)
+                return end
+        return index + 1
+
+    def _join_broken_word(self, index: int) -> None:
+        words, lexicon = self.words, self.lexicon
+        first, last = words[index], index + 1
+        joined = first + self.written[last].lower()
+        if words[last] in _SPLITTERS and last + 1 < len(words):
+            last += 1
+            joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
+            if first not in lexicon.known and words[last] not in lexicon.known:
+                joined = lexicon.speller[joined] if first else ""
+        if joined in lexicon.whole and first and (first, words[last]) not in lexicon.pairs:
+            self._join(index, last, joined)
+
+    def _drop_hyphen(self, index: int) -> None:
+        """The dash in "non - small" is a hyphen, but not the one in "lung - carcinoma"."""
+        first = next(filter(None, reversed(self.words[max(0, index - _MAX_SPACED) : index])), "")
+        if (first, self.words[index + 1]) in self.lexicon.joints:
+            alone = self.lexicon.root.longer.get(first)
+            if not alone or not alone.kinds or "prefix" in alone.kinds:
+                self.words[index] = ""
+
+    def _mend_opening(self, index: int) -> None:
+        """Before "cell carcinoma", a word may be further from "squamous" than it may alone."""
+        if (word := self.words[index - 1]) in self.lexicon.known:
+            return
+        if options := self.lexicon.openings.get(tuple(self.words[index : index + 2])):
+            like = difflib.get_close_matches(word, sorted(options), 1, _MIN_LIKENESS)
+            self.words[index - 1] = like[0] if like else word
+
+
+BREAKS = frozenset((STOP, LINE))
+# Text with no punctuation is cut up, so that the work within a sentence has a bound.
+_MAX_REACH = 100
+_OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
+_OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
+_PAGE_NUMBER = re.compile(
+    r"[Pp](?:age|AGE):? {0,2}\d{1,3}(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f]))"
+)
+# How many words of a neighbouring column may stand between two lines of a tumour's name.
+_MAX_INTERLEAVED = 30
+_SKIPPED = BREAKS | {""}  # within a sentence
+_ADVERBS = frozenset(ENGLISH["spelling"]["adverbs"])
+_INTERRUPTIONS = _SKIPPED | _ADVERBS
+_UNLISTED = Meaning()
+
+
+def _without_page_numbers(text: str) -> str:
+    """Line ends take their place, and that of the rules drawn around them, so offsets hold."""
+    parts, done = [], 0
+    for match in _PAGE_NUMBER.finditer(text):
+        before = text[done : match.start()].rstrip("-= ")
+        after = text[match.end() : match.end() + 9]
+        end = match.end() + len(after) - len(after.lstrip("-= "))
+        parts.append(before.ljust(end - done, "\n"))
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+class Words:
+    """`words[i]` is the mended form of `written[i]`; it is empty for one that is to be skipped."""
+
+    def __init__(self, text: str, lexicon: Lexicon) -> None:
+        parts = PIECE.split(_without_page_numbers(text))
+        offsets = list(itertools.accumulate(map(len, parts)))
+        self.lexicon = lexicon
+        self.written = parts[1::2]
+        self.starts, self.ends = offsets[0:-1:2], offsets[1::2]
+        self.words = list(map(lexicon.speller.__getitem__, self.written))
+        self._has_capitals = not text.islower()
+        Repairs(lexicon, self.words, self.written, self.starts, self.ends).make(text)
+
+    def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
+        return [at for at, word in enumerate(self.words[start:stop], start) if word in wanted]
+
+    def find_phrases(self, kinds: frozenset[str], start: int, stop: int) -> Iterator[int]:
+        """Where a phrase of one of `kinds` may start. Only `tokens` tells whether it stands."""
+        for index in self.find(self.lexicon.first_words(kinds), start, stop):
+            if any(meaning.kinds & kinds for meaning, _ in self._phrases_at(index, stop)):
+                yield index
+
+    def has_phrase(self, kinds: frozenset[str], start: int, stop: int) -> bool:
+        return next(self.find_phrases(kinds, start, stop), None) is not None
+
+    def ends_sentence(self, index: int) -> bool:
+        """Whether a stop or a line's end is here, and the sentence does not run on past it."""
+        if self.words[index] not in BREAKS:
+            return False
+        return not 0 < index < len(self.words) - 1 or not self._runs_on(index)
+
+    def _runs_on(self, index: int) -> bool:
+        """OCR puts a stop after every line, so the words on both sides must decide."""
+        words, written = self.words, self.written
+        last = words[index - 1] or words[max(0, index - 2)] or words[max(0, index - 3)]
+        following, capital = words[index + 1], written[index + 1].istitle()
+        if (last, following) in self.lexicon.pairs:
+            return not (capital and written[index - 1].islower())
+        if last in _OPEN_ENDS:  # but "Type: invasive" is a whole field
+            return last in ":," or words[index - 2] != ":" or not capital
+        if following in _OPEN_STARTS and not capital:
+            return True
+        if "%" in words[index + 2 : index + 3 + (following == "(")]:
+            return True
+        if written[index + 1].islower():  # not an item such as "b)", nor a field's name
+            is_field = words[index] == LINE and ":" in words[index + 1 : index + 5]
+            return len(following) > 1 and not is_field and self._has_capitals
+        return following in ("no", "not", "absent", "none") and self._is_lone_answer(index + 1)
+
+    def _is_lone_answer(self, index: int) -> bool:
+        """Forms put "Not identified" on the line below its field."""
+        meaning, end = self._longest(index, min(len(self.words), index + 2))
+        return bool(meaning.after) and (end == len(self.words) or self.words[end] in BREAKS)
+
+    def sentence(self, index: int, start: int, stop: int) -> range:
+        """The words of the sentence around one, as far as it lies between `start` and `stop`."""
+        words = self.words
+        start, stop = max(start, index - _MAX_REACH), min(stop, index + _MAX_REACH)
+        for before in range(index - 1, start - 1, -1):
+            if words[before] in BREAKS and self.ends_sentence(before):
+                start = before + 1
+                break
+        for after in range(index + 1, stop):
+            if words[after] in BREAKS and self.ends_sentence(after):
+                return range(start, after)
+        return range(start, stop)
+
+    def tokens(self, sentence: range) -> list[Token]:
+        tokens = []
+        words, starts, ends, root = self.words, self.starts, self.ends, self.lexicon.root.longer
+        index, stop = sentence.start, sentence.stop
+        while index < stop:
+            word, end = words[index], index + 1
+            if word not in _SKIPPED:
+                meaning = root.get(word, _UNLISTED)
+                if end < stop and (words[end] in meaning.longer or words[end] in _INTERRUPTIONS):
+                    meaning, end = self._longest(index, stop)
+                if "qualifier" in meaning.kinds and "malignant" in meaning.kinds:
+                    meaning = self._resumed(meaning, end)
+                known = meaning.kinds, meaning.before, meaning.after, meaning.finding
+                tokens.append(Token(word, starts[index], ends[end - 1], *known))
+            index = end
+        return tokens
+
+    def _resumed(self, meaning: Meaning, end: int) -> Meaning:
+        """Where OCR has mixed two columns, "squamous cell" ends a line and "carcinoma" starts a
+        later one. A line with a capital of its own is a new statement."""
+        words, written = self.words, self.written
+        if end == len(words) or words[end] not in BREAKS:
+            return meaning
+        for index in range(end + 2, min(len(words), end + _MAX_INTERLEAVED)):
+            if words[index - 1] in BREAKS and words[index] in meaning.longer:
+                orphan = written[index].islower() or words[index] not in self.lexicon.root.longer
+                for whole, _ in self._phrases_at(index, len(words), meaning) if orphan else ():
+                    if "term" in whole.kinds and whole.finding is meaning.finding:
+                        return Meaning(meaning.kinds | whole.kinds, finding=meaning.finding)
+        return meaning
+
+    def _longest(self, index: int, stop: int) -> tuple[Meaning, int]:
+        """The longest phrase that starts at a word, or else that word, and where it ends."""
+        return [(_UNLISTED, index + 1), *self._phrases_at(index, stop)][-1]
+
+    def _phrases_at(
+        self, index: int, stop: int, begun: Meaning | None = None
+    ) -> Iterator[tuple[Meaning, int]]:
+        """Each phrase that starts at a word, or goes on there from `begun`, and where it ends."""
+        meaning = begun or self.lexicon.root
+        for position in range(index, min(stop, index + _MAX_REACH)):
+            if (word := self.words[position]) in meaning.longer:
+                meaning = meaning.longer[word]
+                if meaning.kinds:
+                    yield meaning, position + 1
+            elif word not in (_INTERRUPTIONS if position > index else _SKIPPED):
+                return

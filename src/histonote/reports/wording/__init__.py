@@ -1,1 +1,0 @@
-"""A report as mended words, and its sentences as tokens. Offsets are into the unchanged text."""

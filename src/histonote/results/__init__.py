@@ -1,1 +1,0 @@
-"""A run's folder, which `run` writes and `review` reads."""

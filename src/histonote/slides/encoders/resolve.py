@@ -1,0 +1,154 @@
+"""From what the user typed to an encoder's files, its recipe and its identity."""
+
+import hashlib
+import json
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histonote.errors import InputError, unreadable
+from histonote.io import hub
+from histonote.io.storage import read_bytes
+from histonote.slides.encoders import onnx_models
+from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
+
+MAX_INPUT_PX = 2048
+_PREPROCESSOR_FILE = "preprocessor_config.json"
+_CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
+_CHOICES = f"give one of {', '.join(ENTRIES)}, a hub name as owner/model, a folder or a file"
+
+
+@dataclass(frozen=True)
+class EncoderFiles:
+    name: str
+    """What finds this encoder again, from any working folder."""
+    path: Path
+    recipe: EncoderRecipe
+    sha256: str
+
+
+def find_encoder(name: str, *, may_download: bool = True) -> EncoderFiles:
+    """Find an entry, `ENTRY=PATH`, a file, a folder or a model on the hub."""
+    before, _, after = name.partition("=")
+    if entry := entry_name(before):
+        return _entry(entry, after, may_download)
+    path = Path(name).expanduser().absolute()
+    if not name:
+        raise InputError("encoder", "is empty", _CHOICES)
+    if path.is_dir():
+        return _model(str(path), path)
+    if path.suffix.lower() == ".onnx":
+        _check_regular(path)
+        recipe, files = onnx_models.describe(path)
+        return _identified(str(path), path, recipe, files)
+    if path.suffix.lower() in _CHECKPOINTS:
+        return _entry("simclr", str(path), may_download)
+    repository = name.removeprefix("hf-hub:")
+    if path.exists() or "/" not in repository or not hub.is_hub_name(repository):
+        raise InputError(name, "is no encoder, or does not exist", _CHOICES)
+    folder = hub.model_folder(repository, may_download=may_download)
+    if "model_type" in _read_json(folder / hub.CONFIG_FILE):
+        folder = hub.model_folder(repository, [_PREPROCESSOR_FILE], may_download=may_download)
+    return _model(repository, folder)
+
+
+def _entry(name: str, place: str, may_download: bool) -> EncoderFiles:
+    repository, _, recipe = ENTRIES[name]
+    path = Path(place).expanduser().absolute()
+    if repository is None:
+        if not place:
+            raise InputError(name, "its weights are not on the hub", "give their .pth file")
+        return _identified(f"{name}={path}", path, recipe, [path])
+    if place:
+        return _identified(f"{name}={path}", path, recipe, _weights(path))
+    path = hub.model_folder(repository, may_download=may_download)
+    return _identified(name, path, recipe, _weights(path))
+
+
+def _model(name: str, folder: Path) -> EncoderFiles:
+    weights, config = _weights(folder), _read_json(folder / hub.CONFIG_FILE)
+    try:
+        if "architecture" in config:
+            recipe = _timm_recipe(config, weights)
+        else:
+            recipe = _transformers_recipe(_read_json(folder / _PREPROCESSOR_FILE))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = "its settings give no image size, mean and deviation"
+        raise InputError(name, cause, "give an image model for timm or transformers") from error
+    return _identified(name, folder, recipe, weights)
+
+
+def _timm_recipe(config: dict[str, Any], weights: Sequence[Path]) -> EncoderRecipe:
+    settings = config.get("pretrained_cfg", config)
+    side = int(settings["input_size"][-1])
+    plain = config["architecture"] == "resnet18" and not config.get("model_args")
+    return EncoderRecipe(
+        "resnet18" if plain and weights[0].name == "model.safetensors" else "timm",
+        _channels(settings["mean"]),
+        _channels(settings["std"]),
+        tile_px=side,
+        input_px=side if settings.get("fixed_input_size") else None,
+    )
+
+
+def _transformers_recipe(settings: dict[str, Any]) -> EncoderRecipe:
+    size = (settings.get("do_center_crop") and settings.get("crop_size")) or settings["size"]
+    side = int(size.get("height") or size["shortest_edge"] if isinstance(size, dict) else size)
+    normalised = settings.get("do_normalize", True)
+    mean = _channels(settings["image_mean"] if normalised else 0)
+    deviation = _channels(settings["image_std"] if normalised else 1)
+    return EncoderRecipe("transformers", mean, deviation, tile_px=side, input_px=side)
+
+
+def _channels(values: Any) -> tuple[float, ...]:
+    return tuple(map(float, np.broadcast_to(values, 3)))
+
+
+def _weights(folder: Path) -> list[Path]:
+    if not (files := hub.weight_files(folder)):
+        cause = "is no folder with model.safetensors or pytorch_model.bin"
+        raise InputError(folder, cause, "give the folder as timm or transformers saves it")
+    return files
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        remedy = "give an image model for timm or transformers, with all of its files"
+        raise InputError(path.parent, f"has no {path.name}", remedy)
+    try:
+        return dict(json.loads(read_bytes(path)))
+    except (RecursionError, TypeError, ValueError) as error:
+        raise InputError(path, "is no JSON object", "copy the model again") from error
+
+
+def _identified(
+    name: str, path: Path, recipe: EncoderRecipe, parts: Sequence[Path]
+) -> EncoderFiles:
+    if (recipe.input_px or 0) > MAX_INPUT_PX:
+        cause = f"takes images of {recipe.input_px:,} px, and the limit is {MAX_INPUT_PX:,}"
+        raise InputError(name, cause, "choose an encoder of tiles")
+    # Bags and models store this hash, so what goes into it must never change.
+    use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
+    digest = hashlib.sha256(json.dumps(use).encode())
+    for file in parts:
+        _check_regular(file)
+        try:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        except OSError as error:
+            raise unreadable(file, error) from error
+    return EncoderFiles(name, path, recipe, digest.hexdigest())
+
+
+def _check_regular(path: Path) -> None:
+    """A device or a pipe may never end."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(path, "is no ordinary file", "name the file of the weights")
+        path.open("rb").close()
+    except OSError as error:
+        raise unreadable(path, error) from error

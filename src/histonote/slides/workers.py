@@ -1,0 +1,165 @@
+"""Running extraction jobs in worker processes on this machine."""
+
+import contextlib
+import dataclasses
+import errno
+import functools
+import logging
+import math
+import time
+from collections.abc import Generator, Sequence
+
+import numpy as np
+from PIL import Image
+
+from histonote import slides
+from histonote.errors import InputError, unreadable
+from histonote.io.bags import write_bag
+from histonote.io.storage import BusyError, atomic_path, locked
+from histonote.runtime import Progress, silent
+from histonote.slides import jobs
+from histonote.slides import jobs as resume
+from histonote.slides.encode import encode_slide
+from histonote.slides.encoders.catalogue import Encoder
+from histonote.slides.encoders.load import load_encoder
+from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
+from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
+from histonote.slides.tiles import NoTissueError
+from histonote.slides.watchdog import Child, ChildLostError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
+def warm_up(run: ExtractRun, progress: Progress) -> None:
+    """Load the encoder. If that fails, no slide can be done."""
+    _encoder(run.encoder, run.settings.precision, run.settings.tile_px)
+
+
+@functools.lru_cache(maxsize=1)
+def _encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
+    # A worker on another machine can have a cache of models of its own.
+    here = files if files.path.exists() else find_encoder(files.name)
+    if here.sha256 != files.sha256:
+        raise InputError(files.name, "a worker has other weights of it", "fetch it again there")
+    return load_encoder(here, precision, tile_px)
+
+
+def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
+    """Raises only if the disk is full, since every later slide would be encoded in vain."""
+    try:
+        return _make_bag(job, progress)
+    except InputError as error:
+        if getattr(error.__cause__, "errno", None) in _NO_ROOM:
+            raise InputError(error.source, error.cause, "make room, and run again") from error
+        return job.failed(error)
+    except OSError as error:
+        return job.failed(unreadable(job.path, error))
+    except Exception as error:  # a damaged file can break a reader anywhere
+        cause = f"could not be extracted ({type(error).__name__}: {str(error)[:200]})"
+        return job.failed(InputError(job.path, cause, "check that the file is whole"))
+
+
+def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
+    run, warnings = job.run, []
+    settings, stamp = run.settings, jobs.stamp(job.path)
+    encoder = _encoder(run.encoder, settings.precision, settings.tile_px)
+    if encoder.fallback:
+        settings = settings.model_copy(update={"precision": slides.EXACT})
+        warnings.append(f"{run.encoder.name}: {encoder.fallback}, so --precision exact is used.")
+    try:
+        encoded = encode_slide(
+            job.path,
+            settings,
+            encoder,
+            slide_mpp=job.slide_mpp,
+            overrule_mpp=job.overrule_mpp,
+            mask=job.mask,
+            threads=run.threads,
+            progress=progress,
+        )
+    except NoTissueError as error:
+        _write_preview(job, error.preview)
+        raise
+    if not np.isfinite(encoded.bag.features).all():
+        cause = "the encoder gave NaN or infinite features for it"
+        raise InputError(job.path, cause, "check the encoder, or use --precision exact")
+
+    start, remarks = time.perf_counter(), "; ".join(encoded.remarks)
+    details = encoded.details | jobs.input_details(job, stamp, progress)
+    _write_preview(job, encoded.preview)  # first, so that a bag that exists has one
+    if job.bag.is_file() and not run.overwrite:
+        warnings.append(f"{job.bag}: was damaged, and is made again.")
+    write_bag(
+        job.bag, encoded.bag, details | {"arithmetic": encoder.arithmetic, "remarks": remarks}
+    )
+    result = job.done(encoded.status, len(encoded.bag.features), remarks, reused=False)
+    seconds = encoded.seconds | {"hashing and writing": time.perf_counter() - start}
+    return SlideOutcome(job.number, result, None, tuple(warnings), seconds)
+
+
+def _write_preview(job: SlideJob, preview: Image.Image | None) -> None:
+    if job.run.previews and preview:
+        with atomic_path(job.preview) as temporary:
+            preview.save(temporary, "JPEG", quality=85)
+
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 300.0
+"""How long a slide may go without any progress before its reader is taken to hang."""
+
+
+def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOutcome, None, None]:
+    """One slide at a time. Those that another run is working on come last, so runs share work."""
+    with contextlib.closing(Child()) as child:
+        taken = []
+        for job in jobs:
+            try:
+                yield run_job(job, child, progress, wait=False)
+            except BusyError:
+                taken.append(job)
+        for job in taken:
+            log.info("%s: waiting for another run that was extracting it.", job.path)
+            yield run_job(job, child, progress, wait=True)
+
+
+def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
+    # A finished bag needs no lock. Under the lock, another run may just have finished it.
+    if outcome := _settled(job):
+        return outcome
+    with locked(job.bag, wait):
+        return _settled(job) or _in_child(job, child, progress)
+
+
+def _settled(job: SlideJob) -> SlideOutcome | None:
+    try:
+        return resume.reuse(job)
+    except InputError as error:
+        return job.failed(error)
+    except OSError as error:
+        return job.failed(unreadable(job.bag, error))
+
+
+def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
+    start = time.perf_counter()
+    _warm_up(job.run, child)
+    seconds = {"loading the encoder": time.perf_counter() - start}
+    try:
+        outcome = child.call(functools.partial(make_bag, job), progress, PATIENCE_S)
+    except ChildLostError as error:
+        remedy = "run again, and if that happens again, copy the slide anew or leave it out"
+        outcome = job.failed(InputError(job.path, f"its reader {error}", remedy))
+    return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
+
+
+def _warm_up(run: ExtractRun, child: Child) -> None:
+    """It is tried twice, since a failure here ends the whole run."""
+    load = functools.partial(child.call, functools.partial(warm_up, run), silent, math.inf)
+    with contextlib.suppress(ChildLostError):
+        load()
+        return
+    try:
+        load()
+    except ChildLostError as error:
+        remedy = "check that it fits in memory"
+        raise InputError(run.encoder.name, f"loading it {error}", remedy) from error

@@ -1,1 +1,0 @@
-"""Files of notes. Each reader yields a `Record`, or an `InputError`, for each note."""

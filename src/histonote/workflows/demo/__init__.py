@@ -1,1 +1,0 @@
-"""`demo`: a made-up cohort, and a run on it."""

@@ -1,0 +1,64 @@
+import functools
+import itertools
+import operator
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+import histonote
+from histonote.notes import detect
+from histonote.notes.formats import Note
+from histonote.notes.parallel import map_batches
+
+IDS = functools.partial(map, operator.attrgetter("id"))  # picklable without importing this module
+
+
+def endless():
+    return (Note(str(number), "Plan: rest") for number in itertools.count())
+
+
+def test_order_is_kept_few_notes_are_read_ahead_and_no_worker_is_left():
+    notes, before = endless(), psutil.Process().children()
+    results = map_batches(IDS, notes, workers=2)
+
+    first = [result for _, result in itertools.islice(results, 5000)]
+    started = len(psutil.Process().children()) - len(before)
+    results.close()
+
+    assert first == [str(number) for number in range(5000)]
+    assert int(next(notes).id) < 7000
+    assert (started, psutil.Process().children()) == (2, before)
+
+
+def test_a_workers_error_is_raised_in_the_caller():
+    with pytest.raises(TypeError, match="unsupported operand"):
+        list(map_batches(sum, endless(), workers=2))
+
+
+def test_a_worker_that_dies_is_a_clear_error():
+    with pytest.raises(histonote.HistonoteError, match="ended early"):
+        list(map_batches(sys.exit, endless(), workers=2))
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "n.csv").write_text("id,text\n" + "a,Plan: rest\n" * 3000)
+    script = "import histonote\nnotes = histonote.sections('n.csv', detector='rules', workers=2)\n"
+    (tmp_path / "job.py").write_text(script + "print(sum(len(note.headings) for note in notes))")
+
+    result = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True)
+
+    assert (result.stdout, result.stderr) == (f"3000{os.linesep}".encode(), b"")
+
+
+@pytest.mark.parametrize(
+    ("detector", "cores", "asked", "started"),
+    [("builtin", 64, None, 4), ("rules", 64, None, 8), ("rules", 2, None, 2), ("builtin", 2, 9, 9)],
+)
+def test_many_cores_do_not_multiply_the_memory(monkeypatch, detector, cores, asked, started):
+    monkeypatch.setattr(detect, "usable_cores", lambda: cores)
+    monkeypatch.setattr(detect, "map_batches", lambda work, notes, workers: workers)
+
+    assert detect.map_sections(str, [], detect.load_detector(detector), asked) == started
