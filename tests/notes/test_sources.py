@@ -219,5 +219,5 @@ def test_splits_and_given_headings(tmp_path):
 
     spans = (Span(0, 4, 2),)
     expected = [("test", spans), ("test", ()), ("test", None), (None, spans)]
-    assert [note[2:] for note in notes] == expected
+    assert [note[2:4] for note in notes] == expected
     assert [failure.split("line ")[1][0] for failure in failures] == list("4567")

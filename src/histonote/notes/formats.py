@@ -7,11 +7,12 @@ import itertools
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from histonote.errors import Failures, InputError
+from histonote.io.columns import USUAL_NAMES
 from histonote.io.storage import PathLike, Paths, check_file, file_id, find_files, read_bytes
 from histonote.io.tables import (
     MAX_ID_CHARS,
@@ -37,6 +38,7 @@ class Columns(NamedTuple):
     id: str
     text: str
     optional: tuple[str, ...] = ()
+    meanings: tuple[str, ...] = ()
 
     @property
     def wanted(self) -> Wanted:
@@ -240,22 +242,34 @@ class Note(NamedTuple):
     """In lower case."""
     headings: tuple[Span, ...] | None = None
     """Those that the row itself gives, in order."""
+    metadata: Mapping[str, str] = {}
+    """The `patient_id`, `site` and `split`, where the source has them."""
 
 
 def read_notes(
-    inputs: Paths, id_column: str, text_column: str, failures: Failures, annotated: bool = False
+    inputs: Paths,
+    id_column: str,
+    text_column: str,
+    failures: Failures,
+    annotated: bool = False,
+    *,
+    columns: Mapping[str, str] | None = None,
 ) -> Iterator[Note]:
     """Yield the notes one at a time, in order. A bad file or row goes to `failures`.
 
-    With `annotated`, a row's `split` and `headings` are read too.
+    With `annotated`, a row's `headings` are read too. `columns` names the columns of the metadata
+    where they have no usual name, as in `{"patient_id": "their_name"}`.
     """
     if column_name(id_column) == column_name(text_column):
         raise InputError("id_column", "is the text's column too", "name the column of the ids")
-    columns = Columns(id_column, text_column, ("split", "headings") if annotated else ())
+    usual = {**USUAL_NAMES, **{ours: (name,) for ours, name in (columns or {}).items() if name}}
+    keys = [(ours, name) for ours, names in usual.items() for name in names]
+    keys += [("headings", "headings")] * annotated
+    wanted = Columns(id_column, text_column, *map(tuple, reversed([*zip(*keys, strict=True)])))
     for path in find_files(inputs, NOTE_SUFFIXES):
         try:
             check_file(path, "notes", NOTE_SUFFIXES)
-            yield from _notes(read_records(path, columns), path, columns, failures)
+            yield from _notes(read_records(path, wanted), path, wanted, failures)
         except InputError as error:
             failures.add(error)
 
@@ -320,7 +334,13 @@ def _notes(
 
 
 def _note(record: Record, columns: Columns) -> Note:
-    name, text, split, headings = (*record.values, None, None)[:4]
+    name, text, *others = record.values
+    found: dict[str, object] = {}
+    for meaning, value in zip(columns.meanings, others, strict=False):
+        if value is not None:
+            found.setdefault(meaning, value)
+    headings = found.pop("headings", None)
+    metadata = {key: cell for key, value in found.items() if (cell := trimmed(str(value)))}
     if not isinstance(name, str) or not name.strip():
         cause = f"its {columns.id} is empty, or is neither text nor a number"
         raise InputError(record.source, cause, "give every note one")
@@ -334,8 +354,9 @@ def _note(record: Record, columns: Columns) -> Note:
     return Note(
         name.strip(),
         text,
-        str(split or "").strip().lower() or None,
+        metadata.get("split", "").lower() or None,
         None if headings in (None, "") else _spans(headings, text, record.source),
+        metadata,
     )
 
 
