@@ -11,7 +11,7 @@ from slide_inputs import MeanColour, cells, encode, section, write_dicom
 from histonote.errors import InputError
 from histonote.slides import reader, tiles
 from histonote.slides.discovery import find_slides
-from histonote.slides.formats import source
+from histonote.slides.formats import jpeg
 from histonote.slides.status import SlideError
 
 PIXELS = section(672, 448)
@@ -78,8 +78,8 @@ def test_a_pixel_size_at_odds_with_the_objective_is_used_and_remarked_on(tmp_pat
 def test_each_stored_tile_is_decoded_once_at_half_size(tmp_path, monkeypatch, threads):
     options = {"tile": (240, 240), "compression": "jpeg"}
     path = write_slide(tmp_path / "a.tif", section(1344, 1344), 0.25, (1, 16), **options)
-    decoded, decode = Counter(), source.decode
-    monkeypatch.setattr(source, "decode", lambda *a: decoded.update([a[1::2]]) or decode(*a))
+    decoded, decode = Counter(), jpeg.decode
+    monkeypatch.setattr(jpeg, "decode", lambda *a: decoded.update([a[1::2]]) or decode(*a))
 
     encode(path, threads=threads)
 

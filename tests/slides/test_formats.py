@@ -13,7 +13,7 @@ from slide_inputs import section, write_dicom, write_ndpi
 from histonote.errors import InputError
 from histonote.slides import reader
 from histonote.slides import reader as choice
-from histonote.slides.formats import picture, source
+from histonote.slides.formats import jpeg, picture
 from histonote.slides.formats.source import Box
 from histonote.slides.reader import open_slide
 
@@ -100,7 +100,7 @@ def test_our_readers_give_openslides_pixels(tmp_path, codec):
 
 def test_openslide_takes_over_where_it_disagrees(tmp_path, monkeypatch):
     path = aperio_rgb(tmp_path / "a.svs")
-    monkeypatch.setattr(source, "_HOLDS_RGB", b"")
+    monkeypatch.setattr(jpeg, "_HOLDS_RGB", b"")
 
     with open_slide(path) as slide:
         assert slide.source.reader == "openslide"
@@ -315,8 +315,8 @@ def test_the_thumbnail_of_a_huge_level_is_sampled(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "_THUMBNAIL_BUDGET_PX", 64 * 32**2 / 8)
 
     with open_slide(path) as slide:
-        decoded, decode = [], source.decode
-        monkeypatch.setattr(source, "decode", lambda *a: decoded.append(1) or decode(*a))
+        decoded, decode = [], jpeg.decode
+        monkeypatch.setattr(jpeg, "decode", lambda *a: decoded.append(1) or decode(*a))
         thumbnail = np.asarray(slide.thumbnail(100))
 
     assert len(decoded) == 64

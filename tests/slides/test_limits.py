@@ -1,24 +1,19 @@
 """Sizes past the limits, and headers that claim what their files do not hold."""
 
-import struct
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-import pydicom
 import pytest
 import tifffile
 from inputs import write_slide
 from PIL import Image
-from slide_inputs import encode, section, write_dicom
+from slide_inputs import encode, section
 
 import histonote
 from histonote import InputError
 from histonote.runtime import map_ahead
+from histonote.slides import annotations, tiles
 from histonote.slides import encode as encoding
-from histonote.slides import masks, tiles
-from histonote.slides.formats import picture, source
-from histonote.slides.formats.dicom import series_in
-from histonote.slides.formats.source import Box
+from histonote.slides.formats import picture
 from histonote.slides.reader import open_slide
 
 PIXELS = section(672, 448)
@@ -94,33 +89,6 @@ def test_a_smaller_level_that_lacks_tiles_is_passed_over(tmp_path):
         assert len(slide.source.levels) == 1
 
 
-@pytest.mark.parametrize("codec", ["jpeg2000", "png", "webp"])
-def test_a_tile_that_claims_more_than_its_place_is_not_decoded(tmp_path, monkeypatch, codec):
-    code = tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION[codec.upper()]]
-    options = {"shape": (64, 64, 3), "dtype": "u1", "tile": (64, 64), "compression": codec}
-    tifffile.imwrite(tmp_path / "a.tif", iter([code(PIXELS)]), **options)
-    monkeypatch.setattr(tifffile.TiffPage, "decode", lambda *_, **__: pytest.fail("decoded"))
-
-    with open_slide(tmp_path / "a.tif") as slide:
-        assert slide.render(Box(0, 0, 64, 64), (64, 64)).holes
-
-
-@pytest.mark.parametrize("count", [1, 150])
-def test_directories_that_run_in_a_circle(tmp_path, monkeypatch, count):
-    monkeypatch.setattr(source, "MAX_TIFF_PAGES", 200)
-    tifffile.imwrite(
-        path := tmp_path / "a.tif", np.zeros((count, 8, 8, 3), "u1"), photometric="rgb"
-    )
-    with tifffile.TiffFile(path) as tiff:
-        first, link = tiff.pages[0].offset, tiff.pages.next_page_offset
-    data = bytearray(path.read_bytes())
-    struct.pack_into("<I", data, link, first)
-    path.write_bytes(data)
-
-    with pytest.raises(InputError, match="over 200 pages"):
-        open_slide(path)
-
-
 def test_a_palette_that_is_too_short(tmp_path):
     Image.fromarray(PIXELS).quantize().save(tmp_path / "a.tif")
 
@@ -128,17 +96,9 @@ def test_a_palette_that_is_too_short(tmp_path):
         assert slide.thumbnail(1).getpixel((0, 0)) == (9, 8, 7)
 
 
-def test_a_deflated_dicom_file_is_not_inflated(tmp_path):
-    file = pydicom.dcmread(path := write_dicom(tmp_path / "a.dcm", PIXELS, (1, 1), jpeg=False))
-    file.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
-    file.save_as(path)
-
-    assert series_in(tmp_path) == {}
-
-
 def test_limits_on_pictures_and_masks(tmp_path, monkeypatch):
     monkeypatch.setattr(picture, "MAX_WHOLE_PIXELS", 100_000)
-    monkeypatch.setattr(masks, "MAX_GEOJSON_BYTES", 1)
+    monkeypatch.setattr(annotations, "MAX_GEOJSON_BYTES", 1)
     Image.fromarray(PIXELS).save(tmp_path / "a.jpg")
     (tmp_path / "a.geojson").write_text("[]")
     slide = write_slide(tmp_path / "a.tif", PIXELS)

@@ -103,10 +103,9 @@ def test_qupath_counts_from_the_scanned_part(slide):
         ([], "holds no polygon"),
         ({"a": 1}, "valid GeoJSON"),
         ("text", "valid GeoJSON"),
-        (feature([[0, 0], [1, float("nan")], [2, 2]]), "valid GeoJSON"),
-        (feature([[0], [1], [2]]), "valid GeoJSON"),
-        (feature([[0, 0], [1, 10**400], [2, 2]]), "valid GeoJSON"),
-        ([feature(ring(0, 0, 3, 2))] * 201, "cover the slide over 200 times"),
+        (feature([[0, 0], [1, float("nan")], [2, 2]]), "feature 1"),
+        (feature([[0], [1], [2]]), "feature 1"),
+        (feature([[0, 0], [1, 10**400], [2, 2]]), "feature 1"),
         (feature(ring(50, 50)), "covers no tile"),
     ],
 )

@@ -26,7 +26,7 @@ INKS = {
 }
 
 
-def survey(tmp_path, pixels):
+def extracted(tmp_path, pixels):
     path = write_slide(
         tmp_path / "a.tif", pixels, compression="jpeg", compressionargs={"level": 75}
     )
@@ -62,29 +62,29 @@ def circled(pixels, ink):
     ],
 )
 def test_the_section_is_kept_and_nothing_else(tmp_path, pixels):
-    assert cells(survey(tmp_path, pixels)) == MIDDLE
+    assert cells(extracted(tmp_path, pixels)) == MIDDLE
 
 
 def test_a_section_out_of_focus(tmp_path):
     blurred = Image.fromarray(SECTION).filter(ImageFilter.GaussianBlur(12))
 
-    assert cells(survey(tmp_path, on_glass(np.asarray(blurred), 448))) == MIDDLE
+    assert cells(extracted(tmp_path, on_glass(np.asarray(blurred), 448))) == MIDDLE
 
 
 @pytest.mark.parametrize("strength", [0.15, 1])
 def test_a_slide_without_glass(tmp_path, strength):
-    assert len(cells(survey(tmp_path, section(672, 672, strength)))) == 9
+    assert len(cells(extracted(tmp_path, section(672, 672, strength)))) == 9
 
 
 def test_a_fragment_that_straddles_four_tiles(tmp_path):
-    assert len(cells(survey(tmp_path, on_glass(section(168, 168), 588)))) == 4
+    assert len(cells(extracted(tmp_path, on_glass(section(168, 168), 588)))) == 4
 
 
 @pytest.mark.parametrize("ink", INKS)
 def test_ink_is_dropped(tmp_path, ink):
-    assert cells(survey(tmp_path, circled(on_glass(SECTION, 448), INKS[ink]))) == MIDDLE
+    assert cells(extracted(tmp_path, circled(on_glass(SECTION, 448), INKS[ink]))) == MIDDLE
     with pytest.raises(SlideError, match="no tissue"):
-        survey(tmp_path, circled(np.full((1344, 1344, 3), 242, "u1"), INKS[ink]))
+        extracted(tmp_path, circled(np.full((1344, 1344, 3), 242, "u1"), INKS[ink]))
 
 
 @pytest.mark.parametrize("ink", ["purple", "navy", "brown"])
@@ -92,7 +92,7 @@ def test_a_narrow_stroke_is_dropped(tmp_path, ink):
     image = Image.fromarray(on_glass(SECTION, 448))
     ImageDraw.Draw(image).line((90, 60, 260, 1280), INKS[ink], width=96)
 
-    assert cells(survey(tmp_path, np.asarray(image))) == MIDDLE
+    assert cells(extracted(tmp_path, np.asarray(image))) == MIDDLE
 
 
 @pytest.mark.parametrize("ink", [INKS["royal blue"], INKS["navy"], (0, 0, 255)])
@@ -101,7 +101,7 @@ def test_grainy_blue_ink_is_dropped(tmp_path, ink):
     grain = np.random.default_rng(0).uniform(0.8, 1, (96, 16, 1)).repeat(14, 0).repeat(14, 1)
     pixels[:, :224] = grain * ink
 
-    assert cells(survey(tmp_path, pixels)) == MIDDLE
+    assert cells(extracted(tmp_path, pixels)) == MIDDLE
 
 
 def beside_a_stroke(ink, grain):
@@ -134,7 +134,7 @@ def test_what_is_plain_is_kept_within_a_section_or_as_all_there_is():
 
 
 def test_much_ink_is_remarked_on(tmp_path):
-    [remark] = survey(tmp_path, circled(on_glass(SECTION, 448), INKS["purple"])).remarks
+    [remark] = extracted(tmp_path, circled(on_glass(SECTION, 448), INKS["purple"])).remarks
 
     assert "taken for ink" in remark
 
@@ -145,14 +145,14 @@ def test_a_coverslip_edge_and_dust_are_dropped(tmp_path):
     pixels[:, 100:268] = grit * (1, 0.98, 1)
     pixels[1100:1130, 1100:1130] = (150, 80, 160)
 
-    assert cells(survey(tmp_path, pixels)) == MIDDLE
+    assert cells(extracted(tmp_path, pixels)) == MIDDLE
 
 
 def test_glass_alone_is_refused_with_a_preview(tmp_path):
     shading = np.linspace((225, 218, 228), (245, 245, 240), 896)[None].repeat(448, axis=0)
 
     with pytest.raises(SlideError) as caught:
-        survey(tmp_path, shading.astype("u1"))
+        extracted(tmp_path, shading.astype("u1"))
 
     assert (caught.value.status, caught.value.preview.size) == ("no_tissue", (256, 128))
 
@@ -160,7 +160,7 @@ def test_glass_alone_is_refused_with_a_preview(tmp_path):
 def test_greyscale_is_not_colour(tmp_path):
     for pixels in (SECTION[..., 1], SECTION[..., [1, 1, 1]]):
         with pytest.raises(SlideError) as caught:
-            survey(tmp_path, pixels)
+            extracted(tmp_path, pixels)
         assert caught.value.status == "not_colour"
 
 
@@ -168,7 +168,7 @@ def test_fluorescence_is_not_colour(tmp_path):
     glow = (242 - on_glass(SECTION, 448)[..., [1, 0, 1]]) * (0, 0.4, 1)
 
     with pytest.raises(SlideError, match="fluorescence") as caught:
-        survey(tmp_path, glow.astype("u1"))
+        extracted(tmp_path, glow.astype("u1"))
 
     assert caught.value.status == "not_colour"
 
@@ -180,13 +180,13 @@ def test_dust_alone_is_no_tissue_although_it_is_grey(tmp_path, glass):
         pixels[y : y + 24, x : x + 24] = 90
 
     with pytest.raises(SlideError) as caught:
-        survey(tmp_path, pixels)
+        extracted(tmp_path, pixels)
 
     assert caught.value.status == "no_tissue"
 
 
 def test_the_preview_dims_what_was_left_out(tmp_path):
-    preview = np.asarray(survey(tmp_path, on_glass(SECTION, 448)).preview)
+    preview = np.asarray(extracted(tmp_path, on_glass(SECTION, 448)).preview)
 
     assert preview[130:254, 130:254].mean() == pytest.approx(SECTION.mean(), abs=3)
     assert preview[:120].max() < 200

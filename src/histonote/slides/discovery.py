@@ -17,9 +17,9 @@ PREVIEW_SUFFIX = ".mask.jpg"
 
 
 def find_slides(inputs: Paths) -> list[Path]:
-    """One path for each slide among `inputs`: for a DICOM series, that of its largest level.
+    """Return one path for each slide in `inputs`. For a DICOM series it is the largest level.
 
-    A picture found in a folder is no slide if it is a scan's preview or one of its parts.
+    A picture found in a folder is skipped if it is the preview or a part of another slide.
     """
     named = as_paths(inputs)
     paths = find_files(named, SLIDE_SUFFIXES)
@@ -44,10 +44,10 @@ def find_slides(inputs: Paths) -> list[Path]:
 
 
 def slide_id(path: Path) -> str:
-    """The file's name without its extension.
+    """Return the file's name without its extension.
 
-    A DICOM series of several files takes the name of its folder, if no other scan lies there, and
-    else that of its largest level.
+    A DICOM series of several files is named after its folder. If other scans share the folder, it
+    is named after its largest level.
     """
     series = series_in(path.parent) if is_dicom(path) else {}
     if not (members := series.get(path)):

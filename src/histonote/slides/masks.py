@@ -1,31 +1,21 @@
 """A user's own choice of tissue: a mask image, or outlines in GeoJSON."""
 
-import json
 import math
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from histonote.errors import InputError
-from histonote.io.storage import check_file, read_bytes
+from histonote.io.storage import check_file
+from histonote.slides.annotations import Polygon, read_annotations
 from histonote.slides.formats.picture import FORMATS, load_picture
-from histonote.slides.formats.source import Box
-from histonote.slides.reader import Size, Slide
+from histonote.slides.formats.source import Box, Size
+from histonote.slides.reader import Slide
 
 MASK_SUFFIXES = (".geojson", ".json", ".png", ".tif", ".tiff", ".jpg", ".jpeg")
-MAX_GEOJSON_BYTES = 100 << 20
-MAX_COVERINGS = 200
-"""How many times over the polygons' bounding boxes may cover the slide."""
 _ROWS = 256
 _ASPECT_TOLERANCE = 0.02
-_EXPORT = "export the outlines as GeoJSON, in level-0 pixels"
-
-Polygon = list[NDArray[np.float64]]
-"""Its outer ring and then its holes, each (points, 2)."""
 
 
 def find_mask(folder: Path, slide_id: str) -> Path | None:
@@ -71,57 +61,18 @@ def _chosen(picture: Image.Image) -> Image.Image:
 
 
 def _outlines(path: Path, slide: Slide, size: Size) -> Image.Image:
-    if path.stat().st_size > MAX_GEOJSON_BYTES:
-        cause = f"is over the limit of {MAX_GEOJSON_BYTES >> 20} MB for outlines"
-        raise InputError(path, cause, "export the annotations without their cells")
-    try:
-        shapes = list(_polygons(json.loads(read_bytes(path)), slide.offset))
-    except (
-        AttributeError,
-        KeyError,
-        OverflowError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(path, "is neither a mask image nor valid GeoJSON", _EXPORT) from error
-    if not any(wanted for wanted, _ in shapes):
-        raise InputError(path, "holds no polygon", _EXPORT)
-    whole = slide.width, slide.height
-    spans = (np.ptp(rings[0].clip(0, whole), axis=0) / whole for _, rings in shapes)
-    if sum(map(math.prod, spans)) > MAX_COVERINGS:
-        cause = f"its polygons cover the slide over {MAX_COVERINGS} times, too many to draw"
-        raise InputError(path, cause, "merge them")
-    mask = Image.new("L", size)
-    scale = size[0] / slide.width, size[1] / slide.height
-    for wanted, rings in sorted(shapes, key=lambda shape: not shape[0]):
-        _fill(mask, [ring * scale for ring in rings], 255 if wanted else 0)
+    features, broken = read_annotations(path, slide.offset)
+    if broken:
+        raise broken[0]
+    cut_out = [each for each in features if each.class_name == "Ignore*"]
+    wanted = [each for each in features if each.class_name != "Ignore*"]
+    if not any(each.polygons for each in wanted):
+        raise InputError(path, "holds no polygon", "export the outlines as GeoJSON")
+    mask, scale = Image.new("L", size), (size[0] / slide.width, size[1] / slide.height)
+    for value, chosen in ((255, wanted), (0, cut_out)):
+        for rings in (rings for each in chosen for rings in each.polygons):
+            _fill(mask, [ring * scale for ring in rings], value)
     return mask
-
-
-def _polygons(
-    node: Any, offset: tuple[int, int], properties: dict[str, Any] | None = None
-) -> Iterator[tuple[bool, Polygon]]:
-    """Each polygon in level-0 pixels, and whether it is wanted or to be cut out."""
-    if isinstance(node, list):
-        for item in node:
-            yield from _polygons(item, offset, properties)
-        return
-    if node["type"] not in ("Polygon", "MultiPolygon"):
-        inside = node.get("features") or node.get("geometries") or node.get("geometry") or []
-        yield from _polygons(inside, offset, node.get("properties") or properties)
-        return
-    properties = properties or {}
-    # QuPath counts from the corner of the scanned part, and other tools from the slide's.
-    shift = offset if properties.keys() & {"objectType", "object_type", "isLocked"} else (0, 0)
-    named = properties.get("classification")
-    wanted = not (isinstance(named, dict) and named.get("name") == "Ignore*")
-    for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
-        polygon = [np.array([(x, y) for x, y, *_ in ring], float) + shift for ring in rings]
-        if not all(len(ring) >= 3 and (np.abs(ring) < 1e8).all() for ring in polygon):
-            raise ValueError("no ring")
-        if polygon:
-            yield wanted, polygon
 
 
 def _fill(mask: Image.Image, rings: Polygon, value: int) -> None:

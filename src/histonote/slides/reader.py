@@ -1,14 +1,15 @@
 """Opening a slide of any format, and reading any part of it at any size.
 
-Our readers are the quicker, so they come first. OpenSlide takes the formats that they do not know,
-and any file of which it shows one tile otherwise than they do.
+Our own readers are faster, so they are tried first. OpenSlide reads the formats that they do not
+know, and any file on whose pixels the two disagree.
 """
 
+import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import openslide
@@ -16,6 +17,7 @@ from PIL import Image
 
 from histonote.errors import unreadable
 from histonote.io.storage import SLIDE_SUFFIXES, PathLike, check_file
+from histonote.slides.formats.damage import check_complete, is_tiff
 from histonote.slides.formats.dicom import is_dicom, open_dicom
 from histonote.slides.formats.picture import open_picture
 from histonote.slides.formats.source import (
@@ -25,26 +27,27 @@ from histonote.slides.formats.source import (
     Level,
     Patch,
     Pixels,
+    Size,
     Source,
     Store,
     check_sizes,
-    check_whole,
-    explain_refusal,
-    is_tiff,
     white,
 )
 from histonote.slides.formats.tiff import open_tiff
-from histonote.slides.formats.vendors import open_vendor
+from histonote.slides.formats.vendors import explain_refusal, open_vendor
 from histonote.slides.scale import is_plausible
 from histonote.slides.status import SlideError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _PLAIN_TIFF = (None, "aperio", "generic-tiff")
-# Mean, in levels of a channel. Right decoders differ by rounding, and a wrong colour space by 50.
+# The mean difference, out of 255. Correct decoders differ by rounding, and colour spaces by 50.
 _MAX_DIFFERENCE = 3
 
 
 def open_source(path: Path, store: Store) -> Source:
-    check_whole(path)
+    check_complete(path)
     own = _open_own(path, store)
     if isinstance(own, Source) and not own.probe:
         return own
@@ -58,7 +61,7 @@ def open_source(path: Path, store: Store) -> Source:
 
 
 def _open_own(path: Path, store: Store) -> Source | SlideError | None:
-    """An error is returned, not raised, if OpenSlide may still read the file."""
+    """Return the error, and do not raise it, if OpenSlide may still be able to read the file."""
     if is_dicom(path):
         return open_dicom(path, store)
     if not is_tiff(path):
@@ -89,28 +92,36 @@ _PIECE_PX = 2048
 _THUMBNAIL_BUDGET_PX = 2**27
 _MIN_SAMPLES_ACROSS = 8
 
-Size = tuple[int, int]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, or a thread pool's."""
 
 
 class Slide:
-    """An open slide, which several threads may read at once. It never shows a label or macro."""
+    """An open whole-slide image. Several threads may read it at once.
+
+    Positions are level-0 pixels. The label and macro photographs are never shown.
+    """
 
     def __init__(self, path: Path, store: Store) -> None:
         source = open_source(path, store)
         check_sizes(path, source.size, max((level.chunk for level in source.levels), key=math.prod))
         self.path, self.source, self.store = path, source, store
+        self.remarks = source.remarks
+        """What a user should know about how the file was read."""
         self.width, self.height = source.size
         self.mpp = source.mpp if source.mpp and is_plausible(*source.mpp) else None
         """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
         self.offset = source.bounds[:2] if source.bounds else (0, 0)
         """The corner of the scanned part, from which QuPath counts its coordinates."""
-        # The cheapest first: the smallest that the file stores, decoded at its smallest.
+        # Cheapest first: the smallest stored level, decoded at its greatest reduction.
         self._levels = sorted(
             source.levels,
             key=lambda level: (-level.downsample[0] / level.reduction, -level.reduction),
         )
+
+    def __repr__(self) -> str:
+        scale = f"{self.mpp[0]:.4g} um/px" if self.mpp else "no pixel size"
+        return f"<Slide {self.path.name}: {self.width} x {self.height} px, {scale}>"
 
     def __enter__(self) -> Self:
         return self
@@ -121,15 +132,21 @@ class Slide:
     def close(self) -> None:
         self.store.close()
 
-    def read(self, x: int, y: int, width: int, height: int, size: Size) -> Image.Image:
-        """A region in level-0 pixels, as an RGB image of `size`.
+    def read(
+        self, x: int, y: int, width: int, height: int, size: Size | None = None
+    ) -> Image.Image:
+        """Return a region as an RGB image, resized to `size` if that is given.
 
-        What is transparent, damaged or outside the slide is white.
+        Parts that are transparent, damaged or outside the slide are white.
         """
-        return Image.fromarray(self.render(Box(x, y, width, height), size).pixels)
+        box = Box(x, y, width, height)
+        return Image.fromarray(self.render(box, size or (width, height)).pixels)
 
-    def thumbnail(self, side_px: int) -> Image.Image:
-        """The whole slide, at most `side_px` long. A huge one without a pyramid is only sampled."""
+    def thumbnail(self, side_px: int = 1024) -> Image.Image:
+        """Return the whole slide as an RGB image that is at most `side_px` long.
+
+        A huge slide without a pyramid is only sampled, so its thumbnail is coarse.
+        """
         whole, size = Box(0, 0, self.width, self.height), self._fit(side_px)
         level = self.level_for(whole, size)
         # Decoding at an eighth of the size takes about an eighth of the time.
@@ -139,13 +156,31 @@ class Slide:
         across = math.isqrt(int(budget_px / math.prod(level.chunk)))
         return _sampled(level, whole, self._fit(max(_MIN_SAMPLES_ACROSS, across))).resize(size)
 
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the thumbnail, and return the Matplotlib axes.
+
+        The axes count level-0 pixels, so a bag's `coords` can be drawn straight onto them.
+        """
+        from matplotlib import pyplot
+
+        axes = axes or pyplot.subplots()[1]
+        axes.imshow(self.thumbnail(), extent=(0, self.width, self.height, 0))
+        axes.set(xlabel="x (level-0 pixels)", ylabel="y (level-0 pixels)")
+        axes.set_title(self.path.name, parse_math=False)
+        return axes
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows this picture of the slide."""
+        self.thumbnail(512).save(png := io.BytesIO(), "PNG")
+        return png.getvalue()
+
     def _fit(self, side_px: int) -> Size:
-        """The size of the whole slide when it is shrunk to at most `side_px`."""
+        """Return the size of the whole slide when it is shrunk to at most `side_px`."""
         scale = min(1, side_px / max(self.width, self.height))
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))
 
     def level_for(self, region: Box, size: Size) -> Level:
-        """The cheapest level that has enough detail."""
+        """Return the cheapest level that has enough detail."""
         return self._levels_for(region, size)[0]
 
     def render(
@@ -155,7 +190,10 @@ class Slide:
         resample: Image.Resampling = Image.Resampling.LANCZOS,
         each: Map = map,
     ) -> Patch:
-        """`read` as an array, with the damaged parts in level-0 pixels. `each` maps the pieces."""
+        """Like `read`, but return an array and the damaged parts, in level-0 pixels.
+
+        A large region is read in pieces, which `each` may hand to several threads.
+        """
         return _render(self._levels_for(region, size), region, size, resample, each)
 
     def _levels_for(self, region: Box, size: Size) -> list[Level]:
@@ -164,7 +202,15 @@ class Slide:
 
 
 def open_slide(path: PathLike, *, cache_bytes: int = 32 << 20) -> Slide:
-    """Open a slide in any supported format, or raise an `InputError` that gives the cause."""
+    """Open a whole-slide image in any supported format.
+
+    Returns a `Slide`, which `close()` or a `with` block closes. Raises an `InputError` with the
+    cause if the file cannot be read.
+
+    >>> with open_slide(min(Path("slides").iterdir())) as slide:
+    ...     slide.read(0, 0, 448, 448, size=(224, 224)).size
+    (224, 224)
+    """
     path, store = Path(path), Store(cache_bytes)
     check_file(path, "slides", SLIDE_SUFFIXES)
     try:
@@ -201,7 +247,7 @@ def _render(
 def _render_piece(
     levels: Sequence[Level], box: Box, size: Size, resample: Image.Resampling
 ) -> Patch:
-    """Where a level is damaged, the finer ones stand in."""
+    """Read from the first of `levels`, and fill its damaged parts from the finer ones."""
     (level, *finer), lost = levels, []
     pixels, holes = level.read(box)
     for hole in holes:
@@ -215,12 +261,12 @@ def _render_piece(
 
 
 def _in_level(region: Box, level: Level) -> Box:
-    """Snapped to the level's pixels: to interpolate between them would blur."""
+    """Round to the level's pixels, as interpolating between them would blur the image."""
     return region.scaled(1 / level.downsample[0], 1 / level.downsample[1])
 
 
 def _split(box: Box, across: int, down: int, canvas: Box) -> list[Box]:
-    """Pieces of `box`, in rows, whose edges fall where the pixels of `canvas` have theirs."""
+    """Split `box` into rows of pieces, each of which covers whole pixels of `canvas`."""
 
     def spans(start: int, length: int, count: int, steps: int) -> list[tuple[int, int]]:
         edges = [start + round(i * steps // count * length / steps) for i in range(count + 1)]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from histonote.slides.formats.source import Pixels
 
 Normalise = Callable[[Pixels], Pixels]
+"""Takes a batch of tiles, and returns them in the target's colours."""
 
 # The target that implementations of the paper share: the optical densities of haematoxylin and
 # eosin in columns, and the 99th percentile of each one's concentration.
@@ -26,11 +27,11 @@ _DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / _LIGHT)
 
 
 def fit_macenko(sample: Pixels) -> Normalise | None:
-    """From (..., 3) pixels of one slide. None if they do not show two stains."""
+    """Fit to (..., 3) pixels of one slide. Return None if they do not show two stains."""
     density = _DENSITY[sample.reshape(-1, 3)].astype(np.float64)
     if len(density) < _MIN_PIXELS:
         return None
-    # The paper asks beta of every channel, which would leave nothing of a faint section.
+    # The paper requires a density of beta in every channel, which no faint section has.
     darkness = density.mean(axis=1)
     stained = density[darkness > np.clip(np.percentile(darkness, 99) / 6, *_MIN_DENSITY)]
     if len(stained) < _MIN_PIXELS or (stains := _stain_vectors(stained)) is None:
@@ -54,7 +55,7 @@ def fit_macenko(sample: Pixels) -> Normalise | None:
 
 
 def _stain_vectors(density: NDArray[np.float64]) -> NDArray[np.float64] | None:
-    """(3, 2): the extreme directions within the plane that holds most of the densities."""
+    """Return the stains, (3, 2): the extreme directions in the densities' principal plane."""
     plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
     plane[:, 0] *= np.sign(plane[:, 0].sum())
     along, across = (density @ plane).T

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageChops
 
 from histonote.runtime import Progress, map_ahead
-from histonote.slides.formats.source import CONVERT, Box, Patch, Pixels
+from histonote.slides.formats.source import CONVERT, Box, Patch, Pixels, Size
 from histonote.slides.masks import read_mask
-from histonote.slides.reader import Size, Slide
+from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
 from histonote.slides.status import SlideError, SlideStatus
 from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field, is_greyscale
@@ -49,7 +49,7 @@ class Grid:
         return cls(width, height, columns, rows, (slide.width, slide.height))
 
     def shares(self, mask: Image.Image) -> NDArray[np.floating[Any]]:
-        """(rows, columns): how much of each tile is white in a mask that spans the slide."""
+        """Return the share of each tile, (rows, columns), that a whole-slide mask has white."""
         right = self.columns * self.tile_width / self.slide_size[0] * mask.width
         bottom = self.rows * self.tile_height / self.slide_size[1] * mask.height
         cells = mask.resize((self.columns, self.rows), Image.Resampling.BOX, (0, 0, right, bottom))
@@ -63,7 +63,7 @@ class Grid:
         return cells
 
     def corners(self, cells: NDArray[np.bool_]) -> NDArray[np.int64]:
-        """(tiles, 2): x and y of the chosen cells, in rows from the top."""
+        """Return x and y of the chosen tiles, (tiles, 2), row by row from the top."""
         return np.argwhere(cells)[:, ::-1].astype(np.int64) * (self.tile_width, self.tile_height)
 
     def tile(self, x: int, y: int) -> Box:
@@ -72,7 +72,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class TileReader:
-    """The tiles that were chosen, to be read at `side_px`."""
+    """Reads the chosen tiles, each resized to `side_px`."""
 
     slide: Slide
     grid: Grid
@@ -80,7 +80,7 @@ class TileReader:
     side_px: int
 
     def read(self, indices: Indices) -> tuple[Indices, Pixels]:
-        """Those of the tiles that are undamaged, and their pixels."""
+        """Return the indices of the undamaged tiles among `indices`, and their pixels."""
         pixels = np.empty((len(indices), self.side_px, self.side_px, 3), np.uint8)
         whole = np.empty(len(indices), bool)
         for row, (x, y) in enumerate(self.corners[indices].tolist()):
@@ -89,7 +89,7 @@ class TileReader:
         return (indices, pixels) if whole.all() else (indices[whole], pixels[whole])
 
     def plan(self, batch_size: int) -> list[Indices]:
-        """Batches, and a cache of the size with which they decode each chunk once.
+        """Split the tiles into batches, and size the cache so that each chunk is decoded once.
 
         Two rows of tiles share chunks, so a slide too wide for the cache is read in upright bands.
         """
@@ -100,12 +100,12 @@ class TileReader:
         needed = round(band * column_bytes)
         if chunk_height < self.slide.height and needed > 2 * _MAX_CACHE_BYTES:
             raise SlideError(self.slide.path, "is too wide to be read in strips", CONVERT)
-        self.slide.store.cache_bytes = min(_MAX_CACHE_BYTES, needed + _SPARE_BYTES)
+        self.slide.store.set_cache(min(_MAX_CACHE_BYTES, needed + _SPARE_BYTES))
         order = np.argsort(self.corners[:, 0] // (band * scale_x), kind="stable")
         return np.split(order, range(batch_size, len(order), batch_size))
 
 
-MAX_SURVEYED_PX = 2**35
+MAX_SEARCHED_PX = 2**35
 """Of the level that the overview is made from. Only a slide without a pyramid comes near it."""
 _TISSUE_SHARE = 0.25
 _FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
@@ -117,21 +117,21 @@ _NOT_COLOUR = {"greyscale": is_greyscale, "bright on black like fluorescence": i
 
 
 class NoTissueError(SlideError):
-    """It comes with a preview, in which a user can see what was passed over."""
+    """No tile was chosen. The preview lets a user see why."""
 
     preview: Image.Image | None = None
 
 
-class Survey(NamedTuple):
+class TileSelection(NamedTuple):
     corners: NDArray[np.int64]
-    """In rows from the top. Tiles that could not be seen are included, to be counted as lost."""
+    """Row by row from the top. Damaged tiles are included, so that they are counted as lost."""
     preview: Image.Image
     remarks: list[str]
 
 
-def survey(
+def select_tiles(
     slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
-) -> Survey:
+) -> TileSelection:
     shape = _overview_size(slide, size)
     chosen = read_mask(mask, slide, shape) if mask else None
     overview, holes = _overview(slide, shape, pool, progress)
@@ -151,7 +151,7 @@ def survey(
         error = NoTissueError(slide.path, cause, remedy, SlideStatus.NO_TISSUE)
         error.preview = preview
         raise error
-    return Survey(grid.corners(cells), preview, remarks)
+    return TileSelection(grid.corners(cells), preview, remarks)
 
 
 def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> Patch:
@@ -160,13 +160,13 @@ def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> 
     def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
         pieces = list(pieces)
         for done, patch in enumerate(map_ahead(pool, read, pieces, _PIECES_AT_ONCE), 1):
-            progress("pieces surveyed", done, len(pieces))
+            progress("regions searched for tissue", done, len(pieces))
             yield patch
 
     whole = Box(0, 0, slide.width, slide.height)
     level = slide.level_for(whole, shape)
-    if slide.width * slide.height / math.prod(level.downsample) > MAX_SURVEYED_PX:
-        cause = f"has no level of under {MAX_SURVEYED_PX / 1e9:.0f} gigapixels to find tissue in"
+    if slide.width * slide.height / math.prod(level.downsample) > MAX_SEARCHED_PX:
+        cause = f"has no level of under {MAX_SEARCHED_PX / 1e9:.0f} gigapixels to find tissue in"
         raise SlideError(slide.path, cause, CONVERT)
     overview = slide.render(whole, shape, Image.Resampling.BOX, each)
     for looks, is_such in _NOT_COLOUR.items():
@@ -188,7 +188,7 @@ def _overview_size(slide: Slide, size: PixelSize) -> Size:
 
 
 def _preview(overview: Image.Image, cells: NDArray[np.bool_], grid: Grid) -> Image.Image:
-    """The slide with its chosen tiles outlined, and all else dimmed."""
+    """Draw the slide with its chosen tiles outlined and the rest dimmed."""
     scale = min(4, _PREVIEW_PX / max(overview.size))
     size = max(1, round(overview.width * scale)), max(1, round(overview.height * scale))
     picture = overview.resize(size, Image.Resampling.BILINEAR, reducing_gap=1)
@@ -199,3 +199,7 @@ def _preview(overview: Image.Image, cells: NDArray[np.bool_], grid: Grid) -> Ima
     picture = Image.composite(picture, picture.point(lambda value: value * 0.55 + 40), kept)
     picture.paste(_OUTLINE, mask=ImageChops.difference(kept, ImageChops.offset(kept, 1)))
     return picture
+
+
+def survey(*arguments: Any) -> tuple[NDArray[np.int64], Image.Image, list[str]]:
+    return select_tiles(*arguments)[:3]

@@ -8,7 +8,8 @@ import warnings
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from histonote.slides.formats import source
+from histonote.slides.formats import jpeg
+from histonote.slides.formats.damage import truncated
 from histonote.slides.formats.source import (
     MAX_WHOLE_PIXELS,
     Decode,
@@ -16,14 +17,13 @@ from histonote.slides.formats.source import (
     Source,
     Store,
     chunk_box,
+    chunk_count,
     chunked_levels,
     positive,
     size_pair,
-    truncated,
 )
 
 _BASELINE_JPEG = "1.2.840.10008.1.2.4.50"
-_DEFLATED = "1.2.840.10008.1.2.1.99"
 _PIXEL_DATA, _ITEM, _END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -73,19 +73,16 @@ def _instance(name: str, *_version: int) -> Instance | None:
     path = Path(name)
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID == _DEFLATED:
-                return None  # no slide is stored so, and pydicom would inflate all of it
             header = pydicom.dcmread(file, stop_before_pixels=True)
             series, pixels_at = str(header.SeriesInstanceUID), file.tell()
             if "VOLUME" not in header.get("ImageType", ()):
                 return Instance(path, series, (0, 0), (0, 0), None, False, False, pixels_at)
             size = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
             frame = header.Columns, header.Rows
-            places = -(-size[0] // frame[0]) * -(-size[1] // frame[1])
             is_plain_jpeg = (
                 header.file_meta.TransferSyntaxUID == _BASELINE_JPEG
                 and header.get("DimensionOrganizationType") == "TILED_FULL"
-                and header.get("NumberOfFrames", 1) == places
+                and header.get("NumberOfFrames", 1) == chunk_count(size, frame)
                 and frame[0] * frame[1] <= MAX_WHOLE_PIXELS
             )
             shared = header.get("SharedFunctionalGroupsSequence") or [{}]
@@ -109,7 +106,7 @@ def open_dicom(path: Path, store: Store) -> Source | None:
     for member, places in zip(members, frames, strict=True):
         decode = _decoder(member, places, store)
         levels += chunked_levels(
-            member.size, base.size, member.frame, decode, source.REDUCTIONS, store
+            member.size, base.size, member.frame, decode, jpeg.REDUCTIONS, store
         )
     busiest = max(range(len(frames[0])), key=lambda index: frames[0][index][1])
     probe = chunk_box(busiest, base.size, base.frame)
@@ -117,8 +114,8 @@ def open_dicom(path: Path, store: Store) -> Source | None:
 
 
 def _decoder(member: Instance, places: list[tuple[int, int]], store: Store) -> Decode:
-    read, start = store.reader(member.path), source.header(None, member.holds_rgb)
-    return lambda index, reduction: source.decode(
+    read, start = store.reader(member.path), jpeg.header(None, member.holds_rgb)
+    return lambda index, reduction: jpeg.decode(
         start, read(*places[index]), member.frame, reduction
     )
 
@@ -137,7 +134,7 @@ def _frames(member: Instance) -> list[tuple[int, int]]:
         if is_raw:
             return []
         fragments = _items(file, member.path)[1:]  # the first is a table of offsets, often empty
-    places = -(-member.size[0] // member.frame[0]) * -(-member.size[1] // member.frame[1])
+    places = chunk_count(member.size, member.frame)
     return fragments if member.is_plain_jpeg and len(fragments) == places else []
 
 

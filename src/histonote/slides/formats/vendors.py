@@ -1,4 +1,4 @@
-"""Everything that OpenSlide reads."""
+"""The scanners' own formats, read through OpenSlide."""
 
 import contextlib
 import itertools
@@ -9,6 +9,8 @@ import openslide
 from PIL import Image
 
 from histonote.slides.formats.source import (
+    CONVERT,
+    RECOPY,
     Box,
     Level,
     Patch,
@@ -19,6 +21,7 @@ from histonote.slides.formats.source import (
     size_pair,
     white,
 )
+from histonote.slides.status import SlideError
 
 
 class _Handle:
@@ -62,7 +65,7 @@ class _Level:
         if (rgba := self.handle.read(corner, self.index, (box.width, box.height))) is not None:
             return Patch(on_white(rgba), [])
         patch = Patch(white(box.width, box.height), [])
-        # One damaged tile fails the whole read, so close in on it.
+        # One damaged tile fails the whole read, so split the box to find it.
         across = _halves(box.x, box.width, self.chunk[0])
         down = _halves(box.y, box.height, self.chunk[1])
         if len(across) == len(down) == 1:
@@ -75,7 +78,7 @@ class _Level:
 
 
 def _halves(start: int, length: int, chunk: int) -> list[tuple[int, int]]:
-    """The starts and lengths on either side of a chunk's edge near the middle, if there is one."""
+    """Split a span at the chunk boundary nearest its middle. Return starts and lengths."""
     edges = range((start // chunk + 1) * chunk, start + length, chunk)
     cuts = [start, *edges[len(edges) // 2 :][:1], start + length]
     return [(first, last - first) for first, last in itertools.pairwise(cuts)]
@@ -84,7 +87,7 @@ def _halves(start: int, length: int, chunk: int) -> list[tuple[int, int]]:
 def open_vendor(path: Path, store: Store) -> Source:
     """Raises `openslide.OpenSlideError`."""
     handle = _Handle(path, store.cache_bytes)
-    store.on_close(lambda: handle.shared.close())
+    store.callback(lambda: handle.shared.close())
     slide = handle.shared
 
     def number(name: str) -> float | None:
@@ -107,3 +110,15 @@ def open_vendor(path: Path, store: Store) -> Source:
         number("objective-power"),
         bounds if bounds.width and bounds.height else None,
     )
+
+
+def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
+    """Explain why OpenSlide would not open a file that is not truncated."""
+    if not isinstance(error, openslide.OpenSlideUnsupportedFormatError):
+        reason = str(error).replace(f"Reading {path.absolute()}: ", "")
+        remedy = CONVERT if "Unsupported" in reason else RECOPY
+        return SlideError(path, f"OpenSlide cannot read it ({reason})", remedy)
+    if path.suffix.lower() == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").exists():
+        return SlideError(path, "its folder of data is missing", f"copy {path.stem}/ beside it")
+    cause = "is damaged, or is in no format that can be read"
+    return SlideError(path, cause, f"{RECOPY}, or {CONVERT}")
