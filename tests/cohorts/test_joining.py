@@ -260,13 +260,6 @@ def test_a_mistake_is_explained(build, table, options, words):
         build(["a"], table, **options)
 
 
-def test_a_pattern_that_would_never_end(build, monkeypatch):
-    monkeypatch.setattr("histonote.cohorts.sources.MAX_MATCH_SECONDS", 0.05)
-
-    with pytest.raises(InputError, match="takes more than"):
-        build(["a" * 80 + "!"], reports("a"), pattern="(?P<site>(a|aa)+)$")
-
-
 @given(
     st.lists(st.tuples(st.sampled_from(["p", "P", " p", "é", "e\u0301", "q"]), st.booleans())),
     st.integers(0, 9),

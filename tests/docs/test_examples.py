@@ -1,5 +1,7 @@
 """Each guide's examples, run from top to bottom in a folder with the files that they name."""
 
+import doctest
+import inspect
 import json
 import shutil
 
@@ -33,13 +35,22 @@ def users_files(tmp_path_factory):
         write_slide(folder / f"slides/{name}.tif", paint(tiles))
         reports.append({"id": name, "text": REPORTS[luad]})
         split = "test" if number < 4 else "train"
-        cohort.append({"slide_id": name, "split": split, "luad": luad, "lusc": 1 - luad})
+        ids = {"slide_id": name, "patient_id": f"P-{number:02}", "split": split}
+        cohort.append(ids | {"luad": luad, "lusc": 1 - luad})
     notes = [{"id": f"n{number}", "text": NOTE} for number in range(3)]
     for name, rows in {"notes": notes, "reports": reports}.items():
         save_rows(folder / f"{name}.csv", rows)
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     for name in ("cohort", "registry", "blind-labels"):
         save_rows(folder / f"{name}.csv", cohort)
+    clinical = [
+        {"patient_id": f"P-{n:02}", "EGFR": ("WT", "MUT")[n % 2], "grade": n % 3 + 1}
+        | {"age": 50 + 2 * n, "sex": "FM"[n // 2 % 2], "months": 60 - 4 * n, "died": int(n % 4 > 0)}
+        for n in range(12)
+    ]
+    save_rows(
+        folder / "clinical.csv", [{"slide_id": f"S-{n:02}"} | row for n, row in enumerate(clinical)]
+    )
     workbook = openpyxl.Workbook()
     workbook.active.append(["Slide ID", "Acinar"])
     workbook.active.append(["S-01", "no"])
@@ -49,9 +60,13 @@ def users_files(tmp_path_factory):
 
 @pytest.fixture
 def in_users_folder(users_files, tmp_path, monkeypatch, colour_encoder, without_plots):
+    if not (users_files / "predictions").exists():  # made once, by the first test that gets here
+        monkeypatch.chdir(users_files)
+        histonote.extract("slides", "bags")
+        histonote.train("cohort.csv", "bags", "model")
+        histonote.predict("model", "bags", "predictions")
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "work"))
     monkeypatch.setattr(uvicorn.Server, "run", lambda server, sockets: None)
-    histonote.extract("slides", "bags")
 
 
 @pytest.mark.usefixtures("in_users_folder")
@@ -79,3 +94,17 @@ def test_the_programs_run_and_print_what_they_say(page, capsys):
         exec(code, {"histonote": histonote})
 
     assert capsys.readouterr().out.startswith(PRINTED.get(page.name, ""))
+
+
+FUNCTIONS = [name for name in histonote.__all__ if inspect.isfunction(getattr(histonote, name))]
+
+
+@pytest.mark.usefixtures("in_users_folder")
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_example_in_a_public_functions_docstring_holds(name):
+    function = getattr(histonote, name)
+    names = {"histonote": histonote, name: function}
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(function), names, name, None, 0)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+
+    assert runner.run(example).failed == 0
