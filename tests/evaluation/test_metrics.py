@@ -12,16 +12,16 @@ from histonote.scheme import Label, load_scheme
 
 def test_aucs_and_their_resamples_are_scikit_learns():
     generator = np.random.default_rng(0)
-    targets, units = generator.integers(-1, 2, 200), generator.integers(60, size=200)
+    targets, patient_index = generator.integers(-1, 2, 200), generator.integers(60, size=200)
     scores = (generator.random(200) + targets / 4).round(1)  # with ties
     known, draws = targets >= 0, draw_patients(60)[0][:, :5]
 
-    ranking = Ranking(targets, scores, units)
+    ranking = Ranking(targets, scores, patient_index)
 
     assert ranking.auc == pytest.approx(roc_auc_score(targets[known], scores[known]))
     assert ranking.resampled(draws) == pytest.approx(
         [
-            roc_auc_score(targets[known], scores[known], sample_weight=each[units[known]])
+            roc_auc_score(targets[known], scores[known], sample_weight=each[patient_index[known]])
             for each in draws.T
         ]
     )
@@ -37,8 +37,10 @@ def test_within_parent_aucs_take_one_mean_a_patient_among_the_predominant():
     ]
     patients, cells, scores = zip(*rows, strict=True)
 
-    units = np.unique(patients, return_inverse=True)[1]
-    aucs = [each.auc for each in predominance_rankings(np.array(cells), np.array(scores), units)]
+    patient_index = np.unique(patients, return_inverse=True)[1]
+    aucs = [
+        each.auc for each in predominance_rankings(np.array(cells), np.array(scores), patient_index)
+    ]
 
     assert aucs == [0.5, 0.75, None]
     assert macro(aucs) == 0.625

@@ -1,20 +1,24 @@
-"""The results of an ablation: the first paper's Table 2 and Figure 2, as files."""
+"""The results of an ablation: Table 2 and Figure 2 of Batchkala et al., as files."""
 
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from histonote.errors import InputError
 from histonote.evaluation.baselines import DESCRIPTIONS
-from histonote.evaluation.figures import Figures
+from histonote.evaluation.result import Figures
 from histonote.io.pages import embedded, render
 from histonote.io.storage import atomic_path, atomic_text, together
-from histonote.io.tables import write_table
+from histonote.io.tables import to_frame, write_table
+
+if TYPE_CHECKING:
+    import pandas
 
 TABLE_FILE, PLOT_FILE, PAGE_FILE = "ablation.csv", "ablation.png", "ablation.html"
 _ACCURACY = "subset_accuracy"
@@ -42,6 +46,17 @@ class AblateResult:
     """Sentences on what the figures cannot show."""
     failures: tuple[InputError, ...]
     """The faulty rows and bags, and the trainings that could not be done."""
+
+    def __repr__(self) -> str:
+        return f"<AblateResult: {len(self.trials)} trials, in {self.folder}>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the rows of `ablation.csv`: one for each model, task and seed."""
+        return to_frame(*_table(self.trials))
+
+    def plot(self) -> Figure:
+        """Return the figure of each model's subset accuracy on each task."""
+        return Comparison(self.trials).plot()
 
 
 class Comparison:
@@ -123,18 +138,21 @@ def _summary(percents: Sequence[float] | None) -> str:
     return f"{statistics.fmean(percents):.1f}{spread}"
 
 
+def _table(trials: Sequence[AblationTrial]) -> tuple[list[str], list[list[object]]]:
+    values = list(map(_values, trials))
+    columns = list(dict.fromkeys(column for row in values for column in row))
+    return ["model", "task", "seed", *columns], [
+        [trial.model, trial.task, trial.seed, *map(row.get, columns)]
+        for trial, row in zip(trials, values, strict=True)
+    ]
+
+
 def write_ablation(result: AblateResult) -> None:
     folder, comparison = result.folder, Comparison(result.trials)
-    values = list(map(_values, result.trials))
-    columns = list(dict.fromkeys(column for row in values for column in row))
-    rows = (
-        [trial.model, trial.task, trial.seed, *map(row.get, columns)]
-        for trial, row in zip(result.trials, values, strict=True)
-    )
     plot = comparison.plot()
     shown = {"comparison": comparison, "caveats": result.caveats, "plot": embedded(plot)}
     with together():
-        write_table(folder / TABLE_FILE, ["model", "task", "seed", *columns], rows)
+        write_table(folder / TABLE_FILE, *_table(result.trials))
         with atomic_path(folder / PLOT_FILE) as temporary:
             plot.savefig(temporary, format="png", dpi=130)
         with atomic_text(folder / PAGE_FILE) as file:

@@ -1,4 +1,4 @@
-"""Trivial predictors, which never see a slide. A model has to beat them."""
+"""Trivial predictors of a scheme's labels, which never see a slide. A model has to beat them."""
 
 from collections.abc import Sequence
 
@@ -19,12 +19,12 @@ _FOLDS = 5
 _CANDIDATES = 50
 
 
-def trivial_predictors(truth: Truth, cases: Sequence[SlideRecord]) -> dict[str, Predictor]:
-    """Those of `DESCRIPTIONS` that these slides allow."""
+def trivial_predictors(truth: Truth, slides: Sequence[SlideRecord]) -> dict[str, Predictor]:
+    """Return the predictors of `DESCRIPTIONS` that can be made for these slides."""
     found = {"parent_only": parent_only(truth)} if truth.parents else {}
     origins = {
-        "site_only": [case.site.casefold() for case in cases],
-        "source_only": [case.source.casefold() for case in cases],
+        "site_only": [slide.site.casefold() for slide in slides],
+        "source_only": [slide.source.casefold() for slide in slides],
     }
     found |= {
         name: group_only(truth, groups) for name, groups in origins.items() if len(set(groups)) > 1
@@ -53,19 +53,21 @@ def constant(truth: Truth) -> Predictor:
 
 
 def parent_only(truth: Truth) -> Predictor:
-    """Is told the labels at the top, and gives a child its usual answer under the true parent."""
+    """Knows the true top-level labels, and gives a child its usual answer under that parent."""
     scores = truth.targets.clip(min=0).astype(np.float64)
     for child, parent in truth.parents.items():
         above = truth.implied[parent].clip(max=1) + 1
         scores[:, truth.names.index(child)] = _rates(truth.column(child), above, 3)[above]
-    told = tuple(name for name in truth.names if name not in truth.parents)
-    return Predictor(scores, scores > 0.5, np.zeros_like(scores), told)
+    oracle_labels = tuple(name for name in truth.names if name not in truth.parents)
+    return Predictor(scores, scores > 0.5, np.zeros_like(scores), oracle_labels)
 
 
 def group_only(truth: Truth, groups: Sequence[str]) -> Predictor:
     """Each label's share among the group's other patients, by cross-validation."""
     names, index = np.unique(groups, return_inverse=True)
-    folds = (np.random.default_rng(0).permutation(truth.units.max() + 1) % _FOLDS)[truth.units]
+    folds = (np.random.default_rng(0).permutation(truth.patient_index.max() + 1) % _FOLDS)[
+        truth.patient_index
+    ]
 
     def held_out(targets: NDArray[np.int64]) -> NDArray[np.float64]:
         # The more positives a fold has, the fewer the others have. Left in, that would put the
@@ -96,6 +98,6 @@ def _share(targets: NDArray[np.int64]) -> float:
 def _rates(
     targets: NDArray[np.int64], groups: NDArray[np.int64], count: int, prior: float = 0.5
 ) -> NDArray[np.float64]:
-    """The share of positives in each of `count` groups, drawn towards `prior` by one case."""
+    """The share of positives in each of `count` groups, drawn towards `prior` by one slide."""
     positives, known = (np.bincount(groups, marks, count) for marks in (targets == 1, targets >= 0))
     return np.asarray((positives + prior) / (known + 1))

@@ -1,4 +1,4 @@
-"""The first paper's metrics (section 4), and the within-parent AUC.
+"""The metrics of Batchkala et al. (section 4), and the within-parent AUC.
 
 A target is 1, 0, or -1 for unknown, which is ignored.
 """
@@ -18,20 +18,23 @@ class Ranking:
     """How the positives' scores stand among the negatives'. Sorted once, for many resamples.
 
     Args:
-        targets, scores: One for each case. Cases with an unknown target are left out.
-        units: The index of each case's patient; by default each case is its own.
+        targets, scores: One for each slide. Cases with an unknown target are left out.
+        patient_index: The index of each case's patient; by default each case is its own.
     """
 
     def __init__(
         self,
         targets: NDArray[np.int64],
         scores: NDArray[np.float64],
-        units: NDArray[np.int64] | None = None,
+        patient_index: NDArray[np.int64] | None = None,
     ) -> None:
-        units = np.arange(len(targets)) if units is None else units
+        patient_index = np.arange(len(targets)) if patient_index is None else patient_index
         order = np.argsort(scores[targets == 0])
         self.positives, self.negatives = scores[targets == 1], scores[targets == 0][order]
-        self._positive_units, self._negative_units = units[targets == 1], units[targets == 0][order]
+        self._positive_patients, self._negative_patients = (
+            patient_index[targets == 1],
+            patient_index[targets == 0][order],
+        )
         self._below = np.searchsorted(self.negatives, self.positives, "left")
         self._not_above = np.searchsorted(self.negatives, self.positives, "right")
 
@@ -43,14 +46,14 @@ class Ranking:
 
     @property
     def patients(self) -> tuple[int, int]:
-        """How many have a positive case, and how many a negative one."""
-        return len(np.unique(self._positive_units)), len(np.unique(self._negative_units))
+        """How many have a positive slide, and how many a negative one."""
+        return len(np.unique(self._positive_patients)), len(np.unique(self._negative_patients))
 
     def resampled(self, draws: NDArray[np.uint8]) -> NDArray[np.float64]:
-        """The AUC for each column of `draws`: (units, resamples), how often each unit is drawn."""
+        """The AUC for each column of `draws`: (patients, resamples), how often each is drawn."""
         passed = np.zeros((len(self.negatives) + 1, draws.shape[1]), np.int32)
-        np.cumsum(draws[self._negative_units], axis=0, dtype=np.int32, out=passed[1:])
-        weights = draws[self._positive_units]
+        np.cumsum(draws[self._negative_patients], axis=0, dtype=np.int32, out=passed[1:])
+        weights = draws[self._positive_patients]
         wins = (weights * (passed[self._below] + passed[self._not_above])).sum(axis=0)
         with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
             return np.asarray(wins / (2.0 * weights.sum(axis=0) * passed[-1]))
@@ -73,7 +76,7 @@ class Curve(NamedTuple):
 
 
 def predominance_rankings(
-    cells: NDArray[np.int64], scores: NDArray[np.float64], units: NDArray[np.int64]
+    cells: NDArray[np.int64], scores: NDArray[np.float64], patient_index: NDArray[np.int64]
 ) -> list[Ranking]:
     """For each child of one parent: its predominant patients against the other predominant ones.
 
@@ -82,11 +85,13 @@ def predominance_rankings(
     Args:
         cells: (slides, children), the labels as in a table, with 2 for predominant.
         scores: (slides, children), each child's score given the parent.
-        units: (slides,), each one's patient, numbered from 0.
+        patient_index: (slides,), each one's patient, numbered from 0.
     """
     predominant = cells == Label.PREDOMINANT
     rows = predominant.any(axis=1)
-    patients, index, slides = np.unique(units[rows], return_inverse=True, return_counts=True)
+    patients, index, slides = np.unique(
+        patient_index[rows], return_inverse=True, return_counts=True
+    )
     return [
         Ranking(
             (np.bincount(index, marks) > 0).astype(np.int64),

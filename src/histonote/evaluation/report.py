@@ -32,6 +32,11 @@ _BINS, _SLIDES_A_BIN = 10, 15
 
 
 def roc_plot(rankings: Mapping[str, Mapping[str, Ranking]]) -> str | None:
+    figure = roc_figure(rankings)
+    return embedded(figure) if figure else None
+
+
+def roc_figure(rankings: Mapping[str, Mapping[str, Ranking]]) -> "Figure | None":
     """From the rankings by predictor and then by label; None if no label has a curve."""
     names = [name for name, ranking in rankings["model"].items() if ranking.auc is not None]
     if not names:
@@ -47,7 +52,7 @@ def roc_plot(rankings: Mapping[str, Mapping[str, Ranking]]) -> str | None:
             kept = np.linspace(0, len(true) - 1, min(len(true), _CURVE_POINTS)).round().astype(int)
             axes.plot(false[kept], true[kept], dashes, color=colour, linewidth=width, label=legend)
     _legend(figure)
-    return embedded(figure)
+    return figure
 
 
 def calibration_plot(rankings: Mapping[str, Ranking]) -> str | None:

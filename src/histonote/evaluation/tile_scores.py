@@ -1,5 +1,6 @@
 """A slide's tile scores, and their table and GeoJSON. Positions are level-0 pixels."""
 
+import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ _COLOUR_QUANTILE = 0.98
 
 @dataclass(frozen=True, eq=False)
 class Heatmap:
+    """A score for each tile and label."""
+
     labels: tuple[str, ...]
     scores: NDArray[np.floating]
     """(tiles, labels)."""
@@ -29,13 +32,26 @@ class Heatmap:
     def column(self, label: str) -> NDArray[np.floating]:
         return self.scores[:, self.labels.index(label)]
 
+    def spread(self, coords: NDArray[np.int64], rows: NDArray[np.integer]) -> "Heatmap":
+        """Cover the whole tissue of a slide of which only some tiles were encoded.
+
+        Each row's scores are shared equally among the tiles that it stands for, so every column
+        keeps its sum.
+
+        Args:
+            coords: (tiles, 2), the corner of every tissue tile.
+            rows: (tiles,), the row of `scores` that stands for each.
+        """
+        shares = self.scores[rows] / np.bincount(rows)[rows, None]
+        return dataclasses.replace(self, scores=shares, coords=coords)
+
     def colour_limit(self, label: str) -> float:
-        """Where full colour starts. At the strongest tile, it would leave all others white."""
+        """The score that gets full colour. The maximum would leave all but a few tiles white."""
         sizes = np.abs(self.column(label))
         return float(np.quantile(sizes, _COLOUR_QUANTILE) or sizes.max() or 1)
 
     def top_tiles(self, label: str, count: int) -> list[int]:
-        """The rows that speak most for `label`, best first. None of them speaks against it."""
+        """The rows with the highest positive scores for `label`, highest first."""
         column = self.column(label)
         return [int(row) for row in np.argsort(-column, kind="stable")[:count] if column[row] > 0]
 

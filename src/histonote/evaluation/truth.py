@@ -1,4 +1,4 @@
-"""The labels that a job is about: those of its scheme and its table, narrowed by `labels`."""
+"""A scheme's true labels and a predictor's scores as arrays, and the choice of labels to use."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,6 @@ import functools
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -16,22 +15,25 @@ from numpy.typing import NDArray
 from histonote.cohort import Cohort, SlideRecord, read_cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.metrics import Ranking, predominance_rankings
+from histonote.io.tables import TableLike
 from histonote.predictions import Prediction
 from histonote.scheme import Label, LabelDefinition, Scheme, split_names
+
+log = logging.getLogger(__name__)
 
 Rows = NDArray[np.int64] | NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Each array is (slides, labels)."""
+    """The answers of a model or a baseline. Each array is (slides, labels)."""
 
     scores: NDArray[np.float64]
     calls: NDArray[np.bool_]
     given: NDArray[np.float64]
     """A child's score given its parent. For a label without a parent, its score."""
-    told: tuple[str, ...] = ()
-    """The labels whose true values it is given, and on which it is therefore not scored."""
+    oracle_labels: tuple[str, ...] = ()
+    """The labels whose true values it is given. It is not scored on them."""
 
     @classmethod
     def of(cls, predictions: Sequence[Prediction], truth: "Truth") -> Self:
@@ -49,11 +51,13 @@ class Predictor:
         )
 
     def take(self, rows: Rows) -> "Predictor":
-        return Predictor(self.scores[rows], self.calls[rows], self.given[rows], self.told)
+        return Predictor(self.scores[rows], self.calls[rows], self.given[rows], self.oracle_labels)
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
+    """The known labels of some slides."""
+
     scheme: Scheme
     names: tuple[str, ...]
     """The labels that are scored."""
@@ -61,29 +65,36 @@ class Truth:
     """(slides, names): as the table states them."""
     implied: Mapping[str, NDArray[np.int64]]
     """Every label of the scheme, as a cell's value, with what follows from the table filled in."""
-    units: NDArray[np.int64]
+    patient_index: NDArray[np.int64]
     """Each slide's patient, numbered from 0."""
 
     @classmethod
-    def of(cls, cases: Sequence[SlideRecord], names: Sequence[str], scheme: Scheme) -> Self:
+    def of(cls, slides: Sequence[SlideRecord], names: Sequence[str], scheme: Scheme) -> Self:
         @functools.cache  # a large table has few different rows
         def filled(known: tuple[tuple[str, Label], ...]) -> list[int]:
             labels = scheme.implied(dict(known))
             return [int(labels.get(name, Label.UNKNOWN)) for name in scheme.labels]
 
-        cells = np.array([filled(tuple(case.labels.items())) for case in cases], np.int64)
-        stated = np.array([[name in case.labels for name in names] for case in cases], bool)
+        cells = np.array([filled(tuple(slide.labels.items())) for slide in slides], np.int64)
+        stated = np.array([[name in slide.labels for name in names] for slide in slides], bool)
         implied = dict(zip(scheme.labels, cells.reshape(-1, len(scheme.labels)).T, strict=True))
         targets = np.stack([implied[name] for name in names], axis=1).clip(max=1)
         targets[~stated.reshape(targets.shape)] = Label.UNKNOWN
-        units = np.unique([case.patient for case in cases], return_inverse=True)[1]
-        return cls(scheme, tuple(names), targets, implied, units)
+        patient_index = np.unique([slide.patient for slide in slides], return_inverse=True)[1]
+        return cls(scheme, tuple(names), targets, implied, patient_index)
 
     def take(self, rows: Rows) -> Self:
         implied = {name: cells[rows] for name, cells in self.implied.items()}
         return dataclasses.replace(
-            self, targets=self.targets[rows], implied=implied, units=self.units[rows]
+            self,
+            targets=self.targets[rows],
+            implied=implied,
+            patient_index=self.patient_index[rows],
         )
+
+    @property
+    def units(self) -> NDArray[np.int64]:
+        return self.patient_index
 
     @property
     def parents(self) -> dict[str, str]:
@@ -99,19 +110,19 @@ class Truth:
         return np.where(self.implied[self.parents[child]] > 0, self.column(child), Label.UNKNOWN)
 
     def rankings(self, predictor: Predictor) -> dict[str, Ranking]:
-        """Each label on all slides that know it, as the first paper scores it."""
+        """Each label on all slides that know it, as Batchkala et al. score it."""
         columns = zip(self.names, self.targets.T, predictor.scores.T, strict=True)
         return {
-            name: Ranking(targets, scores, self.units)
+            name: Ranking(targets, scores, self.patient_index)
             for name, targets, scores in columns
-            if name not in predictor.told
+            if name not in predictor.oracle_labels
         }
 
     def presence(self, predictor: Predictor) -> dict[str, Ranking]:
         """Each child, present against absent, on the slides that have its parent."""
         given = dict(zip(self.names, predictor.given.T, strict=True))
         return {
-            child: Ranking(self.within_parent(child), given[child], self.units)
+            child: Ranking(self.within_parent(child), given[child], self.patient_index)
             for child in self.parents
         }
 
@@ -124,24 +135,22 @@ class Truth:
             cells = np.stack([self.implied[child] for child in family], axis=1)
             scores = np.stack([given.get(child, np.zeros(len(cells))) for child in family], axis=1)
             rankings.update(
-                zip(family, predominance_rankings(cells, scores, self.units), strict=True)
+                zip(family, predominance_rankings(cells, scores, self.patient_index), strict=True)
             )
         return {child: rankings[child] for child in self.parents}
 
 
-log = logging.getLogger(__name__)
-
-
 def read_selected(
-    path: Path, scheme: Scheme, labels: str | Sequence[str] | None, failures: Failures
+    source: TableLike, scheme: Scheme, labels: str | Sequence[str] | None, failures: Failures
 ) -> tuple[Cohort, Scheme]:
-    """The cohort with only the chosen columns as its `labels`, and the scheme that has them all.
+    """Read a cohort, keeping only the chosen `labels`. Returns it and a scheme that has them all.
 
-    A name that `scheme` does not know is a column to take as a label without parent or rivals.
+    A name that `scheme` lacks is taken for a column, and becomes a label without a parent.
     """
     extended = _extended(scheme, labels)
     wanted = extended.choose(labels)
-    cohort = read_cohort(path, extended, failures)
+    cohort = read_cohort(source, extended, failures)
+    path = cohort.path
     absent = [name for name in wanted if name not in cohort.labels]
     unknown = [name for name in absent if name not in scheme.labels]
     if unknown or len(absent) == len(wanted):

@@ -62,7 +62,7 @@ def ablate(
     scheme: PathLike | None = None,
     progress: Progress = silent,
 ) -> AblateResult:
-    """Compare the first paper's networks and the default model, as its Table 2 and Figure 2 do.
+    """Compare the default model and the networks of Batchkala et al., as their Table 2 does.
 
     Args:
         cohort: Its `test` rows are scored. If it has none, a fifth of the patients are drawn.
@@ -74,11 +74,18 @@ def ablate(
         seeds: Train each model with this many seeds, from 0 upwards.
         epochs: In place of each preset's.
         scheme: A TOML file of labels; the lung scheme by default.
+
+    Returns:
+        Each training's figures, with `to_frame()` and `plot()`.
+
+    >>> result = histonote.ablate("cohort.csv", "bags", labels="luad,lusc", epochs=1)
+    >>> result.trials[0].task
+    'luad+lusc'
     """
     if seeds < 1:
         raise InputError("seeds", f"{seeds} trains nothing", "give 1 or more")
     failures, folder = Failures(), Path(output)
-    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
     tasks = _tasks(table, loaded_scheme, [labels] if isinstance(labels, str) else labels)
     bags = bags_in(Path(features))
     check_one_set(bags)
@@ -99,7 +106,7 @@ def ablate(
         epochs,
     ]
 
-    ledger = StepCache(folder / "progress.json", failures)
+    cache = StepCache(folder / "progress.json", failures)
     trials, caveats = dict[tuple[str, str, int | None], AblationTrial](), dict[str, None]()
     jobs = list(itertools.product(range(seeds), tasks.items(), _models(all_networks)))
     for done, (seed, (task, names), model) in enumerate(jobs):
@@ -108,7 +115,7 @@ def ablate(
         place = folder / "predictions" / name
         work = functools.partial(_try, study, model, names, seed, place)
         try:
-            ledger.step(name, [common, names], [place / PREDICTIONS_FILE], work)
+            cache.step(name, [common, names], [place / PREDICTIONS_FILE], work)
             scored = evaluate(place, table.path, split="test", scheme=scheme, labels=names)
         except AccessError:  # a full disk would fail every later training too
             raise
@@ -204,5 +211,5 @@ def _try(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     if not predicted.table:
-        raise InputError(study.features, "holds no usable test bag", "mend the bags above")
+        raise InputError(study.features, "holds no usable test bag", "fix the bags listed above")
     return [*trained.failures, *predicted.failures]
