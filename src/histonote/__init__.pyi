@@ -17,6 +17,10 @@ from .evaluation.figures import Figures as Figures
 from .evaluation.figures import GroupFigures as GroupFigures
 from .evaluation.figures import Mistake as Mistake
 from .evaluation.findings import AuditFinding as AuditFinding
+from .io.bags import Bag as Bag
+from .io.bags import read_bag as read_bag
+from .models.model import Model as Model
+from .models.model import load_model as load_model
 from .models.train import TrainResult as TrainResult
 from .models.train import train as train
 from .notes.detect import Sections as Sections
@@ -50,11 +54,15 @@ from .reports.labels import label as label
 from .reports.labels import label_text as label_text
 from .review.server import serve_review as serve_review
 from .scheme import Label as Label
+from .scheme import Scheme as Scheme
+from .scheme import load_scheme as load_scheme
 from .slides.extract import ExtractResult as ExtractResult
 from .slides.extract import extract as extract
 from .slides.fetch import FetchedModel as FetchedModel
 from .slides.fetch import FetchResult as FetchResult
 from .slides.fetch import fetch as fetch
+from .slides.reader import Slide as Slide
+from .slides.reader import open_slide as open_slide
 from .slides.status import SlideResult as SlideResult
 from .slides.status import SlideStatus as SlideStatus
 

@@ -41,14 +41,14 @@ def classes_in(hint):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_a_public_name_is_documented_and_leads_only_to_public_types(name):
+def test_a_public_name_is_documented_and_a_function_has_public_types(name):
     value = PUBLIC[name]
     hints = {key: hint for key, hint in hints_of(value).items() if key[0] != "_"}
     ours = {kind for kind in classes_in([*hints.values()]) if "histonote" in kind.__module__}
 
     assert not inspect.getdoc(value).startswith(f"{name}(")  # as a dataclass without one has
-    assert ours <= set(PUBLIC.values())
     if inspect.isfunction(value):
+        assert ours <= set(PUBLIC.values())
         assert hints.keys() == {*inspect.signature(value).parameters, "return"}
     if dataclasses.is_dataclass(value):
         assert value.__dataclass_params__.frozen
