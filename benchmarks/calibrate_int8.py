@@ -16,8 +16,8 @@ import torch
 from PIL import Image
 
 from histonote import slides
-from histonote.slides.encoders import resnet
-from histonote.slides.encoders.resnet import range_name
+from histonote.slides.encoders import resnet, resnet_int8
+from histonote.slides.encoders.resnet_int8 import range_name
 from histonote.slides.encoders.resolve import find_encoder
 from histonote.slides.encoders.torch_models import TorchLayers, to_device
 
@@ -88,7 +88,7 @@ def main() -> None:
         images = torch.tensor(image[None], dtype=torch.float32).permute(0, 3, 1, 2)
         resnet.last_map(Recording(parameters, images), weights)
     lines = [f'  "{name}": {widened(values.numpy())}' for name, values in LARGEST.items()]
-    path = Path(resnet.__file__).with_name(resnet.RANGES_FILE)
+    path = Path(resnet_int8.__file__).with_name(resnet_int8.RANGES_FILE)
     head = f'"encoder": {json.dumps(source.name)}, "encoder_sha256": "{source.sha256}"'
     path.write_text(f'{{{head}, "ranges": {{\n' + ",\n".join(lines) + "\n}}\n")
     print(f"wrote {path}")

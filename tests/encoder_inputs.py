@@ -9,7 +9,6 @@ import time
 import numpy as np
 import onnx
 import tifffile
-import torch
 
 from histonote.io.storage import atomic_path
 from histonote.slides.workers import make_bag
@@ -41,11 +40,15 @@ def write_tissue(path, seed=0, mpp=0.5):
     return path
 
 
+def crash(*_):
+    faulthandler.disable()
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
 def faulty_make_bag(job, progress):
     """As a native reader would, it crashes or hangs on slides that are named so."""
     if job.slide_id == "crash":
-        faulthandler.disable()
-        os.kill(os.getpid(), signal.SIGSEGV)
+        crash()
     if job.slide_id == "hang":
         with atomic_path(job.bag) as temporary:
             temporary.write_bytes(b"half a bag")
@@ -70,6 +73,7 @@ def wait_for(condition, limit_s=120):
 
 def write_tiny_bert(folder, words=()):
     """A tiny random BERT with a cased vocabulary and no tokenizer settings."""
+    import torch
     from transformers import BertConfig, BertModel
 
     letters = string.ascii_letters + string.digits + "é"

@@ -177,7 +177,7 @@ def test_a_changed_slide_of_the_same_size_is_noticed():
     refused = extract_one()
 
     assert (refused.status, Path("out/a.h5").read_bytes()) == ("error", old)
-    assert "from another file" in refused.message
+    assert "other content" in refused.message
     assert extract_one(overwrite=True).bag.read_bytes() != old
 
 
@@ -230,7 +230,7 @@ def test_a_table_of_pixel_sizes_overrules_the_file():
 
 @pytest.mark.parametrize(
     ("rows", "words"),
-    [("a,40", "row 2: '40' is no plausible"), ("a,0.5\na,0.25", "row 3: .* another pixel size")],
+    [("a,40", "row 2: '40' is not a plausible"), ("a,0.5\na,0.25", "row 3: .* another pixel size")],
 )
 def test_a_bad_table_of_pixel_sizes(rows, words):
     Path("mpp.csv").write_text(f"slide_id,mpp\n{rows}\n")

@@ -1,4 +1,4 @@
-"""Spreading jobs over a Dask cluster. Only paths and settings travel; the files are shared."""
+"""Spreading jobs over a Dask cluster. Only paths and settings travel; the file system is shared."""
 
 import contextlib
 import logging
@@ -41,7 +41,7 @@ def run_jobs(jobs: Sequence[SlideJob], scheduler: str) -> Generator[SlideOutcome
             if client.status == "running":
                 with contextlib.suppress(OSError):
                     client.cancel(futures)
-                    client.run(_dismiss, token, on_error="ignore")
+                    client.run(_end_children, token, on_error="ignore")
 
 
 def _dask() -> Any:
@@ -111,7 +111,7 @@ def _outcome(future: Any, job: SlideJob, scheduler: str) -> SlideOutcome:
     try:
         outcome: SlideOutcome = future.result()
     except _dask().KilledWorker:
-        cause = "several workers died while they held it"
+        cause = "several workers died while extracting it"
         return job.failed(InputError(job.path, cause, "run again, or give them more memory"))
     except HistonoteError:
         raise
@@ -135,7 +135,7 @@ def _task(job: SlideJob, token: str, version: str) -> SlideOutcome:
     return run_job(job, child, silent, wait=True)
 
 
-def _dismiss(token: str) -> None:
+def _end_children(token: str) -> None:
     """Free the memory of a run's encoders, as its workers may live on."""
     for thread, (owner, child) in list(_CHILDREN.items()):
         if owner == token:

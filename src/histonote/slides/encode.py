@@ -1,4 +1,4 @@
-"""One slide's way to its bag: scale, grid, tissue, tiles, features.
+"""Turning one slide into a bag: its pixel size, a grid, the tissue, its tiles, their features.
 
 Each thread takes a batch of tiles from the file to its features, so no core waits for another.
 The batches depend on the slide alone, and so the features do not depend on threads or timing.
@@ -30,7 +30,7 @@ from histonote.slides.tiles import Grid, Indices, TileReader, survey
 _CACHE_BYTES = 64 << 20
 _BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
 _STAIN_SAMPLE_TILES = 128
-_ONE_FAULT_TILES = 9  # what one stored tile can touch, which may be most of a small biopsy
+_TOLERATED_LOSS = 9  # tiles; one damaged JPEG block can touch so many, even in a small biopsy
 
 
 class Encoded(NamedTuple):
@@ -145,12 +145,12 @@ def _fit_stain(
 def _collect(
     path: Path, batches: Iterator[_Batch], count: int, progress: Progress
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """The features in rows from the top, and which tiles have them."""
+    """The features in the order of the tiles, and a mask of the tiles that could be read."""
     features, kept = np.empty((0, 0), np.float32), np.zeros(count, bool)
     done = lost = 0
     for tried, indices, rows in batches:
         done, lost = done + tried, lost + tried - len(indices)
-        if lost == count or lost > max(count / 2, _ONE_FAULT_TILES):
+        if lost == count or lost > max(count / 2, _TOLERATED_LOSS):
             raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
         if rows is not None:
             if not features.size:

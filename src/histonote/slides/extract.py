@@ -9,19 +9,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from histonote import slides as defaults
-from histonote.errors import Failures, InputError, check_choice, checked_settings
+from histonote.errors import Failures, InputError, checked_settings
 from histonote.io.bags import Extraction
 from histonote.io.storage import PathLike, Paths, clear_leftovers, locked, prepare_folder
+from histonote.io.tables import TableLike, to_frame
 from histonote.runtime import Progress, silent
-from histonote.slides import cluster, workers
-from histonote.slides import jobs as planning
+from histonote.slides import cluster, reuse, workers
 from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
-from histonote.slides.jobs import PREVIEWS_FOLDER, ExtractRun, SlideJob, SlideOutcome
-from histonote.slides.scale import check_given_mpp
+from histonote.slides.jobs import (
+    PREVIEWS_FOLDER,
+    ExtractRun,
+    SlideJob,
+    SlideOutcome,
+    plan,
+    refuse_repeated_ids,
+)
+from histonote.slides.settings import ExtractSettings, Overwrite
 from histonote.slides.status import STATUS_FILE, SlideResult, write_status
+
+if TYPE_CHECKING:
+    import pandas
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +39,7 @@ _STATUS_TIME_SHARE = 0.02
 """`status.csv` is kept up to date as far as that takes no more than this share of the time."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ExtractResult:
     """What `extract` did. The bags and `status.csv` are in `folder`."""
 
@@ -39,6 +49,15 @@ class ExtractResult:
     failures: tuple[InputError, ...]
     seconds: Mapping[str, float]
     """The time of each stage, summed over the slides. The names of the stages may change."""
+
+    def __repr__(self) -> str:
+        bags = sum(slide.bag is not None for slide in self.slides)
+        return f"<ExtractResult: {bags:,} of {len(self.slides):,} slides have a bag>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row for each slide: the columns of `status.csv`, its `bag`, and `reused`."""
+        columns = [field.name for field in dataclasses.fields(SlideResult)]
+        return to_frame(columns, map(dataclasses.astuple, self.slides))
 
 
 def extract(
@@ -51,7 +70,7 @@ def extract(
     precision: str = defaults.FAST,
     stain: str = "none",
     slide_mpp: float | None = None,
-    slide_mpp_table: PathLike | None = None,
+    slide_mpp_table: TableLike | None = None,
     masks: PathLike | None = None,
     previews: bool = True,
     overwrite: bool = False,
@@ -59,7 +78,7 @@ def extract(
     threads: int | None = None,
     progress: Progress = silent,
 ) -> ExtractResult:
-    """Write `<slide id>.h5` for each slide, and `status.csv`. A bad slide costs only itself.
+    """Write `<slide id>.h5` for each slide, and `status.csv`. A bad slide stops no other.
 
     A bag that an earlier call made from the same slide, with the same settings, is left as it is.
 
@@ -80,27 +99,63 @@ def extract(
         overwrite: Replace bags whose settings, slide, mask or pixel size have changed.
         scheduler: The address of a Dask scheduler, or "local" to start one on this machine.
         threads: For each slide. By default all cores, or 1 with a `scheduler`.
+
+    Returns:
+        Each slide's status and bag, and the errors of those that failed.
+
+    Example:
+        >>> result = histonote.extract("slides/", "bags/")
+        >>> set(result.to_frame()["status"])
+        {'ok'}
     """
-    check_choice("precision", precision, defaults.PRECISIONS)
-    check_choice("stain", stain, defaults.STAINS)
-    check_given_mpp(slide_mpp)
-    if threads is not None and threads < 1:
-        raise InputError("threads", f"{threads} is too few", "give 1 or more")
-    files = find_encoder(str(encoder))
-    settings = _settings(files, mpp=mpp, tile_px=tile_px, precision=precision, stain=stain)
-    run = ExtractRun(Path(output), settings, files, previews, overwrite, threads)
-    table, mask_place = (None if path is None else Path(path) for path in (slide_mpp_table, masks))
-    jobs = planning.plan(run, slides, slide_mpp, table, mask_place)
-    prepare_folder(run.folder)
-    planning.check_folder(run, jobs)
-    wanted, refused = planning.set_aside_repeats(jobs)
+    settings = ExtractSettings(
+        encoder=encoder,
+        mpp=mpp,
+        tile_px=tile_px,
+        precision=precision,
+        stain=stain,
+        slide_mpp=slide_mpp,
+        slide_mpp_table=slide_mpp_table,
+        masks=masks,
+        previews=previews,
+        scheduler=scheduler,
+        threads=threads,
+    )
+    return extract_slides(slides, output, settings, overwrite=overwrite, progress=progress)
+
+
+def extract_slides(
+    slides: Paths,
+    output: PathLike,
+    settings: ExtractSettings,
+    *,
+    like: Extraction | None = None,
+    overwrite: Overwrite | bool = False,
+    progress: Progress = silent,
+) -> ExtractResult:
+    """`extract`, with its options in one object.
+
+    `like` is how a model's features were made. The new ones are then made in the same way, and
+    `settings.encoder` only says where that encoder lies now, if it has moved.
+    """
+    if isinstance(overwrite, bool):
+        overwrite = Overwrite.EVERYTHING if overwrite else Overwrite.NOTHING
+    folder = Path(output)
+    files = _encoder_files(settings.encoder, like, folder)
+    extraction = _extraction(files, like or settings)
+    run = ExtractRun(folder, extraction, files, settings.previews, overwrite, settings.threads)
+    jobs = plan(run, slides, settings)
+    prepare_folder(folder)
+    reuse.check_folder(run, jobs)
+    wanted, refused = refuse_repeated_ids(jobs)
+    scheduler = settings.scheduler
     work = cluster.run_jobs(wanted, scheduler) if scheduler else workers.run_jobs(wanted, progress)
     with contextlib.ExitStack() as stack:
-        for folder in (run.folder, run.folder / PREVIEWS_FOLDER):
-            stack.callback(clear_leftovers, folder)  # of a child that was ended in mid-write
+        for each in (folder, folder / PREVIEWS_FOLDER):
+            stack.callback(clear_leftovers, each)  # from a child that was ended while it wrote
         stack.callback(work.close)
-        outcomes = itertools.chain((_with_note(each, jobs) for each in work), refused)
-        return _collect(run.folder, outcomes, len(jobs), progress)
+        outcomes = itertools.chain((_noting_old_bag(each, jobs) for each in work), refused)
+        return _collect(folder, outcomes, len(jobs), progress)
 
 
 def extract_like(
@@ -108,28 +163,42 @@ def extract_like(
     slides: Paths,
     output: PathLike,
     *,
-    encoder: PathLike | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
     **options: Any,
 ) -> ExtractResult:
-    """`extract` with a model's settings. `encoder` is where its encoder lies now, if that moved."""
-    name = made.encoder if encoder is None else str(encoder)
-    # A model may come from anyone, and must not choose what this machine downloads.
-    files = find_encoder(name, may_download=encoder is not None or name == defaults.ENCODER)
-    if made.encoder_sha256 not in (None, files.sha256):
-        cause = f"is not the encoder that the model's features came from ({made.encoder})"
-        raise InputError(name, cause, "give the very weights that were used for training")
-    settings = made.model_dump(include={"mpp", "tile_px", "precision", "stain"})
-    return extract(slides, output, encoder=name, **(settings | options))
+    """`extract_slides` with a model's settings."""
+    settings = ExtractSettings(**options)
+    return extract_slides(
+        slides, output, settings, like=made, overwrite=overwrite, progress=progress
+    )
 
 
-def _settings(files: EncoderFiles, **given: str | float | None) -> Extraction:
-    own = {"mpp": files.recipe.mpp, "tile_px": files.recipe.tile_px}
-    values = own | {name: value for name, value in given.items() if value is not None}
+def _encoder_files(given: PathLike | None, like: Extraction | None, folder: Path) -> EncoderFiles:
+    """The encoder that was given, or else the model's, the folder's or the default."""
+    if given is not None:
+        files = find_encoder(str(given))
+    else:
+        recorded = like or reuse.recorded_extraction(folder)
+        name = recorded.encoder if recorded else defaults.ENCODER
+        # A model or a bag may come from anyone, and must not choose what this machine downloads.
+        files = find_encoder(name, may_download=name == defaults.ENCODER)
+    if like and like.encoder_sha256 not in (None, files.sha256):
+        cause = f"is not the encoder that the model's features came from ({like.encoder})"
+        raise InputError(files.name, cause, "give the same weights that were used for training")
+    return files
+
+
+def _extraction(files: EncoderFiles, chosen: ExtractSettings | Extraction) -> Extraction:
+    """What the bags will record. A scale or tile size that was not chosen is the encoder's own."""
+    values = {"mpp": files.recipe.mpp, "tile_px": files.recipe.tile_px}
+    given = {name: getattr(chosen, name, None) for name in Extraction.model_fields}
+    values |= {name: value for name, value in given.items() if value is not None}
     identity = {"encoder": files.name, "encoder_sha256": files.sha256}
-    return checked_settings(Extraction, identity | values, "extract")
+    return checked_settings(Extraction, values | identity, "extract")
 
 
-def _with_note(outcome: SlideOutcome, jobs: Sequence[SlideJob]) -> SlideOutcome:
+def _noting_old_bag(outcome: SlideOutcome, jobs: Sequence[SlideJob]) -> SlideOutcome:
     """Say so if a slide that failed still has a bag, since `train` would use it."""
     bag = jobs[outcome.number].bag
     if not outcome.failure or Path(outcome.failure.source).name == bag.name:
@@ -172,7 +241,7 @@ def _collect(
 
 
 def _save_status(folder: Path, results: Mapping[int, SlideResult]) -> float:
-    """Returns the time at which it is due again."""
+    """Returns the time at which it should be saved again."""
     start = time.monotonic()
     with locked(folder / STATUS_FILE):
         write_status(folder, _in_order(results))

@@ -1,20 +1,25 @@
 """`fetch`: download models now, so that a machine without a network can use them later."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histonote import slides
 from histonote.errors import Failures, InputError
 from histonote.io import hub
 from histonote.io.storage import PathLike, prepare_folder
+from histonote.io.tables import to_frame
 from histonote.runtime import Progress, silent
 from histonote.slides.encoders.catalogue import ENTRIES, entry_name
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
 class FetchedModel:
-    """A model that is whole in `folder`, under the name by which it was asked for."""
+    """A model that has been downloaded to `folder`, with the name that was asked for."""
 
     name: str
     folder: Path
@@ -24,10 +29,14 @@ class FetchedModel:
 
 @dataclass(frozen=True)
 class FetchResult:
-    """The models that `fetch` has, and why it lacks the others."""
+    """The models that are now on this machine, and the errors of those that are not."""
 
     models: tuple[FetchedModel, ...]
     failures: tuple[InputError, ...]
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row for each model: `name`, `folder` and `licence`."""
+        return to_frame(("name", "folder", "licence"), map(astuple, self.models))
 
 
 def fetch(
@@ -39,6 +48,13 @@ def fetch(
         names: Named encoders such as "uni", or any models on the hub, such as a tagger's encoder.
         output: A folder to carry to the other machine, where `HF_HUB_CACHE` is to name it. By
             default the models go into this machine's cache.
+
+    Returns:
+        Each model's folder and licence, and the errors of those that failed.
+
+    Example:
+        >>> [model.folder.is_dir() for model in histonote.fetch().models]
+        [True]
     """
     wanted = dict.fromkeys([slides.ENCODER, *([names] if isinstance(names, str) else names)])
     cache = None if output is None else Path(output)

@@ -24,7 +24,7 @@ class SlideStatus(enum.StrEnum):
 
 
 class SlideError(InputError):
-    """A slide gives no bag, for a cause that has a status of its own."""
+    """A slide that gives no bag, with the status that `status.csv` shows for it."""
 
     def __init__(
         self, source: Path, cause: str, remedy: str, status: SlideStatus = SlideStatus.ERROR

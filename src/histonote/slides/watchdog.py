@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import IO, Any, TypeVar
 
 from histonote.errors import HistonoteError
@@ -37,7 +38,7 @@ _TICK_S = 0.25
 
 
 class ChildLostError(HistonoteError):
-    """The child gave no answer. The text goes after its name, as in "the reader crashed"."""
+    """The child crashed or hung. The text completes a sentence, as in "the reader crashed"."""
 
 
 class Child:
@@ -88,15 +89,9 @@ class Child:
             raise ChildLostError("was stopped")
         if self._process is None or self._process.poll() is not None:
             self._stop()
-            # Without warnings: a damaged file provokes them, and gets its one line anyway.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-Wignore", "-c", _START, *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
-            )
-            self._inbox = inbox = _Inbox()
-            _listen(self._process.stdout, inbox, at_end=lambda: inbox.put(None))
+            self._inbox, started = _Inbox(), Future[subprocess.Popen[bytes]]()
+            threading.Thread(target=_attend, args=(started, self._inbox), daemon=True).start()
+            self._process = started.result()
         return self._process
 
     def _stop(self) -> None:
@@ -110,13 +105,33 @@ class Child:
                 process.stdin.close()
 
 
+def _attend(started: Future[subprocess.Popen[bytes]], inbox: _Inbox) -> None:
+    """Start a child and pass on its messages. Linux ends it with this thread, not the caller's."""
+    try:
+        # Without warnings: a damaged file provokes them, and gets its one error message anyway.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-Wignore", "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+        )
+    except OSError as error:
+        started.set_exception(error)
+        return
+    started.set_result(process)
+    _receive(process.stdout, inbox, at_end=lambda: inbox.put(None))
+
+
 def serve() -> None:
     """The child's side. It ends with its parent, however that ends."""
     if sys.platform == "linux":  # works even while a native library holds Python's lock
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    answers, requests = os.fdopen(os.dup(1), "wb"), _Inbox()
+    incoming, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not land among the answers
-    _listen(os.fdopen(os.dup(0), "rb"), requests, at_end=lambda: os._exit(0))
+    # On Windows, loading SciPy hangs while a thread waits on standard input (NumPy issue 24290).
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    requests, leave = _Inbox(), lambda: os._exit(0)
+    threading.Thread(target=_receive, args=(incoming, requests, leave), daemon=True).start()
 
     def progress(task: str, done: int, total: int | None) -> None:
         _send(answers, ("progress", (task, done, total)))
@@ -135,16 +150,13 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def _listen(pipe: Any, inbox: _Inbox, at_end: Callable[[], object]) -> None:
-    def listen() -> None:
-        try:
-            with pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    inbox.put(pickle.load(pipe))
-        finally:
-            at_end()
-
-    threading.Thread(target=listen, daemon=True).start()
+def _receive(pipe: Any, inbox: _Inbox, at_end: Callable[[], object]) -> None:
+    try:
+        with pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                inbox.put(pickle.load(pipe))
+    finally:
+        at_end()
 
 
 def _ending(status: int) -> str:

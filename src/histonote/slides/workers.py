@@ -1,4 +1,4 @@
-"""Running extraction jobs in worker processes on this machine."""
+"""Running extraction jobs on this machine. The slides are read and encoded in a child process."""
 
 import contextlib
 import dataclasses
@@ -17,8 +17,7 @@ from histonote.errors import InputError, unreadable
 from histonote.io.bags import write_bag
 from histonote.io.storage import BusyError, atomic_path, locked
 from histonote.runtime import Progress, silent
-from histonote.slides import jobs
-from histonote.slides import jobs as resume
+from histonote.slides import identity, reuse
 from histonote.slides.encode import encode_slide
 from histonote.slides.encoders.catalogue import Encoder
 from histonote.slides.encoders.load import load_encoder
@@ -27,12 +26,66 @@ from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.tiles import NoTissueError
 from histonote.slides.watchdog import Child, ChildLostError
 
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 300.0
+"""How long a slide may go without any progress before its reader is taken to hang."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
+def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOutcome, None, None]:
+    """One slide at a time. Those that another run is working on come last, so runs share work."""
+    with contextlib.closing(Child()) as child:
+        taken = []
+        for job in jobs:
+            try:
+                yield run_job(job, child, progress, wait=False)
+            except BusyError:
+                taken.append(job)
+        for job in taken:
+            log.info("%s: waiting for another run that was extracting it.", job.path)
+            yield run_job(job, child, progress, wait=True)
+
+
+def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
+    # A finished bag needs no lock. Under the lock, another run may just have finished it.
+    if outcome := _earlier_outcome(job):
+        return outcome
+    with locked(job.bag, wait):
+        return _earlier_outcome(job) or _in_child(job, child, progress)
+
+
+def _earlier_outcome(job: SlideJob) -> SlideOutcome | None:
+    try:
+        return reuse.earlier_outcome(job)
+    except InputError as error:
+        return job.failed(error)
+    except OSError as error:
+        return job.failed(unreadable(job.bag, error))
+
+
+def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
+    start = time.perf_counter()
+    try:
+        child.call(functools.partial(warm_up, job.run), silent, math.inf)
+    except ChildLostError as error:
+        remedy = "check that it fits in memory"
+        raise InputError(job.run.encoder.name, f"loading it {error}", remedy) from error
+    seconds = {"loading the encoder": time.perf_counter() - start}
+    try:
+        outcome = child.call(functools.partial(make_bag, job), progress, PATIENCE_S)
+    except ChildLostError as error:
+        remedy = "run again, and if it fails again, copy the slide again or leave it out"
+        outcome = job.failed(InputError(job.path, f"its reader {error}", remedy))
+    return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
+
+
+# What follows runs in the child.
 
 
 def warm_up(run: ExtractRun, progress: Progress) -> None:
     """Load the encoder. If that fails, no slide can be done."""
-    _encoder(run.encoder, run.settings.precision, run.settings.tile_px)
+    _encoder(run.encoder, run.extraction.precision, run.extraction.tile_px)
 
 
 @functools.lru_cache(maxsize=1)
@@ -40,7 +93,9 @@ def _encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
     # A worker on another machine can have a cache of models of its own.
     here = files if files.path.exists() else find_encoder(files.name)
     if here.sha256 != files.sha256:
-        raise InputError(files.name, "a worker has other weights of it", "fetch it again there")
+        raise InputError(
+            files.name, "a worker has different weights for it", "fetch it again there"
+        )
     return load_encoder(here, precision, tile_px)
 
 
@@ -61,7 +116,7 @@ def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
 
 def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     run, warnings = job.run, []
-    settings, stamp = run.settings, jobs.stamp(job.path)
+    settings, stamp = run.extraction, identity.stamp(job.path)
     encoder = _encoder(run.encoder, settings.precision, settings.tile_px)
     if encoder.fallback:
         settings = settings.model_copy(update={"precision": slides.EXACT})
@@ -85,7 +140,7 @@ def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
         raise InputError(job.path, cause, "check the encoder, or use --precision exact")
 
     start, remarks = time.perf_counter(), "; ".join(encoded.remarks)
-    details = encoded.details | jobs.input_details(job, stamp, progress)
+    details = encoded.details | reuse.input_details(job, stamp, progress)
     _write_preview(job, encoded.preview)  # first, so that a bag that exists has one
     if job.bag.is_file() and not run.overwrite:
         warnings.append(f"{job.bag}: was damaged, and is made again.")
@@ -101,65 +156,3 @@ def _write_preview(job: SlideJob, preview: Image.Image | None) -> None:
     if job.run.previews and preview:
         with atomic_path(job.preview) as temporary:
             preview.save(temporary, "JPEG", quality=85)
-
-
-log = logging.getLogger(__name__)
-
-PATIENCE_S = 300.0
-"""How long a slide may go without any progress before its reader is taken to hang."""
-
-
-def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOutcome, None, None]:
-    """One slide at a time. Those that another run is working on come last, so runs share work."""
-    with contextlib.closing(Child()) as child:
-        taken = []
-        for job in jobs:
-            try:
-                yield run_job(job, child, progress, wait=False)
-            except BusyError:
-                taken.append(job)
-        for job in taken:
-            log.info("%s: waiting for another run that was extracting it.", job.path)
-            yield run_job(job, child, progress, wait=True)
-
-
-def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
-    # A finished bag needs no lock. Under the lock, another run may just have finished it.
-    if outcome := _settled(job):
-        return outcome
-    with locked(job.bag, wait):
-        return _settled(job) or _in_child(job, child, progress)
-
-
-def _settled(job: SlideJob) -> SlideOutcome | None:
-    try:
-        return resume.reuse(job)
-    except InputError as error:
-        return job.failed(error)
-    except OSError as error:
-        return job.failed(unreadable(job.bag, error))
-
-
-def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
-    start = time.perf_counter()
-    _warm_up(job.run, child)
-    seconds = {"loading the encoder": time.perf_counter() - start}
-    try:
-        outcome = child.call(functools.partial(make_bag, job), progress, PATIENCE_S)
-    except ChildLostError as error:
-        remedy = "run again, and if that happens again, copy the slide anew or leave it out"
-        outcome = job.failed(InputError(job.path, f"its reader {error}", remedy))
-    return dataclasses.replace(outcome, seconds=seconds | outcome.seconds)
-
-
-def _warm_up(run: ExtractRun, child: Child) -> None:
-    """It is tried twice, since a failure here ends the whole run."""
-    load = functools.partial(child.call, functools.partial(warm_up, run), silent, math.inf)
-    with contextlib.suppress(ChildLostError):
-        load()
-        return
-    try:
-        load()
-    except ChildLostError as error:
-        remedy = "check that it fits in memory"
-        raise InputError(run.encoder.name, f"loading it {error}", remedy) from error

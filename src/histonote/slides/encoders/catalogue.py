@@ -14,7 +14,7 @@ from histonote import slides
 @dataclass(frozen=True)
 class EncoderRecipe:
     loader: str
-    """A key of `loading.LOADERS`."""
+    """A key of `load.LOADERS`."""
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     """With `deviation`, it normalises RGB in 0 to 1. The defaults are ImageNet's."""
     deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
@@ -140,7 +140,7 @@ MIN_COSINE = 0.99
 _HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.07, 0.99, 0.11])
 
 
-def made_tiles(side: int) -> Tiles:
+def synthetic_tiles(side: int) -> Tiles:
     """Four tiles of dark blobs on pink strands, from faint and sparse to dark and crowded."""
     generator = np.random.RandomState(0)  # unlike a Generator's, its numbers never change
 

@@ -8,8 +8,8 @@ import numpy as np
 from histonote import slides
 from histonote.errors import HistonoteError, InputError
 from histonote.runtime import best_device, has_cuda
-from histonote.slides.encoders import onnx_models, resnet
-from histonote.slides.encoders.catalogue import MIN_COSINE, Encoder, cosine, made_tiles
+from histonote.slides.encoders import onnx_models, resnet, resnet_int8
+from histonote.slides.encoders.catalogue import MIN_COSINE, Encoder, cosine, synthetic_tiles
 from histonote.slides.encoders.resolve import EncoderFiles
 
 _NO_RANGES = "it has no int8 ranges"
@@ -28,7 +28,7 @@ def load_encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
         cause = f"cannot be loaded, or cannot encode tiles of {tile_px} px ({reason})"
         raise InputError(files.name, cause, "check its files, and --tile-px") from error
     if len(shape) != 2:
-        raise InputError(files.name, "gives no row of features a tile", "choose another model")
+        raise InputError(files.name, "does not give a vector for each tile", "choose another model")
     if fast and encoder.arithmetic == "float32" and not encoder.fallback:
         return dataclasses.replace(encoder, fallback=_NO_RANGES)
     return encoder
@@ -37,14 +37,13 @@ def load_encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
 def _resnet(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     if has_cuda():
         return _under_torch(files, fast, tile_px)
-    if fast and resnet.has_ranges(files):
-        return resnet.checked_encoder(files, tile_px)
+    if fast and resnet_int8.has_ranges(files):
+        return resnet_int8.checked_encoder(files, tile_px)
     return resnet.float32_encoder(resnet.read_weights(files), files.recipe)
 
 
 def _under_torch(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     from histonote.slides.encoders import torch_models
-    from histonote.slides.encoders.torch_models import resnet_network
 
     device, recipe = best_device(), files.recipe
     builders = {
@@ -54,12 +53,12 @@ def _under_torch(files: EncoderFiles, fast: bool, tile_px: int) -> Encoder:
     if recipe.loader in builders:
         network = builders[recipe.loader](files.path, recipe, device)
     else:
-        network = resnet_network(resnet.read_weights(files), device)
+        network = torch_models.resnet_network(resnet.read_weights(files), device)
     exact = torch_models.torch_encoder(network, recipe, device, half=False)
     if not fast or device.type != "cuda":
         return exact
     half = torch_models.torch_encoder(network, recipe, device, half=True)
-    tiles = made_tiles(tile_px)
+    tiles = synthetic_tiles(tile_px)
     if (agreement := float(np.mean(cosine(half(tiles), exact(tiles))))) >= MIN_COSINE:
         return half
     return dataclasses.replace(exact, fallback=f"float16 is inaccurate (cosine {agreement:.3f})")

@@ -1,9 +1,7 @@
-"""Encoders that run under ONNX Runtime."""
+"""ONNX Runtime: building a graph of our own, and running a user's ONNX file as an encoder."""
 
 import functools
 import json
-import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,17 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from histonote.errors import InputError
+from histonote.errors import InputError, unreadable
 from histonote.runtime import has_cuda
 from histonote.slides.encoders.catalogue import Encode, Encoder, EncoderRecipe, Features, Tiles
 
 if TYPE_CHECKING:
+    import onnx
     import onnxruntime
 
 TILES = "tiles"
 """The name of a graph's input, which is uint8 (tiles, side, side, channels)."""
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
+_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
+_EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
 
 
 class Graph:
@@ -79,31 +80,21 @@ def _run(session: "onnxruntime.InferenceSession", tiles: Tiles) -> Features:
     return features
 
 
-if TYPE_CHECKING:
-    import onnx
-
-MAX_BATCH = 1024
-_PLAIN_NAME = re.compile(r"[^./\\:\0][^/\\:\0]*")
-_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
-_EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
-
-
 def describe(path: Path) -> tuple[EncoderRecipe, list[Path]]:
     """The recipe that the model's input and metadata imply, and all the files of its weights."""
     import onnx
 
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)
+    except OSError as error:
+        raise unreadable(path, error) from error
     except Exception as error:  # protobuf's own, which depend on how it was built
-        raise InputError(path, "is damaged, or is no ONNX model", "export it again") from error
+        raise InputError(path, "is damaged, or is not an ONNX model", "export it again") from error
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
     shape = [size.dim_value for value in inputs for size in value.type.tensor_type.shape.dim]
     if len(inputs) != 1 or len(shape) != 4 or 3 not in (shape[1], shape[3]):
-        raise InputError(path, "its input is no batch of RGB images", _EXPORT)
-    if shape[0] > MAX_BATCH:
-        cause = f"takes {shape[0]:,} tiles at once, and the limit is {MAX_BATCH:,}"
-        raise InputError(path, cause, "export it with a dynamic batch size")
+        raise InputError(path, "its input is not a batch of RGB images", _EXPORT)
     side = {"input_px": shape[2], "tile_px": shape[2]} if shape[2] > 0 else {}
     recipe = EncoderRecipe("onnx", **(_metadata(path, model) | side))
     return recipe, [path, *sorted(_beside(path, name) for name in set(_data_files(model)))]
@@ -118,7 +109,7 @@ def _metadata(path: Path, model: "onnx.ModelProto") -> dict[str, Any]:
                 values[name] = tuple(map(float, np.broadcast_to(json.loads(stated[key]), 3)))
         if "mpp" in stated:
             values["mpp"] = float(stated["mpp"])
-    except (OverflowError, RecursionError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         remedy = "write mean and std like [0.5, 0.5, 0.5], and mpp as one number"
         raise InputError(path, "its metadata cannot be read", remedy) from error
     return values
@@ -136,13 +127,14 @@ def _data_files(message: Any) -> Iterator[str]:
 
 
 def _beside(path: Path, name: str) -> Path:
-    """A model must not read any other file. In the hub's cache, it and its data are both links."""
-    if isinstance(name, str) and _PLAIN_NAME.fullmatch(name):  # protobuf gives bad text as bytes
-        file, folders = path.with_name(name), (path.parent.resolve(), path.resolve().parent)
-        if Path(os.path.realpath(file)).parent in folders:
-            return file
-    cause = f"takes weights from {name[:80]!r}, which is no plain file beside it"
-    raise InputError(path, cause, "export it with its data in the same folder")
+    """A model must not read files outside its own folder."""
+    if Path(name).name != name:
+        cause = f"takes weights from {name[:80]!r}, which is not a file beside it"
+        raise InputError(path, cause, "export it with its data in the same folder")
+    file, folders = path.with_name(name), (path.parent.resolve(), path.resolve().parent)
+    if file.resolve().parent not in folders:  # in the hub's cache, both are links into one folder
+        raise InputError(file, "is a link to another folder", "copy the file here")
+    return file
 
 
 def load(path: Path, recipe: EncoderRecipe) -> Encoder:

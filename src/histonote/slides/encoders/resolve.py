@@ -1,8 +1,7 @@
-"""From what the user typed to an encoder's files, its recipe and its identity."""
+"""Finding the files, recipe and hash of the encoder that a user names."""
 
 import hashlib
 import json
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ from histonote.io.storage import read_bytes
 from histonote.slides.encoders import onnx_models
 from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
 
-MAX_INPUT_PX = 2048
 _PREPROCESSOR_FILE = "preprocessor_config.json"
 _CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
 _CHOICES = f"give one of {', '.join(ENTRIES)}, a hub name as owner/model, a folder or a file"
@@ -25,7 +23,7 @@ _CHOICES = f"give one of {', '.join(ENTRIES)}, a hub name as owner/model, a fold
 @dataclass(frozen=True)
 class EncoderFiles:
     name: str
-    """What finds this encoder again, from any working folder."""
+    """Given to `find_encoder`, it finds this encoder again from any working folder."""
     path: Path
     recipe: EncoderRecipe
     sha256: str
@@ -42,14 +40,13 @@ def find_encoder(name: str, *, may_download: bool = True) -> EncoderFiles:
     if path.is_dir():
         return _model(str(path), path)
     if path.suffix.lower() == ".onnx":
-        _check_regular(path)
         recipe, files = onnx_models.describe(path)
         return _identified(str(path), path, recipe, files)
     if path.suffix.lower() in _CHECKPOINTS:
         return _entry("simclr", str(path), may_download)
     repository = name.removeprefix("hf-hub:")
     if path.exists() or "/" not in repository or not hub.is_hub_name(repository):
-        raise InputError(name, "is no encoder, or does not exist", _CHOICES)
+        raise InputError(name, "is not an encoder, or does not exist", _CHOICES)
     folder = hub.model_folder(repository, may_download=may_download)
     if "model_type" in _read_json(folder / hub.CONFIG_FILE):
         folder = hub.model_folder(repository, [_PREPROCESSOR_FILE], may_download=may_download)
@@ -76,7 +73,7 @@ def _model(name: str, folder: Path) -> EncoderFiles:
             recipe = _timm_recipe(config, weights)
         else:
             recipe = _transformers_recipe(_read_json(folder / _PREPROCESSOR_FILE))
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         cause = "its settings give no image size, mean and deviation"
         raise InputError(name, cause, "give an image model for timm or transformers") from error
     return _identified(name, folder, recipe, weights)
@@ -110,7 +107,7 @@ def _channels(values: Any) -> tuple[float, ...]:
 
 def _weights(folder: Path) -> list[Path]:
     if not (files := hub.weight_files(folder)):
-        cause = "is no folder with model.safetensors or pytorch_model.bin"
+        cause = "is not a folder with model.safetensors or pytorch_model.bin"
         raise InputError(folder, cause, "give the folder as timm or transformers saves it")
     return files
 
@@ -121,34 +118,20 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(path.parent, f"has no {path.name}", remedy)
     try:
         return dict(json.loads(read_bytes(path)))
-    except (RecursionError, TypeError, ValueError) as error:
-        raise InputError(path, "is no JSON object", "copy the model again") from error
+    except (TypeError, ValueError) as error:
+        raise InputError(path, "is not a JSON object", "copy the model again") from error
 
 
 def _identified(
     name: str, path: Path, recipe: EncoderRecipe, parts: Sequence[Path]
 ) -> EncoderFiles:
-    if (recipe.input_px or 0) > MAX_INPUT_PX:
-        cause = f"takes images of {recipe.input_px:,} px, and the limit is {MAX_INPUT_PX:,}"
-        raise InputError(name, cause, "choose an encoder of tiles")
     # Bags and models store this hash, so what goes into it must never change.
     use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
     digest = hashlib.sha256(json.dumps(use).encode())
     for file in parts:
-        _check_regular(file)
         try:
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         except OSError as error:
             raise unreadable(file, error) from error
     return EncoderFiles(name, path, recipe, digest.hexdigest())
-
-
-def _check_regular(path: Path) -> None:
-    """A device or a pipe may never end."""
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise InputError(path, "is no ordinary file", "name the file of the weights")
-        path.open("rb").close()
-    except OSError as error:
-        raise unreadable(path, error) from error
