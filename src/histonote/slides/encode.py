@@ -25,7 +25,7 @@ from histonote.slides.reader import open_slide
 from histonote.slides.scale import pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise
 from histonote.slides.status import SlideError, SlideStatus
-from histonote.slides.tiles import Grid, Indices, TileReader, survey
+from histonote.slides.tiles import Grid, Indices, TileReader, select_tiles
 
 _CACHE_BYTES = 64 << 20
 _BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
@@ -92,7 +92,7 @@ def encode_slide(
         size = pixel_size(path, slide.source, slide_mpp, overrule_mpp)
         grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
         with timed("finding tissue"):
-            corners, preview, remarks = survey(slide, size, grid, mask, pool, progress)
+            corners, preview, remarks, *_ = select_tiles(slide, size, grid, mask, pool, progress)
         tiles = TileReader(slide, grid, corners, settings.tile_px)
         normalise = _fit_stain(tiles, settings.stain, pool, timed)
 
@@ -108,7 +108,7 @@ def encode_slide(
         batches = map_ahead(pool, encode, tiles.plan(encoder.batch_size), _BATCHES_AHEAD * threads)
         features, kept = _collect(path, batches, len(corners), progress)
 
-    remarks += [*slide.source.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
+    remarks += [*slide.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
     if lost := len(corners) - len(features):
         remarks.append(f"{lost} of {len(corners)} tiles are unreadable and left out; copy it again")
     details: dict[str, object] = {
