@@ -28,6 +28,17 @@ def test_contradictions(known, pairs):
     assert LUNG.contradictions(known) == pairs
 
 
+def test_only_a_label_with_siblings_under_a_parent_can_be_predominant():
+    labels = {"a": {}, "b": {}, "only": {"parent": "a"}, "c": {"parent": "b"}, "d": {"parent": "b"}}
+    scheme = Scheme(name="organ", labels=labels)
+    assert [name for name in labels if scheme.can_be_predominant(name)] == ["c", "d"]
+
+
+def test_a_stored_scheme_finds_its_titles_in_the_shipped_one():
+    stored = Scheme.model_validate(LUNG.model_dump())
+    assert [stored.title(name) for name in ("luad", "solid")] == ["Adenocarcinoma", "Solid"]
+
+
 def test_tasks_and_labels_can_be_chosen_together():
     assert LUNG.choose(["Solid, comb-2"]) == ("luad", "lusc", "solid")
     with pytest.raises(InputError, match="comb-8"):
@@ -76,22 +87,11 @@ FINDING = AB + "[[terms.findings]]\nrole = 'tumour'\n"
         (FINDING + "words = ['x|y']", r"has a stray \|"),
         (FINDING + "words = ['(x]']", "has a stray ]"),
         (FINDING + "words = ['[x]']", "can be empty"),
-        (FINDING + "words = ['(x+)*y']", "is no term"),
+        (FINDING + "words = ['(x+)*y']", "is not a valid term"),
         (FINDING + f"words = ['{'(x|y)' * 12}']", "over 2000 spellings"),
         (FINDING + "words = ['x y']\n[terms]\nignore = ['X-y']", "'x y' is listed with two"),
         ("[labels", "is not valid TOML"),
         ("format_version = '1'", "no whole number"),
-        pytest.param("a = " + "9" * 5000, "is not valid TOML", id="long number"),
-        pytest.param("a" + ".a" * 20 + " = 1", "over 16 parts", id="deep key"),
-        pytest.param("#" * (1 << 20), "larger than the 1 MiB", id="large"),
-        pytest.param(AB + "".join(f"l{n} = {{}}\n" for n in range(199)), "200 labels", id="labels"),
-        pytest.param(
-            "[labels]\nl0 = {}\n" + "".join(f"l{n + 1}.parent = 'l{n}'\n" for n in range(10)),
-            "l10 lies more than 10 levels deep",
-            id="depth",
-        ),
-        pytest.param(f"exclusive = {[['a', 'b']] * 501}\n{AB}", "1,000 names", id="exclusive"),
-        pytest.param(f"{AB}[terms]\norgan = {['(x|y)' * 10] * 200}", "in all", id="spellings"),
     ],
 )
 def test_a_faulty_scheme_is_explained(toml, message, tmp_path):

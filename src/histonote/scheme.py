@@ -1,6 +1,6 @@
 """Which labels exist, how they nest, and the terms that name them. Each organ has a TOML scheme.
 
-A term is a plain phrase in which `(a|b)` is a choice and `[a]` may be left out. It is no regular
+A term is a plain phrase in which `(a|b)` is a choice and `[a]` may be left out. It is not a regular
 expression: it is spelt out on loading, so that matching takes linear time whatever a scheme says.
 """
 
@@ -24,7 +24,7 @@ from histonote.io.text import read_toml
 
 
 class Label(enum.IntEnum):
-    """The values are those of a table's cells, and of the first paper's own files."""
+    """The values are those of a table's cells, and of Batchkala et al.'s files."""
 
     UNKNOWN = -1
     ABSENT = 0
@@ -58,8 +58,8 @@ def as_cells(known: Mapping[str, Label], names: Iterable[str]) -> list[int | Non
     return [int(known[name]) if name in known else None for name in names]
 
 
-MAX_TERM_CHARS, MAX_SPELLINGS = 500, 2000
-_FOREIGN = re.compile(r"[\\*{}^$_]")
+MAX_SPELLINGS = 2000
+_REGEX_SYNTAX = re.compile(r"[\\*{}^$_]")
 
 Role = Literal["mixed", "tumour", "untyped", "benign", "doubt", "pattern"]
 
@@ -67,10 +67,8 @@ Role = Literal["mixed", "tumour", "untyped", "benign", "doubt", "pattern"]
 def spell_out(term: str) -> list[str]:
     """Every phrase that `term` stands for."""
     shown = repr(term[:60])
-    if len(term) > MAX_TERM_CHARS:
-        raise ValueError(f"{shown} has over {MAX_TERM_CHARS} characters: split it up")
-    if _FOREIGN.search(term):
-        raise ValueError(f"{shown} is no term: write words, (a|b) and [optional]")
+    if _REGEX_SYNTAX.search(term):
+        raise ValueError(f"{shown} is not a valid term: write words, (a|b) and [optional]")
     # For each open bracket: the bracket, and the phrases of each of its choices so far.
     groups: list[tuple[str, list[list[str]]]] = [("", [[""]])]
     for part in re.findall(r"[()\[\]|]|[^()\[\]|]+", term):
@@ -110,7 +108,7 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     absent: tuple[str, ...] = ()
     words: Phrases = ()
     qualifiers: Phrases = ()
-    """Adjectives that name it only in the right company, as "squamous" and "solid" do."""
+    """Adjectives that name it only in some contexts, as "squamous" and "solid" do."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -138,13 +136,6 @@ class Terms(BaseModel, frozen=True, extra="forbid"):
 
 FORMAT_VERSION = 1
 SHIPPED = ("lung", "breast")
-MAX_LABELS = 200
-MAX_DEPTH = 10
-MAX_FINDINGS = 1000
-MAX_EXCLUSIVE = 1000
-"""Names in all groups together."""
-MAX_PHRASES = 200_000
-"""Of all terms together, spelt out."""
 # A label is a column, and the table reader gives columns in this form.
 _LABEL_NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
 _TASK_NAME = re.compile(r"[a-z0-9_-]+")
@@ -157,9 +148,13 @@ _RESERVED = re.compile(
 
 class LabelDefinition(BaseModel, frozen=True, extra="forbid"):
     parent: str | None = None
+    title: str = Field(default="", exclude=True)
+    """What pages call it. A model's copy of its scheme has no titles."""
 
 
 class Scheme(BaseModel, frozen=True, extra="forbid"):
+    """An organ's labels, how they nest and exclude each other, and the terms that name them."""
+
     name: str
     labels: dict[str, LabelDefinition]
     exclusive: tuple[tuple[str, ...], ...] = ()
@@ -175,13 +170,7 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        checks = (
-            _name_problems,
-            _size_problems,
-            _reference_problems,
-            _logic_problems,
-            _term_problems,
-        )
+        checks = (_name_problems, _reference_problems, _logic_problems, _term_problems)
         for problem in itertools.chain.from_iterable(check(self) for check in checks):
             raise ValueError(problem)
         return self
@@ -193,6 +182,17 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
 
     def children(self, parent: str) -> tuple[str, ...]:
         return tuple(name for name, label in self.labels.items() if label.parent == parent)
+
+    def title(self, name: str) -> str:
+        """What pages call a label: "Adenocarcinoma" for `luad`."""
+        known = self.labels | (_shipped(self.name).labels if self.name in SHIPPED else {})
+        titles = (labels[name].title for labels in (self.labels, known) if name in labels)
+        return next(filter(None, titles), name.replace("_", " ").capitalize())
+
+    def can_be_predominant(self, name: str) -> bool:
+        """Whether the label has siblings under a parent, as a growth pattern does."""
+        parent = self.labels[name].parent
+        return parent is not None and len(self.children(parent)) > 1
 
     def rivals(self, name: str) -> tuple[str, ...]:
         """The labels that `name` excludes."""
@@ -287,8 +287,6 @@ def _reference_problems(scheme: Scheme) -> Iterator[str]:
             line.append(parent)
         if parent == name:
             yield f"the parents form a cycle: {' > '.join([*line, name])}"
-        if len(line) > MAX_DEPTH:
-            yield f"{name} lies more than {MAX_DEPTH} levels deep"
 
 
 def _logic_problems(scheme: Scheme) -> Iterator[str]:
@@ -318,30 +316,21 @@ def _term_problems(scheme: Scheme) -> Iterator[str]:
             yield f"the term {words!r} is listed with two meanings"
 
 
-def _size_problems(scheme: Scheme) -> Iterator[str]:
-    sizes = {
-        "labels": (len(scheme.labels), MAX_LABELS),
-        "findings": (len(scheme.terms.findings), MAX_FINDINGS),
-        "names in exclusive": (sum(map(len, scheme.exclusive)), MAX_EXCLUSIVE),
-    }
-    for what, (size, limit) in sizes.items():
-        if size > limit:
-            yield f"a scheme may have {limit:,} {what}"
-    lists = [value for name, value in scheme.terms if name != "findings"]
-    lists += [each.words + each.qualifiers for each in scheme.terms.findings]
-    counts = (len(spell_out(term)) for terms in lists for term in terms)
-    if any(total > MAX_PHRASES for total in itertools.accumulate(counts)):
-        yield f"its terms have over {MAX_PHRASES:,} spellings in all"
-
-
 def _plain(phrase: str) -> str:
     return " ".join(phrase.lower().replace("-", " ").split())
 
 
-def load_scheme(source: PathLike | None = None) -> Scheme:
-    """The scheme in a TOML file, or the shipped one of that name; the lung scheme for None."""
-    path = Path("lung" if source is None else source)
-    if source is None or (str(path) in SHIPPED and not path.is_file()):
+def load_scheme(name_or_path: PathLike | None = None) -> Scheme:
+    """Load a shipped scheme by its name, or any scheme from a TOML file.
+
+    Returns:
+        The scheme; the lung scheme if none is named.
+
+    >>> load_scheme("lung").children("luad")
+    ('acinar', 'lepidic', 'micropapillary', 'papillary', 'solid')
+    """
+    path = Path("lung" if name_or_path is None else name_or_path)
+    if name_or_path is None or (str(path) in SHIPPED and not path.is_file()):
         return _shipped(str(path))
     if not path.suffix and not path.exists():
         raise InputError(path, "no such scheme", f"name a TOML file, or {' or '.join(SHIPPED)}")

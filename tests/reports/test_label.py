@@ -42,6 +42,10 @@ def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
     assert read == {name: label_text(text) for name, text in REPORTS.items()}
     assert (result.reports, result.uninformative, result.failures) == (4, 1, ())
     assert result.counts["acinar"] == {Label.UNKNOWN: 2, 0: 1, 1: 0, Label.PREDOMINANT: 1}
+    assert result.to_frame().set_index("report_id")["acinar"].dropna().to_dict() == {
+        "007": 2,
+        "=1+1": 0,
+    }
     assert result.contradictions == (("two", "both luad and lusc are stated"),)
 
 

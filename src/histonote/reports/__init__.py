@@ -1,11 +1,12 @@
-"""Sections in, labels with evidence out.
+"""Reading pathology reports into labels, with the evidence for each.
 
-`labelling` handles the files. `reading` takes one report through three stages, each of which
-imports only from those before it:
+A report passes through these modules in order:
 
-1. `wording`: the text as mended words, and its sentences as tokens.
-2. `mentions`: each finding that is named, with its section, specimen, cue and percentage.
-3. `claims`: which mentions count, and what they say about each label.
+1. `tokenize` splits it into words and sentences, and corrects OCR errors, with the `lexicon`.
+2. `sections` finds the history, the diagnosis, the addenda and so on.
+3. `mentions` finds each diagnosis that is named; `context` says whether it is negated or hedged.
+4. `diagnosis` decides which mentions count, and what they say about each label.
+5. `labels` does that for files of reports, and writes the tables.
 
-Words are data: an organ's are in its scheme, and the rest in `english.toml`.
+An organ's vocabulary is in its scheme, and the general vocabulary in `english.toml`.
 """

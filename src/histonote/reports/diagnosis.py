@@ -8,6 +8,7 @@ from typing import NamedTuple
 from histonote.errors import InputError
 from histonote.notes.headings import Heading
 from histonote.reports.evidence import Evidence, Reading
+from histonote.reports.kinds import Rule
 from histonote.reports.lexicon import lexicon_for
 from histonote.reports.mention import (
     ADDENDUM,
@@ -16,53 +17,50 @@ from histonote.reports.mention import (
     FINAL,
     FROZEN,
     GROSS,
-    HEDGED,
-    NEGATED,
     ORIGIN,
     OTHER_PATTERNS,
     RANKS,
     STAGE,
-    STATED,
     TYPED,
     Level,
     Mention,
 )
 from histonote.reports.mentions import find_mentions
-from histonote.reports.sections import outline
+from histonote.reports.sections import find_sections
 from histonote.reports.tokenize import Words
 from histonote.scheme import Label, Scheme
 
-_IMPLIED = "implied"
-
 
 class Claim(NamedTuple):
+    """What one mention says about one label."""
+
     mention: Mention
     label: str
     value: Label
-    rule: str
+    rule: Rule
 
 
-class Settled(NamedTuple):
+class Resolved(NamedTuple):
     labels: dict[str, Label]
-    """Those on which the claims agree."""
+    """The labels on which the claims agree."""
     contradictions: tuple[str, ...]
 
 
 def with_implied(claims: list[Claim], scheme: Scheme) -> list[Claim]:
-    """What follows from each label is credited to the first words that gave that label."""
+    """Add the labels that the scheme implies, each with the first mention that implies it."""
     firsts: dict[tuple[str, int], Claim] = {}
     for claim in claims:
         firsts.setdefault((claim.label, claim.value.target), claim)
     implied = []
-    for claim in [each for each in firsts.values() if each.rule != _IMPLIED]:
+    for claim in [each for each in firsts.values() if each.rule != Rule.IMPLIED]:
         for name, value in scheme.implied({claim.label: claim.value}).items():
             if (key := (name, value.target)) not in firsts:
-                firsts[key] = Claim(claim.mention, name, value, _IMPLIED)
+                firsts[key] = Claim(claim.mention, name, value, Rule.IMPLIED)
                 implied.append(firsts[key])
     return claims + implied
 
 
-def settle(claims: Sequence[Claim], scheme: Scheme) -> Settled:
+def resolve(claims: Sequence[Claim], scheme: Scheme) -> Resolved:
     """A label that is both stated and denied is unknown, and so are its children."""
     labels: dict[str, Label] = {}
     for claim in claims:
@@ -74,10 +72,10 @@ def settle(claims: Sequence[Claim], scheme: Scheme) -> Settled:
     for name in unknown:
         unknown += scheme.children(name)
     known = (name for name in scheme.labels if name in labels and name not in unknown)
-    return Settled({name: labels[name] for name in known}, _sentences(disputed, scheme))
+    return Resolved({name: labels[name] for name in known}, _contradictions(disputed, scheme))
 
 
-def _sentences(disputed: Sequence[str], scheme: Scheme) -> tuple[str, ...]:
+def _contradictions(disputed: Sequence[str], scheme: Scheme) -> tuple[str, ...]:
     rivals = tuple(
         f"both {first} and {second} are stated"
         for first, second in itertools.combinations(disputed, 2)
@@ -86,78 +84,81 @@ def _sentences(disputed: Sequence[str], scheme: Scheme) -> tuple[str, ...]:
     return rivals or tuple(f"{name} is both stated and denied" for name in disputed)
 
 
-class _Signs(NamedTuple):
+class _OriginClues(NamedTuple):
     """What a report as a whole says of where its tumour arose."""
 
     own: Level | None
     """The highest level at which it is said to have arisen here."""
     source: Mention | None
-    """The weightiest mention of another organ as the source."""
+    """The strongest mention of another organ as the source."""
     staged: bool
     """Only a primary tumour gets a synoptic report or a stage."""
     has_primary: bool
     """A tumour with no word on its origin is in the main specimen."""
 
 
-def settle_origins(mentions: Sequence[Mention]) -> None:
-    tumours = [each for each in mentions if each.is_malignant and each.rule != NEGATED]
+def resolve_origins(mentions: Sequence[Mention]) -> None:
+    """Set each tumour's `origin` from what the whole report says."""
+    tumours = [each for each in mentions if each.is_malignant and each.rule != Rule.NEGATED]
     has_stage = any(each.finding is STAGE and each.level == (FINAL, 0) for each in mentions)
-    signs = _signs(tumours, has_stage)
-    source = signs.source
+    clues = _origin_clues(tumours, has_stage)
+    source = clues.source
     for tumour in tumours:
         if tumour.is_foreign:
-            if signs.own and not tumour.explains and not tumour.outpost:
-                tumour.rule = "another organ"
-        elif source and _is_explained(tumour, source, signs):
-            tumour.origin = "foreign" if source.rule == STATED else "unstated"
+            if clues.own and not tumour.names_origin and not tumour.secondary_site:
+                tumour.rule = Rule.ANOTHER_ORGAN
+        elif source and _is_explained(tumour, source, clues):
+            tumour.origin = "foreign" if source.rule == Rule.STATED else "unstated"
             tumour.cue = source.start, source.end
         elif tumour.origin == "unstated" and not source:
-            is_ours = signs.own or signs.has_primary or (has_stage and tumour.outpost)
+            is_ours = clues.own or clues.has_primary or (has_stage and tumour.secondary_site)
             tumour.origin = "spread" if is_ours else "unstated"
 
 
-def _signs(tumours: Sequence[Mention], has_stage: bool) -> _Signs:
-    stated = [each for each in tumours if each.rule == STATED]
+def _origin_clues(tumours: Sequence[Mention], has_stage: bool) -> _OriginClues:
+    stated = [each for each in tumours if each.rule == Rule.STATED]
     unmarked = [each for each in stated if not each.origin]
-    sources = [each for each in tumours if each.is_foreign and each.explains]
-    source = max(sources, key=lambda each: (each.rule == STATED, each.level), default=None)
+    sources = [each for each in tumours if each.is_foreign and each.names_origin]
+    source = max(sources, key=lambda each: (each.rule == Rule.STATED, each.level), default=None)
     synoptic = any(each.section == "synoptic" and each.is_typed for each in unmarked)
-    return _Signs(
+    return _OriginClues(
         own=max((each.level for each in stated if each.origin == "own"), default=None),
         source=source,
         # A stage may be an earlier tumour's, so it outweighs only a doubt.
-        staged=synoptic or (has_stage and source is not None and source.rule != STATED),
-        has_primary=any(not each.outpost for each in unmarked),
+        staged=synoptic or (has_stage and source is not None and source.rule != Rule.STATED),
+        has_primary=any(not each.secondary_site for each in unmarked),
     )
 
 
-def _is_explained(tumour: Mention, source: Mention, signs: _Signs) -> bool:
+def _is_explained(tumour: Mention, source: Mention, clues: _OriginClues) -> bool:
     """Whether what is said of `source`, a foreign origin, holds for `tumour`."""
-    if source.rule == STATED and source.level > max(tumour.level, signs.own or (0, 0), (FINAL, 0)):
+    if source.rule == Rule.STATED and source.level > max(
+        tumour.level, clues.own or (0, 0), (FINAL, 0)
+    ):
         return True  # an addendum says so
     if tumour.origin == "unstated":
-        return source.rule == STATED
+        return source.rule == Rule.STATED
     other_specimen = tumour.section == source.section and tumour.specimen != source.specimen
-    return not (signs.own or signs.staged or other_specimen)
+    return not (clues.own or clues.staged or other_specimen)
 
 
 # What counts in these sections, where the report has nothing better.
-_STAND_INS = {FROZEN: (*TYPED, "untyped"), GROSS: TYPED}
-# So many kinds of tumour, each within so many characters of the last, are a form's list of choices.
+_FALLBACK_ROLES = {FROZEN: (*TYPED, "untyped"), GROSS: TYPED}
+# Four kinds of tumour, each within 60 characters of the last, are a form's list of choices.
 _MENU_FINDINGS, _MENU_GAP = 4, 60
 
 
 class Diagnosis(NamedTuple):
     claims: list[Claim]
-    """Those that count. Where they disagree, the label is unknown."""
+    """The claims that count. Where they disagree, the label is unknown."""
     rank: int = FINAL
-    """Of the section that gave it."""
+    """The rank of the section that gave the diagnosis."""
 
 
 def is_clear(mentions: Sequence[Mention]) -> bool:
     """Whether the final diagnosis names a tumour's type, and nothing hints at another organ."""
     return not any(each.is_foreign for each in mentions) and any(
-        each.rule == STATED and each.is_typed and RANKS.get(each.section) == FINAL
+        each.rule == Rule.STATED and each.is_typed and RANKS.get(each.section) == FINAL
         for each in mentions
     )
 
@@ -169,13 +170,13 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     cleared = [claim for claim in _benign_claims(final, scheme) if claim.value is Label.PRESENT]
     if cleared:  # a comment cannot undo a benign diagnosis, but the microscopy can dispute it
         usable = [each for each in usable if each.section not in ("comment", "other")]
-    found = [each for each in usable if each.rule == STATED and each.is_malignant]
+    found = [each for each in usable if each.rule == Rule.STATED and each.is_malignant]
     if typed := _typed_diagnosis(usable, found, scheme):
         return Diagnosis(typed.claims + cleared, typed.rank)
     if not found:
         return Diagnosis(_benign_claims(usable, scheme))
     first = max(found, key=attrgetter("level"))
-    claims = [Claim(first, name, Label.ABSENT, "untyped") for name in _benign_labels(scheme)]
+    claims = [Claim(first, name, Label.ABSENT, Rule.UNTYPED) for name in _benign_labels(scheme)]
     return Diagnosis(claims + cleared + _denials(usable))
 
 
@@ -184,10 +185,10 @@ def _typed_diagnosis(
 ) -> Diagnosis | None:
     """From the highest section that names a type. `found` are the tumours stated for certain."""
     certain = {each.finding for each in found}
-    has_plain = any(each.is_typed and not each.in_passing for each in found)
+    has_plain = any(each.is_typed and not each.incidental for each in found)
     for rank, peers in _by_level([each for each in usable if each.is_typed]):
-        stated = [each for each in peers if each.rule == STATED]
-        if rank > FINAL and has_plain and stated and all(each.in_passing for each in stated):
+        stated = [each for each in peers if each.rule == Rule.STATED]
+        if rank > FINAL and has_plain and stated and all(each.incidental for each in stated):
             continue
         if stated:
             return Diagnosis(_typed_claims(stated, peers, scheme), rank)
@@ -207,49 +208,53 @@ def _usable(mentions: Sequence[Mention]) -> list[Mention]:
     diagnoses = [each for each in mentions if each.finding.role != "pattern"]
     _set_aside_menus(diagnoses)
     ranked = [each for each in diagnoses if each.section in RANKS]
-    usable = _not_replaced([each for each in ranked if each.rule in (STATED, HEDGED, NEGATED)])
-    settle_origins(usable)
+    usable = _not_replaced(
+        [each for each in ranked if each.rule in (Rule.STATED, Rule.HEDGED, Rule.NEGATED)]
+    )
+    resolve_origins(usable)
     return [each for each in usable if each.finding is not ORIGIN or each.is_foreign]
 
 
 def _set_aside_menus(mentions: Sequence[Mention]) -> None:
     runs: list[list[Mention]] = []
     for mention in mentions:
-        if mention.rule == STATED and mention.finding.role in TYPED:
+        if mention.rule == Rule.STATED and mention.finding.role in TYPED:
             if not runs or mention.start - runs[-1][-1].end > _MENU_GAP:
                 runs.append([])
             runs[-1].append(mention)
     for run in runs:
         if len(run) >= _MENU_FINDINGS and len({each.finding for each in run}) >= _MENU_FINDINGS:
             for mention in run:
-                mention.rule = "menu"
+                mention.rule = Rule.MENU
 
 
 def _not_replaced(mentions: Sequence[Mention]) -> list[Mention]:
-    """Without what a later word replaces: a frozen section, or a diagnosis that was withdrawn."""
-    definite = any(each.rule == STATED and each.is_malignant for each in mentions)
+    """Drop the mentions of a frozen section or diagnosis that a later section replaces."""
+    definite = any(each.rule == Rule.STATED and each.is_malignant for each in mentions)
     kept: list[Mention] = []
     for rank, peers in _by_level(mentions):
-        if rank <= FROZEN and any(map(_is_verdict, kept)):
+        if rank <= FROZEN and any(map(_is_diagnosis, kept)):
             break
-        kept += (each for each in peers if rank > FROZEN or each.finding.role in _STAND_INS[rank])
+        kept += (
+            each for each in peers if rank > FROZEN or each.finding.role in _FALLBACK_ROLES[rank]
+        )
         if rank >= ADDENDUM and _withdraws(peers, rank, definite):
             break
     return sorted(kept, key=attrgetter("start"))
 
 
-def _is_verdict(mention: Mention) -> bool:
-    if mention.in_passing and not mention.is_typed and RANKS[mention.section] < FINAL:
+def _is_diagnosis(mention: Mention) -> bool:
+    if mention.incidental and not mention.is_typed and RANKS[mention.section] < FINAL:
         return False  # a comment's "the carcinoma" refers to a diagnosis that is elsewhere
-    return not mention.outpost or (mention.rule != NEGATED and mention.is_malignant)
+    return not mention.secondary_site or (mention.rule != Rule.NEGATED and mention.is_malignant)
 
 
 def _withdraws(revision: Sequence[Mention], rank: int, definite: bool) -> bool:
     """Whether an addendum or amendment that names no tumour type still replaces the diagnosis."""
-    here = [each for each in revision if not each.outpost and each.finding is not ORIGIN]
-    denies = any(each.rule == NEGATED and each.is_malignant for each in here)
-    plain = [each for each in here if not each.in_passing or not (definite or each.is_malignant)]
-    stated = {each.finding.role for each in plain if each.rule == STATED}
+    here = [each for each in revision if not each.secondary_site and each.finding is not ORIGIN]
+    denies = any(each.rule == Rule.NEGATED and each.is_malignant for each in here)
+    plain = [each for each in here if not each.incidental or not (definite or each.is_malignant)]
+    stated = {each.finding.role for each in plain if each.rule == Rule.STATED}
     if stated.intersection(TYPED) or not stated & {"benign", "untyped"}:
         return False
     return rank == AMENDMENT or denies or not definite
@@ -259,7 +264,7 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
     """A mixed tumour outranks its parts, and a tumour with a label outranks those without."""
     own = [each for each in stated if not each.is_foreign]
     own = [each for each in own if each.origin != "spread"] or own
-    plain = [each for each in own if not each.in_passing] or own
+    plain = [each for each in own if not each.incidental] or own
     mixed = [each for each in plain if each.finding.role == "mixed"]
     labelled = [each for each in plain if each.finding.present]
     if chosen := {each.finding for each in mixed or labelled}:
@@ -273,35 +278,37 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
 def _diagnosis_claims(mention: Mention, scheme: Scheme) -> list[Claim]:
     if mention.is_foreign:
         tops = [name for name, label in scheme.labels.items() if not label.parent]
-        return [Claim(mention, name, Label.ABSENT, "another organ") for name in tops]
+        return [Claim(mention, name, Label.ABSENT, Rule.ANOTHER_ORGAN) for name in tops]
     said = ((Label.PRESENT, mention.finding.present), (Label.ABSENT, mention.finding.absent))
-    return [Claim(mention, name, value, STATED) for value, names in said for name in names]
+    return [Claim(mention, name, value, Rule.STATED) for value, names in said for name in names]
 
 
 def _benign_claims(usable: Sequence[Mention], scheme: Scheme) -> list[Claim]:
     """Nothing may be left in doubt, and benign nodes and margins alone are not enough."""
     for each in usable:
-        if each.rule != NEGATED and (each.is_malignant or each.finding.role == "doubt"):
-            return [Claim(each, name, Label.UNKNOWN, "doubt") for name in _benign_labels(scheme)]
+        if each.rule != Rule.NEGATED and (each.is_malignant or each.finding.role == "doubt"):
+            return [Claim(each, name, Label.UNKNOWN, Rule.DOUBT) for name in _benign_labels(scheme)]
     claims = []
     for each in usable:
-        if each.rule == STATED and not each.outpost:
+        if each.rule == Rule.STATED and not each.secondary_site:
             claims += _diagnosis_claims(each, scheme)
-        elif each.finding.role == "untyped" and not each.outpost and not each.origin:
+        elif each.finding.role == "untyped" and not each.secondary_site and not each.origin:
             claims += (
-                Claim(each, name, Label.PRESENT, "no malignancy") for name in each.finding.absent
+                Claim(each, name, Label.PRESENT, Rule.NO_MALIGNANCY) for name in each.finding.absent
             )
     return claims + _denials(usable)
 
 
 def _denials(usable: Sequence[Mention]) -> list[Claim]:
     """The tumour types that are ruled out."""
-    raised = {name for each in usable if each.rule != NEGATED for name in each.finding.present}
-    denied = (each for each in usable if each.rule == NEGATED and each.finding.role == "tumour")
+    raised = {name for each in usable if each.rule != Rule.NEGATED for name in each.finding.present}
+    denied = (
+        each for each in usable if each.rule == Rule.NEGATED and each.finding.role == "tumour"
+    )
     return [
-        Claim(each, name, Label.ABSENT, NEGATED)
+        Claim(each, name, Label.ABSENT, Rule.NEGATED)
         for each in denied
-        if not each.outpost and not each.origin and len(each.finding.present) == 1
+        if not each.secondary_site and not each.origin and len(each.finding.present) == 1
         for name in set(each.finding.present) - raised
     ]
 
@@ -312,24 +319,24 @@ def _benign_labels(scheme: Scheme) -> list[str]:
 
 
 _ROUNDING = 1.0  # thirds are written as 33%
-_MAX_SHARES = 20
+_MAX_PERCENTAGES = 20
 
 
 def pattern_claims(
     mentions: Sequence[Mention], present: Collection[str], rank: int, scheme: Scheme, paper: bool
 ) -> list[Claim]:
-    """What counts about the children of the `present` labels, which a section of `rank` gave."""
+    """The claims about the children of the `present` labels, diagnosed in a section of `rank`."""
     names = [name for name, label in scheme.labels.items() if label.parent in present]
     usable = [each for each in mentions if _is_usable(each, names, present, min(rank, DISCUSSION))]
     if not names or not usable:
         return []
-    if any(RANKS[each.section] == AMENDMENT and each.rule == STATED for each in usable):
+    if any(RANKS[each.section] == AMENDMENT and each.rule == Rule.STATED for each in usable):
         usable = [each for each in usable if RANKS[each.section] == AMENDMENT]
-    stated = [each for each in usable if each.rule == STATED]
-    groups = _breakdowns(usable)
+    stated = [each for each in usable if each.rule == Rule.STATED]
+    groups = _percentage_lists(usable)
     main = _predominant(stated, groups, paper)
     claims = [claim for name in names for claim in _pattern_claims(name, usable, main)]
-    if not paper and (closing := _closing(usable, groups)):
+    if not paper and (closing := _ends_list(usable, groups)):
         named = {name for each in usable for name in each.finding.present}
         claims += [
             Claim(closing[0], name, Label.ABSENT, closing[1]) for name in names if name not in named
@@ -338,45 +345,49 @@ def pattern_claims(
 
 
 def _is_usable(mention: Mention, names: Sequence[str], present: Collection[str], rank: int) -> bool:
-    finding, host = mention.finding, mention.host or mention
+    finding, tumour = mention.finding, mention.parent_tumour or mention
     if finding.role != "pattern" and not any(name in names for name in finding.present):
         return False
-    if RANKS.get(mention.section, -1) < rank or RANKS.get(host.section, -1) < rank:
+    if RANKS.get(mention.section, -1) < rank or RANKS.get(tumour.section, -1) < rank:
         return False
-    if mention.rule not in (STATED, NEGATED, HEDGED, "unticked"):
+    if mention.rule not in (Rule.STATED, Rule.NEGATED, Rule.HEDGED, Rule.UNTICKED):
         return False
-    if mention.rule == NEGATED and (mention.outpost or finding.role != "pattern"):
+    if mention.rule == Rule.NEGATED and (mention.secondary_site or finding.role != "pattern"):
         return False
-    if host.is_foreign or (host.rule in ("history", "general", "menu") and mention.rule == STATED):
+    if tumour.is_foreign or (
+        tumour.rule in (Rule.HISTORY, Rule.GENERAL, Rule.MENU) and mention.rule == Rule.STATED
+    ):
         return False
-    ours = host.finding.role != "tumour" or any(name in present for name in host.finding.present)
-    return ours or host.rule != STATED
+    ours = tumour.finding.role != "tumour" or any(
+        name in present for name in tumour.finding.present
+    )
+    return ours or tumour.rule != Rule.STATED
 
 
 def _pattern_claims(
-    name: str, usable: Sequence[Mention], main: dict[Mention, str]
+    name: str, usable: Sequence[Mention], main: dict[Mention, Rule]
 ) -> Iterator[Claim]:
-    ticked = any(each.rule == STATED and each.finding.role == "pattern" for each in usable)
-    rules = (STATED, NEGATED, "unticked") if ticked else (STATED, NEGATED)
+    ticked = any(each.rule == Rule.STATED and each.finding.role == "pattern" for each in usable)
+    rules = (Rule.STATED, Rule.NEGATED, Rule.UNTICKED) if ticked else (Rule.STATED, Rule.NEGATED)
     named = [each for each in usable if name in each.finding.present and each.rule in rules]
     if not named:
         return
     top = max(each.level for each in named)
     # What one specimen lacks, another may have.
-    having = {each.specimen for each in named if each.rule == STATED and each.level == top}
+    having = {each.specimen for each in named if each.rule == Rule.STATED and each.level == top}
     for mention in named:
-        if mention.rule == STATED and having:
+        if mention.rule == Rule.STATED and having:
             value = Label.PREDOMINANT if mention in main else Label.PRESENT
-            yield Claim(mention, name, value, main.get(mention, STATED))
-        elif mention.rule != STATED and mention.level == top and having <= {mention.specimen}:
+            yield Claim(mention, name, value, main.get(mention, Rule.STATED))
+        elif mention.rule != Rule.STATED and mention.level == top and having <= {mention.specimen}:
             yield Claim(mention, name, Label.ABSENT, mention.rule)
 
 
-def _breakdowns(usable: Sequence[Mention]) -> list[list[Mention]]:
+def _percentage_lists(usable: Sequence[Mention]) -> list[list[Mention]]:
     """The percentages, one list a tumour."""
     groups: list[list[Mention]] = []
     for mention in usable:
-        if mention.share and mention.rule == STATED:
+        if mention.percentage and mention.rule == Rule.STATED:
             if not groups or not _continues(groups[-1], mention):
                 groups.append([])
             groups[-1].append(mention)
@@ -385,17 +396,21 @@ def _breakdowns(usable: Sequence[Mention]) -> list[list[Mention]]:
 
 def _continues(group: Sequence[Mention], mention: Mention) -> bool:
     """A list ends at 100, at the next specimen, or where a pattern comes again."""
-    if len(group) == _MAX_SHARES or _is_whole(group) or group[-1].specimen != mention.specimen:
+    if (
+        len(group) == _MAX_PERCENTAGES
+        or _totals_100(group)
+        or group[-1].specimen != mention.specimen
+    ):
         return False
     return not mention.finding.present or all(each.finding is not mention.finding for each in group)
 
 
 def _percent(mention: Mention) -> float:
-    return mention.share.percent if mention.share else 0
+    return mention.percentage.percent if mention.percentage else 0
 
 
-def _is_whole(group: Sequence[Mention]) -> bool:
-    total = sum(_percent(each) for each in group if each.share and each.share.exact)
+def _totals_100(group: Sequence[Mention]) -> bool:
+    total = sum(_percent(each) for each in group if each.percentage and each.percentage.exact)
     return abs(total - 100) <= _ROUNDING
 
 
@@ -403,43 +418,45 @@ def _figures(groups: Sequence[Sequence[Mention]]) -> set[tuple[tuple[str, ...], 
     return {(each.finding.present, _percent(each)) for group in groups for each in group}
 
 
-def _closing(usable: Sequence[Mention], groups: list[list[Mention]]) -> tuple[Mention, str] | None:
+def _ends_list(
+    usable: Sequence[Mention], groups: list[list[Mention]]
+) -> tuple[Mention, Rule] | None:
     """The mention after which no unnamed pattern can be present, and the rule."""
-    whole = [group for group in groups if _is_whole(group)]
+    whole = [group for group in groups if _totals_100(group)]
     # A part of a list may repeat a whole one. Otherwise it is another tumour's, which stays open.
     if whole and _figures(groups) == _figures(whole):
-        return whole[0][-1], "total 100%"
-    if any(each.rule == STATED and each.finding.present for each in usable):
+        return whole[0][-1], Rule.TOTAL_100
+    if any(each.rule == Rule.STATED and each.finding.present for each in usable):
         for mention in usable:
-            if mention.finding is OTHER_PATTERNS and mention.rule == NEGATED:
-                return mention, "no other pattern"
+            if mention.finding is OTHER_PATTERNS and mention.rule == Rule.NEGATED:
+                return mention, Rule.NO_OTHER_PATTERN
     return None
 
 
 def _predominant(
     stated: Sequence[Mention], groups: list[list[Mention]], paper: bool
-) -> dict[Mention, str]:
+) -> dict[Mention, Rule]:
     """The mentions that make their pattern predominant, each with its rule."""
     if called := [each for each in stated if each.predominant]:
         top = max(each.level for each in called)
-        return {each: "predominant" for each in called if each.level == top}
+        return {each: Rule.PREDOMINANT for each in called if each.level == top}
     largest = {}
     for group in groups:
         first, *others = sorted(group, key=_percent, reverse=True)
         alone = not others or _percent(others[0]) < _percent(first)
-        if alone and (_percent(first) > 50 or _is_whole(group)):
-            largest[first] = "largest share"
+        if alone and (_percent(first) > 50 or _totals_100(group)):
+            largest[first] = Rule.LARGEST_SHARE
     patterns = [each for each in stated if each.finding is not OTHER_PATTERNS]
     if groups:
         return largest
     if paper:
-        return dict.fromkeys(patterns, "named type") if len(patterns) <= 2 else {}
+        return dict.fromkeys(patterns, Rule.NAMED_TYPE) if len(patterns) <= 2 else {}
     if len({each.finding for each in patterns}) == 1:
-        return {each: "named type" for each in patterns if each.names_type}
+        return {each: Rule.NAMED_TYPE for each in patterns if each.names_type}
     return {}
 
 
-_SAID = {STATED: Label.PRESENT, NEGATED: Label.ABSENT, "unticked": Label.ABSENT}
+_SAID = {Rule.STATED: Label.PRESENT, Rule.NEGATED: Label.ABSENT, Rule.UNTICKED: Label.ABSENT}
 
 
 def read_report(
@@ -457,7 +474,7 @@ def read_report(
     claims = _claims(mentions, scheme, paper_rules)
     evidence = [_evidence(text, claim, counted=True) for claim in claims]
     evidence += (_evidence(text, claim, counted=False) for claim in _set_aside(mentions, claims))
-    labels, contradictions = settle(claims, scheme)
+    labels, contradictions = resolve(claims, scheme)
     return Reading(labels, tuple(sorted(evidence, key=lambda each: each.start)), contradictions)
 
 
@@ -469,7 +486,7 @@ def check_terms(scheme: Scheme) -> None:
 
 def _mentions(words: Words, headings: Sequence[Heading]) -> list[Mention]:
     """Most reports name their tumour, and then their benign nodes and margins need no reading."""
-    sections = list(outline(words, headings))
+    sections = list(find_sections(words, headings))
     mentions = find_mentions(words, sections, types_only=True)
     return mentions if is_clear(mentions) else find_mentions(words, sections, types_only=False)
 
@@ -478,7 +495,7 @@ def _claims(mentions: Sequence[Mention], scheme: Scheme, paper_rules: bool) -> l
     """First the tumour, and then the patterns that it can have."""
     claims, rank = diagnose(mentions, scheme)
     claims = with_implied(claims, scheme)
-    labels = settle(claims, scheme).labels
+    labels = resolve(claims, scheme).labels
     present = [name for name, label in labels.items() if label >= Label.PRESENT]
     patterns = pattern_claims(mentions, present, rank, scheme, paper_rules)
     return with_implied(list(dict.fromkeys(claims + patterns)), scheme) if patterns else claims
@@ -495,21 +512,23 @@ def _set_aside(mentions: Sequence[Mention], claims: Sequence[Claim]) -> Iterator
                 yield Claim(mention, name, _SAID.get(mention.rule, Label.UNKNOWN), _reason(mention))
 
 
-def _reason(mention: Mention) -> str:
-    host = mention.host or mention
+def _reason(mention: Mention) -> Rule:
+    tumour = mention.parent_tumour or mention
     if mention.rule not in _SAID:
         return mention.rule
     if mention.section not in RANKS or mention.section in ("gross", "frozen"):
-        return "section"
-    if host.rule == "history":
-        return host.rule
-    if host.origin in ("foreign", "unstated"):
-        return "another organ" if host.origin == "foreign" else "origin unknown"
-    return "margin or node" if mention.outpost else "overruled"
+        return Rule.SECTION
+    if tumour.rule == Rule.HISTORY:
+        return tumour.rule
+    if tumour.origin in ("foreign", "unstated"):
+        return Rule.ANOTHER_ORGAN if tumour.origin == "foreign" else Rule.ORIGIN_UNKNOWN
+    return Rule.MARGIN_OR_NODE if mention.secondary_site else Rule.OVERRULED
 
 
 def _evidence(text: str, claim: Claim, counted: bool) -> Evidence:
     mention = claim.mention
     cue = " ".join(text[slice(*mention.cue)].split())
     span = mention.start, mention.end
-    return Evidence(claim.label, claim.value, *span, mention.section, cue, claim.rule, counted)
+    return Evidence(
+        claim.label, claim.value, *span, mention.section, cue, claim.rule.value, counted
+    )

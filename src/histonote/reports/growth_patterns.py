@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from histonote.reports import context
-from histonote.reports.mention import NEGATED, STATED, Mention, Share
-from histonote.reports.tokenize import PAUSES, Token
+from histonote.reports.kinds import Kind, Rule
+from histonote.reports.mention import Mention, Percentage
+from histonote.reports.tokenize import SEPARATORS, Token
 
 _TENS = "ten twenty thirty forty fifty sixty seventy eighty ninety hundred"
 _NUMBERS = {"zero": 0, "five": 5, "fifteen": 15} | {
@@ -12,16 +13,35 @@ _NUMBERS = {"zero": 0, "five": 5, "fifteen": 15} | {
 }
 # What may stand between a pattern and its percentage.
 _BETWEEN = (
-    frozenset(("noun", "filler", "plain", "malignant", "lump", "definite", "link"))
-    | {"about", "bound", "predominant", "minor", "percent", "seen", "copula", "verb"}
-    | {"colon", "dash", "open", "close"}
+    frozenset(
+        (
+            Kind.PATTERN_NOUN,
+            Kind.FILLER,
+            Kind.IGNORED,
+            Kind.MALIGNANT,
+            Kind.MASS,
+            Kind.DETERMINER,
+            Kind.PREPOSITION,
+        )
+    )
+    | {
+        Kind.APPROXIMATE,
+        Kind.BOUND,
+        Kind.PREDOMINANT,
+        Kind.MINOR,
+        Kind.PERCENT,
+        Kind.AFFIRMATIVE,
+        Kind.COPULA,
+        Kind.VERB,
+    }
+    | {Kind.COLON, Kind.DASH, Kind.OPEN, Kind.CLOSE}
 )
 
-_Figures = dict[tuple[int, int], Share]
+_Percentages = dict[tuple[int, int], Percentage]
 """Percentages, by the positions of their first and last tokens."""
 
 
-def find_shares(tokens: Sequence[Token]) -> dict[int, Share]:
+def find_percentages(tokens: Sequence[Token]) -> dict[int, Percentage]:
     """The percentage of each pattern that has one, by the pattern's position."""
     figures = _figures(tokens) or _figures_of_table(tokens)
     if not figures:
@@ -32,19 +52,21 @@ def find_shares(tokens: Sequence[Token]) -> dict[int, Share]:
     return next(filter(None, (way(tokens, patterns, figures) for way in ways)), {})
 
 
-def _remainder(tokens: Sequence[Token], figures: _Figures) -> _Figures:
+def _remainder(tokens: Sequence[Token], figures: _Percentages) -> _Percentages:
     """As in "70% acinar, and the rest solid"."""
     left_over = 100 - sum(share.percent for share in figures.values())
     if left_over <= 0 or not all(share.exact for share in figures.values()):
         return {}
     return {
-        (index, index): Share(left_over, True, token.start, token.end)
+        (index, index): Percentage(left_over, True, token.start, token.end)
         for index, token in enumerate(tokens)
-        if "rest" in token.kinds
+        if Kind.REMAINDER in token.kinds
     }
 
 
-def _for_each(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -> dict[int, Share]:
+def _for_each(
+    tokens: Sequence[Token], patterns: list[int], figures: _Percentages
+) -> dict[int, Percentage]:
     """One figure for all, as in "solid and papillary (50% each)"."""
     [(first, last), *others] = figures
     following = [token.word for token in tokens[last + 1 : last + 2]]
@@ -54,7 +76,9 @@ def _for_each(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -
     return dict.fromkeys(patterns, share) if share.percent * len(patterns) == 100 else {}
 
 
-def _in_turn(tokens: Sequence[Token], patterns: list[int], figures: _Figures) -> dict[int, Share]:
+def _in_turn(
+    tokens: Sequence[Token], patterns: list[int], figures: _Percentages
+) -> dict[int, Percentage]:
     """All the patterns and then all the figures, as in "acinar and solid (60% and 40%)"."""
     first = min(figures)[0]
     if not 1 < len(figures) <= len(patterns) or patterns[-1] >= first:
@@ -65,15 +89,15 @@ def _in_turn(tokens: Sequence[Token], patterns: list[int], figures: _Figures) ->
 
 
 def _side_by_side(
-    tokens: Sequence[Token], patterns: list[int], figures: _Figures
-) -> dict[int, Share]:
+    tokens: Sequence[Token], patterns: list[int], figures: _Percentages
+) -> dict[int, Percentage]:
     """Each figure beside its pattern: "60% acinar, 40% solid", or "acinar 60%, solid 40%"."""
-    leading: dict[int, Share] = {}
-    trailing: dict[int, Share] = {}
+    leading: dict[int, Percentage] = {}
+    trailing: dict[int, Percentage] = {}
     for (first, last), share in figures.items():
         before = max((each for each in patterns if each < first), default=None)
         after = min((each for each in patterns if each > last), default=None)
-        closed = any("close" in token.kinds for token in tokens[last + 1 : last + 2])
+        closed = any(Kind.CLOSE in token.kinds for token in tokens[last + 1 : last + 2])
         leads = after is not None and not closed and _is_plain_gap(tokens[last + 1 : after])
         if after is not None and leads:
             leading[after] = share
@@ -85,13 +109,13 @@ def _side_by_side(
 
 
 def _is_plain_gap(gap: Sequence[Token], comma: bool = False) -> bool:
-    return all(token.kinds & _BETWEEN or (comma and "comma" in token.kinds) for token in gap)
+    return all(token.kinds & _BETWEEN or (comma and Kind.COMMA in token.kinds) for token in gap)
 
 
-def _figures(tokens: Sequence[Token]) -> _Figures:
-    figures: _Figures = {}
+def _figures(tokens: Sequence[Token]) -> _Percentages:
+    figures: _Percentages = {}
     for sign, token in enumerate(tokens):
-        if "percent" not in token.kinds or _counts_cells(tokens[sign + 1 : sign + 8]):
+        if Kind.PERCENT not in token.kinds or _counts_cells(tokens[sign + 1 : sign + 8]):
             continue
         first = sign
         while first and _number(tokens[first - 1]) is not None and sign - first < 2:
@@ -106,51 +130,53 @@ def _figures(tokens: Sequence[Token]) -> _Figures:
 def _counts_cells(following: Sequence[Token]) -> bool:
     """As in "90% of the tumour cells are positive"."""
     for token in following:
-        if token.kinds & PAUSES or token.names_pattern:
+        if token.kinds & SEPARATORS or token.names_pattern:
             break
-        if "stained" in token.kinds:
+        if Kind.STAINING in token.kinds:
             return following[0].word == "of"
     return False
 
 
-def _figure(tokens: Sequence[Token], first: int, sign: int) -> _Figures:
+def _figure(tokens: Sequence[Token], first: int, sign: int) -> _Percentages:
     """The number before a percent sign. A range or a bound, such as "<5%", is not exact."""
     values = [_number(each) or 0.0 for each in tokens[first:sign]]
     spelt = tokens[first].word in _NUMBERS  # "twenty five"
     ranged = first > 1 and tokens[first - 1].word in ("to", "-") and _number(tokens[first - 2])
     first -= 2 if ranged else 0
-    bounded = first > 0 and "bound" in tokens[first - 1].kinds
+    bounded = first > 0 and Kind.BOUND in tokens[first - 1].kinds
     exact = not bounded and not ranged and (spelt or len(values) == 1)
     percent = sum(values) if spelt else values[-1]
-    return {(first, sign): Share(percent, exact, tokens[first].start, tokens[sign].end)}
+    return {(first, sign): Percentage(percent, exact, tokens[first].start, tokens[sign].end)}
 
 
-def _figures_before(tokens: Sequence[Token], last: int) -> _Figures:
-    """Those that share a sign with the figure at `last`, as in "50/30/20%"."""
+def _figures_before(tokens: Sequence[Token], last: int) -> _Percentages:
+    """The figures that share a percent sign with the figure at `last`, as in "50/30/20%"."""
     figures = {}
     for index in range(last - 2, -1, -2):
         token = tokens[index]
         if tokens[index + 1].word not in ("/", "and") or (percent := _number(token)) is None:
             break
-        figures[index, index] = Share(percent, True, token.start, token.end)
+        figures[index, index] = Percentage(percent, True, token.start, token.end)
     return dict(reversed(figures.items()))
 
 
-def _figures_after(tokens: Sequence[Token], sign: int) -> _Figures:
-    """Those whose sign is in a field's name: "Acinar (%): 60", "Percent: acinar 80, solid 20"."""
+def _figures_after(tokens: Sequence[Token], sign: int) -> _Percentages:
+    """Figures whose sign is in a field's name: "Acinar (%): 60", "Percent: acinar 80, solid 20"."""
     figures = {}
     for index in range(sign + 1, len(tokens)):
         token, last = tokens[index], tokens[index - 1]
-        if "percent" in token.kinds:
+        if Kind.PERCENT in token.kinds:
             break
-        bare = all(each.kinds & PAUSES or each.finding for each in tokens[index + 1 : index + 2])
-        answers = last.is_pattern or last.kinds & {"colon", "close", "dash"}
+        bare = all(
+            each.kinds & SEPARATORS or each.finding for each in tokens[index + 1 : index + 2]
+        )
+        answers = last.is_pattern or last.kinds & {Kind.COLON, Kind.CLOSE, Kind.DASH}
         if bare and answers and (percent := _number(token)) is not None:
-            figures[index, index] = Share(percent, True, token.start, token.end)
+            figures[index, index] = Percentage(percent, True, token.start, token.end)
     return figures
 
 
-def _figures_of_table(tokens: Sequence[Token]) -> _Figures:
+def _figures_of_table(tokens: Sequence[Token]) -> _Percentages:
     """A row such as "Acinar 55", whose sign is in the header. Patterns are given in steps of 5."""
     return {at: each for at, each in _figures_after(tokens, 0).items() if not each.percent % 5}
 
@@ -162,12 +188,31 @@ def _number(token: Token) -> float | None:
     return _NUMBERS.get(word)
 
 
-_SIGNS = frozenset(("noun", "predominant", "percent", "malignant"))
-_ENDS = PAUSES | {"link", "copula", "seen", "cue", "verb", "term", "qualifier"}
+_PATTERN_CUES = frozenset((Kind.PATTERN_NOUN, Kind.PREDOMINANT, Kind.PERCENT, Kind.MALIGNANT))
+_ENDS = SEPARATORS | {
+    Kind.PREPOSITION,
+    Kind.COPULA,
+    Kind.AFFIRMATIVE,
+    Kind.CUE,
+    Kind.VERB,
+    Kind.TERM,
+    Kind.QUALIFIER,
+}
 # What can stand between a pattern and the "predominant" after it, and the one before it.
-_LEAD_OUT = frozenset(("noun", "copula", "open", "definite"))
+_LEAD_OUT = frozenset((Kind.PATTERN_NOUN, Kind.COPULA, Kind.OPEN, Kind.DETERMINER))
 _LEAD_IN = frozenset(
-    ("noun", "copula", "colon", "dash", "filler", "of", "definite", "verb", "plain", "topic")
+    (
+        Kind.PATTERN_NOUN,
+        Kind.COPULA,
+        Kind.COLON,
+        Kind.DASH,
+        Kind.FILLER,
+        Kind.OF,
+        Kind.DETERMINER,
+        Kind.VERB,
+        Kind.IGNORED,
+        Kind.CUE_SUBJECT,
+    )
 )
 
 
@@ -180,27 +225,31 @@ def describe(
     """Fill in the pattern's fields of each of a sentence's mentions that has them."""
     if not any(tokens[index].names_pattern for index in mentions):
         return
-    shares, main = find_shares(tokens), _predominant(tokens)
+    shares, main = find_percentages(tokens), _predominant(tokens)
     for index, mention in mentions.items():
-        mention.share, mention.predominant = shares.get(index), index in main
+        mention.percentage, mention.predominant = shares.get(index), index in main
         if tokens[index].is_pattern:
-            mention.host = _host(tokens, index, tumours) or earlier_tumour
+            mention.parent_tumour = _parent_tumour(tokens, index, tumours) or earlier_tumour
             mention.names_type = _names_type(tokens, index)
-            if mention.rule == STATED and (basis := mention.share or main.get(index)):
+            if mention.rule == Rule.STATED and (basis := mention.percentage or main.get(index)):
                 mention.cue = basis.start, basis.end
             mention.rule = _rule(tokens, index, mention)
 
 
-def _rule(tokens: Sequence[Token], index: int, mention: Mention) -> str:
-    if mention.rule not in (STATED, NEGATED):
+def _rule(tokens: Sequence[Token], index: int, mention: Mention) -> Rule:
+    if mention.rule not in (Rule.STATED, Rule.NEGATED):
         return mention.rule
-    if mention.share:
-        return NEGATED if mention.share.exact and not mention.share.percent else mention.rule
+    if mention.percentage:
+        return (
+            Rule.NEGATED
+            if mention.percentage.exact and not mention.percentage.percent
+            else mention.rule
+        )
     if mention.predominant:  # that it is not the main pattern leaves it open
-        return STATED if mention.rule == STATED else "general"
-    if "qualifier" in tokens[index].kinds and not _is_growth(tokens, index):
-        return "not a pattern"
-    return "unanswered" if context.is_blank_field(tokens, index) else mention.rule
+        return Rule.STATED if mention.rule == Rule.STATED else Rule.GENERAL
+    if Kind.QUALIFIER in tokens[index].kinds and not _is_growth(tokens, index):
+        return Rule.NOT_A_PATTERN
+    return Rule.UNANSWERED if context.is_blank_field(tokens, index) else mention.rule
 
 
 def _is_growth(tokens: Sequence[Token], index: int) -> bool:
@@ -209,19 +258,24 @@ def _is_growth(tokens: Sequence[Token], index: int) -> bool:
         return True
     following, others = tokens[index + 1 : index + 12], 0
     for token in following:
-        if token.kinds & _SIGNS:
+        if token.kinds & _PATTERN_CUES:
             return True
-        if "lump" in token.kinds and not (others and "and" in following[0].kinds):
+        if Kind.MASS in token.kinds and not (others and Kind.AND in following[0].kinds):
             return False
-        if token.kinds & {"link", "copula", "verb", "stop", "colon"} or others > 3:
+        if (
+            token.kinds & {Kind.PREPOSITION, Kind.COPULA, Kind.VERB, Kind.CLAUSE_END, Kind.COLON}
+            or others > 3
+        ):
             break
-        others += not token.finding and not token.kinds & PAUSES
+        others += not token.finding and not token.kinds & SEPARATORS
     if following and not following[0].kinds & _ENDS and not following[0].word.isdigit():
-        return index > 0 and "colon" in tokens[index - 1].kinds
+        return index > 0 and Kind.COLON in tokens[index - 1].kinds
     is_bare_list = all(token.kinds & _ENDS for token in tokens)
     # "The tumour is solid" is said at the microscope, and "the nodule is solid" is not.
     return is_bare_list or any(
-        token.after or token.kinds & {*_SIGNS, "seen", "colon"} or token.kinds >= {"lump", "topic"}
+        token.after
+        or token.kinds & {*_PATTERN_CUES, Kind.AFFIRMATIVE, Kind.COLON}
+        or token.kinds >= {Kind.MASS, Kind.CUE_SUBJECT}
         for token in tokens
     )
 
@@ -230,19 +284,25 @@ def _is_listed(tokens: Sequence[Token], index: int) -> bool:
     """Whether a comma or "and" joins it to a pattern that is no mere adjective."""
     for side in (tokens[max(0, index - 6) : index][::-1], tokens[index + 1 : index + 7]):
         for token in side:
-            if token.is_pattern and "term" in token.kinds:
+            if token.is_pattern and Kind.TERM in token.kinds:
                 return True
-            if not token.kinds & {"pattern", "comma", "and"}:
+            if not token.kinds & {Kind.PATTERN, Kind.COMMA, Kind.AND}:
                 break
     return False
 
 
-def _host(tokens: Sequence[Token], index: int, tumours: Mapping[int, Mention]) -> Mention | None:
+def _parent_tumour(
+    tokens: Sequence[Token], index: int, tumours: Mapping[int, Mention]
+) -> Mention | None:
     """The tumour whose name the pattern begins, or else the one before it."""
     before = max((each for each in tumours if each < index), default=None)
     after = min((each for each in tumours if each > index), default=None)
     if after is not None:
-        apart = {"stop", "cue"} if before is None else PAUSES | {"link", "cue"}
+        apart = (
+            {Kind.CLAUSE_END, Kind.CUE}
+            if before is None
+            else SEPARATORS | {Kind.PREPOSITION, Kind.CUE}
+        )
         if not any(token.kinds & apart for token in tokens[index + 1 : after]):
             return tumours[after]
     return None if before is None else tumours[before]
@@ -251,16 +311,16 @@ def _host(tokens: Sequence[Token], index: int, tumours: Mapping[int, Mention]) -
 def _names_type(tokens: Sequence[Token], index: int) -> bool:
     """As in "acinar adenocarcinoma" and "solid type", but not "with solid type growth"."""
     before = tokens[max(0, index - 4) : index]
-    if any(token.word == "with" or "minor" in token.kinds for token in before):
+    if any(token.word == "with" or Kind.MINOR in token.kinds for token in before):
         return False
-    return any(token.kinds & {"malignant", "type"} for token in tokens[index + 1 : index + 2])
+    return any(token.kinds & {Kind.MALIGNANT, Kind.TYPE} for token in tokens[index + 1 : index + 2])
 
 
 def _predominant(tokens: Sequence[Token]) -> dict[int, Token]:
     """The position of each pattern that is called predominant, and the word that says so."""
     found: dict[int, Token] = {}
     for cue, token in enumerate(tokens):
-        if "predominant" in token.kinds:
+        if Kind.PREDOMINANT in token.kinds:
             before = _listed(tokens, range(cue - 1, -1, -1), _LEAD_OUT)
             after = _listed(tokens, range(cue + 1, len(tokens)), _LEAD_IN)
             is_adverb = token.word.endswith("ly")
@@ -268,12 +328,12 @@ def _predominant(tokens: Sequence[Token]) -> dict[int, Token]:
     return found
 
 
-def _listed(tokens: Sequence[Token], positions: range, between: frozenset[str]) -> list[int]:
+def _listed(tokens: Sequence[Token], positions: range, between: frozenset[Kind]) -> list[int]:
     """The first pattern in a direction, and any that "and" joins to it."""
     found: list[int] = []
     for position in positions:
         if tokens[position].names_pattern:
             found.append(position)
-        elif not tokens[position].kinds & ({"and"} if found else between):
+        elif not tokens[position].kinds & ({Kind.AND} if found else between):
             break
     return found

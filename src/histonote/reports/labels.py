@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from histonote.errors import Failures, InputError
 from histonote.io import pages
 from histonote.io.storage import PathLike, Paths, as_paths, atomic_text, together
-from histonote.io.tables import id_key, shown, write_table
+from histonote.io.tables import id_key, read_table, shown, to_frame, write_table
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import find_headings, load_detector, map_sections
 from histonote.notes.formats import Note, counting, read_notes, refuse_to_overwrite
@@ -32,6 +32,9 @@ from histonote.reports.evidence import (
 )
 from histonote.runtime import Progress, silent
 from histonote.scheme import Label, Scheme, load_scheme
+
+if TYPE_CHECKING:
+    import pandas
 
 
 class Passage(NamedTuple):
@@ -111,6 +114,16 @@ class LabelResult:
     failures: tuple[InputError, ...]
     """The files and rows that could not be read."""
 
+    def __repr__(self) -> str:
+        sizes = f"reports={self.reports}, failures={len(self.failures)}"
+        return f"LabelResult({str(self.table)!r}, {sizes})"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The rows of `table`, with `<NA>` for an unknown label."""
+        table = read_table(self.table, "report_id")
+        rows = ([row.cells[name] or None for name in table.columns] for row in table.rows)
+        return to_frame(table.columns, rows).astype(dict.fromkeys(self.counts, "Int8"))
+
 
 class Outputs(NamedTuple):
     table: Path
@@ -153,6 +166,13 @@ def label(
         id_column: The column or field that names a report.
         text_column: The one that holds its text.
         workers: How many processes, as for `sections`.
+
+    Returns:
+        The paths that were written, the counts of each label, and the inputs that failed.
+
+    >>> result = label("reports.csv", "labels.csv")
+    >>> result.to_frame()["luad"].isin([0, 1]).any().item()
+    True
     """
     outputs, chosen = _outputs(Path(output), html), load_scheme(scheme)
     columns, names = (id_column, text_column), chosen.choose(labels)
@@ -165,6 +185,12 @@ def label_text(
     """What one report or diagnosis says about each label. The options are those of `label`.
 
     Files and folders that the options name are read at each call; for many reports, use `label`.
+
+    Returns:
+        The known labels, with the evidence for each.
+
+    >>> label_text("Adenocarcinoma: acinar 70%, lepidic 30%.").labels["acinar"]
+    <Label.PREDOMINANT: 2>
     """
     if len(text) > MAX_REPORT_CHARS:
         raise _too_long("text")

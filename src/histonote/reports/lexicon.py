@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
+from histonote.reports.kinds import Kind, Rule
 from histonote.scheme import Finding, Terms, spell_out
 
 TICKED, UNTICKED = "\N{BALLOT BOX WITH X}", "\N{BALLOT BOX}"
@@ -35,8 +36,8 @@ _MARKS = {
     **{"[": "(", "]": ")", "\N{RIGHT SINGLE QUOTATION MARK}": "'"},
 }
 _LOOKALIKES = str.maketrans("1i05", "llos")
-# Shorter words have too many real neighbours to be mended by one edit, and by two.
-_MENDABLE_LETTERS, _LONG_LETTERS = 8, 13
+# Shorter words have too many real neighbours to be corrected by one edit, or by two.
+_CORRECTABLE_LETTERS, _LONG_LETTERS = 8, 13
 _MAX_LETTERS, _MAX_CACHED = 40, 50_000
 
 
@@ -62,16 +63,16 @@ class Speller(dict[str, str]):
     """`speller[piece]` is the known word that `piece` was meant to be, or else `plain(piece)`."""
 
     def __init__(
-        self, known: Collection[str], mendable: Collection[str], harmless: Collection[str]
+        self, known: Collection[str], correctable: Collection[str], droppable: Collection[str]
     ) -> None:
-        """The `harmless` words can be dropped where they are glued to a `mendable` one."""
-        self._known, self._harmless = frozenset(known), tuple(harmless)
-        self._mendable = frozenset(word for word in mendable if len(word) > 4)
-        self._long = sorted(word for word in mendable if len(word) >= _LONG_LETTERS)
+        """The `droppable` words can be dropped where they are glued to a `correctable` one."""
+        self._known, self._droppable = frozenset(known), tuple(droppable)
+        self._correctable = frozenset(word for word in correctable if len(word) > 4)
+        self._long = sorted(word for word in correctable if len(word) >= _LONG_LETTERS)
         self._by_shape = {_shape(word): word for word in sorted(known) if len(word) > 3}
         self._by_omission: dict[str, list[str]] = {}
-        for word in sorted(mendable):
-            if len(word) >= _MENDABLE_LETTERS:
+        for word in sorted(correctable):
+            if len(word) >= _CORRECTABLE_LETTERS:
                 for shorter in _omissions(_shape(word), 1 + (len(word) >= _LONG_LETTERS)):
                     self._by_omission.setdefault(shorter, []).append(word)
 
@@ -82,11 +83,11 @@ class Speller(dict[str, str]):
         if len(self) > _MAX_CACHED:
             self.clear()
         if word not in self._known and word[0].isalnum() and not word.isdigit():
-            word = self._mended(word)
+            word = self._corrected(word)
         self[piece] = word
         return word
 
-    def _mended(self, word: str) -> str:
+    def _corrected(self, word: str) -> str:
         shape = _shape(word)
         if shape in self._by_shape:
             return self._by_shape[shape]
@@ -94,15 +95,15 @@ class Speller(dict[str, str]):
             return bare
         for shorter in _omissions(shape, 1 + (len(shape) >= _LONG_LETTERS)):
             for known in self._by_omission.get(shorter, ()):
-                if _is_slip(shape, _shape(known)):
+                if _is_typo(shape, _shape(known)):
                     return known
-        return self._cut_or_glued(word) if len(word) > _MENDABLE_LETTERS + 2 else word
+        return self._cut_or_glued(word) if len(word) > _CORRECTABLE_LETTERS + 2 else word
 
     def _cut_or_glued(self, word: str) -> str:
-        """A long word that has lost its end, or its space from a harmless word."""
-        for harmless in self._harmless:
-            for rest in (word.removeprefix(harmless), word.removesuffix(harmless)):
-                if rest in self._mendable:
+        """A long word that has lost its end, or its space from a droppable word."""
+        for droppable in self._droppable:
+            for rest in (word.removeprefix(droppable), word.removesuffix(droppable)):
+                if rest in self._correctable:
                     return rest
         return next((known for known in self._long if known.startswith(word)), word)
 
@@ -122,7 +123,7 @@ def _omissions(word: str, most: int) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _is_slip(seen: str, known: str) -> bool:
+def _is_typo(seen: str, known: str) -> bool:
     """Whether two words that share an omission differ by one edit, or are long enough for two."""
     if len(seen) != len(known) or len(known) >= _LONG_LETTERS:
         return True
@@ -136,7 +137,13 @@ Phrase = tuple[str, ...]
 ENGLISH: dict[str, Any] = tomllib.loads(
     resources.files("histonote.reports").joinpath("english.toml").read_text("utf-8")
 )
-_MARK_KINDS = {"-": "dash", "(": "open", ")": "close", TICKED: "box", UNTICKED: "box"}
+_MARK_KINDS = {
+    "-": Kind.DASH,
+    "(": Kind.OPEN,
+    ")": Kind.CLOSE,
+    TICKED: Kind.BOX,
+    UNTICKED: Kind.BOX,
+}
 _plain = functools.lru_cache(maxsize=4096)(plain)
 
 
@@ -144,10 +151,10 @@ _plain = functools.lru_cache(maxsize=4096)(plain)
 class Meaning:
     """What a phrase means, and the longer phrases that start with it."""
 
-    kinds: frozenset[str] = frozenset()
+    kinds: frozenset[Kind] = frozenset()
     """The lists that it is in. Empty where it is only the start of longer phrases."""
-    before: str = ""
-    after: str = ""
+    before: Rule | None = None
+    after: Rule | None = None
     """The rule that it gives to a mention, as a cue before or after it."""
     finding: Finding | None = None
     longer: dict[str, "Meaning"] = dataclasses.field(default_factory=dict)
@@ -161,88 +168,99 @@ def phrases(terms: Iterable[str]) -> Iterator[Phrase]:
 
 
 class Lexicon:
-    """`root` is a tree with a word on each branch. The other members serve to mend words."""
+    """`root` is a tree with a word on each branch. The other members serve to correct words."""
 
     def __init__(self, terms: Terms) -> None:
         self.root = Meaning()
         self.known: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
-        """Neighbours within a phrase, which a line's end does not part."""
-        self.joints: set[tuple[str, str]] = set()
-        """Those within a term, which a dash does not part if the first word means nothing alone."""
+        """Adjacent words of any phrase. A line break between them does not end the sentence."""
+        self.term_pairs: set[tuple[str, str]] = set()
+        """Adjacent words of a scheme's term. A dash between them may be a hyphen."""
         self.glued: set[str] = set()
         """The known words that are several words with no space between."""
-        self.openings: dict[Phrase, set[str]] = defaultdict(set)
-        """The long words that start a tumour's name, by its two other words."""
-        self._phrases: dict[str, list[Phrase]] = defaultdict(list)
-        mendable = self._add_terms(terms)
+        self.name_starts: dict[Phrase, set[str]] = defaultdict(set)
+        """The first words of three-word tumour names, keyed by the other two words."""
+        self._phrases: dict[Kind, list[Phrase]] = defaultdict(list)
+        correctable = self._add_terms(terms)
         self._add_english()
 
         headings = ENGLISH["headings"]
-        telling = set(itertools.chain(*headings["sections"].values()))
-        self.known.update(telling, headings["fillers"])
+        section_words = set(itertools.chain(*headings["sections"].values()))
+        self.known.update(section_words, headings["fillers"])
         self.known.update(*phrases(itertools.chain(*headings["openers"].values())))
         spelling = ENGLISH["spelling"]
-        mended = {*mendable, *telling, *spelling["mendable"]}
-        self.speller = Speller(self.known, mended, spelling["harmless"])
-        self.whole = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
+        mended = {*correctable, *section_words, *spelling["correctable"]}
+        self.speller = Speller(self.known, mended, spelling["droppable"])
+        self.joinable = frozenset(word for word in self.known if len(word) > 4 and word.isalpha())
         """Words that a hyphen, a space or a line's end may have broken."""
-        self.beginnings = self._beginnings(mendable | telling)
-        self.second_words = frozenset(rest[0] for rest in self.openings)
+        self.beginnings = self._beginnings(correctable | section_words)
+        self.second_words = frozenset(rest[0] for rest in self.name_starts)
         self.repairable = self.beginnings | self.second_words | {"-"}
         """The words at which `Repairs` has something to check."""
-        self._first_words: dict[frozenset[str], frozenset[str]] = {}
+        self._first_words: dict[frozenset[Kind], frozenset[str]] = {}
 
     def _beginnings(self, named: set[str]) -> frozenset[str]:
-        """How the broken words begin that are worth joining, unless that is a small word."""
-        worth = self.whole & (named | self._words("cue", "plain", "predominant", "noun"))
+        """The prefixes of the words that are worth rejoining, except words such as "in"."""
+        worth = self.joinable & (
+            named | self._words(Kind.CUE, Kind.IGNORED, Kind.PREDOMINANT, Kind.PATTERN_NOUN)
+        )
         beginnings = {word[:length] for word in worth for length in range(2, len(word))}
-        return frozenset(beginnings - self._words("link", "definite", "copula", "filler"))
+        return frozenset(
+            beginnings - self._words(Kind.PREPOSITION, Kind.DETERMINER, Kind.COPULA, Kind.FILLER)
+        )
 
-    def first_words(self, kinds: frozenset[str]) -> frozenset[str]:
-        """Those with which a phrase of one of `kinds` can start."""
+    def first_words(self, kinds: frozenset[Kind]) -> frozenset[str]:
+        """The words with which a phrase of one of `kinds` can start."""
         if kinds not in self._first_words:
             listed = itertools.chain.from_iterable(self._phrases[kind] for kind in kinds)
             self._first_words[kinds] = frozenset(phrase[0] for phrase in listed if phrase)
         return self._first_words[kinds]
 
     def _add_terms(self, terms: Terms) -> set[str]:
-        """Returns the words of tumours and patterns, whose misspellings are worth mending."""
-        mendable: set[str] = set()
+        """Returns the words of tumours and patterns, whose misspellings are worth correcting."""
+        correctable: set[str] = set()
         for finding in terms.findings:
             malignant = finding.role in ("mixed", "tumour", "untyped")
-            kinds = (finding.role, "malignant") if malignant else (finding.role,)
-            for kind, listed in (("term", finding.words), ("qualifier", finding.qualifiers)):
+            kinds = (Kind(finding.role), Kind.MALIGNANT) if malignant else (Kind(finding.role),)
+            for kind, listed in ((Kind.TERM, finding.words), (Kind.QUALIFIER, finding.qualifiers)):
                 for phrase in phrases(listed):
                     self.pairs.update(itertools.pairwise(phrase))
                     if malignant and len(phrase) == 3 and len(phrase[0]) > 7:
-                        self.openings[phrase[1:]].add(phrase[0])
-                    mendable.update(phrase if malignant or finding.role == "pattern" else ())
-                    self.joints.update(itertools.pairwise(phrase))
+                        self.name_starts[phrase[1:]].add(phrase[0])
+                    correctable.update(phrase if malignant or finding.role == "pattern" else ())
+                    self.term_pairs.update(itertools.pairwise(phrase))
                     for spelling in (phrase, *(_glued(phrase) if malignant else ())):
                         self.glued.update(set(spelling).difference(phrase))
                         self._add(spelling, kind, *kinds).finding = finding
-        lists = {"organ": terms.organ, "spread": terms.spread, "other_organ": terms.other_organs}
-        self._add_lists({**lists, "procedure": terms.procedures, "plain": terms.ignore})
-        return mendable
+        self._add_lists(
+            {
+                Kind.ORGAN: terms.organ,
+                Kind.METASTATIC_SITE: terms.spread,
+                Kind.OTHER_ORGAN: terms.other_organs,
+                Kind.PROCEDURE: terms.procedures,
+                Kind.IGNORED: terms.ignore,
+            }
+        )
+        return correctable
 
     def _add_english(self) -> None:
         for mark, kind in _MARK_KINDS.items():
             self._add((mark,), kind)
-        self._add(("(", "-", ")"), "cue").after = "negated"
+        self._add(("(", "-", ")"), Kind.CUE).after = Rule.NEGATED
         self._add_lists(ENGLISH["words"])
         for side in ("before", "after"):
             for rule, listed in ENGLISH[side].items():
                 for phrase in phrases(listed):
-                    setattr(self._add(phrase, "cue"), side, rule)
+                    setattr(self._add(phrase, Kind.CUE), side, Rule(rule))
                     self.pairs.update(itertools.pairwise(phrase))
 
     def _add_lists(self, lists: Mapping[str, Iterable[str]]) -> None:
         for kind, listed in lists.items():
             for phrase in phrases(listed):
-                self._add(phrase, kind)
+                self._add(phrase, Kind(kind))
 
-    def _add(self, phrase: Phrase, *kinds: str) -> Meaning:
+    def _add(self, phrase: Phrase, *kinds: Kind) -> Meaning:
         meaning = self.root
         for word in phrase:
             meaning = meaning.longer.get(word) or meaning.longer.setdefault(word, Meaning())
@@ -252,7 +270,7 @@ class Lexicon:
             self._phrases[kind].append(phrase)
         return meaning
 
-    def _words(self, *kinds: str) -> set[str]:
+    def _words(self, *kinds: Kind) -> set[str]:
         return {word for kind in kinds for phrase in self._phrases[kind] for word in phrase}
 
 

@@ -1,11 +1,10 @@
-"""A finding as one report names it, and the ranks of the sections that it can stand in."""
+"""A mention of a finding in a report, and how the report's sections rank against each other."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from histonote.reports.kinds import Rule
 from histonote.scheme import Finding
-
-STATED, NEGATED, HEDGED = "stated", "negated", "hedged"
 
 # A section overrules those of lower rank. One that has no rank never counts.
 GROSS, FROZEN, DISCUSSION, FINAL, ADDENDUM, AMENDMENT = range(6)
@@ -23,13 +22,13 @@ Level = tuple[int, int]
 TYPED = ("mixed", "tumour")
 """The roles of the findings that say which tumour it is."""
 
-# Stand-ins for what has no term of its own: "colorectal primary", "other patterns", "pT2".
+# Findings that no scheme lists: "colorectal primary", "other patterns", "pT2".
 ORIGIN = Finding(role="untyped", words=("origin",))
 OTHER_PATTERNS = Finding(role="pattern", words=("other patterns",))
 STAGE = Finding(role="doubt", words=("stage",))
 
 
-class Share(NamedTuple):
+class Percentage(NamedTuple):
     """A pattern's percentage."""
 
     percent: float
@@ -40,6 +39,8 @@ class Share(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Mention:
+    """One place where a report names a finding."""
+
     finding: Finding
     start: int
     end: int
@@ -48,24 +49,24 @@ class Mention:
     """How many addenda and amendments have begun before it."""
     specimen: int
     """Equal for the mentions of one specimen."""
-    rule: str = STATED
+    rule: Rule = Rule.STATED
     cue: tuple[int, int] = (0, 0)
     """The offsets of the words that gave the rule."""
-    outpost: bool = False
+    secondary_site: bool = False
     """It is said only of a margin, a node or another organ."""
-    in_passing: bool = False
-    """It is no plain statement, so it yields to one that is."""
+    incidental: bool = False
+    """It only refers to a diagnosis ("the carcinoma invades"), so a statement overrules it."""
 
     # Of a tumour:
     origin: Literal["", "own", "foreign", "unstated", "spread"] = ""
-    """It arose here or in another organ; or it is a metastasis, of no tumour named or of ours."""
-    explains: bool = False
-    """It is given as the source of what was found."""
+    """Primary here; from another organ; a metastasis of unknown origin; one from this organ."""
+    names_origin: bool = False
+    """It is given as the origin of the tumour, as in "consistent with colonic carcinoma"."""
 
     # Of a pattern:
-    host: "Mention | None" = None
+    parent_tumour: "Mention | None" = None
     """The tumour that it describes."""
-    share: Share | None = None
+    percentage: Percentage | None = None
     predominant: bool = False
     names_type: bool = False
     """As in "acinar adenocarcinoma"."""
@@ -85,8 +86,12 @@ class Mention:
 
     @property
     def is_typed(self) -> bool:
-        """Whether it says, or wonders, which tumour this is. A metastasis needs its origin."""
+        """Whether it states or suspects a tumour type. A metastasis counts only with its origin."""
         if self.is_foreign:
-            return self.rule == STATED
-        unplaced = self.origin == "unstated" and bool(self.finding.present)
-        return self.rule in (STATED, HEDGED) and self.finding.role in TYPED and not unplaced
+            return self.rule == Rule.STATED
+        unknown_origin = self.origin == "unstated" and bool(self.finding.present)
+        return (
+            self.rule in (Rule.STATED, Rule.HEDGED)
+            and self.finding.role in TYPED
+            and not unknown_origin
+        )

@@ -1,63 +1,57 @@
-"""Finding the diagnoses that a report mentions, each with its context.
-
-`outline` finds the sections, `finder` walks through them, and `sentence` reads one sentence with
-the help of the other modules.
-"""
+"""Finding the diagnoses that a report mentions, each with its context."""
 
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from histonote.reports import context as forms
+from histonote.reports import context as context_rules
 from histonote.reports import growth_patterns, specimens
 from histonote.reports.context import Cue, cue_for
+from histonote.reports.kinds import Kind, Rule
 from histonote.reports.lexicon import ENGLISH
 from histonote.reports.mention import (
-    HEDGED,
-    NEGATED,
     ORIGIN,
     OTHER_PATTERNS,
     STAGE,
-    STATED,
     TYPED,
     Mention,
 )
 from histonote.reports.sections import OTHER, REVISIONS, ReportSection
-from histonote.reports.tokenize import PAUSES, Token, Words
+from histonote.reports.tokenize import SEPARATORS, Token, Words
 from histonote.scheme import Finding
 
 _PLACING = ("in", "within", "at")
 _OBJECT_OF = ("for", "involvement")  # the last is "involvement by"
 _PROSE = ("addendum", "comment", "microscopic", "other")
 # These cues do not change what a mention says, but the section that it belongs to.
-_MOVES = {"amended": "amendment", "frozen": "frozen", "superseded": "superseded"}
+_SECTION_BY_CUE = {Rule.AMENDED: "amendment", Rule.FROZEN: "frozen", Rule.SUPERSEDED: "superseded"}
 
 
 @dataclass(slots=True)
 class Context:
-    """What one sentence hands to the next."""
+    """The state that carries over from one sentence to the next."""
 
     section: str
     revision: int
     specimen: int
-    site: str = ""
+    site: Kind | None = None
     """The kind of place that the specimen is from."""
     tumour: Mention | None = None
-    """The last one stated of this specimen, which a pattern on its own describes."""
+    """The last tumour stated in this specimen. A later pattern describes it."""
     single_choice: bool = False
     """A form's list is under way, of which only one box is to be ticked."""
     on_assay: bool = False
     """It is an addendum that gives an assay's result, with the laboratory's standard text."""
 
-    def mention(self, finding: Finding, token: Token, rule: str = STATED) -> Mention:
+    def mention(self, finding: Finding, token: Token, rule: Rule = Rule.STATED) -> Mention:
         span = token.start, token.end
         return Mention(finding, *span, self.section, self.revision, self.specimen, rule)
 
 
-def read_sentence(tokens: list[Token], context: Context, site: str) -> list[Mention]:
-    """`site` is the kind of place that the specimen is from, as `places.specimen_line` gives it."""
-    context.single_choice = forms.is_single_choice(tokens, context.single_choice)
-    unchosen = forms.unchosen(tokens, context.single_choice)
+def read_sentence(tokens: list[Token], context: Context, site: Kind | None) -> list[Mention]:
+    """The mentions in one sentence. `site` is the kind of place that its specimen is from."""
+    context.single_choice = context_rules.is_single_choice(tokens, context.single_choice)
+    unchosen = context_rules.unchosen(tokens, context.single_choice)
     mentions = [
         context.mention(finding, tokens[index], rule)
         for index, rule in unchosen.items()
@@ -69,28 +63,28 @@ def read_sentence(tokens: list[Token], context: Context, site: str) -> list[Ment
 
 
 class _Sentence:
-    """Its mentions are kept by the positions of their tokens."""
+    """Reads one sentence. `mentions` is keyed by the position of each mention's token."""
 
-    def __init__(self, tokens: list[Token], context: Context, site: str) -> None:
+    def __init__(self, tokens: list[Token], context: Context, site: Kind | None) -> None:
         self.tokens, self.context, self.site = tokens, context, site
         self.kinds = {kind for token in tokens for kind in token.kinds}
         self.mentions: dict[int, Mention] = {}
 
     def read(self) -> list[Mention]:
         tokens, mentions = self.tokens, self.mentions
-        forms.settle_answers(tokens)
+        context_rules.resolve_answers(tokens)
         for index, finding in _findings(tokens):
             mentions[index] = self._mention(finding, index)
         tumours = {index: each for index, each in mentions.items() if tokens[index].is_tumour}
         for index, tumour in tumours.items():
             self._place_tumour(index, tumour)
         for index, mention in mentions.items():
-            mention.in_passing |= self._is_detail(index, mention)
-        if tumours or self.kinds & {"origin", "arose", "metastatic"}:
+            mention.incidental |= self._is_detail(index, mention)
+        if tumours or self.kinds & {Kind.ORIGIN, Kind.AROSE, Kind.METASTATIC}:
             self._read_origins()
         growth_patterns.describe(tokens, mentions, tumours, self.context.tumour)
         for tumour in tumours.values():
-            if tumour.rule == STATED and tumour.finding.role != "untyped":
+            if tumour.rule == Rule.STATED and tumour.finding.role != "untyped":
                 self.context.tumour = tumour
         return list(mentions.values())
 
@@ -98,30 +92,34 @@ class _Sentence:
         mention = self.context.mention(finding, self.tokens[index])
         if cue := cue_for(self.tokens, index):
             self._apply(cue, mention)
-        self._demote_aside(index, mention)
-        if self.site not in ("", "organ"):
-            mention.outpost = True
-        elif self.kinds & {"outpost", "spread"}:
+        self._demote_boilerplate(index, mention)
+        if self.site not in (None, Kind.ORGAN):
+            mention.secondary_site = True
+        elif self.kinds & {Kind.SECONDARY_SITE, Kind.METASTATIC_SITE}:
             reach = sorted((index, cue.position if cue else index))
-            mention.outpost = specimens.is_outpost(self.tokens, *reach)
+            mention.secondary_site = specimens.is_at_secondary_site(self.tokens, *reach)
         return mention
 
     def _apply(self, cue: Cue, mention: Mention) -> None:
         mention.cue = self.tokens[cue.position].start, self.tokens[cue.position].end
-        if cue.rule == "affirmed":
-            mention.explains = True
-        elif cue.rule not in _MOVES:
+        if cue.rule == Rule.AFFIRMED:
+            mention.names_origin = True
+        elif cue.rule not in _SECTION_BY_CUE:
             mention.rule = cue.rule
         elif mention.section != "history":
-            mention.section = _MOVES[cue.rule]
+            mention.section = _SECTION_BY_CUE[cue.rule]
 
-    def _demote_aside(self, index: int, mention: Mention) -> None:
+    def _demote_boilerplate(self, index: int, mention: Mention) -> None:
         """Prose about the literature or an assay names tumours without diagnosing them."""
-        if mention.section in _PROSE and "literature" in self.kinds:
-            mention.rule = "general"
-        elif self.context.on_assay and mention.section == "addendum" and self._is_aside(index):
-            mention.section, mention.rule = "comment", "general"
-        elif mention.section == "addendum" and "ancillary" in self.kinds:
+        if mention.section in _PROSE and Kind.LITERATURE in self.kinds:
+            mention.rule = Rule.GENERAL
+        elif (
+            self.context.on_assay
+            and mention.section == "addendum"
+            and self._is_assay_indication(index)
+        ):
+            mention.section, mention.rule = "comment", Rule.GENERAL
+        elif mention.section == "addendum" and Kind.ANCILLARY in self.kinds:
             mention.section = "comment"
 
     def _is_detail(self, index: int, mention: Mention) -> bool:
@@ -129,61 +127,73 @@ class _Sentence:
         if mention.section not in REVISIONS or mention.finding.role in TYPED:
             return False
         last = self.tokens[max(0, index - 1)]
-        if "additive" in self.kinds or "definite" in last.kinds or self._is_elsewhere(index):
+        if (
+            Kind.ADDITIVE in self.kinds
+            or Kind.DETERMINER in last.kinds
+            or self._is_elsewhere(index)
+        ):
             return True
         placed = any(each.word in _PLACING for each in (last, *self.tokens[index + 1 : index + 2]))
         is_plain = mention.section == "amendment" and mention.cue == (0, 0)
-        return is_plain and (placed or "seen" in self.kinds)
+        return is_plain and (placed or Kind.AFFIRMATIVE in self.kinds)
 
     def _is_elsewhere(self, index: int) -> bool:
         """As in "the uninvolved lung shows emphysema", and "the node is benign"."""
         for position, token in enumerate(self.tokens[: index + 1]):
-            if "of" in token.kinds:
+            if Kind.OF in token.kinds:
                 break
-            if token.kinds & {"surroundings", "outpost"}:
+            if token.kinds & {Kind.SURROUNDINGS, Kind.SECONDARY_SITE}:
                 rest = self.tokens[position + 1 :]
-                return any(each.kinds & {"verb", "copula", "colon", "dash"} for each in rest)
+                return any(
+                    each.kinds & {Kind.VERB, Kind.COPULA, Kind.COLON, Kind.DASH} for each in rest
+                )
         return False
 
-    def _is_aside(self, index: int) -> bool:
+    def _is_assay_indication(self, index: int) -> bool:
         """Whether a tumour is named as what an assay is for, as in "for use in colonic cancer"."""
         earlier = self.tokens[:index]
         if not self.tokens[index].is_tumour or any(token.before for token in earlier):
             return False
-        if earlier and "definite" in earlier[-1].kinds:
+        if earlier and Kind.DETERMINER in earlier[-1].kinds:
             return False
         return any(token.word in ("in", "for", "use") for token in earlier[-4:])
 
     def _place_tumour(self, index: int, tumour: Mention) -> None:
         resected = specimens.follows_own_specimen(self.tokens, index)
-        site = "organ" if resected else self.site
+        site = Kind.ORGAN if resected else self.site
         # What is in a node or at a margin does not replace the tumour that was operated on.
-        incidental = tumour.outpost and not resected and tumour.finding.role == "tumour"
-        tumour.in_passing = incidental or _is_in_passing(self.tokens, index)
-        if site == "spread" or specimens.is_metastatic(self.tokens, index):
+        incidental = tumour.secondary_site and not resected and tumour.finding.role == "tumour"
+        tumour.incidental = incidental or _is_incidental(self.tokens, index)
+        if site == Kind.METASTATIC_SITE or specimens.is_metastatic(self.tokens, index):
             tumour.origin = "unstated"
-        elif site == "other_organ":
+        elif site == Kind.OTHER_ORGAN:
             tumour.origin = "foreign"
 
     def _read_origins(self) -> None:
-        spreads = "metastatic" in self.kinds
+        spreads = Kind.METASTATIC in self.kinds
         for origin in specimens.origins(self.tokens):
             if origin.tumour is not None and origin.tumour in self.mentions:
                 mention = self.mentions[origin.tumour]
-                mention.explains |= spreads and (mention.rule != STATED or self._states_spread())
-                if mention.is_foreign and "primary" in self.tokens[origin.position].kinds:
+                mention.names_origin |= spreads and (
+                    mention.rule != Rule.STATED or self._states_spread()
+                )
+                if mention.is_foreign and Kind.PRIMARY in self.tokens[origin.position].kinds:
                     continue
             else:
                 mention = self.mentions[origin.position] = self._mention(ORIGIN, origin.position)
-                mention.explains = True
-                if mention.rule == "history" and spreads:  # "metastasis from the known ..."
-                    mention.rule = STATED
-                elif mention.rule == STATED and self._is_purpose(origin.position):
-                    mention.rule = "general"
-            if "undecided" in self.kinds and mention.rule == STATED and mention.in_passing:
-                mention.rule = HEDGED
+                mention.names_origin = True
+                if mention.rule == Rule.HISTORY and spreads:  # "metastasis from the known ..."
+                    mention.rule = Rule.STATED
+                elif mention.rule == Rule.STATED and self._is_purpose(origin.position):
+                    mention.rule = Rule.GENERAL
+            if (
+                Kind.DIFFERENTIAL in self.kinds
+                and mention.rule == Rule.STATED
+                and mention.incidental
+            ):
+                mention.rule = Rule.HEDGED
             mention.origin = "own" if origin.own else "foreign"
-        if spreads and not self.kinds & {"outpost", "multifocal"}:
+        if spreads and not self.kinds & {Kind.SECONDARY_SITE, Kind.MULTIFOCAL}:
             self._read_doubt_of_origin()
 
     def _is_purpose(self, index: int) -> bool:
@@ -191,31 +201,35 @@ class _Sentence:
         return index > 0 and self.tokens[index - 1].word == "for"
 
     def _states_spread(self) -> bool:
-        """Whether the sentence says that there is a metastasis, and does not only wonder."""
-        spreads = (at for at, token in enumerate(self.tokens) if "metastatic" in token.kinds)
+        """Whether the sentence says that there is a metastasis, and does not only suspect one."""
+        spreads = (at for at, token in enumerate(self.tokens) if Kind.METASTATIC in token.kinds)
         cues = (cue_for(self.tokens, index) for index in spreads)
-        return any(not cue or cue.rule not in (HEDGED, NEGATED, "general") for cue in cues)
+        return any(
+            not cue or cue.rule not in (Rule.HEDGED, Rule.NEGATED, Rule.GENERAL) for cue in cues
+        )
 
     def _read_doubt_of_origin(self) -> None:
         """As in "primary or metastatic", and "a metastasis cannot be excluded"."""
         for index, token in enumerate(self.tokens):
-            if "metastatic" not in token.kinds:
+            if Kind.METASTATIC not in token.kinds:
                 continue
             mention = self._mention(ORIGIN, index)
             near = {each.word for each in self.tokens[max(0, index - 1) : index + 2]}
             either = (
-                "primary" in self.kinds and mention.rule == STATED and near & {"or", "vs", "versus"}
+                Kind.PRIMARY in self.kinds
+                and mention.rule == Rule.STATED
+                and near & {"or", "vs", "versus"}
             )
-            if not mention.outpost and (either or mention.rule == HEDGED):
-                mention.rule, mention.origin, mention.explains = HEDGED, "foreign", True
+            if not mention.secondary_site and (either or mention.rule == Rule.HEDGED):
+                mention.rule, mention.origin, mention.names_origin = Rule.HEDGED, "foreign", True
                 self.mentions[index] = mention
 
 
 def _findings(tokens: Sequence[Token]) -> Iterator[tuple[int, Finding]]:
     for index, token in enumerate(tokens):
-        if "others" in token.kinds:
+        if Kind.OTHER_PATTERNS in token.kinds:
             yield index, OTHER_PATTERNS
-        elif "stage" in token.kinds:
+        elif Kind.STAGE in token.kinds:
             yield index, STAGE
         elif token.finding and _names_finding(tokens, index):
             yield index, token.finding
@@ -224,48 +238,57 @@ def _findings(tokens: Sequence[Token]) -> Iterator[tuple[int, Finding]]:
 def _names_finding(tokens: Sequence[Token], index: int) -> bool:
     """A word such as "squamous" or "pending" stands for a whole finding only in some places."""
     token, following = tokens[index], tokens[index + 1 : index + 3]
-    if "term" in token.kinds or token.is_pattern:
+    if Kind.TERM in token.kinds or token.is_pattern:
         return True
     if not token.is_tumour:
-        return all(each.kinds & PAUSES for each in (*tokens[:index], *following[:1]))
+        return all(each.kinds & SEPARATORS for each in (*tokens[:index], *following[:1]))
     if len(following) == 2 and following[1].is_tumour and not following[0].kinds:
         return True  # "squamous epithelial carcinoma"
-    if following and not following[0].kinds & {*PAUSES, "type", "cue", "malignant"}:
+    if following and not following[0].kinds & {*SEPARATORS, Kind.TYPE, Kind.CUE, Kind.MALIGNANT}:
         return False
-    if len(following) == 2 and "and" in following[0].kinds and not following[1].is_tumour:
+    if len(following) == 2 and Kind.AND in following[0].kinds and not following[1].is_tumour:
         return False  # "squamous and glandular features"
-    if index == 0 or tokens[index - 1].kinds & {"colon", "copula"}:
+    if index == 0 or tokens[index - 1].kinds & {Kind.COLON, Kind.COPULA}:
         return True
-    lesser = tokens[index - 1].kinds & {"minor", "link", "and"}
-    return not lesser and any(each.kinds >= {"malignant", "term"} for each in tokens)
+    lesser = tokens[index - 1].kinds & {Kind.MINOR, Kind.PREPOSITION, Kind.AND}
+    return not lesser and any(each.kinds >= {Kind.MALIGNANT, Kind.TERM} for each in tokens)
 
 
-def _is_in_passing(tokens: Sequence[Token], index: int) -> bool:
+def _is_incidental(tokens: Sequence[Token], index: int) -> bool:
     """A bare adjective, "the carcinoma", "required for ...", or a name near a doubt or denial."""
     last = tokens[max(0, index - 1)]
-    if "qualifier" in tokens[index].kinds or "definite" in last.kinds or last.word in _OBJECT_OF:
+    if (
+        Kind.QUALIFIER in tokens[index].kinds
+        or Kind.DETERMINER in last.kinds
+        or last.word in _OBJECT_OF
+    ):
         return True
-    following = tokens[1:2] if index == 0 and "untyped" in tokens[0].kinds else ()
-    if any(token.kinds & {"verb", "copula"} for token in following):  # "Carcinoma invades ..."
+    following = tokens[1:2] if index == 0 and Kind.UNTYPED in tokens[0].kinds else ()
+    if any(
+        token.kinds & {Kind.VERB, Kind.COPULA} for token in following
+    ):  # "Carcinoma invades ..."
         return True
     for token in reversed(tokens[:index]):
-        if token.kinds & {"stop", "colon", "copula"} or token.before in ("affirmed", "amended"):
+        if token.kinds & {Kind.CLAUSE_END, Kind.COLON, Kind.COPULA} or token.before in (
+            Rule.AFFIRMED,
+            Rule.AMENDED,
+        ):
             break
-        if token.before in ("negated", "hedged", "history", "general"):
+        if token.before in (Rule.NEGATED, Rule.HEDGED, Rule.HISTORY, Rule.GENERAL):
             return True
     return False
 
 
-_TYPES = frozenset(("mixed", "tumour", "pattern"))
-_BESIDES_SPREAD = _TYPES | {"others", "predominant", "other_organ"}
-_DECISIVE = _BESIDES_SPREAD | {"metastatic"}
-_ANY = _DECISIVE | {"untyped", "benign", "doubt", "stage"}
+_TYPES = frozenset((Kind.MIXED, Kind.TUMOUR, Kind.PATTERN))
+_BESIDES_SPREAD = _TYPES | {Kind.OTHER_PATTERNS, Kind.PREDOMINANT, Kind.OTHER_ORGAN}
+_DECISIVE = _BESIDES_SPREAD | {Kind.METASTATIC}
+_ANY = _DECISIVE | {Kind.UNTYPED, Kind.BENIGN, Kind.DOUBT, Kind.STAGE}
 # How "Lung, left upper lobe, lobectomy" starts and ends.
-_SPECIMEN_LINE = ("organ", "comma", "comma", "procedure")
+_SPECIMEN_LINE = (Kind.ORGAN, Kind.COMMA, Kind.COMMA, Kind.PROCEDURE)
 _EXCEPTING = ("otherwise", "of", ",")  # "the rest of the diagnosis is unchanged"
 _FROZEN_WORDS = frozenset(ENGLISH["headings"]["sections"]["frozen"])
-_PROCEDURE, _OUTPOST = frozenset(("procedure",)), frozenset(("outpost",))
-_ANCILLARY, _UNCHANGED = frozenset(("ancillary",)), frozenset(("unchanged",))
+_PROCEDURE, _SECONDARY_SITE = frozenset((Kind.PROCEDURE,)), frozenset((Kind.SECONDARY_SITE,))
+_ANCILLARY, _UNCHANGED = frozenset((Kind.ANCILLARY,)), frozenset((Kind.UNCHANGED,))
 
 
 def find_mentions(
@@ -281,13 +304,13 @@ def find_mentions(
 
 
 def _read_section(
-    words: Words, section: ReportSection, above: str, wanted: frozenset[str]
+    words: Words, section: ReportSection, above: str, wanted: frozenset[Kind]
 ) -> Iterator[Mention]:
     context = _context(words, section)
     for sentence, is_wanted in _sentences(words, section, wanted):
         tokens = words.tokens(sentence)
         line = specimens.specimen_line(tokens)
-        if line and line.lasting:
+        if line and line.starts_specimen:
             context.specimen, context.site, context.tumour = sentence.start, line.site, None
             context.section = _section_of_specimen(context.section, above, tokens)
         if section.kind == "gross":
@@ -313,7 +336,7 @@ def _context(words: Words, section: ReportSection) -> Context:
     return context
 
 
-def _wanted(section: str, types_only: bool) -> frozenset[str]:
+def _wanted(section: str, types_only: bool) -> frozenset[Kind]:
     """The kinds of phrase for which a sentence is read."""
     if section == "gross" or (types_only and section == "frozen"):
         return _TYPES
@@ -321,7 +344,7 @@ def _wanted(section: str, types_only: bool) -> frozenset[str]:
 
 
 def _sentences(
-    words: Words, section: ReportSection, wanted: frozenset[str]
+    words: Words, section: ReportSection, wanted: frozenset[Kind]
 ) -> Iterator[tuple[range, bool]]:
     """Each sentence that may name a finding (True), after the last that may name its specimen."""
     done = section.start
@@ -340,17 +363,17 @@ def _sentences(
 def _is_about_nodes(words: Words, sentence: range) -> bool:
     """As in "lymph node: negative for metastatic carcinoma", which says nothing of the type."""
     span = sentence.start, sentence.stop
-    return not words.has_phrase(_BESIDES_SPREAD, *span) and words.has_phrase(_OUTPOST, *span)
+    return not words.has_phrase(_BESIDES_SPREAD, *span) and words.has_phrase(_SECONDARY_SITE, *span)
 
 
 def _is_histology(tokens: Sequence[Token], line: specimens.SpecimenLine | None) -> bool:
     """What the naked eye cannot see shows that the heading after a gross description is lost."""
     if any(token.word in _FROZEN_WORDS for token in tokens):
         return False
-    terms = [token for token in tokens if "term" in token.kinds]
-    described = any("histological" in token.kinds for token in tokens)
-    answers = any("colon" in token.kinds for token in tokens)
-    diagnosed = described or bool(line and line.lasting and answers)
+    terms = [token for token in tokens if Kind.TERM in token.kinds]
+    described = any(Kind.HISTOLOGICAL in token.kinds for token in tokens)
+    answers = any(Kind.COLON in token.kinds for token in tokens)
+    diagnosed = described or bool(line and line.starts_specimen and answers)
     return any(term.is_pattern or (diagnosed and term.is_tumour) for term in terms)
 
 
@@ -358,10 +381,10 @@ def _ends_history(section: str, tokens: Sequence[Token]) -> bool:
     """A line such as "Lung, wedge:" starts a diagnosis that has no heading."""
     if section not in ("history", OTHER):
         return False
-    if len(tokens) > 3 and len(tokens[1].word) == 1 and "colon" in tokens[2].kinds:
+    if len(tokens) > 3 and len(tokens[1].word) == 1 and Kind.COLON in tokens[2].kinds:
         tokens = tokens[3:]  # "Part 1:"
     for index, token in enumerate(tokens[1:], start=1):
-        if token.kinds & {"colon", "dash"}:
+        if token.kinds & {Kind.COLON, Kind.DASH}:
             return index > 1
         if token.before or token.word.isdigit():  # "Prior lobectomy:", "Lobectomy 2015:"
             return False

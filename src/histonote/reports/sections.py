@@ -9,25 +9,26 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from histonote.notes.headings import TITLE, Heading
+from histonote.reports.kinds import Kind
 from histonote.reports.lexicon import ENGLISH, phrases
 from histonote.reports.tokenize import BREAKS, Words
 
 BODY, OTHER = "body", "other"
 _HEADINGS = ENGLISH["headings"]
 _PRECEDENCE = list(_HEADINGS["sections"])
-_TELLING = {word: kind for kind, words in _HEADINGS["sections"].items() for word in words}
-_HEADING_WORDS = frozenset([*_TELLING, *_HEADINGS["fillers"], ""])
+_SECTION_BY_WORD = {word: kind for kind, words in _HEADINGS["sections"].items() for word in words}
+_HEADING_WORDS = frozenset([*_SECTION_BY_WORD, *_HEADINGS["fillers"], ""])
 _BLOCKERS = frozenset([*_HEADINGS["blockers"], *ENGLISH["wrapping"]["ends"]]) - {":"}
 _QUALIFYING = ("see", "differential")
-_LINKS = _BLOCKERS.difference(_TELLING)
+_LINKS = _BLOCKERS.difference(_SECTION_BY_WORD)
 _OPENERS = {each: kind for kind, terms in _HEADINGS["openers"].items() for each in phrases(terms)}
 _OPENER_STARTS = frozenset(phrase[:2] for phrase in _OPENERS)
-_FIRST_WORDS = frozenset([*_TELLING, *(phrase[0] for phrase in _OPENERS)])
+_FIRST_WORDS = frozenset([*_SECTION_BY_WORD, *(phrase[0] for phrase in _OPENERS)])
 _CATEGORIES = {name: kind for kind, names in _HEADINGS["categories"].items() for name in names}
 _CONTINUATIONS = frozenset(ENGLISH["wrapping"]["starts"]) | {"was", "were", "will", "to"}
 REVISIONS = ("addendum", "amendment")
-_VERDICTS = frozenset(("malignant", "benign"))
-_PROCEDURE = frozenset(("procedure",))
+_DIAGNOSES = frozenset((Kind.MALIGNANT, Kind.BENIGN))
+_PROCEDURE = frozenset((Kind.PROCEDURE,))
 _FINAL = (BODY, "diagnosis", "synoptic")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
@@ -42,27 +43,29 @@ class ReportSection(NamedTuple):
     """How many addenda and amendments have begun by its start."""
 
 
-class _Mark(NamedTuple):
+class _HeadingSpan(NamedTuple):
     start: int
     stop: int
     kind: str
 
 
-def outline(words: Words, headings: Sequence[Heading]) -> Iterator[ReportSection]:
+def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[ReportSection]:
     """The report's sections in order, without their headings."""
-    marks = sorted([*_own_marks(words), *_detected_marks(words, headings)], key=_own_first)
+    marks = sorted(
+        [*_keyword_headings(words), *_detected_headings(words, headings)], key=_heading_order
+    )
     kind, start, revision, diagnosed = BODY, 0, 0, False
     revised = ""  # the kind of revision that later headings belong to
     for mark in marks:
         if mark.start < start or _is_subheading(words, mark, kind, start):
             continue
         matters = kind in REVISIONS or (kind in _FINAL and not diagnosed)
-        has_verdict = matters and _has_verdict(words, start, mark.start)
-        diagnosed |= has_verdict and kind in _FINAL
+        has_diagnosis = matters and _has_diagnosis(words, start, mark.start)
+        diagnosed |= has_diagnosis and kind in _FINAL
         is_preamble = (kind, mark.kind) == (BODY, "diagnosis")
         yield ReportSection(OTHER if is_preamble else kind, start, mark.start, revision)
         # An addendum's first words may stand under "Comment".
-        continues = mark.kind in _PROSE and kind in REVISIONS and not has_verdict
+        continues = mark.kind in _PROSE and kind in REVISIONS and not has_diagnosis
         kind, start = mark.kind, mark.stop
         if kind in REVISIONS:
             revision, revised = revision + 1, kind
@@ -78,24 +81,24 @@ def _is_original(heading: Sequence[str], diagnosed: bool) -> bool:
     return "original" in heading or (not diagnosed and "interpretation" not in heading)
 
 
-def _is_subheading(words: Words, mark: _Mark, kind: str, start: int) -> bool:
+def _is_subheading(words: Words, mark: _HeadingSpan, kind: str, start: int) -> bool:
     """An unknown title ends only a history, and "Frozen section: A1 diagnosis:" is one heading."""
     if mark.kind == OTHER:
         return kind != "history"
-    joined = mark.start - start <= 2 and not _has_verdict(words, start, mark.start)
+    joined = mark.start - start <= 2 and not _has_diagnosis(words, start, mark.start)
     between = words.words[start : min(mark.stop, start + _MAX_WORDS)]
     return (kind, mark.kind) == ("frozen", "diagnosis") and joined and BREAKS.isdisjoint(between)
 
 
-def _has_verdict(words: Words, start: int, stop: int) -> bool:
-    return words.has_phrase(_VERDICTS, start, stop)
+def _has_diagnosis(words: Words, start: int, stop: int) -> bool:
+    return words.has_phrase(_DIAGNOSES, start, stop)
 
 
-def _own_first(mark: _Mark) -> tuple[int, bool, int]:
+def _heading_order(mark: _HeadingSpan) -> tuple[int, bool, int]:
     return mark.start, mark.kind == OTHER, -mark.stop
 
 
-def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark]:
+def _detected_headings(words: Words, headings: Sequence[Heading]) -> Iterator[_HeadingSpan]:
     for heading in headings:
         start, stop = (bisect_left(words.starts, at) for at in (heading.start, heading.end))
         named = words.words[start:stop]
@@ -103,24 +106,24 @@ def _detected_marks(words: Words, headings: Sequence[Heading]) -> Iterator[_Mark
         if not named or in_prose or _is_blocked(words, start):
             continue
         if _HEADING_WORDS.issuperset(named) and (kind := _kind(named)):
-            yield _Mark(start, stop, kind)
+            yield _HeadingSpan(start, stop, kind)
         elif heading.level != TITLE:
             continue
         elif heading.category in _CATEGORIES and not _may_name_specimen(words, start, stop):
-            yield _Mark(start, stop, _CATEGORIES[heading.category])
+            yield _HeadingSpan(start, stop, _CATEGORIES[heading.category])
         else:  # it may be a specimen's line, so its words are kept
-            yield _Mark(start, start, OTHER)
+            yield _HeadingSpan(start, start, OTHER)
 
 
 def _may_name_specimen(words: Words, start: int, stop: int) -> bool:
     """As "CT-guided biopsy" does, whether the detector took all of it or only the "CT"."""
-    if words.words[start] in _TELLING:  # "Previous biopsy"
+    if words.words[start] in _SECTION_BY_WORD:  # "Previous biopsy"
         return False
     runs_on = stop < len(words.words) and words.written[stop].islower()
     return runs_on or words.has_phrase(_PROCEDURE, start, stop)
 
 
-def _own_marks(words: Words) -> Iterator[_Mark]:
+def _keyword_headings(words: Words) -> Iterator[_HeadingSpan]:
     done = 0
     for index in words.find(_FIRST_WORDS, 0, len(words.words)):
         if index >= done and (mark := _heading_at(words, index) or _opener_at(words, index)):
@@ -128,9 +131,9 @@ def _own_marks(words: Words) -> Iterator[_Mark]:
             yield mark
 
 
-def _heading_at(words: Words, index: int) -> _Mark | None:
-    """The heading that a telling word belongs to, if it is set like one."""
-    if words.words[index] not in _TELLING:
+def _heading_at(words: Words, index: int) -> _HeadingSpan | None:
+    """The heading that a section_words word belongs to, if it is set like one."""
+    if words.words[index] not in _SECTION_BY_WORD:
         return None
     start, stop = _extent(words, index)
     first, written = words.written[start], words.written
@@ -147,7 +150,7 @@ def _heading_at(words: Words, index: int) -> _Mark | None:
     else:  # "DIAGNOSIS Lung, ..."
         loud = first.isupper() and len(first) > 3 and closing not in _CONTINUATIONS
         stands = loud and not written[stop].isupper() and written[stop][0].isalnum()
-    return _Mark(start, stop, _kind(words.words[start:stop])) if stands else None
+    return _HeadingSpan(start, stop, _kind(words.words[start:stop])) if stands else None
 
 
 def _extent(words: Words, index: int) -> tuple[int, int]:
@@ -175,16 +178,18 @@ def _is_wrapped(text: Sequence[str], index: int) -> bool:
     return last in _HEADINGS["adjectives"] and text[index + 1] in ("diagnosis", "dx")
 
 
-def _opener_at(words: Words, index: int) -> _Mark | None:
+def _opener_at(words: Words, index: int) -> _HeadingSpan | None:
     text = words.words
     if tuple(text[index : index + 2]) not in _OPENER_STARTS:
         return None
     for stop in range(index + 2, index + 5):
         if kind := _OPENERS.get(tuple(text[index:stop])):
             if kind == "synoptic":  # a field's name, which is part of its section
-                return _Mark(index, index, kind)
+                return _HeadingSpan(index, index, kind)
             in_prose = not _CONTINUATIONS.isdisjoint(text[stop : stop + 1])
-            return None if in_prose or _is_blocked(words, index) else _Mark(index, stop, kind)
+            return (
+                None if in_prose or _is_blocked(words, index) else _HeadingSpan(index, stop, kind)
+            )
     return None
 
 
@@ -199,7 +204,7 @@ def _is_blocked(words: Words, start: int) -> bool:
 
 
 def _kind(named: Sequence[str]) -> str:
-    kinds = [_TELLING[word] for word in named if word in _TELLING]
+    kinds = [_SECTION_BY_WORD[word] for word in named if word in _SECTION_BY_WORD]
     if kinds[:2] == ["comment", "addendum"]:  # "Remark/addendum", in the first report
         return "comment"
     return min(kinds, key=_PRECEDENCE.index, default="")

@@ -1,16 +1,6 @@
 """Splitting a report into words, sentences and tokens. Offsets refer to the unchanged text.
 
-A token's `kinds` name the lists that its phrase is in. They are
-
-- the keys of `[words]` in `english.toml`, such as "comma", "copula" and "outpost";
-- "cue", for a phrase of `[before]` or `[after]` there;
-- for a finding, its role, "term" or "qualifier", and "malignant" where it is;
-- "organ", "spread", "other_organ", "procedure" and "plain", for a scheme's other lists;
-- "dash", "open", "close" and "box", for those marks.
-
-`words` is changed in place and keeps its length: a word that is joined to another becomes empty.
-
-Most of a report says nothing about the labels, so a sentence is only found when it is asked for.
+Most of a report says nothing about the labels, so sentences are tokenized only on demand.
 """
 
 import difflib
@@ -20,29 +10,44 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from histonote.reports.kinds import Kind, Rule
 from histonote.reports.lexicon import ENGLISH, LINE, PIECE, STOP, Lexicon, Meaning
 from histonote.scheme import Finding
 
-PAUSES = frozenset(("comma", "colon", "dash", "open", "close", "stop", "and", "or", "box"))
+SEPARATORS = frozenset(
+    (
+        Kind.COMMA,
+        Kind.COLON,
+        Kind.DASH,
+        Kind.OPEN,
+        Kind.CLOSE,
+        Kind.CLAUSE_END,
+        Kind.AND,
+        Kind.OR,
+        Kind.BOX,
+    )
+)
 
 
 @dataclass(slots=True)
 class Token:
+    """A word, or a phrase that the lexicon knows."""
+
     word: str
-    """Its first word."""
+    """The first word of the phrase."""
     start: int
     end: int
-    kinds: frozenset[str]
+    kinds: frozenset[Kind]
     """Empty for a word that is in no list."""
-    before: str
-    """The rule that it gives to a mention that it stands before, such as "negated"; or empty."""
-    after: str
-    """The same, for a mention that it stands after."""
+    before: Rule | None
+    """For a cue that precedes its mention ("no evidence of"), the rule that it gives."""
+    after: Rule | None
+    """For a cue that follows its mention ("not seen"), the rule that it gives."""
     finding: Finding | None
 
     @property
     def is_pattern(self) -> bool:
-        return "pattern" in self.kinds
+        return Kind.PATTERN in self.kinds
 
     @property
     def names_pattern(self) -> bool:
@@ -51,7 +56,7 @@ class Token:
 
     @property
     def is_tumour(self) -> bool:
-        return "malignant" in self.kinds
+        return Kind.MALIGNANT in self.kinds
 
 
 def alike(first: Token, second: Token) -> bool:
@@ -67,13 +72,15 @@ _MIN_LIKENESS = 0.8
 
 @dataclass(frozen=True)
 class Repairs:
+    """Corrects `words` in place. A word that is joined to the one before it becomes empty."""
+
     lexicon: Lexicon
     words: list[str]
     written: list[str]
     starts: list[int]
     ends: list[int]
 
-    def make(self, text: str) -> None:
+    def apply(self, text: str) -> None:
         self._join_letters(text)
         repairable = self.lexicon.repairable
         for index in [at for at, word in enumerate(self.words[:-1]) if word in repairable]:
@@ -82,7 +89,7 @@ class Repairs:
             if index and self.words[index] == "-":
                 self._drop_hyphen(index)
             elif index and self.words[index] in self.lexicon.second_words:
-                self._mend_opening(index)
+                self._correct_first_word(index)
 
     def _join(self, first: int, last: int, word: str) -> None:
         self.words[first : last + 1] = [word] + [""] * (last - first)
@@ -114,22 +121,22 @@ class Repairs:
             joined = first + ("l" if self.written[last - 1] in "|!" else "") + words[last]
             if first not in lexicon.known and words[last] not in lexicon.known:
                 joined = lexicon.speller[joined] if first else ""
-        if joined in lexicon.whole and first and (first, words[last]) not in lexicon.pairs:
+        if joined in lexicon.joinable and first and (first, words[last]) not in lexicon.pairs:
             self._join(index, last, joined)
 
     def _drop_hyphen(self, index: int) -> None:
         """The dash in "non - small" is a hyphen, but not the one in "lung - carcinoma"."""
         first = next(filter(None, reversed(self.words[max(0, index - _MAX_SPACED) : index])), "")
-        if (first, self.words[index + 1]) in self.lexicon.joints:
+        if (first, self.words[index + 1]) in self.lexicon.term_pairs:
             alone = self.lexicon.root.longer.get(first)
-            if not alone or not alone.kinds or "prefix" in alone.kinds:
+            if not alone or not alone.kinds or Kind.PREFIX in alone.kinds:
                 self.words[index] = ""
 
-    def _mend_opening(self, index: int) -> None:
-        """Before "cell carcinoma", a word may be further from "squamous" than it may alone."""
+    def _correct_first_word(self, index: int) -> None:
+        """Allow a worse misspelling of "squamous" where "cell carcinoma" follows it."""
         if (word := self.words[index - 1]) in self.lexicon.known:
             return
-        if options := self.lexicon.openings.get(tuple(self.words[index : index + 2])):
+        if options := self.lexicon.name_starts.get(tuple(self.words[index : index + 2])):
             like = difflib.get_close_matches(word, sorted(options), 1, _MIN_LIKENESS)
             self.words[index - 1] = like[0] if like else word
 
@@ -151,7 +158,7 @@ _UNLISTED = Meaning()
 
 
 def _without_page_numbers(text: str) -> str:
-    """Line ends take their place, and that of the rules drawn around them, so offsets hold."""
+    """Replace page numbers and the dashes around them by as many line ends, to keep offsets."""
     parts, done = [], 0
     for match in _PAGE_NUMBER.finditer(text):
         before = text[done : match.start()].rstrip("-= ")
@@ -163,7 +170,7 @@ def _without_page_numbers(text: str) -> str:
 
 
 class Words:
-    """`words[i]` is the mended form of `written[i]`; it is empty for one that is to be skipped."""
+    """`words[i]` is the corrected form of `written[i]`, or empty if it is to be skipped."""
 
     def __init__(self, text: str, lexicon: Lexicon) -> None:
         parts = PIECE.split(_without_page_numbers(text))
@@ -173,22 +180,22 @@ class Words:
         self.starts, self.ends = offsets[0:-1:2], offsets[1::2]
         self.words = list(map(lexicon.speller.__getitem__, self.written))
         self._has_capitals = not text.islower()
-        Repairs(lexicon, self.words, self.written, self.starts, self.ends).make(text)
+        Repairs(lexicon, self.words, self.written, self.starts, self.ends).apply(text)
 
     def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
         return [at for at, word in enumerate(self.words[start:stop], start) if word in wanted]
 
-    def find_phrases(self, kinds: frozenset[str], start: int, stop: int) -> Iterator[int]:
-        """Where a phrase of one of `kinds` may start. Only `tokens` tells whether it stands."""
+    def find_phrases(self, kinds: frozenset[Kind], start: int, stop: int) -> Iterator[int]:
+        """Where a phrase of one of `kinds` may start. A longer phrase may overlap and win."""
         for index in self.find(self.lexicon.first_words(kinds), start, stop):
             if any(meaning.kinds & kinds for meaning, _ in self._phrases_at(index, stop)):
                 yield index
 
-    def has_phrase(self, kinds: frozenset[str], start: int, stop: int) -> bool:
+    def has_phrase(self, kinds: frozenset[Kind], start: int, stop: int) -> bool:
         return next(self.find_phrases(kinds, start, stop), None) is not None
 
     def ends_sentence(self, index: int) -> bool:
-        """Whether a stop or a line's end is here, and the sentence does not run on past it."""
+        """Whether this word is a full stop or line break that really ends a sentence."""
         if self.words[index] not in BREAKS:
             return False
         return not 0 < index < len(self.words) - 1 or not self._runs_on(index)
@@ -239,14 +246,14 @@ class Words:
                 meaning = root.get(word, _UNLISTED)
                 if end < stop and (words[end] in meaning.longer or words[end] in _INTERRUPTIONS):
                     meaning, end = self._longest(index, stop)
-                if "qualifier" in meaning.kinds and "malignant" in meaning.kinds:
-                    meaning = self._resumed(meaning, end)
+                if Kind.QUALIFIER in meaning.kinds and Kind.MALIGNANT in meaning.kinds:
+                    meaning = self._across_columns(meaning, end)
                 known = meaning.kinds, meaning.before, meaning.after, meaning.finding
                 tokens.append(Token(word, starts[index], ends[end - 1], *known))
             index = end
         return tokens
 
-    def _resumed(self, meaning: Meaning, end: int) -> Meaning:
+    def _across_columns(self, meaning: Meaning, end: int) -> Meaning:
         """Where OCR has mixed two columns, "squamous cell" ends a line and "carcinoma" starts a
         later one. A line with a capital of its own is a new statement."""
         words, written = self.words, self.written
@@ -256,7 +263,7 @@ class Words:
             if words[index - 1] in BREAKS and words[index] in meaning.longer:
                 orphan = written[index].islower() or words[index] not in self.lexicon.root.longer
                 for whole, _ in self._phrases_at(index, len(words), meaning) if orphan else ():
-                    if "term" in whole.kinds and whole.finding is meaning.finding:
+                    if Kind.TERM in whole.kinds and whole.finding is meaning.finding:
                         return Meaning(meaning.kinds | whole.kinds, finding=meaning.finding)
         return meaning
 
