@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from review_page import SCHEME, Server, new_run, slide_name, write_cohort
 
-from histonote.cohorts.corrections import now, transaction
+from histonote.cohorts.corrections_db import now, transaction
 from histonote.io.bags import Bag, write_bag
 from histonote.io.tables import write_table
 

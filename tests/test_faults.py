@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from histonote import Label
-from histonote.cohorts.corrections import CORRECTIONS_FILE, correct, read_corrections
+from histonote.cohorts.corrections import correct, read_corrections
+from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.scheme import load_scheme
 
 COMMANDS = [
@@ -23,7 +24,7 @@ COMMANDS = [
 ]
 HALF_DONE = """
 import os, pathlib, sys
-from histonote.cohorts.corrections import transaction
+from histonote.cohorts.corrections_db import transaction
 with transaction(pathlib.Path(sys.argv[1])) as database:
     database.execute("DELETE FROM changes")
     database.execute("INSERT INTO notes VALUES ('more', 'than the cache', zeroblob(4000000))")

@@ -9,7 +9,8 @@ import pytest
 from review.runs import connect
 
 from histonote import InputError
-from histonote.cohorts.corrections import CORRECTIONS_FILE, correct, read_corrections
+from histonote.cohorts.corrections import correct, read_corrections, upgrade_database
+from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.scheme import Label, load_scheme
 
 
@@ -27,9 +28,21 @@ def test_a_database_of_format_1_opens(stored):
     assert note["headings"] == [{"start": 2, "end": 6, "level": 2}]
 
 
+def test_the_migration_to_format_2_keeps_every_row(stored):
+    def dump():
+        with contextlib.closing(sqlite3.connect(stored / CORRECTIONS_FILE)) as database:
+            return set(database.iterdump()), database.execute("PRAGMA user_version").fetchone()[0]
+
+    corrections, (rows, version) = read_corrections(stored), dump()
+    upgrade_database(stored)
+    assert (version, dump()[1]) == (1, 2)
+    assert dump()[0] > rows
+    assert read_corrections(stored) == corrections
+
+
 def test_a_newer_database_is_refused_and_left_untouched(stored, run):
     with contextlib.closing(sqlite3.connect(path := stored / CORRECTIONS_FILE)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
     (stored / "note.txt").write_text("PLAN: rest.")
 

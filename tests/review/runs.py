@@ -14,8 +14,8 @@ from histonote.io.tables import write_table
 from histonote.notes.detect import load_detector
 from histonote.predictions import Prediction, write_predictions
 from histonote.reports.evidence import Evidence, LabelledReport, Reading, evidence_line
+from histonote.review.corpus import Corpus
 from histonote.review.guard import Access
-from histonote.review.note_routes import Corpus
 from histonote.review.run_folder import RunFolder
 from histonote.review.server import create_app
 from histonote.review.session import Session
@@ -108,9 +108,9 @@ def _write_imagery(folder):
 
 def connect(folder, blind=False, lines=None):
     """A client of the application within this process, which has opened the printed address."""
-    access, desk = Access(), Session(RunFolder(folder), blind, {}) if lines is None else None
-    corpus = Corpus(folder, desk.reports if desk else lines, load_detector("rules"))
-    client = TestClient(create_app(desk, corpus, access), f"http://127.0.0.1:8765{access.base}")
+    access, session = Access(), Session(RunFolder(folder), blind, {}) if lines is None else None
+    corpus = Corpus(folder, session.reports if session else lines, load_detector("rules"))
+    client = TestClient(create_app(session, corpus, access), f"http://127.0.0.1:8765{access.base}")
     client.get(f"http://127.0.0.1:8765/?token={access.token}").raise_for_status()
     client.access = access
     return client

@@ -109,8 +109,8 @@ def test_other_tabs_blind_mode_and_cases_without_a_slide(page, folder):
         open_case(page, ODD_ID)
         expect(page.locator(".gauge")).to_have_count(0)
         keys(page, "p")
-        expect(page.locator(".saved")).to_contain_text("Saved, blind")
-        assert read_corrections(folder).blind == {ODD_ID: {"lusc": Label.PRESENT}}
+        expect(page.locator(".saved")).to_contain_text("Saved: ")
+        assert read_corrections(folder).blind == {}  # the worklist had shown its score
 
         server.kill()
         server.wait()

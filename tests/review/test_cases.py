@@ -144,6 +144,33 @@ def test_a_correction_is_blind_only_if_its_case_was_never_shown(client, folder):
     assert case.labels == LUNG.implied({"solid": Label.PREDOMINANT})
 
 
+def test_what_was_shown_in_the_worklist_or_by_another_server_is_not_blind(client, folder):
+    listed(client, search="disputed")
+    later = connect(folder, blind=True)
+    for name in ("mildly-disputed", "unsure"):
+        edit(later, name, lusc=1)
+    edit(client, "unsure", revision=2, luad=1)  # with the model's answer in view
+    assert read_corrections(folder).blind == {"unsure": {"lusc": Label.PRESENT}}
+
+
+def test_the_blind_order_of_sequential_ids_is_a_fair_sample(folder):
+    write_scores(folder, {f"S21-{number:04}": 0.5 for number in range(2000)})
+    ids = connect(folder, blind=True).get("api/worklist/ids?search=S21").json()
+    first = np.array([int(name[4:]) for name in ids[:100]])
+    assert np.bincount(first // 500).min() >= 15
+    assert np.bincount(first % 4).min() >= 15
+
+
+def test_a_case_whose_report_was_amended_comes_first_and_orphans_are_named(client, folder):
+    edit(client, "agreed", luad=1)
+    correct(folder, "gone", {"luad": Label.PRESENT}, LUNG, author="A")
+    (folder / "cohort.uncorrected.csv").write_text("slide_id,luad,lusc\nagreed,0,1\n")
+    case = get(client, "case", "agreed").json()
+    assert (listed(client)[0], case["group"]) == ("agreed", "amended")
+    assert [label["value"] for label in case["labels"][:2]] == [0, 1]
+    assert client.get("api/session").json()["run"]["orphans"] == ["gone"]
+
+
 def test_the_export_tells_who_did_what_and_holds_no_formula(client, folder):
     correct(folder, ODD_ID, {"luad": Label.PRESENT}, LUNG, author="=1+1")
     edit(client, ODD_ID, revision=1, lusc=1)

@@ -7,7 +7,7 @@ from review.runs import REPORT, connect, span
 
 from histonote.notes.formats import Note
 from histonote.notes.headings import Span
-from histonote.review.note_routes import spooled
+from histonote.review.corpus import spooled
 
 MARGINS = span("Margins") | {"level": 2}
 
@@ -67,7 +67,23 @@ def test_offsets_are_never_applied_to_another_text(client, folder):
     (folder / "sections.jsonl").write_text(json.dumps({"id": "luad", "text": "x" + REPORT}))
     assert MARGINS not in show(client, "luad")["headings"]
     assert send(client, old, headings=[]).status_code == 422
-    assert exported(client) == [{"id": "luad", "text": REPORT, "headings": [MARGINS]}]
+    assert exported(client) == listed(client, state="checked") == []
+
+
+def test_the_export_follows_the_corpus_and_its_text_is_stored_nowhere_else(tmp_path):
+    def opened(*notes):
+        return connect(tmp_path, lines=spooled(notes, tmp_path))
+
+    client = opened(
+        Note("a", "Plan: John Smith"), Note("b", "Plan: Smith"), Note("c", "Plan: rest")
+    )
+    for name in "abc":
+        send(client, show(client, name), headings=[])
+    client = opened(Note("a", "Plan: [name]"), Note("c", "Plan: rest", "test"))
+
+    assert (listed(client), listed(client, state="checked")) == (["a", "c"], ["c"])
+    assert exported(client) == [{"id": "c", "text": "Plan: rest", "split": "test", "headings": []}]
+    assert b"Smith" not in (tmp_path / "corrections.sqlite").read_bytes()
 
 
 def test_a_corpus_keeps_its_own_headings_its_splits_and_its_twins(tmp_path):

@@ -37,7 +37,9 @@ ROUTES = {
     "GET /api/note": ["note"],
     "POST /api/note/correct": ["note", "author", "revision", "key", "headings"],
     "POST /api/note/undo": ["note", "author", "revision", "key"],
-    "GET /export/{name}.csv": ["name"],
+    "GET /export/corrections.csv": [],
+    "GET /export/reviewed-labels.csv": [],
+    "GET /export/blind-labels.csv": [],
     "GET /export/headings.jsonl": [],
     "GET /report.html": [],
 }

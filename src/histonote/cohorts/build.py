@@ -6,7 +6,8 @@ from pathlib import Path
 
 from histonote.cohort import SlideRecord
 from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.corrections import CORRECTIONS_FILE, read_corrections
+from histonote.cohorts.corrections import read_corrections
+from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.cohorts.join import CohortRemark, CohortResult, join, write_cohort
 from histonote.cohorts.paper import paper_split, paper_tables
 from histonote.cohorts.sources import (

@@ -1,129 +1,32 @@
-"""People's corrections to labels: their database, history and precedence."""
+"""Corrections that people make to slides' labels: which of them hold, and how they are stored."""
 
 import contextlib
+import dataclasses
 import itertools
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from histonote.errors import AccessError, HistonoteError, InputError, check_choice
-from histonote.io.storage import check_version
-from histonote.scheme import Label, Scheme
-
-CORRECTIONS_FILE = "corrections.sqlite"
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"hNOT")
-_WAIT_FOR_LOCK_S = 10
-
-_TABLES = """
-CREATE TABLE edits (
-    id INTEGER PRIMARY KEY,
-    slide_id TEXT NOT NULL,
-    author TEXT NOT NULL,
-    time TEXT NOT NULL,
-    blind INTEGER NOT NULL,
-    undoes INTEGER UNIQUE REFERENCES edits
-);
-CREATE INDEX edits_by_slide ON edits (slide_id);
-CREATE TABLE changes (
-    edit INTEGER NOT NULL REFERENCES edits,
-    label TEXT NOT NULL,
-    value INTEGER CHECK (value IN (-1, 0, 1, 2)),
-    PRIMARY KEY (edit, label)
-);
-CREATE TABLE notes (
-    key TEXT PRIMARY KEY,
-    id TEXT NOT NULL,
-    record TEXT NOT NULL
-);
-CREATE INDEX notes_by_id ON notes (id);
-CREATE TABLE heading_edits (
-    id INTEGER PRIMARY KEY,
-    note TEXT NOT NULL REFERENCES notes,
-    author TEXT NOT NULL,
-    time TEXT NOT NULL,
-    headings TEXT,
-    undoes INTEGER UNIQUE REFERENCES heading_edits
-);
-CREATE INDEX heading_edits_by_note ON heading_edits (note)
-"""
-
-
-class StaleError(HistonoteError):
-    """Somebody else has changed what an edit was meant for, so the edit is not stored."""
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def select(folder: Path, query: str, *values: object) -> list[sqlite3.Row]:
-    """The rows that `query` finds: none where there is no database, and none is made."""
-    path = folder / CORRECTIONS_FILE
-    if not path.exists():
-        return []
-    # Not "ro", which could not roll back what a killed writer had begun.
-    with _connection(path, "rw") as database:
-        return database.execute(query, values).fetchall() if _has_tables(database, path) else []
-
-
-def check_database(folder: Path) -> None:
-    """Raise now if the folder's database is damaged or of a newer release, not at its first use."""
-    select(folder, "SELECT 1")
-
-
-@contextlib.contextmanager
-def transaction(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Write all or nothing, while other writers wait."""
-    path = folder / CORRECTIONS_FILE
-    with _connection(path, "rwc") as database:
-        # The default journal, as WAL fails on network shares. EXTRA also syncs its removal.
-        database.execute("PRAGMA synchronous = EXTRA")
-        database.execute("BEGIN IMMEDIATE")
-        if not _has_tables(database, path):
-            for statement in _TABLES.split(";"):
-                database.execute(statement)
-            database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        yield database
-        database.execute("COMMIT")
-
-
-@contextlib.contextmanager
-def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
-    address = f"{path.absolute().as_uri()}?mode={mode}"
-    try:
-        with contextlib.closing(
-            sqlite3.connect(address, timeout=_WAIT_FOR_LOCK_S, isolation_level=None, uri=True)
-        ) as database:
-            database.row_factory = sqlite3.Row
-            yield database
-    except sqlite3.OperationalError as error:
-        remedy = "check its permissions and free space, and close other programs that have it open"
-        raise AccessError(path, f"cannot be used ({error})", remedy) from error
-    except sqlite3.DatabaseError as error:
-        raise InputError(path, f"is damaged ({error})", "restore it from a backup") from error
-
-
-def _has_tables(database: sqlite3.Connection, path: Path) -> bool:
-    application, version, tables = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if tables and application != _APPLICATION_ID:
-        raise InputError(path, "is another program's database", "move it out of this folder")
-    check_version(path, version, FORMAT_VERSION)
-    return bool(tables)
-
+from histonote.cohort import SlideRecord
+from histonote.cohorts.corrections_db import (
+    StaleError,
+    now,
+    select,
+    transaction,
+)
+from histonote.cohorts.renames import SlideFinder, content_of
+from histonote.errors import InputError, check_choice
+from histonote.io.tables import id_key, read_table
+from histonote.scheme import Label, Scheme, parse_label
 
 Labels = Mapping[str, Label]
 
 
 def corrected(reported: Labels, corrections: Labels, scheme: Scheme) -> dict[str, Label]:
-    """A slide's known labels: its corrections, what follows from them, and the report's rest."""
+    """A slide's known labels: its corrections, what they imply, and the report's other labels."""
     corrections = {name: label for name, label in corrections.items() if name in scheme.labels}
     known = {name: label for name, label in reported.items() if label >= Label.ABSENT}
     if not corrections:
@@ -132,8 +35,14 @@ def corrected(reported: Labels, corrections: Labels, scheme: Scheme) -> dict[str
     return {name: merged[name] for name in merged if corrections.get(name) is not Label.UNKNOWN}
 
 
+def allowed(name: str, label: Label, scheme: Scheme) -> Label:
+    """Only a label with siblings under a parent can be predominant. Any other is just present."""
+    can = name in scheme.labels and scheme.can_be_predominant(name)
+    return label if can else min(label, Label.PRESENT)
+
+
 def displaced(standing: Labels, new: Labels, scheme: Scheme) -> dict[str, Label | None]:
-    """What `new` corrections do to the other standing ones. None withdraws one."""
+    """How older corrections must change to fit the `new` ones. None withdraws one."""
     older = {name: label for name, label in standing.items() if name in scheme.labels}
     answered = [name for name in scheme.implied(new) if older.get(name) is Label.UNKNOWN]
     kept = _survivors(older, new, scheme)
@@ -142,7 +51,7 @@ def displaced(standing: Labels, new: Labels, scheme: Scheme) -> dict[str, Label 
 
 
 def _survivors(older: Labels, winners: Labels, scheme: Scheme) -> dict[str, Label]:
-    """What is left of `older`. An overruled label takes along the absences that followed from it.
+    """The `older` labels that fit `winners`. An overruled one loses the absences that it implied.
 
     So a squamous carcinoma that is corrected to adenocarcinoma no longer lacks every pattern.
     """
@@ -156,7 +65,7 @@ def _survivors(older: Labels, winners: Labels, scheme: Scheme) -> dict[str, Labe
 
 
 def _clashes(name: str, label: Label, winners: Labels, scheme: Scheme) -> bool:
-    """Whether a label cannot stand beside `winners`. A child cannot under an unknown parent."""
+    """Whether a label contradicts `winners`, or is present under an unknown parent."""
     if winners.get(name, label).target != label.target:
         return True
     settled = scheme.implied(winners)
@@ -175,22 +84,30 @@ def _outranked(name: str, label: Label, winners: Labels, scheme: Scheme) -> bool
     return any(winners.get(other) is Label.PREDOMINANT for other in siblings if other != name)
 
 
-_EDITS = "SELECT * FROM edits LEFT JOIN changes ON edit = id WHERE {} ORDER BY id, changes.rowid"
+class Context(NamedTuple):
+    """What an edit was about. Either part is None where it was not recorded."""
+
+    content: str | None = None
+    """Identifies the slide under any name."""
+    reported: Labels | None = None
+    """The report's labels at the time."""
 
 
 @dataclass(frozen=True)
 class Edit:
-    """One act of one person, which is undone as a whole."""
+    """One action of one person, which is undone as a whole."""
 
     id: int
     slide_id: str
+    """The slide's name at the time."""
     author: str
     time: str
     blind: bool
-    """The model's answer was withheld."""
+    """The model's answer for the slide had never been shown."""
     undoes: int | None
     changes: Mapping[str, Label | None]
     """None withdraws a correction, so that the report's label holds again."""
+    context: Context
 
 
 class Correction(NamedTuple):
@@ -198,37 +115,171 @@ class Correction(NamedTuple):
     edit: Edit
 
 
+class Review(NamedTuple):
+    """What one slide's edits amount to, given its report as it is now."""
+
+    labels: dict[str, Label]
+    """The corrections in force. `Label.UNKNOWN` overrules a report too."""
+    sent_back: bool = False
+    """The report has changed since the last edit, and contradicts the corrections."""
+
+
+def in_force(edits: Sequence[Edit]) -> list[Edit]:
+    undone = {edit.undoes for edit in edits}
+    return [edit for edit in edits if edit.undoes is None and edit.id not in undone]
+
+
+def standing(edits: Sequence[Edit]) -> dict[str, Correction]:
+    """The corrections that one slide's history leaves."""
+    last = {name: (label, edit) for edit in in_force(edits) for name, label in edit.changes.items()}
+    return {name: Correction(new, edit) for name, (new, edit) in last.items() if new is not None}
+
+
+def review_of(edits: Sequence[Edit], slide: SlideRecord, scheme: Scheme) -> Review:
+    """The corrections that hold for `slide`, whose labels are its report's.
+
+    If an amended report contradicts them, the confirmations of the old report are dropped. Where
+    the reviewer had overruled the old report and the new one still disagrees, the label is unknown.
+    """
+    labels = {name: allowed(name, each.label, scheme) for name, each in standing(edits).items()}
+    seen = in_force(edits)[-1].context.reported if labels else None
+    if not seen or not _amended(seen, slide, labels, scheme):
+        return Review(labels)
+    own = {name: label for name, label in labels.items() if label != seen.get(name)}
+    merged = corrected(slide.labels, own, scheme)
+    disputed = [name for name in slide.labels if merged.get(name) != slide.labels[name]]
+    undecided = {*disputed, *(name for name in merged if name not in slide.labels)}
+    return Review(dict.fromkeys(sorted(undecided), Label.UNKNOWN), sent_back=True)
+
+
+def blind_labels(edits: Sequence[Edit], slide: SlideRecord, scheme: Scheme) -> dict[str, Label]:
+    """The labels that were set blind. Nothing done after seeing the model's answer changes them."""
+    review = review_of([edit for edit in edits if edit.blind], slide, scheme)
+    return {} if review.sent_back else review.labels
+
+
+def _amended(seen: Labels, slide: SlideRecord, corrections: Labels, scheme: Scheme) -> bool:
+    """Whether the corrections would hide a change that was made to the report after review."""
+    if not slide.labels and not slide.report_id:  # the report is missing, not amended
+        return False
+    merged = corrected(slide.labels, corrections, scheme)
+    for name in scheme.labels:
+        old, new, kept = seen.get(name), slide.labels.get(name), merged.get(name)
+        if old != new and kept != new and (new is not None or kept == old):
+            return True
+    return False
+
+
+@dataclass(frozen=True, repr=False)
+class AppliedCorrections:
+    """The result of `apply_corrections`. Slides go by their present ids."""
+
+    slides: tuple[SlideRecord, ...]
+    """The slides that were given, with the labels to train on."""
+    labels: dict[str, dict[str, Label]]
+    """The corrections in force, by slide."""
+    blind: dict[str, dict[str, Label]]
+    """The labels that were set before the model's answer was shown, by slide."""
+    orphans: tuple[str, ...]
+    """The ids under which corrections are stored that belong to none of the slides."""
+    sent_back: tuple[str, ...]
+    """The slides to review again, as their report has changed and contradicts the corrections."""
+    renamed: dict[str, str]
+    """The id under which a slide was corrected, to its present id."""
+
+
+def apply_corrections(
+    folder: Path, slides: Sequence[SlideRecord], scheme: Scheme
+) -> AppliedCorrections:
+    """Lay the corrections in `folder` over the reported labels of `slides`. Nothing is written.
+
+    A slide that was renamed is recognised by the content of its `slide` or `bag` file.
+    """
+    by_id = {slide.slide_id: slide for slide in slides}
+    finder = SlideFinder(by_id, bags=folder / "bags")
+    found, orphans = histories(folder, finder)
+    reviews = {name: review_of(edits, by_id[name], scheme) for name, edits in found.items()}
+    labels = {name: review.labels for name, review in reviews.items() if review.labels}
+    blind = {name: blind_labels(edits, by_id[name], scheme) for name, edits in found.items()}
+    return AppliedCorrections(
+        slides=tuple(
+            dataclasses.replace(each, labels=corrected(each.labels, labels[each.slide_id], scheme))
+            if each.slide_id in labels
+            else each
+            for each in slides
+        ),
+        labels=labels,
+        blind={name: each for name, each in blind.items() if each},
+        orphans=tuple(sorted(name for name, edits in orphans.items() if standing(edits))),
+        sent_back=tuple(sorted(name for name, review in reviews.items() if review.sent_back)),
+        renamed={
+            edit.slide_id: name
+            for name, edits in found.items()
+            for edit in in_force(edits)
+            if edit.slide_id != name
+        },
+    )
+
+
 class Corrections(NamedTuple):
-    """Both map a slide's id to its corrected labels. `Label.UNKNOWN` overrules a report too."""
+    """Both map a slide's id, as it was stored, to labels."""
 
     labels: dict[str, dict[str, Label]]
     blind: dict[str, dict[str, Label]]
-    """Those of `labels` that were set while the model's answer was withheld."""
 
 
 def read_corrections(folder: Path) -> Corrections:
-    """The corrections that stand in a run's folder. The database is neither made nor changed."""
+    """The corrections as they are stored, without regard to renamed slides or amended reports."""
     found = Corrections({}, {})
-    for slide_id, edits in histories(folder).items():
-        for name, (label, edit) in standing(edits).items():
-            found.labels.setdefault(slide_id, {})[name] = label
-            if edit.blind:
-                found.blind.setdefault(slide_id, {})[name] = label
+    for slide_id, edits in histories(folder, SlideFinder({})).orphans.items():
+        for name, correction in standing(edits).items():
+            found.labels.setdefault(slide_id, {})[name] = correction.label
+        for name, correction in standing([edit for edit in edits if edit.blind]).items():
+            found.blind.setdefault(slide_id, {})[name] = correction.label
     return found
 
 
-def history(folder: Path, slide_id: str) -> list[Edit]:
-    """A slide's edits, oldest first."""
-    return _edits(select(folder, _EDITS.format("slide_id = ?"), slide_id))
+_EDITS = """
+    SELECT * FROM edits
+    LEFT JOIN contexts ON contexts.edit = id LEFT JOIN changes ON changes.edit = id
+    WHERE {} ORDER BY id, changes.rowid
+"""
+_OF_SLIDE = _EDITS.format(
+    "id IN (SELECT id FROM edits WHERE slide_id = ?"
+    " UNION SELECT edit FROM contexts WHERE content = ?)"
+)
+_WITHOUT_CONTEXT = "SELECT id, slide_id FROM edits WHERE id NOT IN (SELECT edit FROM contexts)"
 
 
-def histories(folder: Path, after: int = 0) -> dict[str, list[Edit]]:
-    """The whole history of each slide that has an edit later than number `after`."""
-    query = _EDITS.format("slide_id IN (SELECT slide_id FROM edits WHERE id > ?)")
-    by_slide: dict[str, list[Edit]] = {}
-    for edit in _edits(select(folder, query, after)):
-        by_slide.setdefault(edit.slide_id, []).append(edit)
-    return by_slide
+class Histories(NamedTuple):
+    """Edits, oldest first."""
+
+    found: dict[str, list[Edit]]
+    """By the slide's present id."""
+    orphans: dict[str, list[Edit]]
+    """Those that belong to no present slide, by the id that was stored."""
+
+
+def histories(folder: Path, finder: SlideFinder, after: int = 0) -> Histories:
+    """Every edit later than number `after`."""
+    edits = _edits(select(folder, _EDITS.format("id > ?"), after))
+    unrecorded = {edit.slide_id for edit in edits if edit.context == Context()}
+    last_run = _contexts_in_last_run(folder, unrecorded)
+    result = Histories({}, {})
+    for edit in edits:
+        if edit.context == Context():
+            edit = dataclasses.replace(edit, context=last_run[edit.slide_id])
+        if name := finder.find(edit.slide_id, edit.context.content):
+            result.found.setdefault(name, []).append(edit)
+        else:
+            result.orphans.setdefault(edit.slide_id, []).append(edit)
+    return result
+
+
+def history(folder: Path, slide_id: str, finder: SlideFinder | None = None) -> list[Edit]:
+    """A slide's edits, oldest first. With a `finder`, those under its former names too."""
+    finder = finder or _by_name(slide_id)
+    return _own(select(folder, _OF_SLIDE, slide_id, finder.content(slide_id)), slide_id, finder)
 
 
 def last_edit(folder: Path) -> int:
@@ -236,18 +287,7 @@ def last_edit(folder: Path) -> int:
     return max((row[0] or 0 for row in select(folder, "SELECT max(id) FROM edits")), default=0)
 
 
-def in_force(edits: list[Edit]) -> list[Edit]:
-    undone = {edit.undoes for edit in edits}
-    return [edit for edit in edits if edit.undoes is None and edit.id not in undone]
-
-
-def standing(edits: list[Edit]) -> dict[str, Correction]:
-    """The corrections that one slide's history leaves."""
-    last = {name: (label, edit) for edit in in_force(edits) for name, label in edit.changes.items()}
-    return {name: Correction(new, edit) for name, (new, edit) in last.items() if new is not None}
-
-
-def revision_of(edits: list[Edit]) -> int:
+def revision_of(edits: Sequence[Edit]) -> int:
     return edits[-1].id if edits else 0
 
 
@@ -260,59 +300,151 @@ def correct(
     author: str,
     blind: bool = False,
     revision: int | None = None,
+    finder: SlideFinder | None = None,
 ) -> None:
     """Store one edit, which also withdraws the slide's older corrections that clash with it.
 
-    `revision` is the slide's last edit as the author saw it; if another has come since, this
-    raises `StaleError`.
+    An edit that would change nothing is not stored.
+
+    Args:
+        revision: The slide's last edit as the author saw it. If another has come since, this
+            raises `StaleError`.
+        finder: The slides with their reported labels, so that the edit can record its context.
     """
     for name in changes:
         check_choice("label", name, scheme.labels)
     new = {name: label for name, label in changes.items() if label is not None}
     for first, second in scheme.contradictions(new):
         raise InputError(slide_id, f"{first} contradicts {second}", "change one of them")
+    for name, label in new.items():
+        if allowed(name, label, scheme) is not label:
+            cause = f"{name} cannot be predominant, as it is not one of a tumour's patterns"
+            raise InputError(slide_id, cause, "set it to present")
+    context = finder and Context(finder.content(slide_id), finder.slides[slide_id].labels)
+    finder = finder or _by_name(slide_id)
     with transaction(folder) as database:
-        edits = _unchanged_history(database, slide_id, revision)
+        edits = _unchanged_history(database, slide_id, finder, revision)
         older = {name: correction.label for name, correction in standing(edits).items()}
-        edit = _append(database, slide_id, author, blind, undoes=None)
-        effects = {**displaced(older, new, scheme), **changes}
+        if review_of(edits, finder.slides[slide_id], scheme).sent_back:
+            effects = {**dict.fromkeys(older), **changes}  # the new review replaces the old one
+        else:
+            effects = {**displaced(older, new, scheme), **changes}
+            if all(older.get(name) == label for name, label in effects.items()):
+                return
+        edit = _append(database, slide_id, author, blind, context)
         rows = [(edit, name, label) for name, label in effects.items()]
         database.executemany("INSERT INTO changes VALUES (?, ?, ?)", rows)
 
 
-def undo(folder: Path, slide_id: str, *, author: str, blind: bool, revision: int) -> None:
+def undo(
+    folder: Path,
+    slide_id: str,
+    *,
+    author: str,
+    blind: bool,
+    revision: int,
+    finder: SlideFinder | None = None,
+) -> None:
     """Take back the slide's last edit that is still in force. Both stay in the history."""
     with transaction(folder) as database:
-        edits = in_force(_unchanged_history(database, slide_id, revision))
-        if not edits:
+        edits = _unchanged_history(database, slide_id, finder or _by_name(slide_id), revision)
+        if not in_force(edits):
             raise InputError(slide_id, "has no correction to undo", "open the slide that has")
-        _append(database, slide_id, author, blind, undoes=edits[-1].id)
+        last = in_force(edits)[-1]
+        # It takes that edit's name and context, so that the two always go to the same slide.
+        context = None if last.context == Context() else last.context
+        _append(database, last.slide_id, author, blind, context, undoes=last.id)
+
+
+def upgrade_database(folder: Path) -> None:
+    """Migrate an older format, and give its edits the context that the run's files still show.
+
+    Call it before a new run replaces those files. It raises if the database is damaged or newer.
+    """
+    if rows := select(folder, _WITHOUT_CONTEXT):
+        contexts = _contexts_in_last_run(folder, {row["slide_id"] for row in rows})
+        with transaction(folder) as database:
+            for edit, slide_id in rows:
+                _store_context(database, edit, contexts[slide_id])
+
+
+def _contexts_in_last_run(folder: Path, slide_ids: Collection[str]) -> dict[str, Context]:
+    """The slides as `review` shows them until the next run."""
+    if not slide_ids:
+        return {}
+    files, reports = (_rows(folder / name) for name in ("slides.csv", "cohort.uncorrected.csv"))
+    contexts = {}
+    for name in slide_ids:
+        slide, bag = (files.get(name, {}).get(column) for column in ("slide", "bag"))
+        # The run's own bag tells which file the slide was then, whatever has its name now.
+        slide = None if bag and not Path(bag).is_absolute() else slide
+        content = content_of(folder / slide if slide else None, folder / bag if bag else None)
+        labels = {column: parse_label(cell) for column, cell in reports.get(name, {}).items()}
+        known = {k: v for k, v in labels.items() if v is not None and v is not Label.UNKNOWN}
+        contexts[name] = Context(content, known if name in reports else None)
+    return contexts
+
+
+def _rows(path: Path) -> dict[str, Mapping[str, str]]:
+    with contextlib.suppress(InputError):
+        return {
+            id_key(row.cells["slide_id"]): row.cells for row in read_table(path, "slide_id").rows
+        }
+    return {}
+
+
+def _by_name(slide_id: str) -> SlideFinder:
+    return SlideFinder({slide_id: SlideRecord(slide_id)})
+
+
+def _own(rows: Iterable[sqlite3.Row], slide_id: str, finder: SlideFinder) -> list[Edit]:
+    return [e for e in _edits(rows) if finder.find(e.slide_id, e.context.content) == slide_id]
 
 
 def _unchanged_history(
-    database: sqlite3.Connection, slide_id: str, revision: int | None
+    database: sqlite3.Connection, slide_id: str, finder: SlideFinder, revision: int | None
 ) -> list[Edit]:
-    edits = _edits(database.execute(_EDITS.format("slide_id = ?"), [slide_id]))
+    rows = database.execute(_OF_SLIDE, [slide_id, finder.content(slide_id)])
+    edits = _own(rows, slide_id, finder)
     if revision is not None and revision != revision_of(edits):
         raise StaleError(f"{edits[-1].author if edits else 'Somebody'} has changed this case")
     return edits
 
 
 def _append(
-    database: sqlite3.Connection, slide_id: str, author: str, blind: bool, undoes: int | None
+    database: sqlite3.Connection,
+    slide_id: str,
+    author: str,
+    blind: bool,
+    context: Context | None,
+    undoes: int | None = None,
 ) -> int | None:
     row = (slide_id, author, now(), blind, undoes)
-    return database.execute("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+    edit = database.execute("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+    if context:
+        _store_context(database, edit, context)
+    return edit
+
+
+def _store_context(database: sqlite3.Connection, edit: int | None, context: Context) -> None:
+    row = (
+        edit,
+        context.content,
+        None if context.reported is None else json.dumps(context.reported),
+    )
+    database.execute("INSERT OR IGNORE INTO contexts VALUES (?, ?, ?)", row)
 
 
 def _edits(rows: Iterable[sqlite3.Row]) -> list[Edit]:
     edits = []
-    for head, group in itertools.groupby(rows, lambda row: row[:6]):
-        number, slide_id, author, time, blind, undoes = head
+    for head, group in itertools.groupby(rows, lambda row: row[:9]):
+        number, slide_id, author, time, blind, undoes, _, content, reported = head
         changes = {
             row["label"]: None if row["value"] is None else Label(row["value"])
             for row in group
             if row["label"] is not None
         }
-        edits.append(Edit(number, slide_id, author, time, bool(blind), undoes, changes))
+        seen = reported and {name: Label(value) for name, value in json.loads(reported).items()}
+        context = Context(content, seen)
+        edits.append(Edit(number, slide_id, author, time, bool(blind), undoes, changes, context))
     return edits

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import filelock
 
-from histonote.cohorts.corrections import check_database
+from histonote.cohorts.corrections import upgrade_database
 from histonote.errors import InputError
 from histonote.io.storage import atomic_text, each_once, prepare_folder
 from histonote.pipeline.step_cache import EDITED_FOLDER, check_run_version, is_ledger
@@ -29,7 +29,7 @@ _LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
 def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
     """Hold the folder for one run, if that would replace nothing but an earlier run's work."""
     check_run_version(folder.record)
-    check_database(folder.root)
+    upgrade_database(folder.root)
     replaced = [path for path in folder.outputs if path != folder.bags]
     if clashes := {path.resolve() for path in inputs} & {path.resolve() for path in replaced}:
         remedy = "copy it elsewhere and name the copy, or choose another output folder"

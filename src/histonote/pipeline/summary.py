@@ -98,8 +98,8 @@ def conclude(result: RunResult, steps: Steps) -> RunResult:
     steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
     result = dataclasses.replace(
         result,
-        predicted=sum(entry.prediction is not None for entry in contents.entries.values()),
-        corrected=len(corrections.labels.keys() & contents.entries.keys()),
+        predicted=len(contents.predictions),
+        corrected=len(corrections.labels.keys() & contents.slides.keys()),
         evaluation=evaluation,
         blind_evaluation=_against_blind(steps, contents, corrections, learned),
         disagreements=_disagreements(contents, corrections),
@@ -135,18 +135,19 @@ def _split_to_score(contents: RunContents, corrections: Corrections, labels: Seq
     """Test slides may have no report yet. The others are predicted out of fold."""
     scheme = contents.record.scheme
     tested = (
-        corrected(entry.reported, corrections.labels.get(name, {}), scheme)
-        for name, entry in contents.entries.items()
-        if entry.split == "test" and entry.prediction
+        corrected(entry.labels, corrections.labels.get(name, {}), scheme)
+        for name, entry in contents.slides.items()
+        if entry.split == "test" and name in contents.predictions
     )
     return "test" if any(known.keys() & labels for known in tested) else "all"
 
 
 def _disagreements(contents: RunContents, corrections: Corrections) -> tuple[Disagreement, ...]:
     def weighed() -> Iterator[tuple[float, Disagreement]]:
-        for name, entry in contents.entries.items():
-            verdict = triage(entry, corrections.labels.get(name, {}), contents.record)
-            if verdict.group is TriageGroup.DISAGREE and (answer := entry.prediction):
+        for name, entry in contents.slides.items():
+            answer = contents.predictions.get(name)
+            verdict = triage(entry, answer, corrections.labels.get(name, {}), contents.record)
+            if verdict.group is TriageGroup.DISAGREE and answer:
                 called = [label for label in verdict.about if answer.calls[label]]
                 report = tuple(label for label in verdict.about if label not in called)
                 scores = {label: answer.probabilities[label] for label in called}
@@ -160,8 +161,8 @@ def _against_blind(
 ) -> EvaluateResult | None:
     rows = []
     for name, blind in corrections.blind.items():
-        known, entry = corrected({}, blind, steps.scheme), contents.entries.get(name)
-        if entry and entry.prediction and known.keys() & labels:
+        known, entry = corrected({}, blind, steps.scheme), contents.slides.get(name)
+        if entry and name in contents.predictions and known.keys() & labels:
             rows.append([name, entry.patient_id, *as_cells(known, labels)])
     folder = steps.folder
     if not rows:

@@ -1,4 +1,4 @@
-"""What stands between the network and the application: who may ask, how much, and the headers."""
+"""The server's guard: it checks each request's token, origin and size, and sets safe headers."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 4 * 2**20
 MAX_HEAD_BYTES = 2**16
-"""Of a request's address and headers."""
+"""The limit for a request's address and headers."""
 _COOKIE = "histonote"
 # Any port, because an SSH tunnel may begin at another one.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)

@@ -1,15 +1,16 @@
 """The files of a run's folder, which `run` writes and `review` reads."""
 
 import contextlib
-import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pydantic
 
+from histonote.cohort import SlideRecord
+from histonote.cohorts.corrections import allowed
 from histonote.errors import Failures, InputError, first_problem
 from histonote.evaluation.provenance import provenance_file
 from histonote.evaluation.tile_scores import TILES_FOLDER
@@ -59,7 +60,7 @@ class RunRecord(pydantic.BaseModel, frozen=True):
     scheme: Scheme
     settings: _Settings = _Settings()
     folder: Path | None = None
-    """Where the results lay when they were written."""
+    """Where the folder was when the run wrote it."""
     finished: bool = True
     ranks_only: tuple[str, ...] = ()
     thresholds: dict[str, float] = {}
@@ -82,53 +83,22 @@ def read_run_record(folder: RunFolder) -> RunRecord:
         raise InputError(path, "is damaged", remedy) from error
 
 
-_Cells = Mapping[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class RunEntry:
-    """What the run knows of one slide."""
-
-    slide_id: str
-    patient_id: str
-    report_id: str
-    site: str
-    split: str
-    slide: str
-    bag: str
-    """Both are paths for `RunContents.locate`, or empty."""
-    status: str
-    message: str
-    reported: Mapping[str, Label]
-    """From the report and any tables of labels, without corrections."""
-    prediction: Prediction | None
-
-    @property
-    def failed(self) -> bool:
-        return self.status not in ("", "ok", "partial")
-
-    def blinded(self) -> "RunEntry":
-        return dataclasses.replace(self, prediction=None)
-
-
 @dataclass(frozen=True)
 class RunContents:
+    """What a folder holds about each slide."""
+
     folder: RunFolder
     stamps: tuple[Stamp, ...]
     record: RunRecord
-    entries: dict[str, RunEntry]
-    predicted: bool
+    slides: dict[str, SlideRecord]
+    """By id. Their labels are those of the reports and tables, without corrections."""
+    predictions: dict[str, Prediction]
     problems: Failures
     """The files and rows that could not be read. The rest is shown."""
 
-    def locate(self, stored: str) -> Path:
-        """Where an entry's slide or bag is. One outside the folder may have moved along with it."""
-        path, then = self.folder.root / stored, self.record.folder
-        if then and Path(stored).is_absolute() and stamp(path) is None:
-            with contextlib.suppress(ValueError):  # on another drive
-                moved = self.folder.root / os.path.relpath(stored, then)
-                return moved if stamp(moved) else path
-        return path
+
+def has_failed(slide: SlideRecord) -> bool:
+    return slide.status not in ("", "ok", "partial")
 
 
 def stamps(folder: RunFolder) -> tuple[Stamp, ...]:
@@ -136,38 +106,63 @@ def stamps(folder: RunFolder) -> tuple[Stamp, ...]:
     return tuple(map(stamp, loaded))
 
 
-def read_contents(folder: RunFolder) -> RunContents:
+def read_contents(folder: RunFolder, moved: Mapping[str, Path] | None = None) -> RunContents:
+    """`moved` has slide files by id, to use in place of those that the run was given."""
     before = stamps(folder)  # so that a file which is replaced meanwhile is read again
     record, problems = read_run_record(folder), Failures()
-    listed = dict(_rows(folder.slides, problems))
-    cohort = dict(_rows(folder.cohort, problems))
-    uncorrected = dict(_rows(folder.uncorrected, problems))
+    listed, cohort, uncorrected = (
+        rows_by_slide(path, problems) for path in (folder.slides, folder.cohort, folder.uncorrected)
+    )
     predictions = _predictions(folder.predictions, record.scheme, problems)
-    entries = {}
-    for slide_id in sorted({*listed, *cohort, *predictions}):
-        files, people = listed.get(slide_id, {}), cohort.get(slide_id, {})
-        entries[slide_id] = RunEntry(
-            slide_id=slide_id,
-            **{name: people.get(name, "") for name in ("patient_id", "report_id", "site", "split")},
-            **{name: files.get(name, "") for name in ("slide", "bag", "status", "message")},
-            reported=_known(uncorrected.get(slide_id, {}), record.scheme),
-            prediction=predictions.get(slide_id),
+    locate = _locator(folder.root, record.folder)
+    slides = {}
+    for name in sorted({*listed, *cohort, *predictions}):
+        files, facts = listed.get(name, {}), cohort.get(name, {})
+        slides[name] = SlideRecord(
+            name,
+            patient_id=facts.get("patient_id", ""),
+            split=facts.get("split", ""),
+            labels=_known(uncorrected.get(name, {}), record.scheme),
+            cells={column: facts[column] for column in facts if column not in record.scheme.labels},
+            slide=(moved or {}).get(name) or locate(files.get("slide")),
+            bag=locate(files.get("bag")),
+            status=files.get("status", ""),
+            message=files.get("message", ""),
         )
-    return RunContents(folder, before, record, entries, bool(predictions), problems)
+    return RunContents(folder, before, record, slides, predictions, problems)
 
 
-def _rows(path: Path, problems: Failures) -> Iterator[tuple[str, _Cells]]:
+def rows_by_slide(path: Path, problems: Failures) -> dict[str, Mapping[str, str]]:
+    """The rows of a table that may be missing or damaged."""
     try:
         rows = read_table(path, "slide_id").rows if path.exists() else ()
     except InputError as error:
         problems.add(error)
-    else:
-        yield from ((name, row.cells) for row in rows if (name := id_key(row.cells["slide_id"])))
+        return {}
+    return {name: row.cells for row in rows if (name := id_key(row.cells["slide_id"]))}
 
 
-def _known(cells: _Cells, scheme: Scheme) -> dict[str, Label]:
+def _locator(root: Path, written_in: Path | None) -> Callable[[str | None], Path | None]:
+    """Finds a stored path. One outside the folder may have moved along with the folder."""
+    old_root = written_in if written_in != root.resolve() else None
+
+    def locate(stored: str | None) -> Path | None:
+        if stored and old_root and Path(stored).is_absolute() and not stamp(Path(stored)):
+            with contextlib.suppress(ValueError):  # on another drive
+                if stamp(moved := root / os.path.relpath(stored, old_root)):
+                    return moved
+        return root / stored if stored else None
+
+    return locate
+
+
+def _known(cells: Mapping[str, str], scheme: Scheme) -> dict[str, Label]:
     parsed = ((name, parse_label(cells[name])) for name in scheme.labels if cells.get(name))
-    return {name: label for name, label in parsed if label is not None and label >= Label.ABSENT}
+    return {
+        name: allowed(name, label, scheme)
+        for name, label in parsed
+        if label is not None and label >= Label.ABSENT
+    }
 
 
 def _predictions(path: Path, scheme: Scheme, problems: Failures) -> dict[str, Prediction]:

@@ -18,7 +18,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 from xstatic.pkg import leaflet
 
-from histonote.cohorts.corrections import CORRECTIONS_FILE, StaleError, check_database
+from histonote.cohorts.corrections_db import CORRECTIONS_FILE, StaleError, check_database
 from histonote.errors import AccessError, Failures, HistonoteError, InputError
 from histonote.io.storage import (
     SLIDE_SUFFIXES,
@@ -33,12 +33,15 @@ from histonote.io.tables import id_key
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import load_detector
 from histonote.notes.formats import counting, read_notes
-from histonote.review.case_routes import case_routes, worklist_routes
+from histonote.review.api import NotFoundError, WithheldError, as_json
+from histonote.review.case_routes import case_routes
+from histonote.review.corpus import Corpus, spooled
 from histonote.review.guard import MAX_HEAD_BYTES, Access, Guard
-from histonote.review.note_routes import Corpus, note_routes, spooled
+from histonote.review.note_routes import note_routes
 from histonote.review.run_folder import RunFolder
-from histonote.review.session import NotFoundError, Session, WithheldError, as_json
+from histonote.review.session import Session
 from histonote.review.slide_routes import slide_routes
+from histonote.review.worklist_routes import worklist_routes
 from histonote.runtime import Progress, silent
 from histonote.scheme import load_scheme
 from histonote.slides.discovery import find_slides, slide_id
@@ -92,8 +95,9 @@ def _describe(session: Session) -> dict[str, object]:
     ]
     return {
         "labels": {name: label.parent for name, label in run.record.scheme.labels.items()},
-        "slides": len(run.entries),
-        "predicted": run.predicted,
+        "slides": len(run.slides),
+        "predicted": bool(run.predictions),
+        "orphans": session.orphans,
         "finished": run.record.finished,
         "source": "Given" if run.record.settings.tables else "Report",
         "blind": session.blind,
@@ -210,7 +214,7 @@ def _read_corpus(
     failures = Failures()
     notes = counting(read_notes(inputs, id_column, text_column, failures, annotated=True), progress)
     if (first := next(notes, None)) is None:
-        raise InputError("--notes", "no note could be read", "mend the fault named above")
+        raise InputError("--notes", "no note could be read", "fix the fault named above")
     prepare_folder(folder)
     check_database(folder)
     with writing(folder):

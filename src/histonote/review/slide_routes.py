@@ -11,12 +11,14 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 from PIL import Image
 
+from histonote.cohort import SlideRecord
 from histonote.errors import InputError
 from histonote.evaluation.tile_scores import Heatmap
 from histonote.io.bags import read_header, tile_spacing
 from histonote.io.storage import Stamp, read_bytes, stamp
-from histonote.review.run_folder import RunContents, RunEntry
-from histonote.review.session import NotFoundError, Session, as_json
+from histonote.review.api import NotFoundError, as_json
+from histonote.review.run_folder import RunContents
+from histonote.review.session import Session
 from histonote.slides.formats.source import MAX_SIDE_PX
 from histonote.slides.reader import Slide, open_slide
 
@@ -26,10 +28,10 @@ JPEG_QUALITY = 85
 _TOP_TILES = 12
 
 
-def slide_of(run: RunContents, entry: RunEntry) -> Slide:
+def slide_of(entry: SlideRecord) -> Slide:
     if not entry.slide:
         raise NotFoundError("This run has no image of this slide.")
-    path = run.locate(entry.slide)
+    path = entry.slide
     if (current := stamp(path)) is None:
         raise InputError(path, "is not there", "if the slides have moved, give review --slides")
     return _opened(path, current)
@@ -70,13 +72,13 @@ def _jpeg(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def describe(run: RunContents, entry: RunEntry, with_scores: bool) -> dict[str, object]:
+def describe(run: RunContents, entry: SlideRecord, with_scores: bool) -> dict[str, object]:
     """What the viewer can show: the slide, or else the outline of its tiles, or else nothing."""
     found: dict[str, object] = {"has_pixels": False, "trouble": None, "tile_px": TILE_PX}
-    size, mpp = None, _recorded(run, entry, "slide_mpp")
+    size, mpp = None, _recorded(entry, "slide_mpp")
     try:
         if entry.slide:
-            slide = slide_of(run, entry)
+            slide = slide_of(entry)
             size, found["has_pixels"] = (slide.width, slide.height), True
             mpp = mpp or slide.mpp
     except InputError as error:
@@ -92,11 +94,11 @@ def describe(run: RunContents, entry: RunEntry, with_scores: bool) -> dict[str, 
     return found | {"mpp": mpp and mpp[0]}
 
 
-def heatmap(run: RunContents, entry: RunEntry) -> Heatmap | None:
+def heatmap(run: RunContents, entry: SlideRecord) -> Heatmap | None:
     path = run.folder.tiles / f"{entry.slide_id}.csv"
     if (current := stamp(path)) is None:
         return None
-    size = _recorded(run, entry, "tile_size_level0")
+    size = _recorded(entry, "tile_size_level0")
     return _read_scores(path, current, size)
 
 
@@ -108,11 +110,11 @@ def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}
 
 
-def _recorded(run: RunContents, entry: RunEntry, detail: str) -> tuple[float, float] | None:
+def _recorded(entry: SlideRecord, detail: str) -> tuple[float, float] | None:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
-        is_hdf5 = entry.bag.lower().endswith((".h5", ".hdf5"))
-        pair = read_header(run.locate(entry.bag)).pair(detail) if is_hdf5 else None
+        bag = entry.bag if entry.bag and entry.bag.suffix.lower() in (".h5", ".hdf5") else None
+        pair = read_header(bag).pair(detail) if bag else None
     except InputError:  # the slide's own pixel size and the tiles' spacing stand in
         return None
     return pair if pair and min(pair) > 0 else None
@@ -147,7 +149,7 @@ def slide_routes(session: Session) -> APIRouter:
     routes = APIRouter()
 
     def opened(slide_id: str) -> Slide:
-        return slide_of(session.run, session.entry(slide_id))
+        return slide_of(session.slide(slide_id))
 
     @routes.get("/api/slide/tile")
     def tile_route(slide: str, z: Annotated[int, Query(ge=0)], x: int, y: int) -> Response:
@@ -161,11 +163,13 @@ def slide_routes(session: Session) -> APIRouter:
 
     @routes.get("/api/slide")
     def describe_route(slide: str) -> Response:
-        return as_json(describe(session.run, session.entry(slide), with_scores=not session.blind))
+        return as_json(describe(session.run, session.slide(slide), with_scores=not session.blind))
 
     @routes.get("/api/slide/heatmap")
     def heatmap_route(slide: str, label: str) -> Response:
-        heat = heatmap(session.run, session.reveal(slide))
+        record = session.slide(slide)
+        session.reveal(record.slide_id)
+        heat = heatmap(session.run, record)
         return as_json(scores_view(heat, label) if heat and label in heat.labels else None)
 
     return routes

@@ -1,7 +1,7 @@
 """The worklist: which slides need a second look, and searching and sorting them."""
 
 import enum
-import zlib
+import hashlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from histonote.cohorts.corrections import corrected
+from histonote.cohort import SlideRecord
+from histonote.cohorts.corrections import Review, corrected
 from histonote.errors import check_choice
 from histonote.io.tables import id_key
 from histonote.predictions import Prediction
-from histonote.review.run_folder import RunContents, RunEntry, RunRecord
+from histonote.review.run_folder import RunContents, RunRecord, has_failed
 from histonote.scheme import Label
 
 # On a scale where the threshold is at 0.5, a score this near to it is uncertain.
@@ -23,17 +24,18 @@ _NEAR = 0.2
 class TriageGroup(enum.IntEnum):
     """In the order of the worklist."""
 
-    DISAGREE = 0
-    UNCERTAIN = 1
-    OTHER = 2
-    REVIEWED = 3
-    FAILED = 4
+    AMENDED = 0
+    DISAGREE = 1
+    UNCERTAIN = 2
+    OTHER = 3
+    REVIEWED = 4
+    FAILED = 5
 
 
 class Triage(NamedTuple):
     group: TriageGroup
     weight: float
-    """From 0 to 1. Within a group the heaviest comes first."""
+    """From 0 to 1. Within a group, the slide with the highest weight comes first."""
     about: tuple[str, ...]
     """The labels that are disputed, or uncertain."""
     labels: Mapping[str, Label]
@@ -41,27 +43,35 @@ class Triage(NamedTuple):
     corrected: bool
 
 
-def triage(entry: RunEntry, corrections: Mapping[str, Label], record: RunRecord) -> Triage:
-    """A label that a person has set or confirmed, or that follows from one, is beyond dispute."""
-    labels = corrected(entry.reported, corrections, record.scheme)
+def triage(
+    slide: SlideRecord,
+    prediction: Prediction | None,
+    corrections: Mapping[str, Label],
+    record: RunRecord,
+    sent_back: bool = False,
+) -> Triage:
+    """The slide's place in the worklist. What a person has set, or that implies, is settled."""
+    labels = corrected(slide.labels, corrections, record.scheme)
 
     def among(group: TriageGroup, weights: Mapping[str, float]) -> Triage:
         weight = max(weights.values(), default=0)
         return Triage(group, weight, tuple(weights), labels, bool(corrections))
 
-    if entry.failed:
+    if has_failed(slide):
         return among(TriageGroup.FAILED, {})
-    if entry.prediction is not None:
+    if sent_back:
+        return among(TriageGroup.AMENDED, {})
+    if prediction is not None:
         settled = {*corrections, *corrected({}, corrections, record.scheme)}
         disputes = {
             name: weight
-            for name, weight in _disputes(entry.prediction, labels, record)
+            for name, weight in _disputes(prediction, labels, record)
             if name not in settled
         }
         if disputes:
             return among(TriageGroup.DISAGREE, disputes)
-        doubts = dict(_doubts(entry.prediction, record))
-        if not corrections and (doubts or entry.prediction.flags):
+        doubts = dict(_doubts(prediction, record))
+        if not corrections and (doubts or prediction.flags):
             return among(TriageGroup.UNCERTAIN, doubts)
     return among(TriageGroup.REVIEWED if corrections else TriageGroup.OTHER, {})
 
@@ -74,7 +84,7 @@ def score(prediction: Prediction, name: str) -> float:
 def _disputes(
     prediction: Prediction, labels: Mapping[str, Label], record: RunRecord
 ) -> Iterator[tuple[str, float]]:
-    """The labels that the model calls otherwise. The surer it is, the heavier; children weigh less.
+    """The labels that the model contradicts, weighted by its confidence; patterns weigh less.
 
     A child counts only under a parent that both sides accept, and only if its score is calibrated.
     """
@@ -126,32 +136,31 @@ class Found(NamedTuple):
 
 
 class Worklist:
-    """A blind worklist is made from entries without predictions, so it has none to give away."""
+    """Every slide with its triage. A blind worklist is given no predictions, so it leaks none."""
 
-    def __init__(
-        self, run: RunContents, corrections: Mapping[str, Mapping[str, Label]], blind: bool
-    ) -> None:
+    def __init__(self, run: RunContents, reviews: Mapping[str, Review], blind: bool) -> None:
         self._record = run.record
-        self.entries = [entry.blinded() if blind else entry for entry in run.entries.values()]
-        self.positions = {entry.slide_id: at for at, entry in enumerate(self.entries)}
+        self.slides = list(run.slides.values())
+        self.predictions = {} if blind else run.predictions
+        self.positions = {slide.slide_id: at for at, slide in enumerate(self.slides)}
         self.triages: dict[int, Triage] = {}
         self._names = list(self._record.scheme.labels)
-        self._groups = np.zeros(len(self.entries), np.intp)
-        self._weights = np.zeros(len(self.entries))
-        self._present = np.zeros((len(self._names), len(self.entries)), bool)
-        self._texts = [_searchable(entry) for entry in self.entries]
-        self._searched: tuple[str, NDArray[np.bool_]] = ("", np.ones(len(self.entries), bool))
+        self._groups = np.zeros(len(self.slides), np.intp)
+        self._weights = np.zeros(len(self.slides))
+        self._present = np.zeros((len(self._names), len(self.slides)), bool)
+        self._texts = [_searchable(slide) for slide in self.slides]
+        self._searched: tuple[str, NDArray[np.bool_]] = ("", np.ones(len(self.slides), bool))
         self._orders: dict[str, NDArray[np.intp]] = {}
-        # Ids go by site and date. Shuffled, the first hundred blind labels are a fair sample.
-        ties = [zlib.crc32(each.encode()) if blind else 0 for each in self.positions]
+        # Ids go by site and date. In the order of their hashes, the first slides are a fair sample.
+        ties = [hashlib.sha256(each.encode()).hexdigest() if blind else "" for each in run.slides]
         self._tied = np.argsort(ties, kind="stable")
         for slide_id in self.positions:
-            self.update(slide_id, corrections.get(slide_id, {}))
+            self.update(slide_id, reviews.get(slide_id, Review({})))
 
-    def update(self, slide_id: str, corrections: Mapping[str, Label]) -> None:
-        if (at := self.positions.get(slide_id)) is None:  # it was a slide of an earlier run
-            return
-        result = self.triages[at] = triage(self.entries[at], corrections, self._record)
+    def update(self, slide_id: str, review: Review) -> None:
+        at, prediction = self.positions[slide_id], self.predictions.get(slide_id)
+        result = triage(self.slides[at], prediction, review.labels, self._record, review.sent_back)
+        self.triages[at] = result
         self._groups[at], self._weights[at] = result.group, result.weight
         self._present[:, at] = [bool(result.labels.get(name)) for name in self._names]
         self._orders.pop("", None)
@@ -168,7 +177,10 @@ class Worklist:
         if selection.sort not in self._orders:
             self._orders[selection.sort] = self._order(selection.sort)
         order = self._orders[selection.sort][:: -1 if selection.reverse else 1]
-        return Found(order[chosen[order]], dict(zip(GROUPS, counts, strict=True)))
+        sizes = dict(zip(GROUPS, counts, strict=True))
+        if not sizes["amended"]:  # the page offers this rare group only when it has a slide
+            del sizes["amended"]
+        return Found(order[chosen[order]], sizes)
 
     def _matches(self, search: str) -> NDArray[np.bool_]:
         if search != self._searched[0]:
@@ -184,21 +196,21 @@ class Worklist:
             return self._tied[np.argsort(ranks[self._tied], kind="stable")]
         check_choice("sort", sort, [*_TEXT_SORTS, *(f"score:{name}" for name in self._names)])
         if sort in _TEXT_SORTS:
-            cells = [getattr(entry, sort).casefold() for entry in self.entries]
+            cells = [getattr(slide, sort).casefold() for slide in self.slides]
             return np.argsort(np.array(cells, object), kind="stable")
-        scores = [sorted_score(entry, sort) for entry in self.entries]
+        scores = [sorted_score(self.predictions.get(name), sort) for name in self.positions]
         return np.argsort(-np.array(scores, float), kind="stable")  # None is NaN, which goes last
 
 
-def sorted_score(entry: RunEntry, sort: str) -> float | None:
+def sorted_score(prediction: Prediction | None, sort: str) -> float | None:
     """The score that `sort` names, if it names one and the slide has it."""
     name = sort.removeprefix("score:")
-    if entry.prediction is None or name not in entry.prediction.probabilities:
+    if prediction is None or name not in prediction.probabilities:
         return None
-    return score(entry.prediction, name)
+    return score(prediction, name)
 
 
-def _searchable(entry: RunEntry) -> str:
-    fields = (entry.slide_id, entry.patient_id, entry.report_id, entry.site, entry.split)
-    trouble = (entry.status, entry.message) if entry.message else ()
-    return id_key("\n".join(dict.fromkeys((*fields, *trouble)))).casefold()
+def _searchable(slide: SlideRecord) -> str:
+    fields = (slide.slide_id, slide.patient_id, slide.report_id, slide.site, slide.split)
+    failure = (slide.status, slide.message) if slide.message else ()
+    return id_key("\n".join(dict.fromkeys((*fields, *failure)))).casefold()

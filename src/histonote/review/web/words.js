@@ -13,6 +13,7 @@ export const STATES = {
   [PREDOMINANT]: "predominant",
 };
 export const GROUPS = {
+  amended: "Report amended",
   disagree: "Disagree",
   uncertain: "Uncertain",
   other: "Other",

@@ -145,7 +145,7 @@ function groupChips(counts, chosen, hasModel, choose) {
   const groups = hasModel
     ? GROUPS
     : { other: "To review", reviewed: GROUPS.reviewed, failed: GROUPS.failed };
-  return Object.entries({ "": "All", ...groups }).map(([group, text]) =>
+  return Object.entries({ "": "All", ...groups }).filter(([group]) => !group || group in counts).map(([group, text]) =>
     button(
       [text, h("span.count", (counts[group] ?? total).toLocaleString())],
       null,
