@@ -22,7 +22,7 @@ COMMANDS = {
     "train": "models",
     "predict": "models",
     "evaluate": "evaluation",
-    "ablate": "models",
+    "ablate": "evaluation",
     "fetch": "slides",
 }
 

@@ -77,6 +77,14 @@ def make_recipe(preset: str, **changes: str | float | None) -> Recipe:
     return checked_settings(type(base), base.model_dump() | given, "train")
 
 
+class TrainOptions(BaseModel, frozen=True, extra="forbid"):
+    """What to learn from a cohort, and how."""
+
+    recipe: Recipe = Field(default=EnsembleRecipe(), discriminator="kind")
+    group_by: str | None = None
+    """A column, such as "site", whose groups each stay in one fold."""
+
+
 class Calibration(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """The logit of a probability is `slope` times the model's score, plus `intercept`."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from histonote.evaluation.provenance import OUT_OF_FOLD_FILE, RECORD_FILE
 from histonote.evaluation.truth import Predictor, Truth, read_selected
 from histonote.io.bags import Origin, bags_in
 from histonote.io.storage import PathLike, prepare_folder
+from histonote.io.tables import TableLike
 from histonote.models import ensemble
 from histonote.models.data import (
     Example,
@@ -33,7 +34,13 @@ from histonote.models.folder import Record, write_folder, write_json
 from histonote.models.hierarchy import Hierarchy, Targets, make_targets
 from histonote.models.model import EnsembleModel, Model, PaperModel
 from histonote.models.paper import training as paper
-from histonote.models.settings import EnsembleRecipe, PaperRecipe, Settings, make_recipe
+from histonote.models.settings import (
+    EnsembleRecipe,
+    PaperRecipe,
+    Settings,
+    TrainOptions,
+    make_recipe,
+)
 from histonote.predictions import Prediction, write_predictions
 from histonote.runtime import Progress, silent
 from histonote.scheme import Scheme, load_scheme
@@ -198,7 +205,7 @@ class TrainResult:
 
 
 def train(
-    cohort: PathLike,
+    cohort: TableLike,
     features: PathLike,
     output: PathLike,
     *,
@@ -243,39 +250,81 @@ def train(
         seed=seed,
     )
     failures, folder = Failures(), Path(output)
-    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
+    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
     bags = bags_in(Path(features))
-    table = _without_silent_rows(table.named_as(bags), loaded_scheme)
-    cases = learnable_cases(table)
-    if not cases:
-        cause = "has no labelled slide outside the test patients"
-        raise InputError(table.path, cause, "label some rows whose split is not test")
-    column = group_column(table, group_by)
-    for finding in examine(table, loaded_scheme):
-        if finding.kind not in (*_NO_CONCERN, f"predicted_by_{column}"):
-            log.warning("%s: %s", table.path, finding)
-    examples, origin = find_examples(cases, bags, Path(features), failures, progress)
-    if len({example.case.patient for example in examples}) < 2:
-        cause = "only one patient has labels and a usable bag"
-        raise InputError(table.path, cause, "give at least two: one to train and one to validate")
-    prepare_folder(folder)
-
-    job = Job(table, loaded_scheme, examples, origin, column, folder, progress)
-    if isinstance(recipe, PaperRecipe):
-        outcome = train_paper(job, recipe)
-    else:
-        outcome = train_ensemble(job, recipe)
-    _save(outcome, job)
-    settings = outcome.model.settings
+    options = TrainOptions(recipe=recipe, group_by=group_by)
+    trained = fit(table, loaded_scheme, bags, options, failures, progress, scratch=folder)
+    trained.save(folder)
+    settings, record = trained.model.settings, trained.record
     return TrainResult(
         folder,
         settings.labels,
         settings.ranks_only,
-        trained_slides=tuple(case.slide_id for case in job.cases),
-        folds=len(set(outcome.folds.values())),
-        figures=_figures(outcome, job),
+        trained_slides=record.trained_slides or (),
+        folds=len(set(record.slide_folds.values())),
+        figures=trained.figures,
         failures=tuple(failures),
     )
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model that has just been trained, with the record of its training."""
+
+    model: Model
+    record: Record
+    held_out: Sequence[Prediction]
+    figures: Figures
+
+    def save(self, folder: Path) -> None:
+        settings = self.model.settings
+        companions = {RECORD_FILE: functools.partial(write_json, content=self.record)}
+        if self.record.slide_folds:
+            companions[OUT_OF_FOLD_FILE] = functools.partial(
+                write_predictions,
+                predictions=self.held_out,
+                labels=settings.labels,
+                scheme=settings.scheme,
+                out_of_fold=True,
+                ranks_only=settings.ranks_only,
+            )
+        write_folder(folder, settings, self.model.weights(), companions)
+
+
+def fit(
+    cohort: Cohort,
+    scheme: Scheme,
+    bags: Mapping[str, Sequence[Path]],
+    options: TrainOptions,
+    failures: Failures,
+    progress: Progress = silent,
+    *,
+    scratch: Path,
+) -> Trained:
+    """`train` on objects. `scratch` is a folder for a large cohort's sample of tiles."""
+    table = _without_silent_rows(cohort.named_as(bags), scheme)
+    cases = learnable_cases(table)
+    if not cases:
+        cause = "has no labelled slide outside the test patients"
+        raise InputError(table.path, cause, "label some rows whose split is not test")
+    column = group_column(table, options.group_by)
+    for finding in examine(table, scheme):
+        if finding.kind not in (*_NO_CONCERN, f"predicted_by_{column}"):
+            log.warning("%s: %s", table.path, finding)
+    features = next(iter(bags.values()))[0].parent
+    examples, origin = find_examples(cases, bags, features, failures, progress)
+    if len({example.case.patient for example in examples}) < 2:
+        cause = "only one patient has labels and a usable bag"
+        raise InputError(table.path, cause, "give at least two: one to train and one to validate")
+    prepare_folder(scratch)
+
+    job = Job(table, scheme, examples, origin, column, scratch, progress)
+    if isinstance(options.recipe, PaperRecipe):
+        outcome = train_paper(job, options.recipe)
+    else:
+        outcome = train_ensemble(job, options.recipe)
+    record = Record.of(scheme, job.cases, outcome.folds, column, outcome.details)
+    return Trained(outcome.model, record, outcome.held_out, _figures(outcome, job))
 
 
 def _without_silent_rows(cohort: Cohort, scheme: Scheme) -> Cohort:
@@ -294,19 +343,3 @@ def _figures(outcome: Outcome, job: Job) -> Figures:
     cases = [c for c in job.cases if c.slide_id in predicted and c.labels.keys() & labels]
     truth = Truth.of(cases, labels, job.scheme)
     return measure(truth, Predictor.of([predicted[case.slide_id] for case in cases], truth))
-
-
-def _save(outcome: Outcome, job: Job) -> None:
-    settings = outcome.model.settings
-    record = Record.of(job.scheme, job.cases, outcome.folds, job.group_by, outcome.details)
-    companions = {RECORD_FILE: functools.partial(write_json, content=record)}
-    if outcome.folds:
-        companions[OUT_OF_FOLD_FILE] = functools.partial(
-            write_predictions,
-            predictions=outcome.held_out,
-            labels=settings.labels,
-            scheme=settings.scheme,
-            out_of_fold=True,
-            ranks_only=settings.ranks_only,
-        )
-    write_folder(job.folder, settings, outcome.model.weights(), companions)

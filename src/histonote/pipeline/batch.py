@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from histonote.cohort import SlideRecord
 from histonote.errors import Failures, InputError
 from histonote.evaluation.provenance import Provenance, provenance_file
 from histonote.evaluation.tile_scores import TILES_FOLDER, Heatmap, write_scores
@@ -55,6 +56,29 @@ def predict_all(
     return predictions
 
 
+def predict_slides(
+    model: Model,
+    slides: Sequence[SlideRecord],
+    failures: Failures,
+    progress: Progress,
+    *,
+    held_out: Record | None = None,
+    explain: Explainer | None = None,
+) -> list[Prediction]:
+    """Predict each slide that has a bag. With `held_out`, trained patients answer out of fold."""
+    subjects = [
+        Subject(
+            each.slide_id,
+            each.bag,
+            each.slide,
+            held_out and held_out.fold(each.slide_id, each.patient_id),
+        )
+        for each in slides
+        if each.bag
+    ]
+    return predict_all(model, subjects, Path(), explain, failures, progress)
+
+
 def save_predictions(
     folder: Path,
     predictions: Sequence[Prediction],
@@ -71,7 +95,7 @@ def save_predictions(
             predictions,
             settings.labels,
             settings.scheme,
-            out_of_fold=out_of_fold,
+            out_of_fold=out_of_fold or any(each.out_of_fold for each in predictions),
             ranks_only=settings.ranks_only,
         )
         write_json(provenance_file(table), Provenance(scheme=settings.scheme, **seen))
@@ -86,6 +110,13 @@ def heatmap_of(bag: Bag, explanation: Explanation, model: Model) -> Heatmap:
     shares = [explanation.bias[label] / len(explanation.tiles) for label in labels]
     size = bag.tile_size_level0 or _USUAL_TILE_SIZE
     return Heatmap(labels, explanation.tiles + shares, explanation.kind, bag.coords, size)
+
+
+def tile_tables(folder: Path) -> Explainer:
+    """Write each slide's tile scores as a table in `folder`, which is a run's `tiles`."""
+    return lambda subject, bag, result, model, _: explain_by_table(
+        subject, bag, result, model, folder
+    )
 
 
 def explain_by_table(
