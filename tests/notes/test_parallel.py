@@ -20,17 +20,22 @@ def endless():
     return (Note(str(number), "Plan: rest") for number in itertools.count())
 
 
+def workers_of(parent):
+    alive = [each for each in parent.children() if each.status() != psutil.STATUS_ZOMBIE]
+    return [each for each in alive if "LokyProcess" in " ".join(each.cmdline())]
+
+
 def test_order_is_kept_few_notes_are_read_ahead_and_no_worker_is_left():
-    notes, before = endless(), psutil.Process().children()
+    notes, before = endless(), workers_of(psutil.Process())
     results = map_batches(IDS, notes, workers=2)
 
     first = [result for _, result in itertools.islice(results, 5000)]
-    started = len(psutil.Process().children()) - len(before)
+    started = len(workers_of(psutil.Process())) - len(before)
     results.close()
 
     assert first == [str(number) for number in range(5000)]
     assert int(next(notes).id) < 7000
-    assert (started, psutil.Process().children()) == (2, before)
+    assert (started, workers_of(psutil.Process())) == (2, before)
 
 
 def test_a_workers_error_is_raised_in_the_caller():
@@ -40,7 +45,20 @@ def test_a_workers_error_is_raised_in_the_caller():
 
 def test_a_worker_that_dies_is_a_clear_error():
     with pytest.raises(histonote.HistonoteError, match="ended early"):
-        list(map_batches(sys.exit, endless(), workers=2))
+        list(map_batches(lambda batch: os._exit(1), endless(), workers=2))
+
+
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    (tmp_path / "n.csv").write_text("id,text\n" + "a,Plan: rest\n" * 3000)
+    script = "import histonote; notes = histonote.sections('n.csv', detector='rules', workers=2);"
+    command = [sys.executable, "-c", script + "next(notes); print(flush=True); input()"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(command, cwd=tmp_path, **pipes) as parent:
+        parent.stdout.readline()
+        workers = workers_of(parent)
+        parent.kill()
+
+        assert (len(workers), parent.stdout.read()) == (2, b"")  # they held this pipe open
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

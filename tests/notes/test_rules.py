@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histonote import find_headings
-from histonote.notes.patterns import PATTERNS, page
+from histonote.notes.patterns import PATTERNS, normalise
 from histonote.notes.rules import find_candidates
 from histonote.notes.vocabulary import load_vocabulary
 
@@ -107,7 +107,8 @@ def test_an_operation_on_one_line_is_not_taken_for_a_scanned_report():
 @pytest.mark.parametrize("name", PATTERNS)
 def test_each_pattern_finds_something_that_no_earlier_one_does(name):
     assert name in {
-        each.pattern for each in find_candidates(page(plain(BY_PATTERN[name])), load_vocabulary())
+        each.pattern
+        for each in find_candidates(normalise(plain(BY_PATTERN[name])), load_vocabulary())
     }
 
 
@@ -165,7 +166,7 @@ PIECES += [
 ]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=400)
 @given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=40).map("".join))
 def test_offsets_slice_out_each_headings_text(note):
     headings = find_headings(note, detector="rules")

@@ -158,3 +158,20 @@ def test_keeping_nothing_is_remarked_on(tmp_path, sections, caplog):
 
     assert notes.write(tmp_path / "out", "text") == 1
     assert "No section was kept" in caplog.text
+
+
+def test_outputs_carry_the_patient_and_are_as_private_as_the_notes(tmp_path):
+    notes = tmp_path / "notes.csv"
+    notes.write_text("id,MRN,site,split,text\na,007,north,test,Plan: rest\n")
+    notes.chmod(0o600)
+
+    for form in ("jsonl", "corpus", "html"):
+        histonote.sections(notes).write(tmp_path / f"out.{form}", form)
+    histonote.titles(notes, tmp_path / "titles.csv")
+
+    expected = {"patient_id": "007", "site": "north", "split": "test"}
+    for form in ("jsonl", "corpus"):
+        assert json.loads((tmp_path / f"out.{form}").read_text()).items() >= expected.items()
+    [row] = histonote.sections(notes).to_frame().to_dict("records")
+    assert row.items() >= (expected | {"heading": "Plan", "text": "Plan: rest"}).items()
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}

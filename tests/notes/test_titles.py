@@ -86,7 +86,7 @@ def test_counting_again_keeps_all_that_was_typed(tmp_path, corpus):
     [
         ("heading,decision\nPlan,maybe", "row 2: its decision is unknown"),
         ("heading,level\nPlan,first", "row 2: its level is unknown"),
-        ("heading,decision\n,reject", "row 2: decides about no heading"),
+        ("heading,decision\n,reject", "row 2: has a decision but no heading"),
         ("heading,verdict\nPlan,reject", "has none of the columns"),
         ("slide_id,luad\na,1", "has no heading column"),
     ],
@@ -102,10 +102,10 @@ def test_a_file_that_cannot_be_read_back_is_left_alone(tmp_path, corpus, run, co
 
 def test_only_rare_candidates_are_forgotten(monkeypatch):
     monkeypatch.setattr(counts, "MAX_DISTINCT", 10)
-    census = counts.Census()
+    counter = counts.CandidateCounter()
 
     for number in range(100):
-        census.add_note([counts.Sighting("Plan", 1), counts.Sighting(f"Day {number}", 1)])
+        counter.add_note([counts.Occurrence("Plan", 1), counts.Occurrence(f"Day {number}", 1)])
 
-    common, *rare = census.candidates(load_vocabulary())
+    common, *rare = counter.candidates(load_vocabulary())
     assert (common.heading, common.count, len(rare) < 10) == ("Plan", 100, True)

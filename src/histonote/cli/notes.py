@@ -19,6 +19,15 @@ from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.output import FORMATS
 from histonote.notes.tagger.recipes import DEFAULT_ENCODER, PRESETS, SUBTITLE_SOURCES
 
+if TYPE_CHECKING:
+    from histonote import TaggerEvaluateResult, TitlesResult
+
+log = logging.getLogger(__name__)
+
+_TITLES_SHOWN, _SUBTITLES_SHOWN = 8, 6  # of the tree; the page has more
+_SCORES = ("hierarchical", "linear", "titles", "subtitles")
+_SHOWN_ERRORS = 15
+
 
 def detector_choice(default: str) -> Callable[[Any], Any]:
     return click.option(
@@ -45,11 +54,8 @@ text_column_option = click.option(
 workers_option = click.option(
     "--workers",
     type=click.IntRange(min=1),
-    help="How many processes.  [default: one a core, as far as 500 MB go]",
+    help="How many processes.  [default: one a core, up to 500 MB in all]",
 )
-
-
-log = logging.getLogger(__name__)
 
 
 @click.command(
@@ -89,16 +95,10 @@ def sections(form: str | None, output: Path | None, **options: Any) -> None:
 
 
 def _standard_output() -> TextIO:
-    """As a file would be written: in UTF-8 whatever the locale, with line ends unchanged."""
+    """Standard output in UTF-8 whatever the locale, with line ends unchanged, as in a file."""
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     return sys.stdout
-
-
-if TYPE_CHECKING:
-    from histonote import TitlesResult
-
-_TITLES_SHOWN, _SUBTITLES_SHOWN = 8, 6  # of the tree; the page has more
 
 
 @click.command(epilog="Example: histonote titles notes.jsonl -o titles.csv")
@@ -148,13 +148,6 @@ def _lines(result: "TitlesResult", top: int) -> Iterator[str]:
         yield from (f"Wrote {path}" for path in result.files)
     else:
         yield "-o titles.csv writes them all as a curation file, with a plot."
-
-
-if TYPE_CHECKING:
-    from histonote import TaggerEvaluateResult
-
-_SCORES = ("hierarchical", "linear", "titles", "subtitles")
-_SHOWN_ERRORS = 15
 
 
 @click.command(epilog="Example: histonote tagger evaluate gold.jsonl --errors errors.csv")
@@ -229,6 +222,14 @@ def _by_preset(setting: str) -> str:
 )
 @click.option("--encoder", default=DEFAULT_ENCODER, help="A Hugging Face name or folder.")
 @click.option(
+    "--layers", type=int, help="Use only the encoder's lower layers." + _by_preset("layers")
+)
+@click.option(
+    "--frozen-layers",
+    type=int,
+    help="Leave the embeddings and this many layers as pretrained." + _by_preset("frozen_layers"),
+)
+@click.option(
     "--lowercase/--cased", default=None, help="[default: cased if the vocabulary has capitals]"
 )
 @click.option(
@@ -237,7 +238,7 @@ def _by_preset(setting: str) -> str:
 @click.option(
     "--relay/--no-relay",
     default=None,
-    help="Also learn from the notes re-laid in other styles." + _by_preset("relay"),
+    help="Also train on the notes rewritten in other layouts." + _by_preset("relay"),
 )
 @click.option(
     "--subtitles",

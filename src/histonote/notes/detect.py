@@ -1,4 +1,4 @@
-"""`sections`: notes in, their titles and subtitles out, by one of the detectors."""
+"""Find the headings of notes with a detector: `find_headings`, `find_sections` and `sections`."""
 
 import functools
 import itertools
@@ -8,10 +8,11 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from histonote.errors import Failures, InputError, check_choice
-from histonote.io.storage import PathLike, Paths, as_paths, atomic_text
+from histonote.io.storage import PathLike, Paths, as_paths, as_private_as, atomic_text
+from histonote.io.tables import to_frame
 from histonote.notes import DEFAULT_DETECTOR, rules
 from histonote.notes.formats import (
     MAX_NOTE_CHARS,
@@ -27,8 +28,12 @@ from histonote.notes.parallel import map_batches
 from histonote.notes.vocabulary import Kind, Vocabulary, load_vocabulary
 from histonote.runtime import Progress, silent, usable_cores
 
+if TYPE_CHECKING:
+    import pandas
+
 log = logging.getLogger(__name__)
 
+METADATA = ("patient_id", "site", "split")
 DETECTORS = ("builtin", "rules")
 # By default, only so many workers are started that a run stays under 500 MB on any machine.
 _WORKERS_MB = 400
@@ -40,7 +45,7 @@ _Tagger = Callable[[Sequence[str]], Sequence[_Spans]]
 
 
 class Detector:
-    """Gives the headings of each of a batch of texts. A tagger is loaded at the first call."""
+    """Returns the headings of each text in a batch. A tagger is loaded at the first call."""
 
     def __init__(self, source: str | Path, vocabulary: Vocabulary) -> None:
         self.source = source
@@ -58,7 +63,7 @@ class Detector:
         return [self._describe(text, spans) for text, spans in zip(texts, found, strict=True)]
 
     def _with_kept(self, text: str, tagged: _Spans) -> _Spans:
-        """A tagger knows no vocabulary, so the rules look for the headings that the user named."""
+        """Add the headings that the user listed. A tagger ignores them, so the rules find them."""
         if not self.vocabulary.has_kept:
             return tagged
         spans = rules.find_spans(text, self.vocabulary)
@@ -76,7 +81,7 @@ class Detector:
         return bert.load(Path(self.source))
 
     def _describe(self, text: str, spans: _Spans) -> list[Heading]:
-        """Spans as headings: curated, and with their categories."""
+        """Turn spans into headings: apply the curation, and add the categories."""
         headings = []
         title = None
         for start, end, found_level in spans:
@@ -97,7 +102,9 @@ def load_detector(
 ) -> Detector:
     if detector not in DETECTORS and not Path(detector).is_dir():
         remedy = f"choose {', '.join(DETECTORS)}, or a folder that `tagger train` wrote"
-        raise InputError("detector", f"{str(detector)!r} is no detector or folder", remedy)
+        raise InputError(
+            "detector", f"{str(detector)!r} is neither a detector nor a folder", remedy
+        )
     source = str(detector) if detector in DETECTORS else Path(detector)
     return Detector(source, load_vocabulary(vocabulary, curation))
 
@@ -109,9 +116,9 @@ def map_sections(
     workers: int | None = None,
     work_mb: int = 0,
 ) -> Generator[tuple[Note, _Result], None, None]:
-    """`map_batches`, in which the worker that finds a note's headings also does `work` on it.
+    """Find each note's headings, apply `work` in the same worker, and yield the note and result.
 
-    `work_mb` is the memory that this takes in each worker.
+    `work_mb` is the extra memory that `work` needs in each worker.
     """
     if isinstance(detector.source, Path):
         workers = 1  # a trained tagger has torch's threads, and is too large to copy
@@ -134,9 +141,12 @@ def find_headings(
     vocabulary: PathLike | None = None,
     curation: PathLike | None = None,
 ) -> list[Heading]:
-    """One note's titles and subtitles, in reading order. The options are those of `sections`.
+    """Return one note's titles and subtitles, in reading order. See `sections` for the options.
 
     Files and folders that the options name are read at each call; for many notes, use `sections`.
+
+    >>> [(h.text, h.level) for h in find_headings("Physical Exam:\\nLungs: clear\\n\\nPlan: rest")]
+    [('Physical Exam', 1), ('Lungs', 2), ('Plan', 1)]
     """
     if len(text) > MAX_NOTE_CHARS:
         raise too_long("text")
@@ -150,7 +160,11 @@ def find_sections(
     vocabulary: PathLike | None = None,
     curation: PathLike | None = None,
 ) -> list[Section]:
-    """One note's tree of sections, whose texts add up to `text`. See `find_headings`."""
+    """Return one note's tree of sections, whose texts add up to `text`. See `find_headings`.
+
+    >>> [(s.heading.category, s.text) for s in find_sections("Allergies: none\\n\\nPlan: rest")]
+    [('allergies', 'Allergies: none\\n\\n'), ('plan', 'Plan: rest')]
+    """
     headings = find_headings(text, detector=detector, vocabulary=vocabulary, curation=curation)
     return list(SectionedNote("", text, tuple(headings)).sections)
 
@@ -165,6 +179,19 @@ class Sections(Iterator[SectionedNote]):
 
     def __next__(self) -> SectionedNote:
         return next(self._notes)
+
+    def __repr__(self) -> str:
+        return "<Sections: a stream of notes; iterate over it, or call to_frame() or write()>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Read the stream, and return a row for each kept section and subsection.
+
+        `text` runs up to the next heading of either level, so a note's rows never overlap.
+        """
+        columns = ["id", *METADATA, "start", "end", "level", "heading", "category", "loinc", "text"]
+        frame = to_frame(columns, (row for note in self for row in _section_rows(note)))
+        absent = [name for name in METADATA if frame[name].isna().all()]
+        return frame.drop(columns=absent).astype({"level": "Int64"})
 
     @property
     def failures(self) -> tuple[InputError, ...]:
@@ -190,9 +217,19 @@ class Sections(Iterator[SectionedNote]):
         first, numbers = list(itertools.islice(self, 1)), itertools.count()
         if first or not self._failures:
             notes = (note for note, _ in zip(itertools.chain(first, self), numbers, strict=False))
-            with closing(self._notes), target as file:
+            with closing(self._notes), as_private_as(self._inputs), target as file:
                 file.writelines(FORMATS[format](notes))
         return next(numbers)
+
+
+def _section_rows(note: SectionedNote) -> Iterator[tuple[object, ...]]:
+    for section in note.sections:
+        parts = (section, *section.subsections)
+        for part, end in zip(parts, [*(p.start for p in parts[1:]), section.end], strict=True):
+            found = part.heading
+            about = (found.level, found.text, found.category, found.loinc) if found else [None] * 4
+            text = note.text[part.start : end]
+            yield note.id, *map(note.metadata.get, METADATA), part.start, end, *about, text
 
 
 def sections(
@@ -208,7 +245,7 @@ def sections(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Sections:
-    """Stream the notes of `inputs` with their headings, in order, past any bad file or row.
+    """Find the headings of many notes. A bad file or row is recorded, and the rest go on.
 
     Args:
         inputs: Text files of one note each; JSON Lines, CSV, Parquet or xlsx; or folders of them.
@@ -219,7 +256,13 @@ def sections(
         curation: A file that `titles` wrote and somebody edited.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
-        workers: How many processes; by default one for each core, as far as 500 MB go.
+        workers: How many processes; by default one for each core, up to 500 MB in all.
+
+    Returns:
+        A stream of the notes with their headings, in input order.
+
+    >>> sections("notes.csv", keep="medications").to_frame()["heading"][0]
+    'Medications'
     """
     inputs, failures = as_paths(inputs), Failures()
     detect = load_detector(detector, vocabulary, curation)
@@ -230,7 +273,10 @@ def sections(
 
     def stream() -> Generator[SectionedNote, None, None]:
         with closing(found):
-            whole = (SectionedNote(note.id, note.text, headings) for note, headings in found)
+            whole = (
+                SectionedNote(note.id, note.text, headings, metadata=note.metadata)
+                for note, headings in found
+            )
             yield from counting(
                 _selected(whole, kept, dropped) if kept or dropped else whole, progress
             )
@@ -251,7 +297,7 @@ def _selected(
 
 
 def _categories(setting: str, given: str | Iterable[str], known: Iterable[str]) -> set[str]:
-    """They may be typed as "Family history", and several as "labs,medications"."""
+    """Check the categories, which may be typed as "Family history" or "labs,medications"."""
     spellings = {_plain(category): category for category in known}
     text = given if isinstance(given, str) else ",".join(given)
     names = [_plain(name) for name in text.split(",")] if text else []

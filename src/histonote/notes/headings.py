@@ -1,15 +1,21 @@
-"""A heading, a note with its headings, and the tree of sections that they make."""
+"""The data model: a heading, a section, and a note with its tree of sections."""
 
 import bisect
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from histonote.io.tables import to_frame
+
+if TYPE_CHECKING:
+    import pandas
 
 TITLE, SUBTITLE = 1, 2
 UNCATEGORISED = "other"
-"""What a selection calls the sections that have no category."""
+"""The name, in `keep` and `drop`, of the sections that have no category."""
+HEADING_FIELDS = ("start", "end", "level", "text", "category", "loinc")
 
 # The numbering or markup that opens a heading's line: "## ", "2.1 ", "**", "<b>".
 _LEAD_IN = re.compile(
@@ -41,19 +47,22 @@ class Heading:
     """The category's LOINC code, where it has one."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        # Workers send millions of these, and a frozen dataclass's own way is three times slower.
-        return Heading, (self.start, self.end, self.level, self.text, self.category, self.loinc)
+        # Workers send millions of these, and a frozen dataclass pickles three times slower.
+        return Heading, heading_values(self)
+
+
+heading_values = attrgetter(*HEADING_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
 class Section:
-    """A heading with all that stands under it. `note[start:end] == text`."""
+    """A heading with the text under it. `note[start:end] == text`."""
 
     heading: Heading | None
     """None for the text before a note's first heading."""
     start: int
     end: int
-    text: str
+    text: str = field(repr=False)
     subsections: tuple["Section", ...] = ()
     """One for each subtitle. They lie within `text`."""
 
@@ -69,6 +78,15 @@ class SectionedNote:
     """In reading order, without those of the `dropped` sections."""
     dropped: tuple[Section, ...] = ()
     """The sections that `keep` or `drop` left out."""
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The note's `patient_id`, `site` and `split`, where its file has them."""
+
+    def __repr__(self) -> str:
+        return f"<SectionedNote {self.id!r}: {len(self.headings)} headings>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the headings, one a row."""
+        return to_frame(HEADING_FIELDS, map(heading_values, self.headings))
 
     @property
     def sections(self) -> tuple[Section, ...]:
@@ -84,7 +102,7 @@ def headings_of(sections: Iterable[Section]) -> tuple[Heading, ...]:
 
 
 def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> list[Span]:
-    """All of `first`, which are in order, with those of `others` that overlap none of them."""
+    """Add to the sorted spans `first` those of `others` that overlap none of them."""
     starts, ends = [span.start for span in first], [span.end for span in first]
     apart = (
         Span(start, end, level)

@@ -1,4 +1,4 @@
-"""Sectioned notes as text, for people and for programs."""
+"""The output formats of `sections`."""
 
 import functools
 import itertools
@@ -18,7 +18,8 @@ def _as_toc(note: SectionedNote) -> str:
 
 
 def _as_json_line(note: SectionedNote) -> str:
-    return json.dumps({"id": note.id, "headings": [_fields(each) for each in note.headings]}) + "\n"
+    headings = [_fields(each) for each in note.headings]
+    return json.dumps({"id": note.id, **note.metadata, "headings": headings}) + "\n"
 
 
 def _fields(heading: Heading, shift: int = 0) -> dict[str, object]:
@@ -39,7 +40,7 @@ def _as_corpus_line(note: SectionedNote) -> str:
         headings += [_fields(each, length - section.start) for each in headings_of([section])]
         length += len(section.text)
     text = "".join(section.text for section in sections)
-    line = json.dumps({"id": note.id, "text": text, "headings": headings}) + "\n"
+    line = json.dumps({"id": note.id, **note.metadata, "text": text, "headings": headings}) + "\n"
     return line if text.strip() else ""
 
 

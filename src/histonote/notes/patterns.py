@@ -1,6 +1,6 @@
 """TocRegex's twelve patterns. The paper publishes the first (section III); the rest are ours.
 
-They run on `page(note)`. Each starts at a line break or a punctuation mark and reads a bounded
+They run on `normalise(note)`. Each starts at a line break or a punctuation mark and reads a bounded
 number of characters, so the time is linear in the note's length.
 """
 
@@ -20,10 +20,10 @@ _SAME_LENGTH = (
 )
 
 
-def page(note: str) -> str:
-    """The note between blank lines, with one kind of line break, space, dash and colon.
+def normalise(note: str) -> str:
+    """Put the note between blank lines, with one kind of line break, space, dash and colon.
 
-    A character at offset i of the note is at i + len(MARGIN) of the page.
+    A character at offset i of the note is at i + len(MARGIN) of the result.
     """
     for old, new in _SAME_LENGTH.items():  # several times quicker than `str.translate`
         note = note.replace(old, new)
@@ -42,8 +42,8 @@ def names_specimen(words: str) -> bool:
     return _SPECIMEN.search(words) is not None
 
 
-class Trust(enum.Enum):
-    """How much a layout proves, and so what else is asked of the words that it holds."""
+class Evidence(enum.Enum):
+    """How strongly a layout suggests a heading, and so what its words must satisfy as well."""
 
     MARKUP = enum.auto()
     """The words may be unlisted, and need not read like a name."""
@@ -55,23 +55,40 @@ class Trust(enum.Enum):
     """They must be in the vocabulary."""
 
 
+class Layout(enum.StrEnum):
+    """The ways in which a heading is set off from the text around it."""
+
+    MARKDOWN = "markdown"
+    UNDERLINED = "underlined"
+    WRAPPED = "wrapped in markup"
+    TWO_LINES = "broken over two lines"
+    COLON_APART = "colon, set apart"
+    COLON_LINE_START = "colon, starting a line"
+    COLON_IN_LINE = "colon, within a line"
+    DASH = "dash"
+    NUMBERED = "numbered"
+    BETWEEN_GAPS = "between gaps"
+    CAPITALS = "capitals"
+    ALONE = "alone on a line"
+
+
 class Pattern(NamedTuple):
     regex: re.Pattern[str]
     """Has the group `title`; it may have `bullet`, `number`, and `rank` for the depth."""
-    trust: Trust
+    evidence: Evidence
     reach: int = 0
     """If set, matches lie within so many characters before a colon, and are only sought there."""
 
-    def matches(self, page: str, taken: bytearray) -> Iterator[re.Match[str]]:
+    def matches(self, text: str, taken: bytearray) -> Iterator[re.Match[str]]:
         """`taken` marks the characters that other patterns have claimed."""
-        return self._before_colons(page, taken) if self.reach else self.regex.finditer(page)
+        return self._before_colons(text, taken) if self.reach else self.regex.finditer(text)
 
-    def _before_colons(self, page: str, taken: bytearray) -> Iterator[re.Match[str]]:
+    def _before_colons(self, text: str, taken: bytearray) -> Iterator[re.Match[str]]:
         previous = 0
-        for colon in _COLONS.finditer(page):
+        for colon in _COLONS.finditer(text):
             start, previous = max(previous, colon.start() - self.reach), colon.end() - 1
             free = not taken[colon.start() - 1]
-            if free and (match := self.regex.search(page, start, colon.start() + 3)):
+            if free and (match := self.regex.search(text, start, colon.start() + 3)):
                 yield match
 
 
@@ -96,63 +113,63 @@ LIST_BELOW = re.compile(rf"\.?{_GAP}\n{_GAP}[-*\u2022] ")
 _STOP = rf"(?:(?={LIST_BELOW.pattern})\.)?"
 
 
-def _pattern(expression: str, trust: Trust, reach: int = 0) -> Pattern:
-    return Pattern(re.compile(expression), trust, reach)
+def _pattern(expression: str, evidence: Evidence, reach: int = 0) -> Pattern:
+    return Pattern(re.compile(expression), evidence, reach)
 
 
 PATTERNS = {
     # "## Vital Signs"
-    "markdown": _pattern(
+    Layout.MARKDOWN: _pattern(
         rf"\n {{0,3}}(?P<rank>#{{1,6}}){_SPACE}[*_]{{0,3}}+(?:{_NUMBER}{_SPACE})?"
         rf"(?P<title>\w[^\n:*#]{{0,90}}+)(?=[\n*#]|{_COLON})",
-        Trust.MARKUP,
+        Evidence.MARKUP,
     ),
     # "Findings" above "--------"
-    "underlined": _pattern(
+    Layout.UNDERLINED: _pattern(
         rf"\n(?=.{{1,200}}+\n{_GAP}[=~^-]{{3}})"
         rf"{_LEAD}{_TITLE}(?<![.,]):?{_GAP}\n{_GAP}(?P<rank>[=~^-])[=~^-]{{2,200}}+{_END}",
-        Trust.MARKUP,
+        Evidence.MARKUP,
     ),
     # "**Plan:** rest", "<b>Plan</b>", "[PLAN]", "=== Plan ==="
-    "wrapped in markup": _pattern(
+    Layout.WRAPPED: _pattern(
         rf"\n{_GAP}(?:[-*+] )?(?:{_NUMBER}{_SPACE})?(?:[*_=~-]{{2,40}}+|\[|<(?:b|u|strong|h\d)>) ?"
         rf"(?P<title>[^\W\d_](?:[^\W_]|[ ,/&'()]|-(?!-)){{1,70}}+)(?P<colon>:)? ?"
         rf"(?:[*_=~-]{{2,40}}+|\]|</\w{{1,6}}>)(?(colon)|(?::|{_END}))",
-        Trust.COLON,
+        Evidence.COLON,
     ),
     # "Major Surgical or Invasive" above "Procedure:"
-    "broken over two lines": _pattern(
+    Layout.TWO_LINES: _pattern(
         rf"\n{_GAP}(?P<title>[^\W\d_][\w ,/&-]{{1,60}}+\n\w[\w ,/&-]{{1,50}}+){_COLON}",
-        Trust.LISTED,
+        Evidence.LISTED,
     ),
     # The paper's: "\nTitle:\n", "\n\nTitle:", or "Title:" at the start of the note.
-    "colon, set apart": _pattern(
-        rf"\n(?P<blank>{_GAP}\n)?{_LEAD}{_TITLE}{_COLON}(?(blank)|{_END})", Trust.COLON
+    Layout.COLON_APART: _pattern(
+        rf"\n(?P<blank>{_GAP}\n)?{_LEAD}{_TITLE}{_COLON}(?(blank)|{_END})", Evidence.COLON
     ),
     # "Lungs: clear", on the line below other text
-    "colon, starting a line": _pattern(rf"\n{_LEAD}{_TITLE}{_COLON}", Trust.COLON),
+    Layout.COLON_LINE_START: _pattern(rf"\n{_LEAD}{_TITLE}{_COLON}", Evidence.COLON),
     # "... no rash.  Neck: supple", and "Exam: Lungs: clear"
-    "colon, within a line": _pattern(
+    Layout.COLON_IN_LINE: _pattern(
         rf"(?:[.;:!?,] |  |[.:]\t|(?<=[a-z]{{2}})\.(?=[A-Z])) {{0,40}}+"
         rf"(?:(?P<bullet>[-*\u2022]) |{_NUMBER}{_SPACE})?{_SHORT}(?={_COLON})",
-        Trust.COLON,
+        Evidence.COLON,
         reach=130,
     ),
     # "Plan - rest"
-    "dash": _pattern(
-        rf"\n{_LEAD}(?P<title>[^\W\d_][\w /&]{{0,40}}+)(?:(?<= )-|- |;)", Trust.LISTED
+    Layout.DASH: _pattern(
+        rf"\n{_LEAD}(?P<title>[^\W\d_][\w /&]{{0,40}}+)(?:(?<= )-|- |;)", Evidence.LISTED
     ),
     # "2.1 Eyes"
-    "numbered": _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Trust.BARE),
+    Layout.NUMBERED: _pattern(rf"\n{_GAP}{_NUMBER}{_SPACE}{_SHORT}{_STOP}{_END}", Evidence.BARE),
     # "... a fall.  SOCIAL HISTORY  Lives alone", where the line breaks became spaces; "PMH Asthma"
-    "between gaps": _pattern(
+    Layout.BETWEEN_GAPS: _pattern(
         r"(?P<title>[A-Z](?:(?<=\n.)|(?<=[ .:] .))[A-Z/&-]{1,20}+"
         r"(?: [A-Z/&-]{1,20}+(?![a-z])){0,5})(?=\. | ++[^a-z\n])",
-        Trust.LISTED,
+        Evidence.LISTED,
     ),
     # "CHIEF COMPLAINT"
-    "capitals": _pattern(rf"\n{_GAP}{_CAPITALS}{_END}", Trust.BARE),
+    Layout.CAPITALS: _pattern(rf"\n{_GAP}{_CAPITALS}{_END}", Evidence.BARE),
     # "Social History", and the name of a note on its first line
-    "alone on a line": _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Trust.BARE),
+    Layout.ALONE: _pattern(rf"\n{_GAP}{_SHORT}{_STOP}{_END}", Evidence.BARE),
 }
 """Where two match the same words, the earlier one wins."""

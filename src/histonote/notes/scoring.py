@@ -1,14 +1,16 @@
 """`tagger evaluate`: a detector's headings against given ones (the paper's Tables I and II)."""
 
+import enum
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histonote.errors import Failures, InputError
-from histonote.io.storage import PathLike, Paths, as_paths, find_files
-from histonote.io.tables import write_table
+from histonote.io.storage import PathLike, Paths, as_paths, as_private_as, find_files
+from histonote.io.tables import to_frame, write_table
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import Detector, load_detector
 from histonote.notes.formats import NOTE_SUFFIXES, Note, counting, read_notes, refuse_to_overwrite
@@ -16,6 +18,10 @@ from histonote.notes.headings import SUBTITLE, TITLE, Heading
 from histonote.notes.parallel import map_batches
 from histonote.runtime import Progress, silent
 
+if TYPE_CHECKING:
+    import pandas
+
+SCORES = ("hierarchical", "linear", "titles", "subtitles")
 _CONTEXT_CHARS = 30
 
 _Levels = tuple[int | None, int | None]
@@ -43,13 +49,20 @@ class HeadingScore:
         return 2 * self.right / (self.found + self.given or 1)
 
 
+class MistakeKind(enum.StrEnum):
+    """A span that is slightly off counts twice: as missed, and as spurious."""
+
+    MISSED = "missed"
+    SPURIOUS = "spurious"
+    LEVEL = "level"
+
+
 @dataclass(frozen=True)
 class HeadingMistake:
     """A span on which the detector and the given headings differ."""
 
     id: str
-    kind: str
-    """"missed", "spurious" or "level". A span that is a little off is both of the first two."""
+    kind: MistakeKind
     start: int
     end: int
     found_level: int | None
@@ -78,6 +91,16 @@ class TaggerEvaluateResult:
     failures: tuple[InputError, ...]
     """The files and rows that could not be read."""
 
+    def __repr__(self) -> str:
+        scores = f"hierarchical F1 {self.hierarchical.f1:.3f}, linear F1 {self.linear.f1:.3f}"
+        return f"<TaggerEvaluateResult: {self.notes:,} notes, {scores}>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the four scores, one a row."""
+        columns = ("precision", "recall", "f1", "right", "found", "given")
+        rows = ([name, *(getattr(getattr(self, name), c) for c in columns)] for name in SCORES)
+        return to_frame(("score", *columns), rows)
+
 
 def evaluate_tagger(
     gold: Paths,
@@ -99,6 +122,13 @@ def evaluate_tagger(
         all_levels: A file that gives no subtitle at all is taken to mark titles only, so that the
             subtitles found in it are not scored. This counts them as errors.
         errors: A CSV file to list the errors in.
+
+    Returns:
+        Precision, recall and F1, with every error.
+
+    >>> _ = histonote.sections("notes.csv", detector="rules").write("labelled.jsonl", "corpus")
+    >>> evaluate_tagger("labelled.jsonl", detector="rules").hierarchical.f1
+    1.0
     """
     refuse_to_overwrite(errors, gold)
     tally, failures = _Tally(load_detector(detector, vocabulary, curation)), Failures()
@@ -112,7 +142,8 @@ def evaluate_tagger(
         raise InputError(source, cause, 'give rows a list "headings" of start, end and level')
     if errors is not None:
         columns = [field.name for field in fields(HeadingMistake)]
-        write_table(Path(errors), columns, map(astuple, tally.errors))
+        with as_private_as(as_paths(gold)):
+            write_table(Path(errors), columns, map(astuple, tally.errors))
     return tally.scores(failures)
 
 
@@ -194,6 +225,7 @@ def _paired(note: Note, headings: list[Heading]) -> list[tuple[tuple[int, int], 
 def _error(
     note: Note, start: int, end: int, found: int | None, given: int | None
 ) -> HeadingMistake:
-    kind = "missed" if found is None else "spurious" if given is None else "level"
+    kind = MistakeKind.LEVEL if given else MistakeKind.SPURIOUS
+    kind = kind if found else MistakeKind.MISSED
     context = note.text[max(0, start - _CONTEXT_CHARS) : end + _CONTEXT_CHARS]
     return HeadingMistake(note.id, kind, start, end, found, given, note.text[start:end], context)

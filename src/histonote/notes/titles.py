@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import operator
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,8 +12,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from histonote.errors import Failures, InputError
 from histonote.io import pages
-from histonote.io.storage import PathLike, Paths, atomic_path, atomic_text, prepare_folder, together
-from histonote.io.tables import read_table, write_table
+from histonote.io.storage import (
+    PathLike,
+    Paths,
+    as_paths,
+    as_private_as,
+    atomic_path,
+    atomic_text,
+    prepare_folder,
+    together,
+)
+from histonote.io.tables import read_table, to_frame, write_table
 from histonote.notes import rules
 from histonote.notes.detect import load_detector, map_sections
 from histonote.notes.formats import counting, read_notes, refuse_to_overwrite
@@ -20,8 +30,14 @@ from histonote.notes.headings import SUBTITLE, TITLE, SectionedNote
 from histonote.notes.vocabulary import DECIDED_COLUMNS, Key, Vocabulary, key_of, read_curation
 from histonote.runtime import Progress, silent
 
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
+
 MAX_DISTINCT = 200_000
-"""Past so many different sightings, the rarest are forgotten, so that memory stays bounded."""
+"""Past this many different occurrences, the rarest are forgotten, so that memory stays bounded."""
 
 
 @dataclass(frozen=True)
@@ -39,34 +55,34 @@ class TitleCount:
     """Those found under it, commonest first, with their counts."""
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     words: str
     level: int | None
     """None where it was not taken for a heading."""
     title: str | None = None
-    """What a subtitle stands under."""
+    """For a subtitle, the title above it."""
 
 
-def sightings(vocabulary: Vocabulary, note: SectionedNote) -> list[Sighting]:
+def occurrences(vocabulary: Vocabulary, note: SectionedNote) -> list[Occurrence]:
     found, title, taken = [], None, bytearray(len(note.text))
     for heading in note.headings:
         words = " ".join(heading.text.split())
         title = words if heading.level == TITLE else title
-        found.append(Sighting(words, heading.level, title if heading.level == SUBTITLE else None))
+        found.append(Occurrence(words, heading.level, title if heading.level == SUBTITLE else None))
         taken[heading.start : heading.end] = b"\1" * len(heading.text)
     for start, end in rules.find_doubtful(note.text, vocabulary):
         if taken.find(1, start, end) < 0:
-            found.append(Sighting(" ".join(note.text[start:end].split()), None))
+            found.append(Occurrence(" ".join(note.text[start:end].split()), None))
     return found
 
 
-class Census:
+class CandidateCounter:
     def __init__(self) -> None:
-        self._seen: Counter[Sighting] = Counter()
+        self._seen: Counter[Occurrence] = Counter()
         self.notes = 0
         self.forgot_rare = False
 
-    def add_note(self, found: Iterable[Sighting]) -> None:
+    def add_note(self, found: Iterable[Occurrence]) -> None:
         self.notes += 1
         self._seen.update(found)
         if len(self._seen) > MAX_DISTINCT:
@@ -108,16 +124,13 @@ def commonest_titles(candidates: Iterable[TitleCount], limit: int) -> list[Title
     return sorted(roots, key=lambda each: -sum(count for _, count in each.subtitles))[:limit]
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _COUNTED_COLUMNS = ("count", "found_as_title", "found_as_subtitle", "found_category")
 _BARS, _TREE_TITLES, _TREE_SUBTITLES, _LABEL_CHARS = 35, 60, 15, 40
 _PARTS = {"Title": pages.COLOURS[0], "Subtitle": pages.COLOURS[5], "Not a heading": "#d2a679"}
 
 
 def write_curation(path: Path, candidates: Sequence[TitleCount], earlier: Path | None) -> None:
-    """All that was typed into the file `earlier` is carried over, further columns too."""
+    """Write the curation file, keeping all that was typed into `earlier`, extra columns too."""
     typed: dict[object, Mapping[str, str]] = {}
     columns = ["heading", *DECIDED_COLUMNS, *_COUNTED_COLUMNS]
     if earlier is not None:
@@ -183,9 +196,6 @@ def _figure(top: Sequence[TitleCount]) -> "Figure":
     return figure
 
 
-log = logging.getLogger(__name__)
-
-
 @dataclass(frozen=True)
 class TitlesResult:
     """What `titles` counted."""
@@ -197,6 +207,18 @@ class TitlesResult:
     """The curation file, the plot and the page, if they were written."""
     failures: tuple[InputError, ...]
     """The files and rows that could not be read."""
+
+    def __repr__(self) -> str:
+        return f"<TitlesResult: {len(self.candidates):,} candidates in {self.notes:,} notes>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the candidates, one a row, commonest first."""
+        columns = ("heading", "count", "as_title", "as_subtitle", "category")
+        return to_frame(columns, map(operator.attrgetter(*columns), self.candidates))
+
+    def plot(self) -> "Figure":
+        """Return a bar chart of the commonest candidates."""
+        return _figure(self.candidates[:_BARS])
 
 
 def titles(
@@ -218,39 +240,49 @@ def titles(
         output: The curation file to write, ending in .csv, or a folder for `titles.csv`. A plot
             (.png) and a page (.html) go beside it. If it exists, its decisions are used and kept.
         min_count: Leave out rarer candidates.
+
+    Returns:
+        The candidates with their counts, and the files that were written.
+
+    >>> titles("notes.csv").to_frame().set_index("heading").loc["Medications", "category"]
+    'medications'
     """
-    files = () if output is None else _prepared(Path(output), inputs)
+    files = () if output is None else _output_files(Path(output), inputs)
     if files and files[0].is_file():
-        curation = _only_curation(files[0], curation)
-    detect, failures, census = load_detector(detector, vocabulary, curation), Failures(), Census()
+        curation = _curation_to_keep(files[0], curation)
+    detect, failures, counter = (
+        load_detector(detector, vocabulary, curation),
+        Failures(),
+        CandidateCounter(),
+    )
     notes = read_notes(inputs, id_column, text_column, failures)
-    work = functools.partial(sightings, detect.vocabulary)
+    work = functools.partial(occurrences, detect.vocabulary)
     for _, found in counting(map_sections(work, notes, detect, workers), progress):
-        census.add_note(found)
-    if census.forgot_rare:
+        counter.add_note(found)
+    if counter.forgot_rare:
         log.warning("There are very many candidates, so the counts of rare ones are too low.")
-    candidates = [each for each in census.candidates(detect.vocabulary) if each.count >= min_count]
-    if not files or not census.notes:
-        return TitlesResult(census.notes, tuple(candidates), (), tuple(failures))
+    candidates = [each for each in counter.candidates(detect.vocabulary) if each.count >= min_count]
+    if not files or not counter.notes:
+        return TitlesResult(counter.notes, tuple(candidates), (), tuple(failures))
     table, plot, page = files
-    with together():
+    with as_private_as(as_paths(inputs)), together():
         write_curation(table, candidates, None if curation is None else Path(curation))
-        write_pictures(plot, page, candidates, census.notes)
-    return TitlesResult(census.notes, tuple(candidates), files, tuple(failures))
+        write_pictures(plot, page, candidates, counter.notes)
+    return TitlesResult(counter.notes, tuple(candidates), files, tuple(failures))
 
 
-def _prepared(output: Path, inputs: Paths) -> tuple[Path, ...]:
+def _output_files(output: Path, inputs: Paths) -> tuple[Path, ...]:
     if output.is_dir() or not output.suffix:
         output = output / "titles.csv"
     if output.suffix.lower() != ".csv":
-        raise InputError(output, "is no name for a curation file", "end it in .csv")
+        raise InputError(output, "is not a valid name for a curation file", "end it in .csv")
     refuse_to_overwrite(output, inputs)
     prepare_folder(output.parent)
     return output, output.with_suffix(".png"), output.with_suffix(".html")
 
 
-def _only_curation(existing: Path, given: PathLike | None) -> PathLike:
-    """Which file's decisions go into the new one. None may be lost."""
+def _curation_to_keep(existing: Path, given: PathLike | None) -> PathLike:
+    """Choose the file whose decisions go into the new one, so that no decision is lost."""
     if given is None or Path(given).resolve() == existing.resolve():
         return existing
     if read_curation(existing):

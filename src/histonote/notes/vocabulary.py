@@ -1,4 +1,4 @@
-"""The phrases that are known to be headings: shipped, added by a user, or curated."""
+"""Known headings and their categories: the shipped list, a user's additions and a curation file."""
 
 import enum
 import functools
@@ -15,35 +15,10 @@ from histonote.io.tables import Row, Table, is_missing, keyword, parse_number, r
 from histonote.io.text import read_toml
 from histonote.notes.headings import SUBTITLE, TITLE, UNCATEGORISED
 
-_MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
-_REMEMBERED = 1 << 14
-
-
-class Misreadings:
-    """Gives the known word that differs in one letter, or else the word itself."""
-
-    def __init__(self, known: Collection[str]) -> None:
-        self._by_gap = {gap: word for word in sorted(known) for gap in _gapped(word)}
-        self._by_gap |= {word: word for word in known}
-        self._seen: dict[str, str] = {}
-
-    def __call__(self, word: str) -> str:
-        if len(word) < _MIN_LETTERS:
-            return word
-        if (right := self._seen.get(word)) is None:
-            if len(self._seen) >= _REMEMBERED:
-                self._seen.clear()
-            near = map(self._by_gap.get, (word, *_gapped(word)))
-            right = self._seen[word] = next(filter(None, near), word)
-        return right
-
-
-def _gapped(word: str) -> list[str]:
-    return [f"{word[:index]}?{word[index + 1 :]}" for index in range(len(word))]
-
-
 FORMAT_VERSION = 1
 
+_MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
+_CACHE_SIZE = 1 << 14
 _LISTS = ("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields", "sentence_words")
 _TABLES = {"titles": list, "keywords": list, "loinc": str}
 
@@ -85,8 +60,8 @@ _DECISIONS = {
 _LEVELS = {"title": TITLE, "subtitle": SUBTITLE, TITLE: TITLE, SUBTITLE: SUBTITLE}
 
 
-class Verdict(NamedTuple):
-    """What was said of one heading. None leaves a question to the detector."""
+class Decision(NamedTuple):
+    """One row of a curation file. A field that is None is left to the detector."""
 
     heading: str
     keep: bool | None = None
@@ -94,27 +69,29 @@ class Verdict(NamedTuple):
     category: str | None = None
 
 
-def read_curation(path: Path) -> list[Verdict]:
-    """The rows in which somebody decided something."""
+def read_curation(path: Path) -> list[Decision]:
+    """Return the rows of a curation file that hold a decision, a level or a category."""
     table = read_table(path, "heading")
     if not set(DECIDED_COLUMNS) & set(table.columns):
         cause = f"has none of the columns {', '.join(DECIDED_COLUMNS)}"
         raise InputError(path, cause, "keep the header that `titles` wrote")
-    verdicts = (_verdict(table, row) for row in table.rows)
-    return [each for each in verdicts if each != Verdict(each.heading)]
+    decisions = (_decision(table, row) for row in table.rows)
+    return [each for each in decisions if each != Decision(each.heading)]
 
 
-def _verdict(table: Table, row: Row) -> Verdict:
+def _decision(table: Table, row: Row) -> Decision:
     table.check_fit(row)
     decision, level, category = (_value(row.cells.get(name, "")) for name in DECIDED_COLUMNS)
     if (decision, level, category) != (None, None, None) and not row.cells["heading"]:
-        raise table.error(row, "decides about no heading", "write the heading, or empty the row")
+        raise table.error(
+            row, "has a decision but no heading", "write the heading, or empty the row"
+        )
     if decision not in (None, *_DECISIONS):
         raise table.error(row, "its decision is unknown", "write keep or reject, or nothing")
     if level not in (None, *_LEVELS):
         raise table.error(row, "its level is unknown", "write 1 or 2, or nothing")
     name = None if category is None else "_".join(str(category).split())
-    return Verdict(row.cells["heading"], _DECISIONS.get(decision), _LEVELS.get(level), name)
+    return Decision(row.cells["heading"], _DECISIONS.get(decision), _LEVELS.get(level), name)
 
 
 def _value(cell: str) -> str | int | None:
@@ -142,14 +119,14 @@ class Kind(enum.Enum):
     PROSE = enum.auto()
     UNLISTED = enum.auto()
     REJECTED = enum.auto()
-    """The user has named it as no heading."""
+    """The user has said that it is not a heading."""
 
 
 class Entry(NamedTuple):
     kind: Kind
     category: str | None = None
     listed: bool = False
-    """As a heading, by a vocabulary or a curation file."""
+    """A vocabulary or a curation file lists it as a heading."""
     kept: bool = False
     """The user has named it as a heading."""
     level: int | None = None
@@ -158,12 +135,12 @@ class Entry(NamedTuple):
 
 
 def key_of(phrase: str) -> Key:
-    """What phrases are compared by."""
+    """A phrase's words without case, punctuation, plural endings or filler words."""
     words = _WORD.findall(_OPTIONAL_PLURAL.sub("", phrase.lower()))
     return tuple([_singular(word) for word in words if word not in _FILLERS])
 
 
-@functools.lru_cache(_REMEMBERED)
+@functools.lru_cache(_CACHE_SIZE)
 def _singular(word: str) -> str:
     """Crude, but applied to both sides of a comparison. Short words may be abbreviations."""
     if word.endswith("ies"):
@@ -173,26 +150,50 @@ def _singular(word: str) -> str:
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
 
 
-class Vocabulary:
-    """The shipped file, overruled by a user's `additions`, and those by the `verdicts`."""
+class SpellingCorrector:
+    """Return the known word that differs from a word in one letter, or else the word itself."""
 
-    def __init__(self, additions: Mapping[str, Any], verdicts: Iterable[Verdict] = ()) -> None:
+    def __init__(self, known: Collection[str]) -> None:
+        self._by_wildcard = {each: word for word in sorted(known) for each in _wildcards(word)}
+        self._by_wildcard |= {word: word for word in known}
+
+    def __call__(self, word: str) -> str:
+        if len(word) < _MIN_LETTERS:
+            return word
+        return next(filter(None, map(self._by_wildcard.get, (word, *_wildcards(word)))), word)
+
+
+def _wildcards(word: str) -> list[str]:
+    return [f"{word[:index]}?{word[index + 1 :]}" for index in range(len(word))]
+
+
+class Vocabulary:
+    """A user's `additions` overrule the shipped file, and the curated `decisions` overrule both."""
+
+    def __init__(self, additions: Mapping[str, Any], decisions: Iterable[Decision] = ()) -> None:
         self._loinc: dict[Key, str] = {}
         self._entries: dict[Key, Entry] = {}
         self._keywords: dict[Key, str] = {}
         self._modifiers: set[Key] = set()
         self._sentence_words: set[str] = set()
         self._synoptic_words: set[str] = set()
-        self._seen: dict[str, Entry] = {}
+        self._sources = additions, tuple(decisions)
+        self.look_up = functools.lru_cache(_CACHE_SIZE)(self._look_up)
+        self.look_up_misread = functools.lru_cache(_CACHE_SIZE)(self._look_up_misread)
         self._add(read_shipped(), by_user=False)
         self._add(additions, by_user=True)
         self._keyword_starts = {word for key in self._keywords for word in key[:1]}
-        self._mend = Misreadings(self._synoptic_words.union(*self._entries))
-        self._curated = {key_of(each.heading): self._overruled(each) for each in verdicts}
+        self._correct = SpellingCorrector(self._synoptic_words.union(*self._entries))
+        self._curated = {
+            key_of(each.heading): self._curated_entry(each) for each in self._sources[1]
+        }
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
         self.categories = (*sorted(named | set(self._keywords.values())), UNCATEGORISED)
         self.has_kept = any(entry.kept for entry in entries)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vocabulary, self._sources  # the caches cannot be pickled
 
     def _add(self, file: Mapping[str, Any], by_user: bool) -> None:
         heading = functools.partial(Entry, listed=True, kept=by_user)
@@ -210,39 +211,34 @@ class Vocabulary:
         self._synoptic_words.update(key_of(" ".join(file.get("synoptic_words", ()))))
         self._loinc |= {key_of(name): code for name, code in file.get("loinc", {}).items()}
 
-    def _overruled(self, verdict: Verdict) -> Entry:
-        if verdict.keep is False:
+    def _curated_entry(self, decision: Decision) -> Entry:
+        if decision.keep is False:
             return Entry(Kind.REJECTED)
-        known = self._classify(verdict.heading, key_of(verdict.heading))
-        category = verdict.category or known.category
-        if not verdict.keep and not verdict.level:
+        known = self._classify(decision.heading, key_of(decision.heading))
+        category = decision.category or known.category
+        if not decision.keep and not decision.level:
             return known._replace(category=category)
-        kind = {TITLE: Kind.TITLE, SUBTITLE: Kind.SUBTITLE}.get(verdict.level or 0, known.kind)
+        kind = {TITLE: Kind.TITLE, SUBTITLE: Kind.SUBTITLE}.get(decision.level or 0, known.kind)
         kind = Kind.UNLISTED if kind in (Kind.FIELD, Kind.PROSE, Kind.REJECTED) else kind
-        return Entry(kind, category, listed=True, kept=True, level=verdict.level)
+        return Entry(kind, category, listed=True, kept=True, level=decision.level)
 
-    def look_up(self, phrase: str) -> Entry:
-        if (entry := self._seen.get(phrase)) is None:
-            if len(self._seen) >= _REMEMBERED:
-                self._seen.clear()
-            key = key_of(phrase)
-            entry = self._curated.get(key) or self._classify(phrase, key)
-            if entry.category:
-                code = self._loinc.get(key) or self._loinc.get(key_of(entry.category))
-                entry = entry._replace(loinc=code)
-            self._seen[phrase] = entry
-        return entry
+    def _look_up(self, phrase: str) -> Entry:
+        key = key_of(phrase)
+        entry = self._curated.get(key) or self._classify(phrase, key)
+        if not entry.category:
+            return entry
+        return entry._replace(loinc=self._loinc.get(key) or self._loinc.get(key_of(entry.category)))
 
-    def look_up_misread(self, phrase: str) -> Entry:
+    def _look_up_misread(self, phrase: str) -> Entry:
         """`look_up`, allowing each long word one wrong letter if that makes the phrase known."""
         entry = self.look_up(phrase)
         if entry.listed or entry.kind not in (Kind.UNLISTED, Kind.SYNOPTIC):
             return entry
         words = phrase.lower().split()
-        if (right := list(map(self._mend, words))) == words:
+        if (right := list(map(self._correct, words))) == words:
             return entry
-        mended = self.look_up(" ".join(right))
-        return mended if mended.listed or mended.kind is Kind.SYNOPTIC else entry
+        corrected = self.look_up(" ".join(right))
+        return corrected if corrected.listed or corrected.kind is Kind.SYNOPTIC else entry
 
     def _classify(self, phrase: str, key: Key) -> Entry:
         if not key or len(key) > _MAX_WORDS:
@@ -278,8 +274,8 @@ def load_vocabulary(
 ) -> Vocabulary:
     if additions is None and curation is None:
         return _standard()
-    verdicts = () if curation is None else read_curation(Path(curation))
-    return Vocabulary({} if additions is None else read_additions(Path(additions)), verdicts)
+    decisions = () if curation is None else read_curation(Path(curation))
+    return Vocabulary({} if additions is None else read_additions(Path(additions)), decisions)
 
 
 @functools.cache

@@ -109,8 +109,8 @@ def test_the_exported_network_computes_what_torch_does():
     for parameter in network.parameters():
         parameter.data = (3 * parameter.data).half().float()
     expected = network(torch.from_numpy(rows)[:, None])[:, 0].softmax(1).detach()
-    chances = onnxruntime.InferenceSession(to_onnx(network)).run(None, {"rows": rows})[0]
-    np.testing.assert_allclose(chances, expected, atol=1e-5)
+    probabilities = onnxruntime.InferenceSession(to_onnx(network)).run(None, {"rows": rows})[0]
+    np.testing.assert_allclose(probabilities, expected, atol=1e-5)
 
 
 def test_training_learns_a_note(tmp_path, monkeypatch):

@@ -9,7 +9,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from histonote.io.hub import safe_config
 from histonote.notes.headings import Span
-from histonote.notes.tagger.bert import IGNORED, cut, decode, load_pretrained, project, windows
+from histonote.notes.tagger.bert import load_pretrained
+from histonote.notes.tagger.pieces import IGNORED, cut, decode, project, windows
 from histonote.notes.tagger.recipes import TAG_SETS, TaggerRecipe
 
 
@@ -24,8 +25,10 @@ def tokens(text, tokenizer):
 
 def round_trip(text, headings, tokenizer, tags):
     pieces = cut(text, tokenizer)
-    chances = np.eye(len(TAG_SETS[tags]), dtype=np.float32)[project(pieces, headings, tags, False)]
-    return list(decode(text, pieces, chances))
+    probabilities = np.eye(len(TAG_SETS[tags]), dtype=np.float32)[
+        project(pieces, headings, tags, False)
+    ]
+    return list(decode(text, pieces, probabilities))
 
 
 def test_a_cased_vocabulary_is_not_lower_cased_unless_asked(encoder, tokenizer):

@@ -125,7 +125,7 @@ def test_a_broken_row_is_reported_and_the_rest_train(run, encoder, tmp_path):
         ({"text": "nothing to see"}, [], "has a heading to learn from"),
         ({"text": NOTE, "split": "test"}, [], "outside the test split"),
         ({"text": NOTE}, ["--epochs", 0], "epochs"),
-        ({"text": NOTE}, ["--encoder", Path(__file__).parent], "is no encoder's folder"),
+        ({"text": NOTE}, ["--encoder", Path(__file__).parent], "is not an encoder's folder"),
         ({"text": NOTE}, ["--learning-rate", 1e30], "lower --learning-rate"),
     ],
 )
@@ -154,3 +154,19 @@ def test_other_kinds_of_encoder_train_and_tag(encoder, notes, tmp_path, kind):
     model = bert.read(tmp_path / bert.TAGGER_FILE).model
     assert model.window_size == (16 if kind == "roberta" else 18)
     assert all(words in NOTE for words, _ in found(NOTE, tmp_path))
+
+
+@pytest.mark.parametrize("renamed", ["", "layer.0.output.dense.weight"])
+def test_a_checkpoint_with_other_key_names_never_gives_random_weights(
+    encoder, notes, tmp_path, renamed
+):
+    shutil.copytree(encoder, tmp_path / "encoder")
+    path = tmp_path / "encoder/model.safetensors"
+    weights = safetensors.torch.load_file(path)
+    weights = {"net." * name.endswith(renamed) + name: each for name, each in weights.items()}
+    safetensors.torch.save_file(weights, path, {"format": "pt"})
+
+    with pytest.raises(InputError) as error:
+        train_tagger(notes, tmp_path / "out", encoder=tmp_path / "encoder")
+
+    assert error.value.source == str(tmp_path / "encoder")

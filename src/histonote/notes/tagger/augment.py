@@ -91,7 +91,7 @@ _LOOSE_FORMS = ("{0}: ", "{0}: ", "{0} - ", "{0}- ", "{0}:\n", "{0}\n", "{0} : "
 
 
 # Kinds of phrase: titles, and the subtitles that go under them.
-_SURVEYS = {
+_TITLES_AND_SUBTITLES = {
     ("survey", "system"): 6, ("course", "problem"): 2, ("social", "habit"): 1,
     ("family", "relative"): 1,
 }  # fmt: skip
@@ -172,7 +172,7 @@ def _made_up(bodies: list[str], rng: random.Random) -> list[_Section]:
             [phrase("brief", rng), phrase("decoy", rng), *rng.sample([*bodies, ""], 1)]
         )
         return [_Section(OPEN_TITLE, phrase("title", rng), body if rng.random() < 0.93 else "")]
-    title, subtitle = _draw(_SURVEYS, rng)
+    title, subtitle = _draw(_TITLES_AND_SUBTITLES, rng)
     cases: list[Callable[[str], str]] = [str, _sentence_case]
     case, stop = rng.choice(cases), rng.choice(["", "."])
     systems = [
@@ -303,7 +303,7 @@ def _one_case(note: str, rng: random.Random) -> str:
     return rng.choice([str.upper, str.lower])(note)
 
 
-TROUBLES: dict[Callable[[str, random.Random], str], float] = {
+NOISE: dict[Callable[[str, random.Random], str], float] = {
     _restore_lines: 0.2,
     _deidentify: 0.1,
     _drop_colons: 0.05,
@@ -329,13 +329,13 @@ class Example(NamedTuple):
     """Its subtitles are guesses, which must teach nothing."""
 
 
-def relay(example: Example, rng: random.Random) -> Example:
-    """The note in another house style, or with troubles such as lost line breaks, or both."""
+def augment(example: Example, rng: random.Random) -> Example:
+    """The note in another house style, or with noise such as lost line breaks, or both."""
     note = mark(example.text, example.headings)
     restyled = rng.random() < 0.6
     if restyled:
         note = restyle(note, rng)
-    for trouble, chance in TROUBLES.items():
+    for noise, chance in NOISE.items():
         if rng.random() < (chance if restyled else 1.6 * chance):
-            note = trouble(note, rng)
+            note = noise(note, rng)
     return Example(*unmark(note), example.masked)

@@ -4,10 +4,9 @@ import contextlib
 import functools
 import itertools
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors
@@ -24,120 +23,11 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATIO
 from histonote.errors import HistonoteError, InputError
 from histonote.io.hub import CONFIG_FILE, model_folder, safe_config
 from histonote.io.storage import atomic_path, check_file, check_version
-from histonote.notes.headings import SUBTITLE, TITLE, Span
+from histonote.notes.headings import Span
+from histonote.notes.tagger.pieces import LAYOUT_ROWS, Pieces, Window, cut, decode, windows
 from histonote.notes.tagger.recipes import DEFAULT_ENCODER, TAG_SETS, TaggerRecipe
-from histonote.notes.tagger.words import GAP_SIZES, LETTER, Tagger, describe, extend, parts, phrases
+from histonote.notes.tagger.words import Tagger, extend, parts
 from histonote.runtime import best_device
-
-IGNORED = -100
-LAYOUT_ROWS = 1 + 2 * GAP_SIZES.spacing + 3
-"""Row 0 is for padding. The others: the space before a piece, the space after it, and its case."""
-
-# BERT's tokenizer deletes control and zero-width characters, which glues two words together, makes
-# a word unknown if an emoji touches it, and raises on a lone surrogate.
-_UNSEEN = re.compile(
-    r"[\s\x00-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2600-\u27bf"
-    r"\ud800-\uf8ff\ufe00-\ufe0f\ufeff\ufffd\U0001f000-\U0001faff\U000e0000-\U000e01ef]"
-)
-_WITHIN_WORD = re.compile(LETTER * 2)
-
-
-class Pieces(NamedTuple):
-    ids: NDArray[np.int64]
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-    layout: NDArray[np.int64]
-    """(pieces, 3): rows of the layout's embeddings."""
-    edges: NDArray[np.int64]
-    """Each word's first piece, then the number of pieces. A punctuation mark is a word too."""
-
-
-def cut(text: str, tokenizer: Tokenizer) -> Pieces:
-    plain = _UNSEEN.sub(" ", text)  # of the same length, so that offsets hold
-    encoding = tokenizer.encode(plain, add_special_tokens=False)
-    found = [
-        (piece, end - len(plain[start:end].lstrip()), end)  # some pieces own the space before them
-        for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True)
-        if plain[start:end].strip()
-    ]
-    ids, starts, ends = np.array(found, np.int64).reshape(-1, 3).T
-    gaps = [text[end:start] for end, start in zip([0, *ends], [*starts, len(text)], strict=True)]
-    gaps[0] = "\n\n" + gaps[0]
-    gaps[-1] += "\n\n"
-    spacing = np.array([describe(gap).spacing for gap in gaps]) + 1
-    cases = [text[start].isupper() + text[start : end + 1].isupper() for _, start, end in found]
-    layout = [spacing[:-1], spacing[1:] + GAP_SIZES.spacing, LAYOUT_ROWS - 1 - np.array(cases)]
-    begins = [not _WITHIN_WORD.match(plain, start - 1) for start in starts[1:].tolist()]
-    edges = np.flatnonzero([True, *begins, bool(found)])
-    return Pieces(ids, starts, ends, np.column_stack(layout).astype(np.int64), edges)
-
-
-def project(pieces: Pieces, headings: Iterable[Span], tags: str, masked: bool) -> NDArray[np.int64]:
-    """Each piece takes the label of its word (section IV). `masked` hides the subtitles."""
-    labels = np.zeros(len(pieces.ids), np.int64)
-    for start, end, level in headings:
-        first = np.searchsorted(pieces.ends, start, side="right")
-        after = np.searchsorted(pieces.starts, end)
-        labels[first:after] = IGNORED if masked and level == SUBTITLE else level
-        if tags == "bio" and first < after and labels[first] != IGNORED:
-            second_word = pieces.edges[np.searchsorted(pieces.edges, first + 1)]
-            labels[first : min(after, second_word)] += 2
-    return labels
-
-
-def windows(pieces: Pieces, size: int, words: int | None, overlap: float = 0) -> Iterator[slice]:
-    """Each has at most `size` pieces and `words` words. Only a longer word than that is cut."""
-    edges = pieces.edges
-
-    def edge_up_to(place: int, above: int) -> int:
-        edge = int(edges[np.searchsorted(edges, place, side="right") - 1])
-        return edge if edge > above else place
-
-    start = end = 0
-    while end < len(pieces.ids):
-        last_word = int(np.searchsorted(edges, start, side="right")) - 1 + (words or size)
-        end = edge_up_to(min(start + size, int(edges[min(last_word, len(edges) - 1)])), start)
-        yield slice(start, end)
-        start = edge_up_to(end - int(overlap * (end - start)), start)
-
-
-def decode(text: str, pieces: Pieces, chances: NDArray[np.float32]) -> Iterator[Span]:
-    """The spans that the pieces' `chances` of each tag describe. A word's pieces vote."""
-    if not len(pieces.ids):
-        return
-    votes = np.add.reduceat(chances, pieces.edges[:-1])
-    levels = votes[:, 1:].reshape(len(votes), -1, 2).sum(axis=1)  # the I and B tags together
-    starts, ends = pieces.starts[pieces.edges[:-1]], pieces.ends[pieces.edges[1:] - 1]
-    runs: list[list[int]] = []
-    for word in np.flatnonzero(levels.sum(axis=1) > votes[:, 0]).tolist():
-        gap = text[ends[word - 1] : starts[word]]
-        if runs and runs[-1][-1] == word - 1 and _goes_on(votes[word - 1], votes[word], gap):
-            runs[-1].append(word)
-        else:
-            runs.append([word])
-    for run in runs:
-        level, end = TITLE + int(levels[run].sum(axis=0).argmax()), ends[run[-1]]
-        while "\u0300" <= text[end : end + 1] <= "\u036f":  # an uncased piece drops its accent
-            end += 1
-        yield from phrases(text, starts[run[0]], end, level)
-
-
-def _goes_on(before: NDArray[np.float32], votes: NDArray[np.float32], gap: str) -> bool:
-    """Whether a word belongs to the heading of the word before, so that two headings stay two."""
-    breaks = describe(gap).breaks
-    if len(votes) > 3:
-        return breaks < 2 and bool(votes[1:3].sum() > votes[3:].sum())
-    # The paper's tags cannot say where a heading begins.
-    return not breaks and bool(before[1:].argmax() == votes[1:].argmax())
-
-
-class Window(NamedTuple):
-    pieces: Pieces
-    place: slice
-
-    @property
-    def length(self) -> int:
-        return int(self.place.stop - self.place.start)
 
 
 class TocBert(nn.Module):
@@ -149,8 +39,10 @@ class TocBert(nn.Module):
         self.head = nn.Sequential(
             nn.Dropout(0.1), nn.Linear(encoder.config.hidden_size, len(TAG_SETS[recipe.tags]))
         )
+        self._frozen = self._freeze()
         if recipe.layout:
-            width = getattr(encoder.config, "embedding_size", encoder.config.hidden_size)
+            width = encoder.config.hidden_size
+            width = width if self._frozen else getattr(encoder.config, "embedding_size", width)
             self.layout = nn.Embedding(LAYOUT_ROWS, width, padding_idx=0)
             nn.init.zeros_(self.layout.weight)  # training starts from the encoder as pretrained
         tokenizer.no_truncation()
@@ -159,6 +51,25 @@ class TocBert(nn.Module):
         probe = tokenizer.encode("a")
         inner = [place for place, special in enumerate(probe.special_tokens_mask) if not special]
         self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+
+    def _freeze(self) -> list[nn.Module]:
+        """Turn off the gradients of the embeddings and the lower layers; return those layers."""
+        if self.recipe.frozen_layers is None:
+            return []
+        depth = self.encoder.config.num_hidden_layers
+        lists = (each for each in self.encoder.modules() if isinstance(each, nn.ModuleList))
+        layers = list(next((each for each in lists if len(each) == depth), ()))
+        frozen = layers[: min(self.recipe.frozen_layers, depth - 1)]
+        self.encoder.requires_grad_(not layers)  # ALBERT's layers share one set of weights
+        for layer in layers[len(frozen) :]:
+            layer.requires_grad_(True)
+        return frozen
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self._frozen:  # dropout is slow on a CPU, and regularises nothing here
+            layer.eval()
+        return self
 
     @property
     def device(self) -> torch.device:
@@ -173,8 +84,8 @@ class TocBert(nn.Module):
         tokens: int = min(self.recipe.window_tokens, positions)
         return tokens - len(self._opening) - len(self._closing)
 
-    def try_out(self) -> None:
-        """Raise unless the tokenizer and the encoder fit each other, before any note meets them."""
+    def check(self) -> None:
+        """Raise unless the tokenizer and the encoder fit each other."""
         if self.window_size < 1:
             raise ValueError("it has no room for a word")
         if max(self.tokenizer.get_vocab().values()) >= self.encoder.config.vocab_size:
@@ -200,9 +111,15 @@ class TocBert(nn.Module):
 
     def _logits(self, ids: Tensor, layout: Tensor, attended: Tensor, tagged: Tensor) -> Tensor:
         embedded = self.encoder.get_input_embeddings()(ids)
-        if self.recipe.layout:
-            embedded = embedded + self.layout(layout).sum(dim=2)
-        states = self.encoder(inputs_embeds=embedded, attention_mask=attended)[0]
+        with contextlib.ExitStack() as hooks:
+            added = self.layout(layout).sum(dim=2) if self.recipe.layout else None
+            if added is not None and self._frozen:
+                # Added above the frozen layers, so that no gradient has to pass through them.
+                hook = self._frozen[-1].register_forward_hook(lambda _, __, out: _plus(out, added))
+                hooks.callback(hook.remove)
+            elif added is not None:
+                embedded = embedded + added
+            states = self.encoder(inputs_embeds=embedded, attention_mask=attended)[0]
         logits: Tensor = self.head(states[tagged])
         return logits
 
@@ -219,7 +136,12 @@ class TocBert(nn.Module):
         return [order[start : start + size] for start in range(0, len(order), size)]
 
 
-# It is reported to have a cased vocabulary and no settings for its tokenizer, which lower-cases.
+def _plus(output: Any, added: Tensor) -> Any:
+    """Add to a layer's hidden states, which some kinds of layer return first in a tuple."""
+    return output + added if isinstance(output, Tensor) else (output[0] + added, *output[1:])
+
+
+# Bio_ClinicalBERT is reported to have a cased vocabulary, but a tokenizer that lower-cases.
 _LOWERCASE = {DEFAULT_ENCODER: False}
 
 
@@ -233,17 +155,17 @@ def check_encoder(config: PreTrainedConfig) -> None:
 
 
 def load_pretrained(recipe: TaggerRecipe) -> TocBert:
-    """From a folder or the local cache; only what is in neither is downloaded."""
+    """Load the encoder from a folder or the local cache, and download it only if it is missing."""
     name, lowercase = recipe.encoder, recipe.lowercase
     lowercase = _LOWERCASE.get(name) if lowercase is None else lowercase
     folder = Path(name) if Path(name).exists() else model_folder(name)
     if not (folder / CONFIG_FILE).is_file():
-        cause = f"is no encoder's folder (it has no {CONFIG_FILE})"
+        cause = f"is not an encoder's folder (it has no {CONFIG_FILE})"
         raise InputError(name, cause, "give a Hugging Face name, or a folder in that format")
     try:
         with quietly():
-            model = TocBert(*_load(folder, lowercase), recipe)
-            model.try_out()
+            model = TocBert(*_load(folder, lowercase, recipe.layers), recipe)
+            model.check()
             return model
     except Exception as error:  # transformers' errors have no common base
         reason = str(error).strip().partition("\n")[0][:160].rstrip(". ") or repr(error)
@@ -251,7 +173,9 @@ def load_pretrained(recipe: TaggerRecipe) -> TocBert:
         raise InputError(name, f"cannot be loaded as an encoder ({reason})", remedy) from error
 
 
-def _load(folder: Path, lowercase: bool | None) -> tuple[PreTrainedModel, Tokenizer]:
+def _load(
+    folder: Path, lowercase: bool | None, layers: int | None
+) -> tuple[PreTrainedModel, Tokenizer]:
     source: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     config = safe_config(AutoConfig.from_pretrained(folder, **source).to_dict())
     check_encoder(config)
@@ -262,15 +186,24 @@ def _load(folder: Path, lowercase: bool | None) -> tuple[PreTrainedModel, Tokeni
     if lowercase is None:
         lowercase = not any(word.isalpha() and word != word.lower() for word in vocabulary)
     tokenizer = AutoTokenizer.from_pretrained(folder, do_lower_case=lowercase, **source)
-    encoder = AutoModel.from_pretrained(
-        folder, config=config, dtype=torch.float32, weights_only=True, **source
+    config.num_hidden_layers = min(config.num_hidden_layers, layers or config.num_hidden_layers)
+    encoder, report = AutoModel.from_pretrained(
+        folder,
+        config=config,
+        dtype=torch.float32,
+        weights_only=True,
+        output_loading_info=True,
+        **source,
     )
+    # transformers fills a weight that it cannot find with random numbers. The pooler is not used.
+    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):
+        raise ValueError(f"{len(missing)} weights are missing or misnamed, such as {missing[0]}")
     return encoder, tokenizer.backend_tokenizer
 
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' own bars, and its report that the pretraining heads go unused."""
+    """Hide transformers' progress bars, and its report that the pretraining heads are unused."""
     settings: Any = transformers.logging
     verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
     settings.set_verbosity_error()
@@ -283,13 +216,13 @@ def quietly() -> Iterator[None]:
             settings.enable_progress_bar()
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TAGGER_FILE, CHECKPOINT_FILE = "tagger.safetensors", "checkpoint.safetensors"
 _OPTIMISER = "optimiser."
 
 
-class Standing(BaseModel):
-    """How far training has come. Notes are cut into windows a pool at a time."""
+class TrainingState(BaseModel):
+    """How far training has come. Notes are cut into batches one pool of notes at a time."""
 
     corpus: str
     """A digest of the labelled notes."""
@@ -301,7 +234,7 @@ class Standing(BaseModel):
 
 class StoredTagger(NamedTuple):
     model: TocBert
-    run: Standing
+    run: TrainingState
     optimiser: Mapping[str, Tensor]
     """Empty but in a checkpoint."""
 
@@ -325,50 +258,39 @@ def save(path: Path, stored: StoredTagger) -> None:
 
 def read(path: Path) -> StoredTagger:
     check_file(path, "taggers", [".safetensors"])
-    with _understood(path), safetensors.safe_open(path, "pt") as file, quietly():
+    with _refusing_damage(path), safetensors.safe_open(path, "pt") as file, quietly():
         metadata = file.metadata()
         check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
         model = _model(metadata, file)
         names = [name for name in file.offset_keys() if name.startswith(_OPTIMISER)]
         optimiser = {name.removeprefix(_OPTIMISER): file.get_tensor(name).clone() for name in names}
-        return StoredTagger(model, Standing.model_validate_json(metadata["run"]), optimiser)
+        return StoredTagger(model, TrainingState.model_validate_json(metadata["run"]), optimiser)
 
 
 def _model(metadata: Mapping[str, str], file: Any) -> TocBert:
-    """The file's settings are believed only as far as its weights bear them out."""
     config = safe_config(json.loads(metadata["config"]))
     check_encoder(config)
     tokenizer = Tokenizer.from_str(metadata["tokenizer"])
     recipe = TaggerRecipe.model_validate_json(metadata["recipe"])
-
-    def build() -> TocBert:
-        options = {"trust_remote_code": False, "dtype": torch.float32}
-        encoder = AutoModel.from_config(config, **options)  # type: ignore[no-untyped-call]
-        return TocBert(encoder, tokenizer, recipe)
-
-    if config.num_hidden_layers > len(file.keys()):
-        raise ValueError("it has more layers than weights")
-    with torch.device("meta"):  # which takes no memory, whatever sizes the settings name
-        shapes = {name: list(tensor.shape) for name, tensor in build().state_dict().items()}
-    if any(file.get_slice(name).get_shape() != shape for name, shape in shapes.items()):
-        raise ValueError("its weights do not fit its settings")
-    model = build()
-    model.load_state_dict({name: file.get_tensor(name) for name in shapes})
+    options = {"trust_remote_code": False, "dtype": torch.float32}
+    encoder = AutoModel.from_config(config, **options)  # type: ignore[no-untyped-call]
+    model = TocBert(encoder, tokenizer, recipe)
+    model.load_state_dict({name: file.get_tensor(name) for name in model.state_dict()})
     if not all(each.isfinite().all() for each in model.parameters()):
         raise ValueError("its weights are not all numbers")
-    model.try_out()
+    model.check()
     return model
 
 
 @contextlib.contextmanager
-def _understood(path: Path) -> Iterator[None]:
+def _refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (HistonoteError, KeyboardInterrupt):
         raise
     except BaseException as error:  # tokenizers raises Exception itself, and its panics are none
         remedy = "copy it again, or delete it and train again"
-        raise InputError(path, "is damaged, or is no tagger of histonote's", remedy) from error
+        raise InputError(path, "is damaged, or is not a tagger", remedy) from error
 
 
 _OVERLAP = 0.2
@@ -380,7 +302,7 @@ def load(folder: Path) -> Tagger:
         if (folder / CHECKPOINT_FILE).exists():
             remedy = "run the same `tagger train` again to finish it"
             raise InputError(folder, "this tagger's training was cut short", remedy)
-        cause = f"is no tagger's folder (it has no {TAGGER_FILE})"
+        cause = f"is not a tagger's folder (it has no {TAGGER_FILE})"
         raise InputError(folder, cause, "give the folder that `tagger train` wrote")
     model = read(folder / TAGGER_FILE).model
     return functools.partial(_tag, model.to(best_device()).eval())
@@ -391,15 +313,15 @@ def _tag(model: TocBert, notes: Sequence[str]) -> list[list[Span]]:
     todo = ((spans, part) for spans, note in zip(found, notes, strict=True) for part in parts(note))
     while batch := list(itertools.islice(todo, _PARTS_AT_ONCE)):
         texts = [cut(part.text, model.tokenizer) for _, part in batch]
-        answers = _chances(model, texts)
-        for (spans, part), pieces, chances in zip(batch, texts, answers, strict=True):
-            extend(spans, part, decode(part.text, pieces, chances))
+        answers = _probabilities(model, texts)
+        for (spans, part), pieces, probabilities in zip(batch, texts, answers, strict=True):
+            extend(spans, part, decode(part.text, pieces, probabilities))
     return found
 
 
 @torch.inference_mode()
-def _chances(model: TocBert, texts: Sequence[Pieces]) -> list[NDArray[np.float32]]:
-    """Each piece's chances of the tags. Of two windows, the one with more context counts more."""
+def _probabilities(model: TocBert, texts: Sequence[Pieces]) -> list[NDArray[np.float32]]:
+    """Each piece's probabilities. Of two windows, the one with more context counts more."""
     tags = len(TAG_SETS[model.recipe.tags])
     sums = [np.zeros((len(pieces.ids), tags), np.float32) for pieces in texts]
     jobs = [

@@ -1,4 +1,4 @@
-"""`tagger train`: notes in, a fine-tuned TocBERT out."""
+"""`tagger train`: fine-tune a TocBERT on notes, with checkpoints to resume from."""
 
 import hashlib
 import itertools
@@ -6,8 +6,9 @@ import logging
 import math
 import os
 import random
+import statistics
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,19 +23,9 @@ from histonote.io.storage import PathLike, Paths, as_paths, prepare_folder
 from histonote.notes.detect import load_detector
 from histonote.notes.headings import SUBTITLE, TITLE
 from histonote.notes.tagger import bert, corpus
-from histonote.notes.tagger.augment import Example, relay
-from histonote.notes.tagger.bert import (
-    IGNORED,
-    Standing,
-    StoredTagger,
-    TocBert,
-    Window,
-    cut,
-    load_pretrained,
-    project,
-    save,
-    windows,
-)
+from histonote.notes.tagger.augment import Example, augment
+from histonote.notes.tagger.bert import StoredTagger, TocBert, TrainingState, load_pretrained, save
+from histonote.notes.tagger.pieces import IGNORED, Window, cut, project, windows
 from histonote.notes.tagger.recipes import PRESETS, TaggerRecipe
 from histonote.runtime import Progress, best_device, silent
 
@@ -42,11 +33,11 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_S = 300
 _POOL_NOTES = 256
-_RELAID = 0.6
+_AUGMENTED_SHARE = 0.6
 _WARM_UP = 0.06
 _HEAD_RATE = 20
-"""The head starts from nothing, so it learns this many times faster. The layout must not: its
-embeddings would drown out the words'."""
+"""The head is not pretrained, so its learning rate is this many times higher. At that rate the
+layout embeddings would drown out the word embeddings."""
 
 _Batch = list[tuple[Window, NDArray[np.int64]]]
 
@@ -65,7 +56,7 @@ def fit(
     """Train `start.model` from where `start.run` stands. Both change in place."""
     model, run = start.model.to(best_device()).train(), start.run
     recipe, optimiser = model.recipe, _optimiser(start)
-    saved_at, tenths = time.monotonic(), 0
+    saved_at, tenths, losses = time.monotonic(), 0, []
     for step in _steps(model, examples, run.pool, run.batch):
         run.pool, run.batch, run.steps = step.pool, step.number + 1, run.steps + 1
         share = max(step.share, run.steps / (recipe.max_steps or math.inf))
@@ -77,10 +68,13 @@ def fit(
             raise InputError("tagger train", "the loss diverged", "lower --learning-rate")
         run.loss += (loss - run.loss) / min(run.steps, 20)
         progress("steps", run.steps, math.ceil(run.steps / share - 1e-6))
+        losses.append(loss)
+        if tenths < (tenths := int(10 * share)):
+            # In the first epoch no batch has been seen before, so this is a validation loss.
+            log.info("%d%% trained, loss %.4f", 100 * share, statistics.fmean(losses))
+            losses.clear()
         if share >= 1:
             break
-        if tenths < (tenths := int(10 * share)):
-            log.info("%d%% trained, loss %.4f", 100 * share, run.loss)
         if time.monotonic() - saved_at >= CHECKPOINT_S:
             save(checkpoint, StoredTagger(model, run, _state(optimiser)))
             saved_at = time.monotonic()
@@ -102,14 +96,31 @@ def _steps(model: TocBert, examples: Sequence[Example], pool: int, skip: int) ->
 def _batches(model: TocBert, examples: Sequence[Example], rng: random.Random) -> list[_Batch]:
     recipe, labelled = model.recipe, []
     for example in examples:
-        note = relay(example, rng) if recipe.relay and rng.random() < _RELAID else example
+        note = (
+            augment(example, rng) if recipe.relay and rng.random() < _AUGMENTED_SHARE else example
+        )
         pieces = cut(note.text, model.tokenizer)
         labels = project(pieces, note.headings, recipe.tags, note.masked)
         places = windows(pieces, model.window_size, recipe.window_words)
         labelled += [(Window(pieces, place), labels[place]) for place in places]
+    labelled = _packed(labelled, model.window_size)
     rng.shuffle(labelled)
     size = recipe.batch_size
     return [labelled[start : start + size] for start in range(0, len(labelled), size)]
+
+
+def _packed(labelled: _Batch, size: int) -> _Batch:
+    """Join short windows, longest with shortest, so that little work is spent on padding."""
+    waiting, packed = deque(sorted(labelled, key=lambda each: each[0].length)), []
+    while waiting:
+        group = [waiting.pop()]
+        while waiting and sum(each[0].length for each in (*group, waiting[0])) <= size:
+            group.append(waiting.popleft())
+        ids = np.concatenate([w.pieces.ids[w.place] for w, _ in group])
+        layout = np.concatenate([w.pieces.layout[w.place] for w, _ in group])
+        window = Window(group[0][0].pieces._replace(ids=ids, layout=layout), slice(0, len(ids)))
+        packed.append((window, np.concatenate([labels for _, labels in group])))
+    return packed
 
 
 def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: float) -> float:
@@ -131,7 +142,7 @@ def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: fl
 
 
 def _optimiser(start: StoredTagger) -> torch.optim.AdamW:
-    named = list(start.model.named_parameters())
+    named = [(name, each) for name, each in start.model.named_parameters() if each.requires_grad]
     groups = [
         {"params": [each for name, each in named if name.startswith("head.") == head]}
         for head in (False, True)
@@ -179,6 +190,8 @@ def train_tagger(
     preset: str = "default",
     encoder: PathLike | None = None,
     lowercase: bool | None = None,
+    layers: int | None = None,
+    frozen_layers: int | None = None,
     layout: bool | None = None,
     relay: bool | None = None,
     subtitles: str | None = None,
@@ -204,19 +217,29 @@ def train_tagger(
         output: A folder, which `sections` then takes as its `detector`.
         preset: "default", or "paper" for TocBERT as published.
         encoder: A Hugging Face name or folder.
+        layers: Use only this many of the encoder's layers, from the bottom.
+        frozen_layers: Leave the embeddings and this many layers as pretrained.
         lowercase: Whether to lower-case the text. By default not, if the vocabulary has capitals.
         layout: Show the encoder line breaks, indentation and letter case.
-        relay: Also learn from the notes re-laid in other styles.
+        relay: Also train on the notes rewritten in other layouts.
         subtitles: For a file whose `headings` are all titles: "rules" adds the subtitles that the
             rules find, "mask" learns nothing from those words, and "none" says there are none.
         window_tokens: The most tokens that the encoder sees at once.
         max_steps: End after this many batches, if the epochs have not ended before.
         max_notes: Draw this many notes from a larger corpus.
+
+    Returns:
+        The tagger's folder, what it was trained on, and its last loss.
+
+    >>> train_tagger("notes.csv", "tagger", encoder="bert/", max_steps=2).steps
+    2
     """
     check_choice("preset", preset, PRESETS)
     given = {
         "encoder": None if encoder is None else os.fspath(encoder),
         "lowercase": lowercase,
+        "layers": layers,
+        "frozen_layers": frozen_layers,
         "layout": layout,
         "relay": relay,
         "subtitles": subtitles,
@@ -259,7 +282,7 @@ def train_tagger(
 
 def _train(
     recipe: TaggerRecipe, examples: Sequence[Example], folder: Path, progress: Progress
-) -> Standing:
+) -> TrainingState:
     checkpoint, digest = folder / bert.CHECKPOINT_FILE, hashlib.sha256()
     for example in examples:
         digest.update(ascii(example).encode())
@@ -268,7 +291,9 @@ def _train(
         if checkpoint.exists():
             start = _resume(checkpoint, recipe, digest.hexdigest())
         else:
-            start = StoredTagger(load_pretrained(recipe), Standing(corpus=digest.hexdigest()), {})
+            start = StoredTagger(
+                load_pretrained(recipe), TrainingState(corpus=digest.hexdigest()), {}
+            )
         try:
             fit(start, examples, checkpoint, progress)
         except torch.OutOfMemoryError as error:
@@ -281,7 +306,8 @@ def _train(
 
 def _resume(checkpoint: Path, recipe: TaggerRecipe, digest: str) -> StoredTagger:
     stored = bert.read(checkpoint)
-    changed = [name for name, value in recipe if getattr(stored.model.recipe, name) != value]
+    recorded = stored.model.recipe.model_dump(exclude_unset=True)  # format 1 has fewer settings
+    changed = [name for name, value in recorded.items() if getattr(recipe, name) != value]
     if changed or stored.run.corpus != digest:
         cause = f"belongs to a run with other {', '.join(changed) or 'notes or labels'}"
         raise InputError(checkpoint, cause, "repeat that run's command, or delete this file")

@@ -122,8 +122,8 @@ def load(path: Path = WEIGHTS) -> Tagger:
         for part in parts(note):
             seen = features(part.text)
             if len(seen.rows):
-                chances = session.run(None, {"rows": seen.rows})[0]
-                extend(headings, part, decode(part.text, seen, chances))
+                probabilities = session.run(None, {"rows": seen.rows})[0]
+                extend(headings, part, decode(part.text, seen, probabilities))
         return headings
 
     def tag_all(notes: Sequence[str]) -> list[list[Span]]:
@@ -132,12 +132,12 @@ def load(path: Path = WEIGHTS) -> Tagger:
     return tag_all
 
 
-def decode(text: str, seen: Features, chances: NDArray[np.float32]) -> Iterator[Span]:
-    """The spans that the words' `chances` of each of `TAGS` describe."""
-    marked = np.flatnonzero(chances[:, 0] < 0.5)
+def decode(text: str, seen: Features, probabilities: NDArray[np.float32]) -> Iterator[Span]:
+    """The spans that the words' `probabilities` of each of `TAGS` describe."""
+    marked = np.flatnonzero(probabilities[:, 0] < 0.5)
     if not len(marked):
         return
-    _, begins_title, in_title, begins_subtitle, in_subtitle = chances[marked].T
+    _, begins_title, in_title, begins_subtitle, in_subtitle = probabilities[marked].T
     begins = begins_title + begins_subtitle > in_title + in_subtitle
     apart = np.diff(seen.positions[marked], prepend=-2) > 1
     firsts = np.flatnonzero(begins | apart)

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from histonote.notes.tagger.augment import Example, relay
+from histonote.notes.tagger.augment import Example, augment
 from histonote.notes.tagger.builtin import FIRST_ROWS, FORMAT_VERSION, ROWS, TAGS, features
 from histonote.runtime import Progress, silent
 
@@ -154,7 +154,7 @@ def _batches(
     """Without end. Notes of like length go together, so that there is little padding."""
     while True:
         drawn = rng.choices(examples, weights, k=_POOL_NOTES)
-        laid = (each if rng.random() < _AS_WRITTEN else relay(each, rng) for each in drawn)
+        laid = (each if rng.random() < _AS_WRITTEN else augment(each, rng) for each in drawn)
         notes = sorted((_tagged(each, rng) for each in laid), key=lambda note: len(note[1]))
         groups: list[list[tuple[Tensor, Tensor]]] = [[]]
         for rows, tags in notes:

@@ -1,4 +1,4 @@
-"""The notes that a tagger learns from, each labelled by its own row or by the curated rules."""
+"""Choose a tagger's training notes, and label each by its own `headings` or by the rules."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,6 +65,6 @@ def labelled(note: Note, titles_only: bool, rules: Detector, subtitles: str) -> 
 
 
 def with_subtitles(titles: Sequence[Span], found: Iterable[Heading]) -> tuple[Span, ...]:
-    """Whatever else was `found` below a title is a subtitle, as `titles` has every title."""
+    """Add the other headings `found` below a title as subtitles; `titles` holds every title."""
     below = (each for each in found if titles and each.start >= titles[0].end)
     return tuple(merged(titles, ((each.start, each.end, SUBTITLE) for each in below)))

@@ -18,6 +18,10 @@ class TaggerRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     encoder: str = Field(default=DEFAULT_ENCODER, min_length=1)
+    layers: int | None = Field(default=None, ge=1)
+    """Use at most this many of the encoder's layers, from the bottom. None uses all."""
+    frozen_layers: int | None = Field(default=None, ge=0)
+    """Leave the embeddings and this many layers as pretrained. None trains everything."""
     lowercase: bool | None = None
     tags: Literal["io", "bio"] = "bio"
     layout: bool = True
@@ -34,7 +38,7 @@ class TaggerRecipe(BaseModel):
 
 
 PRESETS = {
-    "default": TaggerRecipe(),
+    "default": TaggerRecipe(layers=4, frozen_layers=1, learning_rate=2e-4),
     # Sections IV and V-A. The paper gives no learning rate.
     "paper": TaggerRecipe(
         tags="io",
