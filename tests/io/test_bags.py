@@ -45,9 +45,9 @@ def test_a_tensor_of_any_precision(tmp_path, dtype):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (torch.ones(3), r"shape \(3,\)"),
-        (torch.ones(1, 1, dtype=torch.complex64), "no plain tensor"),
-        (torch.ones(1, 1, device="meta"), "no plain tensor"),
+        (torch.ones(2, 3, 4), r"shape \(2, 3, 4\)"),
+        (torch.ones(1, 1, dtype=torch.complex64), "plain tensor"),
+        (torch.ones(1, 1, device="meta"), "plain tensor"),
         (torch.ones(0), "is empty"),
         (torch.tensor([[float("inf")]]), "NaN or infinite"),
         ({"features": torch.ones(1, 1)}, "holds a dict"),
@@ -151,7 +151,7 @@ def test_dsmils_header_is_no_tile(tmp_path, text):
         ("0,1\n", "no tiles"),
         ("0,1\n1,2\n3\n", "not 2 numbers"),
         ("0,1\n1,\n", "NaN"),
-        ("slide_id,luad\na,1\n", "is a table, but no bag"),
+        ("slide_id,luad\na,1\n", "is a table"),
     ],
 )
 def test_a_table_that_is_no_bag(tmp_path, text, words):
@@ -221,3 +221,51 @@ def theirs(**values):
 )
 def test_differences_between_origins(found, wanted, expected):
     assert differences(found, wanted) == expected
+
+
+@pytest.mark.parametrize("shape", [(24,), (1, 24), (1, 1, 24), (1, 12, 2)])
+def test_a_slides_vector_and_a_leading_axis(tmp_path, shape):
+    stored, expected = FEATURES.reshape(shape), FEATURES.reshape(-1, shape[-1])
+    save(tmp_path / "slide_features_titan/a.h5", features=stored, coords=GRID[None] * 256)
+    torch.save(torch.from_numpy(stored), tmp_path / "b.pt")
+    torch.save(stored.astype(np.float16), tmp_path / "trident.pt")
+
+    [found] = find_bags(tmp_path / "slide_features_titan")
+
+    for path in (found, tmp_path / "b.pt", tmp_path / "trident.pt"):
+        assert np.array_equal(read_bag(str(path)).features, expected)
+        assert read_header(path).tiles == len(expected)
+    assert (read_bag(found).coords is None) == (len(expected) == 1)
+
+
+def test_clams_overlapping_tiles_have_the_size_that_it_recorded(tmp_path):
+    path = save(tmp_path / "features/h5_files/a.h5", features=FEATURES, coords=GRID * 128)
+    recorded = {"patch_size": 256, "downsample": (2.0, 2.0)}
+
+    save(tmp_path / "patches/a.h5", coords=(GRID * 128, recorded))
+    assert read_bag(path).tile_size_level0 == (512, 512)
+
+    save(tmp_path / "patches/a.h5", coords=(GRID * 64, recorded))  # of another run
+    assert read_bag(path).recorded_tile_size is None
+
+
+def test_a_sample_of_tiles_reads_back_with_what_it_stands_for(tmp_path):
+    rows = np.arange(12, dtype=np.int32) // 8
+    sample = {"weights": np.float32([8, 4]), "all_coords": GRID, "all_rows": rows}
+    write_bag(tmp_path / "a.h5", Bag(FEATURES[:2], GRID[:2], MADE, **sample), {}, {"overlap": 0})
+
+    bag, first = read_bag(tmp_path / "a.h5"), read_bag(tmp_path / "a.h5", 1)
+
+    assert all(np.array_equal(getattr(bag, name), array) for name, array in sample.items())
+    assert (first.weights.tolist(), first.all_rows) == ([8], None)
+    assert bag.to_frame().loc[1].to_dict() == {"x": 1, "y": 0, "weight": 4, "f0": 2, "f1": 3}
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert dict(file["coords"].attrs) == {"overlap": 0}
+
+
+@pytest.mark.parametrize("weights", [[1], [1, 0], [1, -2], [1, np.nan], [[1, 1]]])
+def test_weights_must_be_positive_and_one_a_tile(tmp_path, weights):
+    write_bag(tmp_path / "a.h5", Bag(FEATURES[:2], None, MADE, weights=np.float32(weights)), {})
+
+    with pytest.raises(InputError, match="weights"):
+        read_bag(tmp_path / "a.h5")

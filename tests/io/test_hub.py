@@ -76,6 +76,10 @@ def test_what_a_killed_download_left_is_cleared(server, tmp_path):
     [
         (ConnectionError(), "histonote fetch a/b -o DIR"),
         (OSError(errno.ENOSPC, "No space left"), "No space left.*free space"),
+        (
+            type("Limited", (OSError,), {"response": SimpleNamespace(status_code=429)})(),
+            "rate limit",
+        ),
     ],
 )
 def test_a_failed_download_is_explained_and_the_next_one_finishes(server, fault, words):
@@ -89,7 +93,7 @@ def test_a_failed_download_is_explained_and_the_next_one_finishes(server, fault,
 
 @pytest.mark.parametrize("name", ["a/b--c", "a/b.git", "a/b/c", "a/" + "b" * 99])
 def test_a_name_that_the_hub_forbids(server, name):
-    with pytest.raises(InputError, match="no name of a model"):
+    with pytest.raises(InputError, match="name of a model"):
         hub.model_folder(name)
 
 

@@ -19,6 +19,8 @@ READERS = {
 }
 TABLES = [
     "S21-1,secret\nS21-2,secret\n",
+    "Secret,John,Adenocarcinoma\n",
+    "Case,Secret,Adenocarcinoma\n",
     "17,Mrs Secret,lung\n",
     "Secret\nLung, secret lobe\nleft, secret\n",
     "Pathology report, Mrs Secret\nPatient ID: 17, Secret\n",

@@ -1,5 +1,6 @@
 import gzip
 
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -45,7 +46,7 @@ def test_tables_as_people_save_them(tmp_path, saved):
     [
         ("", "is empty"),
         ('slide_id\na\n"b\nc\n', "row 3: a quote is never"),
-        ("file,luad\n", r"found file, luad"),
+        ("file,luad\n", "found file, luad"),
         ("slide_id,luad,LUAD\n", "two col"),
         ('slide_id,site\na,"Ely\nb,"York"\n', "row 2: a quote is never"),
         ("slide_id,luad,lusc\na,1,0\nslide_id,lusc,luad\nb,1,0\n", "row 3: is a second header"),
@@ -77,59 +78,55 @@ def test_parquet_with_columns_of_any_type(tmp_path):
     assert cells(tmp_path / "t.parquet") == CELLS
 
 
-def test_another_alphabet_is_guessed_once_for_the_file(tmp_path, caplog):
-    sites = ["Городская клиническая больница", "Областной онкологический диспансер", "Тверь"]
-    text = "slide_id,site\n" + "".join(f"a,{site}\n" for site in sites)
+def test_another_encoding_is_refused(tmp_path):
+    text = "slide_id,site\na,Городская клиническая больница имени Боткина\n"
     (tmp_path / "t.csv").write_bytes(text.encode("cp1251"))
 
-    assert [row.cells["site"] for row in read_table(tmp_path / "t.csv", "slide_id").rows] == sites
-    assert len(caplog.messages) == 1
+    with pytest.raises(InputError, match=r"row 2.*save it as UTF-8"):
+        read_table(tmp_path / "t.csv", "slide_id")
 
 
-@pytest.mark.parametrize("cell", ["1.23457E+11", "01-Mar", "Sep-21", "2021-03-01", "1001.0"])
-def test_an_id_that_a_spreadsheet_converted_is_kept_and_pointed_out(tmp_path, caplog, cell):
-    (tmp_path / "t.csv").write_text(f"slide_id,luad\n12E3,1\n{cell},1\n")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text(
+        "slide_id,luad\n" + f"{0:0999},1\n" * 2000 + "café,±\n", encoding
+    )
 
-    assert cells(tmp_path / "t.csv")[1] == [cell, "1"]
-    assert f"row 3: the slide_id '{cell}' may have been" in caplog.text
+    assert cells(tmp_path / "t.csv")[-1] == ["café", "±"]
 
 
 @pytest.mark.parametrize(
-    ("limit", "words"),
-    [
-        ("tables.MAX_ROWS", "larger than a table may be"),
-        ("tables.MAX_CELLS", "larger than a table may be"),
-        ("tables.MAX_CHARS", "larger than a table may be"),
-        ("tables.MAX_ROW_BYTES", "row 2: a row is longer"),
-        ("tables.MAX_EMPTY_ROWS", "empty rows"),
-        ("tables.MAX_COLUMNS", "over 1 columns"),
-    ],
+    ("stored", "read"),
+    [(["1001.0", "S-3"], ["1001", "S-3"]), (["7.0", "7.1"], None), (["01-Mar", "12E3"], None)],
 )
-def test_limits(tmp_path, monkeypatch, limit, words):
-    monkeypatch.setattr(f"histonote.io.{limit}", 1)
-    (tmp_path / "t.csv").write_text(CLEAN + "\n\n")
+def test_ids_that_were_written_as_floats_are_restored(tmp_path, stored, read):
+    (tmp_path / "t.csv").write_text("slide_id,luad\n" + "".join(f"{x},1.0\n" for x in stored))
 
-    with pytest.raises(InputError, match=words):
+    assert cells(tmp_path / "t.csv") == [[name, "1.0"] for name in read or stored]
+
+
+@pytest.mark.parametrize("header", ["slide_id,luad", "MRN,slide_id"])
+def test_an_id_that_a_spreadsheet_rounded_stops_the_reading(tmp_path, header):
+    (tmp_path / "t.csv").write_text(f"{header}\n12E3,1\n1.23457E+11,2\n")
+
+    with pytest.raises(InputError, match="row 3"):
+        read_table(tmp_path / "t.csv", "slide_id")
+
+
+def test_the_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("histonote.io.tables.MAX_CELLS", 6)
+    (tmp_path / "t.csv").write_text(CLEAN)
+
+    with pytest.raises(InputError, match="6 cells"):
         cells(tmp_path / "t.csv")
 
 
-def test_a_row_group_that_swells_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr("histonote.io.tables.MAX_SWOLLEN_BYTES", 50_000)
-    table = pyarrow.table({"slide_id": ["x" * 100_000]})
-    pyarrow.parquet.write_table(table, tmp_path / "t.parquet", compression="zstd")
+@pytest.mark.parametrize("dtype", ["float64", "Int64", "category", "object"])
+def test_a_dataframe_reads_as_its_file_does(dtype):
+    luad = pandas.Series([1, None, 0, 2]).astype(dtype)
+    frame = pandas.DataFrame({"Slide ID": ["007", "12E3", "NA", "é"], "LUAD": luad})
 
-    with pytest.raises(InputError, match="over 100 times its size"):
-        cells(tmp_path / "t.parquet")
-
-
-def test_short_rows_from_one_template_may_swell_further(tmp_path, monkeypatch):
-    monkeypatch.setattr("histonote.io.tables.MAX_SWOLLEN_BYTES", 50_000)
-    ids = [f"{number} {'Plan: rest. ' * 150}end" for number in range(300)]
-    table = pyarrow.table({"slide_id": ids})
-    pyarrow.parquet.write_table(table, tmp_path / "t.parquet", compression="zstd")
-    chunk = pyarrow.parquet.read_metadata(tmp_path / "t.parquet").row_group(0).column(0)
-
-    assert chunk.total_uncompressed_size > 100 * chunk.total_compressed_size
-    assert [
-        row.cells["slide_id"] for row in read_table(tmp_path / "t.parquet", "slide_id").rows
-    ] == ids
+    indexed = (frame.set_index("Slide ID", drop=drop) for drop in (True, False))
+    assert [cells(each) for each in (frame, *indexed)] == [CELLS] * 3
+    with pytest.raises(InputError, match="the DataFrame: has no slide_id column"):
+        cells(frame[["LUAD"]])

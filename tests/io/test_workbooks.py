@@ -1,5 +1,4 @@
 import random
-import sys
 import zipfile
 
 import openpyxl
@@ -37,7 +36,7 @@ def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(tmp_path, w
     workbook.active["XFD1048576"] = " "
     workbook.save(tmp_path / "t.xlsx")
 
-    with pytest.raises(InputError, match="column XFD and row 1048576"):
+    with pytest.raises(InputError, match="column 16,384 and row 1,048,576"):
         cells(tmp_path / "t.xlsx")
 
 
@@ -48,19 +47,11 @@ def test_a_cell_far_away_that_is_only_formatted_is_harmless(tmp_path, workbook):
     assert cells(tmp_path / "t.xlsx") == CELLS[:1]
 
 
-def test_the_limit_on_a_workbooks_unpacked_size(tmp_path, workbook, monkeypatch):
-    monkeypatch.setattr("histonote.io.tables.MAX_UNPACKED_BYTES", 1000)
-    workbook.save(tmp_path / "t.xlsx")
-
-    with pytest.raises(InputError, match="unpacks to"):
-        cells(tmp_path / "t.xlsx")
-
-
 def test_a_workbook_cut_short(tmp_path, workbook):
     workbook.save(tmp_path / "t.xlsx")
     (tmp_path / "t.xlsx").write_bytes((tmp_path / "t.xlsx").read_bytes()[:2000])
 
-    with pytest.raises(InputError, match="no readable workbook"):
+    with pytest.raises(InputError, match="not a readable workbook"):
         cells(tmp_path / "t.xlsx")
 
 
@@ -82,7 +73,7 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path, workbook):
     assert 0 < refused < 20
 
 
-def test_a_hidden_sheet_is_passed_over_and_a_further_one_pointed_out(tmp_path, workbook, caplog):
+def test_a_hidden_sheet_is_passed_over_and_more_rows_are_never_lost(tmp_path, workbook):
     hidden = workbook.create_sheet(index=0)
     hidden.sheet_state, workbook.active = "hidden", 1
     for sheet in (hidden, workbook.create_sheet()):
@@ -90,8 +81,12 @@ def test_a_hidden_sheet_is_passed_over_and_a_further_one_pointed_out(tmp_path, w
         sheet.append(["other", 0])
     workbook.save(tmp_path / "t.xlsx")
 
+    with pytest.raises(InputError, match="sheet 3"):
+        cells(tmp_path / "t.xlsx")
+
+    workbook.worksheets[2]["B1"] = "remark"
+    workbook.save(tmp_path / "t.xlsx")
     assert cells(tmp_path / "t.xlsx") == CELLS[:1]
-    assert "sheet 3: is not read" in caplog.text
 
 
 def test_merged_cells_in_a_table_that_starts_at_b3(tmp_path):
@@ -110,18 +105,21 @@ def test_merged_cells_in_a_table_that_starts_at_b3(tmp_path):
     assert found == [(5, "p"), (6, "p"), (7, "")]
 
 
-@pytest.mark.parametrize(("cell", "words"), [("#REF!", "errors"), ("=1+0", "never calculated")])
-def test_a_cell_without_a_value_is_pointed_out(tmp_path, workbook, caplog, cell, words):
+@pytest.mark.parametrize("cell", ["#REF!", "=1+0"])
+def test_a_cell_without_a_value_is_pointed_out(tmp_path, workbook, caplog, cell):
     workbook.active["B2"] = cell
     workbook.save(tmp_path / "t.xlsx")
 
     assert cells(tmp_path / "t.xlsx") == [["007", ""]]
-    assert words in caplog.text
+    assert "read as empty" in caplog.text
 
 
-def save_ods(path, rows, repeats=1):
+def save_ods(
+    path,
+    rows,
+):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    row = f'<table:table-row table:number-rows-repeated="{repeats}">{{}}</table:table-row>'
+    row = "<table:table-row>{}</table:table-row>"
     body = "".join(row.format("".join(map(cell.format, each))) for each in rows)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
@@ -133,12 +131,3 @@ def test_libreoffices_format(tmp_path):
     save_ods(tmp_path / "t.ods", [["slide_id", "luad"], *CELLS])
 
     assert cells(tmp_path / "t.ods") == CELLS
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's memory")
-def test_a_small_file_that_describes_a_huge_sheet(tmp_path, monkeypatch):
-    monkeypatch.setattr("histonote.io.tables.MAX_MEMORY_BYTES", 128 << 20)
-    save_ods(tmp_path / "t.ods", [["x" * 10_000]], repeats=100_000)
-
-    with pytest.raises(InputError, match="more than the 128 MiB"):
-        cells(tmp_path / "t.ods")

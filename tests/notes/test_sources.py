@@ -140,12 +140,12 @@ def test_a_workbook_that_goes_on_in_a_second_sheet(tmp_path):
     assert read(tmp_path) == ([("7", " Plan:\r\nrest "), ("007", "Exam:")], [])
 
 
-def test_a_full_cell_gets_a_warning(tmp_path, caplog):
+def test_a_text_that_excel_cut_is_refused(tmp_path):
     save_workbook(tmp_path / "n.xlsx", [["id", "text"], ["a", "x" * 32_767]])
 
-    read(tmp_path)
+    notes, [failure] = read(tmp_path)
 
-    assert "Excel may have cut it" in caplog.text
+    assert (notes, "row 2: Excel has cut" in failure) == ([], True)
 
 
 @pytest.mark.parametrize("name", ["n.csv", "n.parquet", "n.xlsx", "n.jsonl"])
@@ -186,18 +186,6 @@ def test_a_note_past_the_limit_is_refused(tmp_path, monkeypatch):
 
     assert notes == [("b", "12345")]
     assert "row 2: is longer than" in failure
-
-
-def test_a_line_past_the_limit_costs_only_its_note(tmp_path, monkeypatch):
-    for module in ("io.text", "io.tables", "notes.formats"):
-        monkeypatch.setattr(f"histonote.{module}.MAX_ROW_BYTES", 30)
-    (tmp_path / "a.csv").write_text(f"id,text\na,{'x' * 99}\nb,short\n")
-    (tmp_path / "b.jsonl").write_text(f'{{"text": "{"x" * 99}"}}\n{{"id": "c", "text": ""}}')
-
-    notes, failures = read(tmp_path)
-
-    assert notes == [("b", "short"), ("c", "")]
-    assert ["longer than the limit" in failure for failure in failures] == [True, True]
 
 
 def test_the_content_decides_a_tables_format(tmp_path):

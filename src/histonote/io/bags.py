@@ -1,21 +1,11 @@
-"""A bag is one slide's tile features. This module reads ours and those of other tools.
-
-Left alone, it follows links and virtual datasets into other files, takes "external storage" from
-any path, searches the disk for a library when it meets an unknown filter, and can hang or crash on
-a damaged text attribute.
-
-`weights_only` keeps torch from running a file's code, but lets a few bytes ask for any amount of
-memory, as with `bytearray(2**40)`. So the pickle is first checked to build nothing but tensors.
-"""
+"""A bag is one slide's tile features. Read ours and those of other tools, and write ours."""
 
 import contextlib
 import functools
 import io
 import itertools
 import math
-import pickletools
 import re
-import struct
 import warnings
 import zipfile
 from collections import Counter, defaultdict
@@ -26,7 +16,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5z
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
@@ -34,7 +23,9 @@ from histonote import __version__
 from histonote.errors import InputError
 from histonote.io.storage import (
     BAG_SUFFIXES,
+    PathLike,
     Paths,
+    as_path,
     as_paths,
     atomic_path,
     check_file,
@@ -43,6 +34,20 @@ from histonote.io.storage import (
     find_files,
 )
 from histonote.io.tables import id_key
+
+if TYPE_CHECKING:
+    import pandas
+    import torch
+
+FORMAT_VERSION = 1
+MAX_VALUES = 2**30
+"""4 GiB as float32: two million tiles of width 512, or 400,000 of the widest encoder's."""
+_MAX_POSITION = 2**40
+_REMAKE = "extract its features again"
+
+
+class DamagedBagError(InputError):
+    """The file cannot be opened, as opposed to holding something else."""
 
 
 class Extraction(BaseModel, frozen=True, extra="forbid"):
@@ -59,6 +64,8 @@ class Extraction(BaseModel, frozen=True, extra="forbid"):
     """Identifies the weights, and how they are used, wherever their files lie."""
     max_tiles: int | None = Field(default=None, ge=1)
     """The most tiles that were encoded of one slide; None for all of them."""
+    icc: bool = False
+    """Whether colours were converted to sRGB by the slide's own profile."""
 
     def __str__(self) -> str:
         stain = "" if self.stain == "none" else f", {self.stain} stain normalisation"
@@ -66,12 +73,12 @@ class Extraction(BaseModel, frozen=True, extra="forbid"):
         return f"{self.encoder} ({self.precision}), {tiles}{stain}"
 
     def differences(self, other: "Extraction") -> list[str]:
-        """Each in the form "mine, not the other's". Precision is none: both are one space."""
+        """List each as "mine, not the other's". Precision and `max_tiles` do not count."""
         if self.encoder_sha256 and other.encoder_sha256:
             same_encoder = self.encoder_sha256 == other.encoder_sha256
         else:
             same_encoder = self.encoder == other.encoder
-        found = _unequal(self, other, ("mpp", "tile_px", "stain"))
+        found = _unequal(self, other, ("mpp", "tile_px", "stain", "icc"))
         if not same_encoder:
             renamed = _unequal(self, other, ("encoder",))
             return (renamed or [f"other weights of the encoder {self.encoder}"]) + found
@@ -135,15 +142,6 @@ def _unequal(found: BaseModel, wanted: BaseModel, names: tuple[str, ...]) -> lis
     ]
 
 
-MAX_VALUES = 2**30
-"""4 GiB as float32: two million tiles of width 512, or 400,000 of the widest encoder's."""
-MAX_TILES, MAX_WIDTH = 2**23, 2**16
-MAX_VALUES_A_BYTE, SMALL_VALUES = 16, 2**24
-"""Real features shrink to no less than about a byte a value. A small bag may shrink any amount."""
-MAX_POSITION = 2**40
-REMAKE = "extract its features again"
-
-
 @dataclass(frozen=True)
 class Header:
     """A bag without its arrays."""
@@ -163,7 +161,7 @@ def as_pair(value: object) -> tuple[float, float] | None:
         x, y = np.broadcast_to(np.asarray(value, np.float64), 2).tolist()
     except (TypeError, ValueError):
         return None
-    return (x, y) if abs(x) < MAX_POSITION and abs(y) < MAX_POSITION else None
+    return (x, y) if abs(x) < _MAX_POSITION and abs(y) < _MAX_POSITION else None
 
 
 class Micrometres(NamedTuple):
@@ -173,8 +171,10 @@ class Micrometres(NamedTuple):
     tile_size: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Bag:
+    """One slide's features, a row for each tile."""
+
     features: NDArray[np.float32]
     """(tiles, width)."""
     coords: NDArray[np.int64] | None = None
@@ -187,6 +187,23 @@ class Bag:
     """How many of the slide's tiles each row stands for; None where each stands for itself."""
     micrometres: Micrometres | None = None
     """In place of `coords`."""
+    all_coords: NDArray[np.int64] | None = None
+    """With `weights`: the corner of every tile of tissue, encoded or not."""
+    all_rows: NDArray[np.int32] | None = None
+    """For each of `all_coords`, the row of `features` that stands for it."""
+
+    def __repr__(self) -> str:
+        maker = f", {self.origin.maker}" if self.origin.maker else ""
+        return f"<Bag: {len(self.features):,} tiles of {self.width:,} features{maker}>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return a row for each tile: `x`, `y` and `weight` if known, then `f0`, `f1` and so on."""
+        import pandas
+
+        known = {} if self.coords is None else dict(zip("xy", self.coords.T, strict=True))
+        weights = {} if self.weights is None else {"weight": self.weights}
+        features = pandas.DataFrame(self.features).add_prefix("f")
+        return pandas.concat([pandas.DataFrame({**known, **weights}), features], axis=1)
 
     @property
     def width(self) -> int:
@@ -230,52 +247,27 @@ def _spacing(along: NDArray[Any], line: NDArray[Any]) -> int:
     return int(sizes[counts >= counts.max() / 2][0]) if len(sizes) else 0
 
 
-def checked_shape(path: Path, shape: tuple[int, ...]) -> tuple[int, int]:
-    """Tiles and width. Readers call it before they load any features."""
-    if 0 in shape:
+def _checked_shape(path: Path, shape: tuple[int, ...]) -> tuple[int, int]:
+    """Tiles and width. A slide's single vector is one tile, and a leading axis of 1 is dropped."""
+    if 0 in shape or not shape:
         raise InputError(path, "the bag is empty (no tiles)", "check that the slide has tissue")
-    if len(shape) != 2:
+    *leading, tiles, width = (1, *shape)
+    if math.prod(leading) > 1:
         remedy = "save one row a tile, with shape (tiles, width)"
         raise InputError(path, f"its features have shape {shape}", remedy)
-    tiles, width = shape
-    if width > MAX_WIDTH:
-        cause = f"its features are {width:,} wide, and the limit is {MAX_WIDTH:,}"
-        raise InputError(path, cause, "save one row a tile, with shape (tiles, width)")
-    if tiles > MAX_TILES:
-        cause = f"its {tiles:,} tiles pass the limit of {MAX_TILES:,}"
-        raise InputError(path, cause, "use fewer or larger tiles")
     if tiles * width > MAX_VALUES:
         cause = f"its {tiles:,} tiles of width {width:,} pass the limit of {MAX_VALUES:,} values"
         raise InputError(path, cause, "use fewer or larger tiles")
     return tiles, width
 
 
-def check_packing(path: Path, values: int) -> None:
-    """Refuse a small file that claims, or would unpack to, a huge array."""
-    if values > max(SMALL_VALUES, MAX_VALUES_A_BYTE * (size := path.stat().st_size)):
-        cause = f"claims {values:,} values in {size:,} bytes, which no real features fit in"
-        raise InputError(path, cause, REMAKE)
-
-
-_HEADER_BYTES = 2**20
-_BLOCK_BYTES = 2**24
-"""Room for the widest row. Small blocks would also cut each column into very many pieces."""
-
-
-def holds_features(path: Path) -> bool:
-    """False for the other tables in a folder of bags, such as `status.csv` or DSMIL's index."""
-    with contextlib.suppress(OSError):
-        return path.is_file() and _width(path) > 0
-    return False
-
-
 def _dsmil_header(path: Path) -> Header:
-    if not (width := _width(path)):
-        cause = "is a table, but no bag: its header is not the numbers 0, 1, 2 and so on"
+    if not (width := _dsmil_width(path)):
+        cause = "is a table, and not a bag: its header is not the numbers 0, 1, 2 and so on"
         raise InputError(path, cause, "give the features as DSMIL saves them, or as HDF5")
     with path.open("rb") as file:
         lines = sum(not line.isspace() for line in file)
-    tiles, width = checked_shape(path, (lines - 1, width))
+    tiles, width = _checked_shape(path, (lines - 1, width))
     return Header(tiles, Origin(width=width))
 
 
@@ -285,122 +277,55 @@ def _read_dsmil(path: Path, first: int | None) -> Bag:
 
     width = _dsmil_header(path).origin.width
     types = pyarrow.csv.ConvertOptions(column_types={str(n): "float32" for n in range(width)})
-    blocks = pyarrow.csv.ReadOptions(block_size=_BLOCK_BYTES)
+    blocks = pyarrow.csv.ReadOptions(block_size=2**24)  # room for the widest row
     try:
         with path.open("rb") as file:
             table = pyarrow.csv.read_csv(file, blocks, convert_options=types)
     except pyarrow.ArrowException as error:
-        raise InputError(path, f"has a row that is not {width} numbers", REMAKE) from error
+        raise InputError(path, f"has a row that is not {width} numbers", _REMAKE) from error
     return Bag(np.stack([column.to_numpy() for column in table.columns[-width:]], axis=1)[:first])
 
 
-def _width(path: Path) -> int:
+def _dsmil_width(path: Path) -> int:
     """0 if the first line is not DSMIL's. An unnamed column before it is pandas' index."""
     with path.open("rb") as file:
-        line = file.readline(_HEADER_BYTES).decode("utf-8-sig", errors="replace")
+        line = file.readline(2**20).decode("utf-8-sig", errors="replace")
     names = re.sub(r'["\r\n]', "", line).removeprefix(",").split(",")
     return len(names) if len(names) > 1 and names == list(map(str, range(len(names)))) else 0
 
 
-_BUILT_IN_FILTERS = {
-    *(h5z.FILTER_DEFLATE, h5z.FILTER_LZF, h5z.FILTER_SZIP),
-    *(h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET),
-}
-_HEAP_START = re.compile(rb"GCOL\x01\0\0\0")
-_HEAP_ENTRY = struct.Struct("<H6xQ")  # its number, and its size
-_SEARCHED_BYTES = 2**17
+def _dataset(path: Path, file: h5py.File, name: str) -> h5py.Dataset | None:
+    """None if the file has no such dataset. HDF5 would follow a link into any other file."""
+    if not isinstance(file.get(name, getlink=True), h5py.ExternalLink):
+        if not isinstance(dataset := file.get(name), h5py.Dataset):
+            return None
+        if dataset.file == file and not dataset.is_virtual and not dataset.external:
+            if dataset.dtype.kind not in "fiub":
+                raise InputError(path, f"its {name} are not real numbers", _REMAKE)
+            return dataset
+    cause = f"its {name} lie in another file, which is never read"
+    raise InputError(path, cause, "save the array in the bag itself")
 
 
-def check_heaps(path: Path) -> None:
-    """HDF5 loops for ever on a heap of texts in which an entry has no length.
-
-    Only the ends of the file are searched, where attributes lie unless written between two arrays.
-    """
-    with path.open("rb") as file:
-        ends = [file.read(_SEARCHED_BYTES)]
-        file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))
-        ends.append(file.read())
-    for content in ends:
-        for heap in _HEAP_START.finditer(content):
-            end = heap.start() + int.from_bytes(content[heap.end() : heap.end() + 8], "little")
-            place = heap.end() + 8
-            while place + _HEAP_ENTRY.size <= min(end, len(content)):
-                number, size = _HEAP_ENTRY.unpack_from(content, place)
-                step = _HEAP_ENTRY.size + -(-size // 8) * 8 if number else size  # 0 is free space
-                if not 0 < step <= end - place:
-                    raise ValueError("a heap's entries do not fill it")
-                place += step
-
-
-def is_plain(item: h5py.HLObject, attribute: str) -> bool:
-    """Whether it holds numbers or text. A damaged text can pass for a list, and crash when read."""
-    kind = item.attrs.get_id(attribute).dtype
-    return kind.kind in "fiub" or h5py.check_string_dtype(kind) is not None
-
-
-def own_dataset(path: Path, file: h5py.File, name: str) -> h5py.Dataset | None:
-    """The dataset `name` of the file at `path`; None if it has none."""
-    link = file.get(name, getlink=True)
-    if link is None:
-        return None
-    if not _stays_inside(file, link):
-        raise _elsewhere(path, name)
-    if not isinstance(dataset := file.get(name), h5py.Dataset):
-        return None
-    if dataset.is_virtual or dataset.external:  # even its shape can lie in another file
-        raise _elsewhere(path, name)
-    if dataset.dtype.kind not in "fiub":
-        raise InputError(path, f"its {name} are not real numbers", REMAKE)
-    if dataset.chunks:
-        _check_filters(path, dataset)
-        check_packing(path, math.prod(dataset.chunks))  # a chunk is unpacked whole
-    return dataset
-
-
-def check_stored(path: Path, dataset: h5py.Dataset) -> None:
+def _check_stored(path: Path, dataset: h5py.Dataset) -> None:
     """Rows that a killed writer never reached would read as zeros."""
-    if dataset.id.get_create_plist().get_nfilters():
-        chunks = math.prod(
-            -(-n // side) for n, side in zip(dataset.shape, dataset.chunks, strict=True)
-        )
+    settings = dataset.id.get_create_plist()
+    if filters := [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]:
+        if not all(map(h5py.h5z.filter_avail, filters)):
+            cause = "is compressed in a way that needs an HDF5 plugin"
+            raise InputError(path, cause, "save it with gzip, or without compression")
+        chunks = np.ceil(np.divide(dataset.shape, dataset.chunks)).prod()
         whole = dataset.id.get_num_chunks() >= chunks
     else:
         whole = dataset.id.get_storage_size() >= dataset.nbytes
     if not whole:
-        raise InputError(path, "was not written to its end", REMAKE)
+        raise InputError(path, "was not written to its end", _REMAKE)
 
 
-def _stays_inside(file: h5py.File, link: object) -> bool:
-    """A second name for a dataset does, unless some step on its way is another link."""
-    if not isinstance(link, h5py.SoftLink):
-        return isinstance(link, h5py.HardLink)
-    steps = link.path.strip("/").split("/")
-    ways = ("/".join(steps[:end]) for end in range(1, len(steps) + 1))
-    return all(isinstance(file.get(way, getlink=True), h5py.HardLink) for way in ways)
-
-
-def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
-    settings = dataset.id.get_create_plist()
-    filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
-    # Packing twice would square what a small chunk can unpack to.
-    if len(_BUILT_IN_FILTERS.intersection(filters)) < len(filters):
-        cause = "is compressed in a way that needs an HDF5 plugin"
-        raise InputError(path, cause, "save it with gzip, or without compression")
-
-
-def _elsewhere(path: Path, name: str) -> InputError:
-    cause = f"its {name} lie in another file, which is never read"
-    return InputError(path, cause, "save the array in the bag itself")
-
-
-FORMAT_VERSION = 1
 _FEATURES = ("features", "feats", "patch_embeddings")  # the last two are STAMP's
+_OUR_ARRAYS = ("coords", "weights", "all_coords", "all_rows")
 # Early STAMP files record no tile size, and count 224 units for each 256 um.
 _OLD_STAMP_STEP, _OLD_STAMP_UM = 224, 256
-
-
-class DamagedBagError(InputError):
-    """The file cannot be opened, as opposed to holding something else."""
 
 
 class _Layout(NamedTuple):
@@ -409,17 +334,27 @@ class _Layout(NamedTuple):
     coords: h5py.Dataset | None
 
 
-def write_bag(path: Path, bag: Bag, details: Mapping[str, object]) -> None:
-    """Write an HDF5 bag. `details` become further attributes of the file."""
-    checked_shape(path, bag.features.shape)
+def write_bag(
+    path: Path,
+    bag: Bag,
+    details: Mapping[str, object],
+    coords_attributes: Mapping[str, object] | None = None,
+) -> None:
+    """Write an HDF5 bag.
+
+    Args:
+        details: Further attributes of the file.
+        coords_attributes: Attributes of the dataset `coords`, where TRIDENT's slide encoders look.
+    """
+    _checked_shape(path, bag.features.shape)
     # Built in memory: HDF5 does not recover from a failed write, such as on a full disk.
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
-        file["features"] = bag.features
-        if bag.coords is not None:
-            file["coords"] = bag.coords
-        if bag.weights is not None:
-            file["weights"] = bag.weights
+        for name in ("features", *_OUR_ARRAYS):
+            if (array := getattr(bag, name)) is not None:
+                file[name] = array
+        if coords_attributes:
+            file["coords"].attrs.update(coords_attributes)
         if bag.extraction is not None:
             settings = bag.extraction.model_dump(exclude_none=True)
             file.attrs.update(format_version=FORMAT_VERSION, written_by=__version__, **settings)
@@ -438,22 +373,39 @@ def _hdf5_header(path: Path) -> Header:
 def _read_hdf5(path: Path, first: int | None) -> Bag:
     with _opened(path) as file:
         head, dataset, places = _layout(path, file)
-        check_stored(path, dataset)
+        _check_stored(path, dataset)
         with np.errstate(over="ignore"):  # too large a number becomes infinite, and is refused
-            features = np.asarray(dataset[:first], np.float32)
+            stored = dataset[..., :first, :] if dataset.ndim > 1 else dataset[:]
+            features = np.asarray(stored, np.float32).reshape(-1, head.origin.width)
         bag = Bag(features, None, head.origin.extraction, head.origin.foreign)
-        if bag.extraction and (weights := own_dataset(path, file, "weights")) is not None:
-            bag = replace(bag, weights=np.asarray(weights[:first], np.float32))
+        if bag.extraction:
+            bag = _with_weights(bag, path, file, head.tiles)
         if places is None:
             return bag
         coords = _coords(path, places, head.tiles)[:first]
         if bag.foreign and bag.foreign.tool == "STAMP":
             return replace(bag, micrometres=_micrometres(coords, head.details))
-        size = _tile_size(head.details, places)
+        size = _tile_size(path, head.details, places)
     return replace(bag, coords=np.rint(coords).astype(np.int64), recorded_tile_size=size)
 
 
-def holds_only_coords(path: Path) -> bool:
+def _with_weights(bag: Bag, path: Path, file: h5py.File, tiles: int) -> Bag:
+    stored, corners, rows = (_dataset(path, file, name) for name in _OUR_ARRAYS[1:])
+    if stored is None:
+        return bag
+    weights = np.asarray(stored, np.float32)
+    if weights.shape != (tiles,) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise InputError(path, "its weights are not one positive number for each tile", _REMAKE)
+    if corners is None or rows is None or len(bag.features) < tiles:
+        return replace(bag, weights=weights[: len(bag.features)])
+    all_rows = np.asarray(rows, np.int32).ravel()
+    if not ((all_rows >= 0) & (all_rows < tiles)).all():
+        raise InputError(path, "its all_rows name rows that it does not have", _REMAKE)
+    all_coords = _coords(path, corners, len(all_rows)).astype(np.int64)
+    return replace(bag, weights=weights, all_coords=all_coords, all_rows=all_rows)
+
+
+def _holds_only_coords(path: Path) -> bool:
     """CLAM and TRIDENT save the places of a slide's tiles before they encode them."""
     with contextlib.suppress(InputError), _opened(path) as file:
         return list(file) == ["coords"]
@@ -463,26 +415,25 @@ def holds_only_coords(path: Path) -> bool:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        check_heaps(path)
         # A finished bag never changes, and some network file systems have no locks.
         with h5py.File(path, "r", locking=False) as file:
             yield file
     except (OSError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise DamagedBagError(path, "is damaged, or is no HDF5 feature bag", REMAKE) from error
+        raise DamagedBagError(path, "is damaged, or is not an HDF5 feature bag", _REMAKE) from error
 
 
 def _layout(path: Path, file: h5py.File) -> _Layout:
     details = _attributes(file)
-    extraction = None
+    extraction = foreign = None
     if "format_version" in details:
-        check_version(path, int(details["format_version"]), FORMAT_VERSION)
+        check_version(path, details["format_version"], FORMAT_VERSION)
         extraction = Extraction(
             **{k: v for k, v in details.items() if k in Extraction.model_fields}
         )
-    (name, features), coords = _features(path, file), own_dataset(path, file, "coords")
-    tiles, width = checked_shape(path, features.shape or (0,))
-    check_packing(path, tiles * width)
-    foreign = None
+    (name, features), coords = _features(path, file), _dataset(path, file, "coords")
+    tiles, width = _checked_shape(path, features.shape or ())
+    if tiles == 1 and coords is not None and (features.ndim == 1 or coords.size > 2):
+        coords = None  # a slide's one vector is saved with the places of all its tiles
     if extraction is None:
         stamped = name != "features" and _is_stamps(path, details, coords, tiles)
         foreign = _stamp(details) if stamped else _trident(features, coords)
@@ -493,7 +444,7 @@ def _layout(path: Path, file: h5py.File) -> _Layout:
 def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
     if item is None:
         return {}
-    values = {k: np.asarray(item.attrs[k]).tolist() for k in item.attrs if is_plain(item, k)}
+    values = {k: np.asarray(item.attrs[k]).tolist() for k in item.attrs}
     # TRIDENT stores a missing value as the text "None".
     return {
         name: value.decode(errors="replace") if isinstance(value, bytes) else value
@@ -504,7 +455,7 @@ def _attributes(item: h5py.HLObject | None) -> dict[str, Any]:
 
 def _features(path: Path, file: h5py.File) -> tuple[str, h5py.Dataset]:
     for name in _FEATURES:
-        if (dataset := own_dataset(path, file, name)) is not None:
+        if (dataset := _dataset(path, file, name)) is not None:
             return name, dataset
     names = [str(name)[:40] for name in itertools.islice(file, 8)]
     cause = f"has no dataset named features (found {', '.join(names) or 'none'})"
@@ -549,102 +500,77 @@ def _trident(features: h5py.Dataset, coords: h5py.Dataset | None) -> Foreign | N
 
 
 def _coords(path: Path, dataset: h5py.Dataset, tiles: int) -> NDArray[np.float64]:
-    if dataset.shape != (tiles, 2):
+    if dataset.shape not in ((tiles, 2), (1, tiles, 2)):
         cause = f"has features of {tiles:,} tiles, but coords of shape {dataset.shape}"
         raise InputError(path, cause, "save x and y for each tile, or no coords")
     with np.errstate(invalid="ignore", over="ignore"):
-        coords = np.asarray(dataset[:], np.float64)
-    if not (np.abs(coords) < MAX_POSITION).all():
-        raise InputError(path, "its coords hold NaN or absurd values", REMAKE)
+        coords = np.asarray(dataset[:], np.float64).reshape(tiles, 2)
+    if not (np.abs(coords) < _MAX_POSITION).all():
+        raise InputError(path, "its coords hold NaN or absurd values", _REMAKE)
     return coords
 
 
-def _tile_size(details: Mapping[str, Any], coords: h5py.Dataset) -> tuple[int, int] | None:
-    size = as_pair(details.get("tile_size_level0") or _attributes(coords).get("patch_size_level0"))
+def _tile_size(
+    path: Path, details: Mapping[str, Any], coords: h5py.Dataset
+) -> tuple[int, int] | None:
+    recorded = details.get("tile_size_level0") or _attributes(coords).get("patch_size_level0")
+    size = as_pair(recorded) or as_pair(_clam_tile_size(path, coords))
     return (round(size[0]), round(size[1])) if size and min(size) >= 1 else None
 
 
-if TYPE_CHECKING:
-    import torch
-
-_RESAVE = "save one (tiles, width) tensor with torch.save"
-_ZIP_MAGIC = b"PK\x03\x04"
-_PICKLE_BYTES = 2**16
-_OLD_FORMAT_PICKLES = 5
-"""Three of preamble, the tensor's, and the list of its storages."""
-_TENSOR_PARTS = re.compile(
-    r"torch\._utils _rebuild_(tensor(_v[23])?|parameter)|collections OrderedDict"
-    r"|torch(\.storage)? \w+Storage|torch (u?int|float)\d\w*"
-)
+def _clam_tile_size(path: Path, coords: h5py.Dataset) -> object:
+    """Tiles may overlap, so their spacing is no guide. CLAM records their size in `patches`."""
+    grid = _attributes(coords)
+    for folder in path.absolute().parents[:3]:
+        if (other := folder / "patches" / path.name).is_file():
+            with contextlib.suppress(InputError), _opened(other) as file:
+                if np.array_equal(file["coords"], coords):
+                    grid = _attributes(file["coords"])
+    size, scale = as_pair(grid.get("patch_size")), as_pair(grid.get("downsample"))
+    return np.multiply(size, scale) if size and scale else None
 
 
 def _tensor_header(path: Path) -> Header:
-    tiles, width = _load(path).shape
+    tiles, width = _load_tensor(path).shape
     return Header(tiles, Origin(width=width))
 
 
 def _read_tensor(path: Path, first: int | None) -> Bag:
     # Copied, so that no bag keeps its file mapped.
-    return Bag(_load(path).detach()[:first].float().resolve_neg().numpy().copy())
+    return Bag(_load_tensor(path).detach()[:first].float().resolve_neg().numpy().copy())
 
 
-def _load(path: Path) -> "torch.Tensor":
+def _load_tensor(path: Path) -> "torch.Tensor":
     import torch
 
+    resave = "give its HDF5 file, or save one (tiles, width) tensor with torch.save"
     try:
-        status = path.stat()
-        mapped = _inspect(path, (status.st_ino, status.st_size, status.st_ctime_ns))
-        with warnings.catch_warnings(action="ignore"):  # of pickle protocols, before refusing
-            tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
-    except InputError:
-        raise
+        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(_ARRAY):
+            loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=_can_map(path))
+            tensor = torch.from_numpy(loaded) if isinstance(loaded, np.ndarray) else loaded
     except Exception as error:  # a damaged file can fail anywhere in the unpickler
-        raise InputError(path, "is damaged, or is no tensor file", REMAKE) from error
+        if "GLOBAL" in str(error):
+            cause = "is not a plain tensor, and loading anything else could run code"
+            raise InputError(path, cause, resave) from error
+        raise InputError(path, "is damaged, or is not a tensor file", _REMAKE) from error
     if not isinstance(tensor, torch.Tensor):
-        raise InputError(path, f"holds a {type(tensor).__name__}, not a tensor", _RESAVE)
-    if tensor.is_complex() or tensor.is_quantized or tensor.is_meta:
-        raise InputError(path, f"is no plain tensor of real numbers ({tensor.dtype})", _RESAVE)
-    checked_shape(path, tuple(tensor.shape))
-    check_packing(path, tensor.numel())  # a view can repeat one stored number
-    return tensor
+        raise InputError(path, f"holds a {type(tensor).__name__}, not a tensor", resave)
+    if tensor.is_complex() or tensor.is_quantized or tensor.is_meta or tensor.is_sparse:
+        raise InputError(path, f"is not a plain tensor of real numbers ({tensor.dtype})", resave)
+    return tensor.reshape(_checked_shape(path, tuple(tensor.shape)))
 
 
-@functools.lru_cache(maxsize=2**14)  # training reads each bag many times
-def _inspect(path: Path, version: object) -> bool:
-    """Refuse what is unsafe to load. Returns whether the file can be mapped, and not read whole."""
-    with path.open("rb") as file:
-        start = file.read(_PICKLE_BYTES)
-    if not start.startswith(_ZIP_MAGIC):
-        _check_whole(path, path.stat().st_size)
-        _check_pickles(path, start, _OLD_FORMAT_PICKLES)
-        return False
-    with zipfile.ZipFile(path) as archive:
-        records = archive.infolist()
-        for record in records:
-            if record.filename.lower().endswith("data.pkl"):  # torch ignores the letter case
-                with archive.open(record) as file:
-                    _check_pickles(path, file.read(_PICKLE_BYTES), 1)
-    # Mapped, a record that someone has compressed would be taken for the numbers themselves.
-    if all(record.compress_type == zipfile.ZIP_STORED for record in records):
-        return True
-    _check_whole(path, sum(record.file_size for record in records))
+# TRIDENT saves a NumPy array. These parts of one run no code; NumPy 1 had another name for one.
+_REBUILD: Any = np.empty(0).__reduce__()[0]
+_ARRAY: list[Any] = [_REBUILD, (_REBUILD, "numpy.core.multiarray._reconstruct"), np.ndarray]
+_ARRAY += [np.dtype, *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8"))]
+
+
+def _can_map(path: Path) -> bool:
+    """Mapped, a record that someone has compressed would be taken for the numbers themselves."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return all(record.compress_type == zipfile.ZIP_STORED for record in archive.infolist())
     return False
-
-
-def _check_whole(path: Path, size: int) -> None:
-    if size > 8 * MAX_VALUES:
-        cause = f"passes the limit of {MAX_VALUES:,} values"
-        raise InputError(path, cause, "use fewer or larger tiles")
-    check_packing(path, size // 4)
-
-
-def _check_pickles(path: Path, content: bytes, count: int) -> None:
-    stream = io.BytesIO(content)
-    for _ in range(count):
-        for operation, name, _position in pickletools.genops(stream):
-            if operation.name.endswith("GLOBAL") and not _TENSOR_PARTS.fullmatch(str(name)):
-                cause = "is no plain tensor, and loading anything else could run code"
-                raise InputError(path, cause, f"give its HDF5 file, or {_RESAVE}")
 
 
 class _Format(NamedTuple):
@@ -666,18 +592,32 @@ def read_header(path: Path) -> Header:
     return _format(path).header(path)
 
 
-def read_bag(path: Path, first: int | None = None) -> Bag:
-    """Read a bag, or only so many of its `first` tiles. What comes back has only finite numbers."""
+def read_bag(path: PathLike, first: int | None = None) -> Bag:
+    """Read one slide's features, as histonote, CLAM, TRIDENT, STAMP or DSMIL saved them.
+
+    Args:
+        path: An HDF5, `.pt` or CSV file.
+        first: Read only so many tiles.
+
+    Returns:
+        A `Bag`. Its `features` are finite float32 numbers, a row for each tile. Its `coords` are
+        the tiles' top-left corners in level-0 pixels, or None if the file has none.
+
+    >>> bag = histonote.read_bag("bags/S-00.h5")
+    >>> len(bag.features) == len(bag.coords) == len(bag.to_frame())
+    True
+    """
+    path = as_path(path)
     bag = _format(path).read(path, first)
     if not np.isfinite(bag.features).all():
-        raise InputError(path, "its features hold NaN or infinite values", REMAKE)
+        raise InputError(path, "its features hold NaN or infinite values", _REMAKE)
     return bag
 
 
 def _format(path: Path) -> _Format:
     check_file(path, "bags", tuple(FORMATS))
     if path.stat().st_size == 0:
-        raise DamagedBagError(path, "the file is empty", REMAKE)
+        raise DamagedBagError(path, "the file is empty", _REMAKE)
     return FORMATS.get(path.suffix.lower(), _HDF5)
 
 
@@ -689,23 +629,25 @@ def bag_id(path: Path) -> str:
 def is_bag(path: Path) -> bool:
     """Whether a file that was found in a folder is meant to hold the features of tiles."""
     suffix, folder = path.suffix.lower(), path.parent.name
-    if suffix == ".csv":
-        return holds_features(path)
-    if folder.startswith("slide_features_"):  # TRIDENT's single vector for each slide
-        return False
-    return suffix in BAG_SUFFIXES and not (folder == "patches" and holds_only_coords(path))
+    if suffix == ".csv":  # not `status.csv`, say, or DSMIL's index
+        with contextlib.suppress(OSError):
+            return path.is_file() and _dsmil_width(path) > 0
+    return suffix in BAG_SUFFIXES and not (folder == "patches" and _holds_only_coords(path))
 
 
 def find_bags(inputs: Paths) -> list[Path]:
     """Each named file, and the bags below each named folder.
 
-    CLAM saves each bag twice, so a `.pt` file is left out where its slide has an HDF5 bag. A path
-    that is missing or holds no bag is returned as it is, and fails when it is read.
+    CLAM saves each bag twice, so a `.pt` file is left out where its slide has an HDF5 bag. So are
+    TRIDENT's slide vectors, in a folder that has its tiles' features too. A path that is missing or
+    holds no bag is returned as it is, and fails when it is read.
     """
     found: list[Path] = []
     for path in as_paths(inputs):
         files = find_files(path, tuple(FORMATS))
-        found += [file for file in files if not file.is_file() or is_bag(file)] or [path]
+        bags = [file for file in files if not file.is_file() or is_bag(file)]
+        of_tiles = [bag for bag in bags if not bag.parent.name.startswith("slide_features_")]
+        found += of_tiles or bags or [path]
     with_hdf5 = {bag_id(path) for path in found if path.suffix.lower() in (".h5", ".hdf5")}
     return [
         path

@@ -101,7 +101,7 @@ def download(name: str, cache: Path | None = None) -> Path:
     client forgets the old commit at the first file of a new one, long before that is whole.
     """
     if not is_hub_name(name):
-        raise InputError(name, "is no name of a model on the hub", "give it as owner/model")
+        raise InputError(name, "is not the name of a model on the hub", "give it as owner/model")
     cached, started = _cached(name, cache), time.time()
     try:
         _download_files(name, cached.name if cached else None, cache)
@@ -150,17 +150,22 @@ def _explain(name: str, error: Exception, cache: Path | None) -> InputError:
     from huggingface_hub.constants import HF_HUB_CACHE
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    # When a file's request fails, the client raises "not in the cache" from the real error.
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    status = next((each.status_code for each in responses if each is not None), None)
     missing = isinstance(error, RepositoryNotFoundError) and not isinstance(error, GatedRepoError)
     if missing or status == 404:
         remedy = "check the name or path; for a private model, sign in with `hf auth login`"
-        return InputError(name, "is no file or folder, and no public model on the hub", remedy)
+        return InputError(name, "is not a file, a folder or a public model on the hub", remedy)
     if isinstance(error, GatedRepoError) or status in (401, 403):
         remedy = (
             f"ask for access at https://huggingface.co/{name}, and when it is granted sign in "
             "with `hf auth login` or set HF_TOKEN"
         )
         return InputError(name, "the hub refused it, as it does with a gated model", remedy)
+    if status == 429:
+        remedy = "wait a few minutes, or sign in with `hf auth login` for a higher limit"
+        return InputError(name, "the hub's rate limit has been reached", remedy)
     if isinstance(error, OSError) and (error.filename or error.errno in _NO_ROOM):
         remedy = "check its permissions and free space, or choose another place"
         remedy += "" if cache else " with HF_HUB_CACHE"

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 
+PAGE_START = r"<!doctype html>\n(?:.*\n){5}<title>[^<]* · histonote</title>"
+"""What every page begins with, for `storage.check_replaceable`."""
+
 
 def render(template: str, /, **values: object) -> Iterator[str]:
     """Fill a file of `templates/`, piece by piece, so that `values` may hold a long stream."""

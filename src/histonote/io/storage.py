@@ -1,19 +1,14 @@
-"""Finding input files, and storing outputs: the atomic writer, the lock and the version check.
-
-A writer holds a lock on its file, which the system frees however the writer ends. Locks may not
-reach across a network file system, so each machine clears only the files that bear its own mark.
-"""
+"""Find input files, and store outputs: whole or not at all, and as private as their inputs."""
 
 import contextlib
 import functools
 import hashlib
 import os
 import platform
+import re
 import secrets
 import stat
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path, PurePath, PureWindowsPath
@@ -22,6 +17,10 @@ from typing import NamedTuple, TextIO
 import filelock
 
 from histonote.errors import AccessError, InputError, NewerFormatError, unreadable
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+Stamp = tuple[int, int, int] | None
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp")
 SCAN_SUFFIXES = (
@@ -33,7 +32,7 @@ SLIDE_SUFFIXES = (*SCAN_SUFFIXES, ".dcm", *PICTURE_SUFFIXES)
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt")
 """Those that only bags have. A CSV file can be a bag too."""
 
-_ALL = (*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt")
+_ID_SUFFIXES = (*SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pdf", ".txt")
 
 
 def file_id(path: PurePath, suffixes: Sequence[str]) -> str:
@@ -44,70 +43,30 @@ def file_id(path: PurePath, suffixes: Sequence[str]) -> str:
 
 def bare(name: str) -> str:
     """A file's name or path as an id. Anything else stays, as ids such as 123/21 have slashes."""
-    return file_id(PureWindowsPath(name), _ALL) if name.lower().endswith(_ALL) else name
+    return (
+        file_id(PureWindowsPath(name), _ID_SUFFIXES)
+        if name.lower().endswith(_ID_SUFFIXES)
+        else name
+    )
 
 
-_PREFIX = f".histonote-{hashlib.sha256(platform.node().encode()).hexdigest()[:6]}-"
-_LOCKED_WITHIN_S = 1
+_FILE_SUFFIX = re.compile(r"\S\.[A-Za-z]\w{1,7}$")
 
 
-@contextlib.contextmanager
-def temporary_file(folder: Path) -> Iterator[Path]:
-    """A new, empty, hidden file. It is removed at the end unless it has been renamed."""
-    _clear_once(folder)
-    path = folder / f"{_PREFIX}{secrets.token_hex(6)}.tmp"
-    try:
-        path.touch()
-        with _locked(path):
-            yield path
-    finally:
-        with contextlib.suppress(OSError):
-            path.unlink()
-
-
-def clear_leftovers(folder: Path) -> None:
-    for path in folder.glob(f"{_PREFIX}*.tmp"):
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            just_made = not status.st_size and time.time() - status.st_mtime < _LOCKED_WITHIN_S
-            if not just_made:
-                with _locked(path) as free:
-                    if free:
-                        path.unlink()
-
-
-# Listing a folder of 100,000 bags before each write would take longer than the writes.
-_clear_once = functools.lru_cache(maxsize=256)(clear_leftovers)
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[bool]:
-    """Whether the lock was had. It is not where another holds it, or where there are no locks."""
-    if sys.platform == "win32":
-        yield False
-        return
-    import fcntl
-
-    descriptor = os.open(path, os.O_RDWR)
-    try:
-        had = False
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            had = True
-        yield had
-    finally:
-        os.close(descriptor)
-
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
-Stamp = tuple[int, int, int] | None
+def as_path(given: PathLike) -> Path:
+    """Return the path. A report's text given in its place is refused, and never quoted."""
+    text = os.fspath(given)
+    if (len(text) > 255 or len(text.split()) > 1) and not os.path.lexists(text):
+        start = PurePath(text).parts[0]
+        in_folder = start != text and os.path.lexists(start)
+        if "\n" in text or len(text) > 4096 or not (in_folder or _FILE_SUFFIX.search(text)):
+            remedy = "check the path, or pass texts as a DataFrame with the columns id and text"
+            raise InputError(f"a text of {len(text):,} characters", "is no file or folder", remedy)
+    return Path(text)
 
 
 def as_paths(inputs: Paths) -> list[Path]:
-    if isinstance(inputs, str | os.PathLike):
-        return [Path(inputs)]
-    return [Path(item) for item in inputs]
+    return list(map(as_path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
 
 
 def find_files(inputs: Paths, suffixes: Sequence[str]) -> list[Path]:
@@ -124,7 +83,7 @@ def find_files(inputs: Paths, suffixes: Sequence[str]) -> list[Path]:
 
 
 def each_once(paths: Iterable[Path]) -> list[Path]:
-    """As it is first spelt. A link is a file of its own, as its name is an id."""
+    """Drop repeated paths. A link counts as a file of its own, since its name is an id."""
     first: dict[str, Path] = {}
     for path in paths:
         first.setdefault(os.path.normpath(path.absolute()), path)
@@ -168,11 +127,12 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from error
 
 
-def check_version(path: Path, found: float, known: int) -> None:
-    """Refuse a file whose format version is newer than the one that this release knows."""
-    if found > known:
-        cause = f"has format version {found:g}, and this release reads up to version {known}"
-        raise NewerFormatError(path, cause, "upgrade histonote")
+def check_version(path: Path | str, found: object, known: int) -> None:
+    """Refuse a format version newer than the `known` one. What is not a number passes."""
+    with contextlib.suppress(ValueError):
+        if (version := float(str(found))) > known:
+            cause = f"has format version {version:g}, and this release reads up to version {known}"
+            raise NewerFormatError(path, cause, "upgrade histonote")
 
 
 def stamp(file: Path | int) -> Stamp:
@@ -184,12 +144,166 @@ def stamp(file: Path | int) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+class BusyError(Exception):
+    """Another run holds the lock."""
+
+
+@contextlib.contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[bool]:
+    """Keep other runs from working on `path`. The system frees the lock however a run ends.
+
+    Yields False where the file system has no locks. Work may then be done twice.
+    """
+    digest = hashlib.sha256(path.name.encode(errors="replace")).hexdigest()[:16]
+    file = path.with_name(f".histonote-{digest}.lock")
+    lock = filelock.FileLock(file)
+    try:
+        lock.acquire(blocking=wait)
+    except filelock.Timeout as error:
+        raise BusyError from error
+    except (OSError, NotImplementedError):
+        pass
+    try:
+        yield lock.is_locked
+    finally:
+        with contextlib.suppress(OSError):  # or a folder would hold a lock file for every bag
+            file.unlink()
+        lock.release()
+
+
+class _Readers(NamedTuple):
+    """Who may read an input, where not everybody may."""
+
+    group: int | None
+    """None if only its owner may."""
+    folder: Path | None
+    """Where it is a folder that keeps others out. Outputs in that folder are covered already."""
+
+
+_input_readers: ContextVar[frozenset[_Readers]] = ContextVar("input_readers", default=frozenset())
+
+
+@contextlib.contextmanager
+def as_private_as(inputs: object) -> Iterator[None]:
+    """Make what the block writes no more widely readable than any of `inputs`.
+
+    Args:
+        inputs: Files and folders, singly or in nested lists. Anything else, such as a DataFrame
+            or None, is ignored.
+    """
+    token = _input_readers.set(_input_readers.get().union(_readers_of(inputs)))
+    try:
+        yield
+    finally:
+        _input_readers.reset(token)
+
+
+def _readers_of(inputs: object) -> Iterator[_Readers]:
+    files = {Path(os.path.realpath(file)) for file in find_files(_paths_among(inputs), [""])}
+    for path in files.union(*(folder.parents for folder in files)):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            is_folder = stat.S_ISDIR(status.st_mode)
+            allowed = status.st_mode & (0o011 if is_folder else 0o044)
+            if not allowed & stat.S_IRWXO:
+                yield _Readers(status.st_gid if allowed else None, path if is_folder else None)
+
+
+def _paths_among(inputs: object) -> list[PathLike]:
+    if isinstance(inputs, list | tuple | set):
+        return [path for item in inputs for path in _paths_among(item)]
+    return [inputs] if isinstance(inputs, str | os.PathLike) else []
+
+
+def restrict(path: Path) -> None:
+    """Within `as_private_as`, close a file or folder to those who may not read the inputs."""
+    above = Path(os.path.realpath(path)).parents
+    groups = {each.group for each in _input_readers.get() if each.folder not in above}
+    if not groups:
+        return
+    group, widest = groups.pop(), stat.S_IRWXU
+    with contextlib.suppress(OSError):  # only a member may give a file to a group
+        if group is not None and not groups:
+            if path.stat().st_gid != group:
+                os.chown(path, -1, group)
+            widest |= stat.S_IRWXG | stat.S_ISGID
+    with contextlib.suppress(OSError):  # some network shares have no modes
+        path.chmod(path.stat().st_mode & widest)
+
+
+def check_replaceable(path: PathLike | None, start: str) -> None:
+    """Refuse, before any work, to replace a file that histonote did not write.
+
+    Args:
+        path: An output. One that is None, absent, empty or a pipe passes.
+        start: A regular expression for what this output of histonote's begins with.
+    """
+    if path is None or not os.path.isfile(path):  # noqa: PTH113
+        return
+    with writing(Path(path)), Path(path).open("rb") as file:
+        head = file.read(1 << 16).decode(errors="replace")
+    if head and not re.match(start, head):
+        cause = "exists, and is not an earlier output of this command"
+        raise InputError(Path(path), cause, "choose another name, or remove the file")
+
+
+_OUTPUT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html", ".pdf", ".png", ".h5")
+
+
 def prepare_folder(folder: Path) -> None:
     """Make an output folder and try it, so that a long job fails at its start, not at its end."""
     with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        if folder.suffix.lower() in _OUTPUT_SUFFIXES and not folder.is_dir():
+            raise InputError(
+                folder, "is a file's name, and the output is a folder", "name a folder"
+            )
+        _make_folder(folder)
         tempfile.TemporaryFile(dir=folder).close()
     clear_leftovers(folder)
+
+
+def _make_folder(folder: Path) -> None:
+    """The names of the files in it can be patients' ids."""
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        restrict(folder)
+
+
+# Locks may not reach across a network file system, so each machine clears only its own leftovers.
+_TEMPORARY = f".histonote-{hashlib.sha256(platform.node().encode()).hexdigest()[:6]}-{{}}.tmp"
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove the temporary files of writers that were killed."""
+    for path in folder.glob(_TEMPORARY.format("*")):
+        with contextlib.suppress(OSError, BusyError), locked(path, wait=False) as abandoned:
+            if abandoned:
+                path.unlink()
+
+
+# Listing a folder of 100,000 bags before each write would take longer than the writes.
+_clear_leftovers_once = functools.lru_cache(maxsize=256)(clear_leftovers)
+
+
+@contextlib.contextmanager
+def _temporary_for(target: Path) -> Iterator[Path]:
+    """An empty, hidden file with the target's permissions. Unless renamed, it is removed."""
+    _make_folder(target.parent)
+    _clear_leftovers_once(target.parent)
+    path = target.with_name(_TEMPORARY.format(secrets.token_hex(6)))
+    with locked(path):
+        try:
+            path.touch()
+            with contextlib.suppress(OSError):  # there is no earlier file, or there are no modes
+                earlier = target.stat()
+                path.chmod(earlier.st_mode | stat.S_IWUSR)
+                if earlier.st_gid != path.stat().st_gid:
+                    os.chown(path, -1, earlier.st_gid)
+            restrict(path)
+            yield path
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 class _FileSet(NamedTuple):
@@ -202,7 +316,7 @@ _open_set: ContextVar[_FileSet | None] = ContextVar("open_set", default=None)
 
 @contextlib.contextmanager
 def together() -> Iterator[None]:
-    """The files that the block writes get their names only at its end, and only if it succeeds.
+    """Give the block's files their names only at its end, and only if it succeeds.
 
     So a full disk or Ctrl-C leaves a table with its own evidence. Until then, a reader within the
     block still sees the earlier files.
@@ -232,27 +346,6 @@ def _file_set() -> Iterator[_FileSet]:
             raise
 
 
-_widest_mode: ContextVar[int] = ContextVar("widest_mode", default=0o777)
-
-
-@contextlib.contextmanager
-def as_private_as(inputs: Iterable[object]) -> Iterator[None]:
-    """Make the files that the block writes no more widely readable than any file in `inputs`.
-
-    Items that are not paths, such as DataFrames and None, are passed over.
-    """
-    mode = _widest_mode.get()
-    for path in inputs:
-        if isinstance(path, str | os.PathLike):
-            with contextlib.suppress(OSError):
-                mode &= Path(path).stat().st_mode | stat.S_IRWXU
-    token = _widest_mode.set(mode)
-    try:
-        yield
-    finally:
-        _widest_mode.reset(token)
-
-
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, which becomes `path` only if the block succeeds."""
@@ -263,11 +356,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         if path.exists() and not path.is_file():  # a rename would replace the device or pipe
             yield path
             return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = files.temporaries.enter_context(temporary_file(target.parent))
-        mode = (target if target.exists() else temporary).stat().st_mode  # private stays private
-        with contextlib.suppress(OSError):  # some network shares have no modes
-            temporary.chmod(mode & _widest_mode.get() | stat.S_IWUSR)
+        temporary = files.temporaries.enter_context(_temporary_for(target))
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
@@ -291,39 +380,12 @@ def atomic_text(path: Path) -> Iterator[TextIO]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Explain a refusal of the system within the block as one to write `path`."""
+    """Turn an OSError within the block into a message that `path` cannot be written."""
     try:
         yield
-    except BrokenPipeError:  # the reader has had enough, which is no fault
+    except BrokenPipeError:  # as with `| head`, which is no error
         raise
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         remedy = "choose another place, or check its permissions and free space"
         raise AccessError(path, f"cannot be written ({reason})", remedy) from error
-
-
-class BusyError(Exception):
-    """Another run holds the lock."""
-
-
-@contextlib.contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
-    """Keep other runs from working on the output file `path`.
-
-    Where the file system has no locks, work may be done twice. Files are still written whole.
-    """
-    digest = hashlib.sha256(path.name.encode(errors="replace")).hexdigest()[:16]
-    file = path.with_name(f".histonote-{digest}.lock")
-    lock = filelock.FileLock(file)
-    try:
-        lock.acquire(blocking=wait)
-    except filelock.Timeout as error:
-        raise BusyError from error
-    except (OSError, NotImplementedError):
-        pass
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):  # or a folder would hold a lock file for every bag
-            file.unlink()
-        lock.release()

@@ -1,41 +1,47 @@
-"""Reading and writing tables. Cells are text, so the id 007 stays 007.
+"""Read and write tables. Cells are text, so the id 007 stays 007.
 
-A sheet can only be loaded whole, and a small file can describe a huge one. When memory runs out,
-calamine ends its process, so it gets one of its own: `workbook_process`.
-
-`scan` streams the rows of delimited text, a workbook or Parquet, and notes are read with it.
-`read_table` keeps them, trimmed and by column name, for tables of labels and the like.
+`scan` streams the rows below a header, and notes are read with it. `read_table` keeps the rows,
+trimmed and by column name, for tables of labels and the like.
 """
 
 import contextlib
-import csv
 import io
 import itertools
-import json
 import logging
 import math
-import operator
 import os
-import pickle
 import re
-import signal
-import subprocess
-import sys
 import unicodedata
-from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 from histonote.errors import InputError
-from histonote.io import workbook_process
-from histonote.io.storage import PathLike, atomic_text, check_version
-from histonote.io.text import MAX_ROW_BYTES, Lines, decode_western, open_stream, row_too_long
+from histonote.io.columns import PATIENT_COLUMNS
+from histonote.io.storage import PathLike, as_path, atomic_text, check_version
+from histonote.io.table_formats import (
+    DELIMITERS,
+    Grid,
+    NumberedRow,
+    Request,
+    frame_grid,
+    read_grids,
+)
+from histonote.io.text import open_stream
 
 if TYPE_CHECKING:
     import pandas
 
+log = logging.getLogger(__name__)
+
+TableLike: TypeAlias = Union[PathLike, "pandas.DataFrame"]
+
+FORMAT_VERSION = 1
+"""Of every table that histonote writes. A later one will have the column `format_version`."""
+MAX_CELLS = 30_000_000
+"""The size limit of a table that is held in memory."""
 MAX_ID_CHARS = 500
 """Far more than a file's name can have. A longer id is a report in the wrong column."""
 
@@ -48,7 +54,7 @@ always gives the cell back.
 
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from making 7 of 007
 _GAPS = re.compile(r"[\s_-]+")
-_MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+_MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 _TWO_WORDS = re.compile(r"[^\W\d_]{2}\W*\s\W*[^\W\d_]{2}")
 _SHOWN_CHARS = 80
 _NAME_CHARS = 200  # any cell may be tried as a name, and a note has megabytes
@@ -86,13 +92,6 @@ def parse_number(cell: str) -> float:
         return math.nan
 
 
-def as_text(value: object) -> str:
-    """A number or another value of a typed format, as it would stand in a CSV file."""
-    if isinstance(value, float):  # pandas, too, makes floats of whole numbers if one is missing
-        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
-    return "" if value is None else str(value)
-
-
 def id_key(text: str) -> str:
     """What ids are compared by.
 
@@ -109,35 +108,12 @@ def shown(cell: str) -> str:
     return repr(cell)
 
 
-HEADER_WITHIN_ROWS = 30
-MAX_COLUMNS = 65_536
-
-_NAMES_SHOWN = 20
 _NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.-]*(?: [\w.()/#-]+){0,3}(?<!\.)")
-_PANDAS_INDEX = re.compile(r"Unnamed: \d+")
-_TELLING_NAME = re.compile(r"(?:\w+_)?(?:id|mrn)|(?:accession|file|slide)_?(?:name|no|number)?")
-# These tell a header only in a file's first row, as a report's own lines can be such words too.
+_ID_NAME = re.compile(r"(?:\w+_)?(?:id|mrn)|(?:accession|file|slide)_?(?:name|no|number)?")
 _USUAL_NAME = re.compile(
     r"(?:_?(?:case|note|report|document|doc|record|wsi|slide|file|full|free|final|clinical"
-    r"|number|name|text|body|content|(?:column|col|field)_?\d+))+"
+    r"|number|name|text|body|content|patient|label|split|train|val|test|(?:column|col|field)_?\d+))+"
 )
-
-NumberedRow = tuple[int, list[str] | InputError]
-"""A row's number, as a spreadsheet shows it, and its cells or why they cannot be told apart."""
-
-
-class Grid(NamedTuple):
-    """A header, and the rows below it as they are read."""
-
-    place: str
-    """The file, and the sheet unless that is the first."""
-    header: list[str]
-    rows: Iterator[NumberedRow]
-
-    @property
-    def width(self) -> int:
-        """Up to the last column that has a name."""
-        return max(index for index, name in enumerate(self.header, start=1) if name.strip())
 
 
 class MissingColumnError(InputError):
@@ -152,48 +128,40 @@ class EmptyTableError(InputError):
 
 
 class Wanted(NamedTuple):
-    """The columns to look for."""
+    """The columns that a table must have."""
 
     required: tuple[tuple[str, ...], ...]
-    """For each, the names that it may have. The first holds the ids."""
-    optional: tuple[str, ...] | None = None
-    """The only others that matter; None for all."""
+    """For each, the names that it may have, in order of preference. The first holds the ids."""
     verbatim: bool = False
     """Every character of a cell counts, so spaces stay and a stray quote is a fault."""
 
     def find(self, header: Sequence[str]) -> list[int | None]:
-        """The position of each required and optional column. Case and spacing only break a tie."""
-        plain = [column_name(name) for name in header]
-
-        def position(names: Iterable[str]) -> int | None:
-            for name in names:
-                if name in header:
-                    return header.index(name)
-                if column_name(name) in plain:
-                    return plain.index(column_name(name))
-            return None
-
-        return [*map(position, self.required), *(position([name]) for name in self.optional or ())]
+        """Return the position of each column. Letter case and spacing only break a tie."""
+        places: dict[str, int] = {}
+        for names in (header, list(map(column_name, header))):
+            for place, name in enumerate(names):
+                places.setdefault(name, place)
+        spellings = (
+            [each for n in names for each in (n, column_name(n))] for names in self.required
+        )
+        return [next((places[n] for n in names if n in places), None) for names in spellings]
 
     def in_header(self, cells: Sequence[str]) -> list[int] | None:
-        """The positions of the required columns, or None if `cells` lack one."""
-        found = self.find(cells)[: len(self.required)] if len(cells) <= MAX_COLUMNS else []
-        positions = [position for position in found if position is not None]
+        """Return the positions of the columns, or None if `cells` lack one."""
+        positions = [position for position in self.find(cells) if position is not None]
         return positions if len(positions) == len(self.required) else None
 
-    def missing(self, rows: Iterable[Sequence[str]], path: Path) -> InputError:
+    def missing(self, rows: Iterable[Sequence[str]], source: Path | str) -> InputError:
         """Explain that none of a file's first `rows` is the header."""
         filled = [row for row in rows if any(map(str.strip, row))]
         if not filled:
-            return EmptyTableError(path, "is empty", "export it again")
-        if max(map(len, filled)) > MAX_COLUMNS:
-            return InputError(path, f"has over {MAX_COLUMNS:,} columns", "keep those you need")
+            return EmptyTableError(source, "is empty", "export it again")
         headers = [row for row in filled if self._is_header(row, first=row is filled[0])]
-        return self.lacking(max(headers, key=lambda row: sum(map(bool, row)), default=()), path)
+        return self.lacking(max(headers, key=lambda row: sum(map(bool, row)), default=()), source)
 
     def lacking(self, header: Sequence[str], source: Path | str) -> MissingColumnError:
-        """Explain which required columns `header` lacks."""
-        pairs = zip(self.required, self.find(header), strict=False)
+        """Explain which columns `header` lacks."""
+        pairs = zip(self.required, self.find(header), strict=True)
         absent = [names[0] for names, position in pairs if position is None]
         cause = f"has no {' or '.join(absent)} column (found {listed(header)})"
         error = MissingColumnError(source, cause, f"name the id column {self.required[0][0]}")
@@ -201,390 +169,61 @@ class Wanted(NamedTuple):
         return error
 
     def _is_header(self, row: Sequence[str], first: bool) -> bool:
-        """Only a row that is surely a header may be shown: any other can be part of a report."""
-        cells = [cell for cell in map(str.strip, row) if cell and not _PANDAS_INDEX.fullmatch(cell)]
-        if any(position is not None for position in self.find(row)[: len(self.required)]):
+        """Only a row that is surely a header may be quoted: any other can name a patient."""
+        if any(position is not None for position in self.find(row)):
             return True
-        if not all(map(_NAME.fullmatch, cells)):
-            return False
+        cells = [cell for cell in map(str.strip, row) if cell and not cell.startswith("Unnamed: ")]
         names = list(map(column_name, cells))
-        words = len(cells) > 1 and all(cell.replace("_", "").isalpha() for cell in cells)
-        if first and (words or any(map(_USUAL_NAME.fullmatch, names))):
-            return True
-        return any(map(_TELLING_NAME.fullmatch, names))
+        usual = sum(bool(_USUAL_NAME.fullmatch(name)) for name in names)
+        known = any(map(_ID_NAME.fullmatch, names)) or (first and 2 * usual >= len(names))
+        return known and all(map(_NAME.fullmatch, cells))
 
 
 def listed(header: Iterable[str]) -> str:
-    """For a message: those cells of a header that read like names, and not like sentences."""
-    names = list(filter(_NAME.fullmatch, map(str.strip, header)))
-    return ", ".join(names[:_NAMES_SHOWN]) or "no column names"
+    """For a message: the first cells of a header that read like names, and not like sentences."""
+    return (
+        ", ".join(list(filter(_NAME.fullmatch, map(str.strip, header)))[:20]) or "no column names"
+    )
 
 
-DELIMITERS = ",;\t|"
+def scan(file: io.BufferedReader, source: Path | str, wanted: Wanted) -> Iterator[Grid]:
+    """Yield the file's table, or one for each sheet. Read each before taking the next.
 
-_ID_SHAPES = (re.compile(r"\d"), re.compile(r"\S\s+\S"), re.compile(":"))
-_HEAD_CHARS = 1_000_000
-_HEADER_LINES = 20  # a name can hold a line break
-_ROW_LINES = 1_000_000
-_REREADS = 3  # for each line read, which keeps the time linear however the quotes fall
-
-
-class _Layout(NamedTuple):
-    delimiter: str
-    spaced: bool
-    """Spaces after a delimiter are no part of the next cell."""
-    verbatim: bool
-    positions: list[int]
-    """Of the required columns."""
-
-    def split(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
-        return csv.reader(
-            lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict
-        )
-
-
-def read_delimited(file: io.BufferedReader, path: Path, wanted: Wanted) -> Iterator[Grid]:
-    """The header is the first row that has the wanted columns, by any delimiter."""
-    # The limit is the whole process's. By default it is 131,072, less than a long note.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    lines = Lines(file, path)
-    head, tried = _head(lines), []
-    for start, line in enumerate(head[:HEADER_WITHIN_ROWS]):
-        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
-            parts = (part[:_HEAD_CHARS] for part in head[start : start + _HEADER_LINES])
-            reader = csv.reader(parts, delimiter=delimiter, skipinitialspace=True)
-            header = [lines.decode(cell, path) for cell in next(reader)]
-            if positions := wanted.in_header(header):
-                spaced = not wanted.verbatim or line.count(delimiter) == line.count(f"{delimiter} ")
-                below = itertools.chain(head[start + reader.line_num :], lines)
-                rows = _Rows(below, _Layout(delimiter, spaced, wanted.verbatim, positions))
-                yield Grid(str(path), header, _numbered(rows, start + 2, lines, path))
-                return
-            tried.append(header)
-    raise wanted.missing(tried, path)
-
-
-def _head(lines: Lines) -> list[str]:
-    head: list[str] = []
-    for line in itertools.islice(lines, HEADER_WITHIN_ROWS + _HEADER_LINES):
-        head.append(line.removeprefix(lines.mark))
-        if sum(map(len, head)) > _HEAD_CHARS:
-            break
-    return head
-
-
-class _Broken(NamedTuple):
-    lines: int
-    too_long: bool
-
-    def error(self, source: str) -> InputError:
-        if self.too_long:
-            return row_too_long(source)
-        lost = f" ({self.lines} lines are lost)" if self.lines > 1 else ""
-        cause = f"a quote is never closed, or stands within a cell{lost}"
-        return InputError(source, cause, "look for a stray or missing quote")
-
-
-def _numbered(rows: "_Rows", first: int, lines: Lines, path: Path) -> Iterator[NumberedRow]:
-    for number, cells in enumerate(rows, start=first):
-        if isinstance(cells, _Broken):
-            yield number, cells.error(f"{path}, row {number}")
-        elif all(map(str.isascii, cells)):
-            yield number, cells
-        else:
-            yield number, [lines.decode(cell, f"{path}, row {number}") for cell in cells]
-
-
-class _Rows(Iterator[list[str] | _Broken]):
-    """Each row's cells. An unclosed quote swallows the rows below it, so those are read again."""
-
-    def __init__(self, lines: Iterator[str], layout: _Layout) -> None:
-        self._lines, self._layout = lines, layout
-        self._again: deque[str] = deque()
-        self._row: list[str] = []
-        self._length = self._rereads = 0
-        self._reader = layout.split(iter(self._line_of_row, ""), strict=True)
-
-    def __next__(self) -> list[str] | _Broken:
-        self._row, self._length = [], 0
-        try:
-            return next(self._reader)
-        except csv.Error:
-            self._reader = self._layout.split(iter(self._line_of_row, ""), strict=True)
-        first, *swallowed = filter(None, self._row)
-        too_long = self._length >= MAX_ROW_BYTES
-        if not (self._layout.verbatim or swallowed or too_long or first.count('"') % 2):
-            return next(self._layout.split([first], strict=False))  # typed by hand: "St Mary" ,1
-        return _Broken(self._skip_to_next_row(first, swallowed), too_long)
-
-    def _line(self) -> str:
-        self._rereads += 0 if self._again else _REREADS
-        return self._again.popleft() if self._again else next(self._lines, "")
-
-    def _line_of_row(self) -> str:
-        self._row.append(line := self._line())
-        self._length += len(line)
-        if self._length >= MAX_ROW_BYTES or len(self._row) > _ROW_LINES:
-            raise csv.Error
-        return line
-
-    def _skip_to_next_row(self, first: str, swallowed: list[str]) -> int:
-        """How many lines are lost."""
-        if len(swallowed) <= self._rereads:
-            self._rereads -= len(swallowed)
-            self._again.extendleft(reversed(swallowed))
-            swallowed = []
-        lost, broken_id = 1 + len(swallowed), self._id(first)
-        while (line := self._line()) and not _alike(self._id(line), broken_id):
-            lost += 1
-        self._again.appendleft(line)
-        return lost
-
-    def _id(self, line: str) -> str | None:
-        """What would be the id, if a row began with this line."""
-        cells = next(self._layout.split([line[:_HEAD_CHARS]], strict=False))
-        positions = self._layout.positions
-        return cells[positions[0]] if len(cells) > max(positions) else None
-
-
-def _alike(cell: str | None, broken_id: str | None) -> bool:
-    """Whether a row starts here, and not a line of a note that happens to have commas."""
-    if cell is None or broken_id is None:
-        return broken_id is None
-    same_shape = all(bool(each.search(cell)) == bool(each.search(broken_id)) for each in _ID_SHAPES)
-    return same_shape and len(cell) <= 2 * len(broken_id) + 2
-
-
-if TYPE_CHECKING:
-    import pyarrow
-    import pyarrow.parquet
-
-MAX_SWOLLEN_BYTES = 128 << 20
-MAX_SWELLING = 100
-"""A row group may unpack to either: so many bytes, or so many times its size. Text swells by 5."""
-MAX_FORM_SWELLING, FORM_BYTES = 1000, 16 << 10
-"""Short rows may swell further, as notes from one template do. They are read a few at a time."""
-_BATCH_ROWS = 512
-
-
-def read_parquet(file: io.BufferedReader, path: Path, wanted: Wanted) -> Iterator[Grid]:
-    import pyarrow.parquet
-
-    try:
-        # Without a buffer, a whole row group is read at once, and that is often the whole file.
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        schema = table.schema_arrow
-        names = schema.names
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise _damaged(path) from error
-    if (positions := wanted.in_header(names)) is None:
-        raise wanted.missing([names], path)
-    for field in map(schema.field, positions):
-        if pyarrow.types.is_nested(field.type):
-            cause = f"its column {field.name} holds lists or records"
-            raise InputError(path, cause, "export it as text")
-    if wanted.optional is not None:
-        chosen = {names[position] for position in wanted.find(names) if position is not None}
-        names = [name for name in names if name in chosen]
-    yield Grid(str(path), names, _rows(table, names, path))
-
-
-def _rows(
-    table: "pyarrow.parquet.ParquetFile", names: list[str], path: Path
-) -> Iterator[NumberedRow]:
-    import pyarrow
-
-    try:
-        number = 0
-        for group in range(table.num_row_groups):
-            size = _batch_rows(table.metadata.row_group(group), names, path)
-            for batch in table.iter_batches(size, [group], names, use_threads=False):
-                for values in zip(*(_values(batch.column(name)) for name in names), strict=True):
-                    number += 1
-                    yield number, [_cell(value, path) for value in values]
-    except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
-        raise _damaged(path) from error
-
-
-def _batch_rows(group: "pyarrow.parquet.RowGroupMetaData", names: list[str], path: Path) -> int:
-    """How many rows can be read at once, even if each repeats one value that fills the group."""
-    columns = map(group.column, range(group.num_columns))
-    chunks = [
-        chunk
-        for chunk in columns
-        if chunk.path_in_schema in names or chunk.path_in_schema.partition(".")[0] in names
-    ]
-    packed = sum(chunk.total_compressed_size for chunk in chunks)
-    unpacked = sum(chunk.total_uncompressed_size for chunk in chunks)
-    swelling = MAX_FORM_SWELLING if unpacked <= FORM_BYTES * group.num_rows else MAX_SWELLING
-    if unpacked > max(MAX_SWOLLEN_BYTES, swelling * packed):
-        cause = f"a row group unpacks to {unpacked >> 20:,} MiB, over {swelling} times its size"
-        raise InputError(path, cause, "export it with smaller row groups")
-    return int(min(_BATCH_ROWS, MAX_SWOLLEN_BYTES // 2 // max(unpacked, 1) + 1))
-
-
-def _values(column: "pyarrow.Array") -> list[object]:
-    import pyarrow
-
-    # Python's dates hold neither nanoseconds nor every year.
-    plain = column.cast(pyarrow.string()) if pyarrow.types.is_temporal(column.type) else column
-    return list(plain.to_pylist())
-
-
-def _cell(value: object, path: Path) -> str:
-    if isinstance(value, bytes):
-        return decode_western(value, path)
-    return json.dumps(value, default=str) if isinstance(value, list | dict) else as_text(value)
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(path, "is a damaged Parquet file", "export it again")
-
-
-log = logging.getLogger(__name__)
-
-MAX_UNPACKED_BYTES = 512 << 20
-MAX_SHEET_CELLS = 30_000_000
-"""Rows times columns, up to the last filled cell. calamine holds 32 bytes for each."""
-
-ZIP, OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_SHEET = re.compile(r"xl/worksheets/[^/]+\.xml|content\.xml")
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>(?!</)')
-_READ_AS_EMPTY = {
-    "errors such as #DIV/0!,": re.compile(rb"<v>#(?!N/A)[A-Z/0]+[!?]</v>"),
-    "formulas that were never calculated,": re.compile(
-        rb'<c r="\w+"(?: s="\d+")?><f>[^<]*</f><v ?(?:/>|></v>)'
-    ),
-    "cells merged over several rows, all but the first of": re.compile(rb'rows-spanned="(?!1")'),
-}
-
-
-def checked_bytes(file: io.BufferedReader, path: Path) -> bytes:
-    """The whole file, unless it is past a limit."""
-    import zipfile
-
-    data = b"" if path.stat().st_size > MAX_UNPACKED_BYTES else file.read(MAX_UNPACKED_BYTES + 1)
-    if not 0 < len(data) <= MAX_UNPACKED_BYTES:
-        raise _workbook_too_large(path)
-    if not data.startswith(ZIP):
-        return data
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise _workbook_too_large(path)
-        for name in filter(_SHEET.fullmatch, archive.namelist()):
-            with archive.open(name) as sheet:
-                _check_sheet(sheet, path)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged archive can fail anywhere in zipfile and its codecs
-        raise no_workbook(path) from error
-    return data
-
-
-def _check_sheet(sheet: IO[bytes], path: Path) -> None:
-    last_row, last_column, lost = 0, b"A", set[str]()
-    while piece := sheet.read(1 << 22):
-        lost.update(kind for kind, sign in _READ_AS_EMPTY.items() if sign.search(piece))
-        if cells := _FILLED_CELL.findall(piece):
-            columns = {last_column, *(column for column, _ in cells)}
-            last_row, last_column = int(cells[-1][1]), max(columns, key=_column_number)
-        if last_row * _column_number(last_column) > MAX_SHEET_CELLS:
-            cause = f"a sheet reaches to column {last_column.decode()} and row {last_row}"
-            raise InputError(path, cause, "delete stray cells outside the table, or save it as CSV")
-    for kind in sorted(lost):
-        log.warning("%s: has %s which are read as empty.", path, kind)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * int(26**place) for place, letter in enumerate(letters[::-1]))
-
-
-def _workbook_too_large(path: Path) -> InputError:
-    cause = f"unpacks to more than the {MAX_UNPACKED_BYTES >> 20} MiB that a workbook may have"
-    return InputError(path, cause, "save it as CSV")
-
-
-def no_workbook(path: Path) -> InputError:
-    remedy = "save it again without a password or stray cells, or as CSV"
-    return InputError(path, "is no readable workbook", remedy)
-
-
-MAX_MEMORY_BYTES = 1536 << 20
-_FULL_CELL = 32_767  # characters; Excel cuts longer text without a word
-
-
-def read_workbook(file: io.BufferedReader, path: Path, wanted: Wanted) -> Iterator[Grid]:
-    """Each visible sheet that has the wanted columns."""
-    tried, found = [], False
-    with contextlib.closing(_all_rows(checked_bytes(file, path), path)) as all_rows:
-        for sheet, group in itertools.groupby(all_rows, key=operator.itemgetter(0)):
-            rows = ((number, list(map(as_text, values))) for _, number, values in group)
-            for _, header in itertools.islice(rows, HEADER_WITHIN_ROWS):
-                if positions := wanted.in_header(header):
-                    found, place = True, f"{path}, sheet {sheet}" if sheet > 1 else str(path)
-                    yield Grid(place, header, _noting_full_cells(rows, positions, place))
-                    break
-                tried.append(header)
-    if not found:
-        raise wanted.missing(tried, path)
-
-
-def _noting_full_cells(
-    rows: Iterator[tuple[int, list[str]]], positions: list[int], place: str
-) -> Iterator[NumberedRow]:
-    for number, cells in rows:
-        if any(len(cells[position]) == _FULL_CELL for position in positions):
-            log.warning(
-                "%s, row %d: a text fills its cell, so Excel may have cut it.", place, number
-            )
-        yield number, cells
-
-
-def _all_rows(data: bytes, path: Path) -> Generator[workbook_process.SheetRow, None, None]:
-    command = [sys.executable, "-P", workbook_process.__file__, str(MAX_MEMORY_BYTES)]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
-        try:
-            with contextlib.suppress(BrokenPipeError), cast(IO[bytes], process.stdin) as request:
-                request.write(data)
-            del data
-            while (row := pickle.load(cast(IO[bytes], process.stdout))) is not None:
-                yield row
-        except (EOFError, pickle.UnpicklingError) as error:
-            if process.wait() not in (-signal.SIGABRT, workbook_process.OUT_OF_MEMORY):
-                raise no_workbook(path) from error
-            cause = f"needs more than the {MAX_MEMORY_BYTES >> 20:,} MiB that a workbook may take"
-            remedy = "delete stray cells outside the table, or save it as CSV"
-            raise InputError(path, cause, remedy) from error
-        finally:
-            process.kill()
-
-
-# By the file's start, as names mislead: many systems export text and call it .xls.
-_BINARY_READERS = {ZIP: read_workbook, OLD_OFFICE: read_workbook, b"PAR1\x15": read_parquet}
-MAX_EMPTY_ROWS = 2_000_000
-"""In one run. A spreadsheet may save a million below a table."""
-_BLANK = " \t\r\n\0\x1a\ufeff\xa0"
-
-
-def scan(file: io.BufferedReader, path: Path, wanted: Wanted) -> Generator[Grid, None, None]:
-    """The file's table, or one for each sheet. Each must be read before the next is taken.
-
-    Empty rows and repeats of the header are left out. Raises if there is no header.
+    The header is the first row that has the wanted columns. Empty rows and repeats of the header
+    are left out.
     """
-    start = file.peek(8)
-    readers = (read for mark, read in _BINARY_READERS.items() if start.startswith(mark))
-    for grid in next(readers, read_delimited)(file, path, wanted):
-        positions = wanted.in_header(grid.header) or []
-        for name in (grid.header[position] for position in positions):
-            if grid.header.count(name) > 1:
-                raise named_twice(grid.place, name)
-        whole = _with_whole_header(grid, positions)
-        yield whole._replace(rows=_data_rows(whole, wanted))
+    tried: list[list[str]] = []
+
+    def locate(cells: list[str]) -> list[int] | None:
+        tried.append(cells)
+        return wanted.in_header(cells)
+
+    found = False
+    for grid in read_grids(file, Request(str(source), locate, wanted.verbatim)):
+        found = True
+        yield _tidied(grid, wanted)
+    if not found:
+        raise wanted.missing(tried, source)
 
 
-def named_twice(place: str, name: str) -> InputError:
+def scan_frame(frame: "pandas.DataFrame", wanted: Wanted) -> Grid:
+    """`scan` for a DataFrame. Its rows are numbered by position, from 0."""
+    grid = frame_grid(frame, table_name(frame))
+    if not wanted.in_header(grid.header):
+        raise wanted.missing([grid.header], grid.place)
+    return _tidied(grid, wanted)
+
+
+def _tidied(grid: Grid, wanted: Wanted) -> Grid:
+    positions = wanted.in_header(grid.header) or []
+    for name in (grid.header[position] for position in positions):
+        if grid.header.count(name) > 1:
+            raise _named_twice(grid.place, name)
+    whole = _with_whole_header(grid, positions)
+    return whole._replace(rows=_data_rows(whole, wanted))
+
+
+def _named_twice(place: str, name: str) -> InputError:
     return InputError(place, f"has two columns named {name[:40]}", "rename or remove one")
 
 
@@ -605,48 +244,26 @@ def _with_whole_header(grid: Grid, positions: list[int]) -> Grid:
     return grid._replace(rows=itertools.chain(first, grid.rows))
 
 
-def _filled(grid: Grid) -> Iterator[NumberedRow]:
-    last = 0
-    for number, cells in grid.rows:
-        if isinstance(cells, InputError) or any(cell.strip(_BLANK) for cell in cells):
-            last = number
-            yield number, cells
-        elif number - last > MAX_EMPTY_ROWS:
-            raise InputError(grid.place, f"has over {MAX_EMPTY_ROWS:,} empty rows", "remove them")
-
-
 def _data_rows(grid: Grid, wanted: Wanted) -> Iterator[NumberedRow]:
-    """Tables joined end to end keep their headers, which had better agree."""
-    header = list(map(_name, grid.header[: grid.width]))
+    """Tables that were joined end to end keep their headers, which must agree."""
+
+    def plain(cell: str) -> str:  # after a byte order mark, quotes are not read as quotes
+        return column_name(cell.strip('\ufeff"'))
+
+    header = list(map(plain, grid.header[: grid.width]))
     known = set(header)
-    for number, cells in _filled(grid):
-        if isinstance(cells, list) and _name(cells[0]) in known:
-            names = list(map(_name, cells))
-            if names[: len(header)] == header:
+    for number, cells in grid.rows:
+        if isinstance(cells, list):
+            if not any(cell.strip(" \t\r\n\0\x1a\ufeff\xa0") for cell in cells):
                 continue
-            if wanted.in_header(names) and len(known.intersection(filter(None, names))) > 1:
-                cause = "is a second header, with other columns or in another order"
-                raise InputError(f"{grid.place}, row {number}", cause, "save the two tables apart")
+            if plain(cells[0]) in known:
+                names = list(map(plain, cells))
+                if names[: len(header)] == header:
+                    continue
+                if wanted.in_header(names) and len(known.intersection(filter(None, names))) > 1:
+                    cause = "is a second header, with other columns or in another order"
+                    raise InputError(f"{grid.place}, row {number}", cause, "save the tables apart")
         yield number, cells
-
-
-def _name(cell: str) -> str:
-    """After a byte order mark, quotes are not read as such."""
-    return column_name(cell.strip('\ufeff"'))
-
-
-FORMAT_VERSION = 1
-"""Of every table that histonote writes. A later one will have the column `format_version`."""
-MAX_ROWS = 2_000_000
-MAX_CELLS = 30_000_000
-MAX_CHARS = 500_000_000
-
-_TOTALS = ("total", "totals", "grand total", "sum")
-# 1.23457E+11, 01-Mar, Mar-21, 2021-03-01 and 1001.0
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_CONVERTED_ID = re.compile(
-    rf"\d[.,]\d+[Ee]\+\d+|\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d|\d{{4}}-[01]\d-[0-3]\d|\d+[.,]0"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -676,9 +293,6 @@ class Table:
             raise self.error(row, cause, "look for a stray or missing separator")
 
 
-TableLike: TypeAlias = Union[PathLike, "pandas.DataFrame"]
-
-
 def to_frame(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "pandas.DataFrame":
     """The rows of a result as a DataFrame. pandas is slow to load, so it is loaded only here."""
     import pandas
@@ -691,34 +305,26 @@ def table_name(table: TableLike) -> str:
     return os.fspath(table) if isinstance(table, str | os.PathLike) else "the DataFrame"
 
 
-def _frame_table(frame: "pandas.DataFrame", keys: Sequence[str]) -> Table:
-    if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index()
-    text = frame.astype(object).where(frame.notna(), None).map(as_text).to_csv(index=False)
-    file: io.BufferedReader = io.BufferedReader(io.BytesIO(text.encode()))
-    return _table(next(scan(file, Path(table_name(frame)), Wanted((tuple(keys),)))))
-
-
 def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
-    """Read the table whose header is the first row with one of the keys.
+    """Read the table whose header is the first row that has one of the keys.
 
     Column names come back as `column_name` gives them.
     """
-    if not isinstance(source, str | os.PathLike):
-        return _frame_table(source, (key, *other_keys))
-    path = Path(source)
-    with open_stream(path) as file:
-        if path.stat().st_size > MAX_CHARS:
-            raise _too_large(str(path))
-        with contextlib.closing(scan(file, path, Wanted(((key, *other_keys),)))) as grids:
+    wanted = Wanted(((key, *other_keys),))
+    if isinstance(source, str | os.PathLike):
+        with open_stream(path := as_path(source)) as file:
+            grids = scan(file, path, wanted)
             table = _table(next(grids))
-            with contextlib.suppress(InputError):  # a later sheet's fault is not this table's
-                message = "%s: is not read, as an earlier sheet has the table."
-                for other in grids:
-                    log.warning(message, other.place)
-    _check_version(table, path)
-    ids = [name for name in table.columns if name.endswith("_id")]
-    _warn_of_converted_ids(table, ids)
+            _check_other_sheets(table, grids)
+    else:
+        table = _table(scan_frame(source, wanted))
+    if "format_version" in table.columns:
+        for row in table.rows:
+            check_version(table.place, row.cells["format_version"], FORMAT_VERSION)
+    id_names = {*map(column_name, wanted.required[0]), *PATIENT_COLUMNS}
+    ids = [name for name in table.columns if name in id_names or name.endswith("_id")]
+    for name in ids:
+        _restore_ids(table, name)
     return _without_total(table, ids)
 
 
@@ -727,9 +333,14 @@ def _table(grid: Grid) -> Table:
     columns = tuple(filter(None, header))
     for name, count in Counter(columns).items():
         if count > 1:
-            raise named_twice(grid.place, name)
-    rows = []
-    for number, raw in list(_within_limits(grid)):  # a refusal then comes before the costly part
+            raise _named_twice(grid.place, name)
+    rows: list[Row] = []
+    for number, raw in grid.rows:
+        if isinstance(raw, InputError):
+            raise raw  # the lost row could be a test patient's
+        if len(rows) * len(header) >= MAX_CELLS:
+            cause = f"has more than the {MAX_CELLS:,} cells that a table may have"
+            raise InputError(grid.place, cause, "keep only the rows and columns that you need")
         cells = list(map(trimmed, raw))
         named = dict(itertools.zip_longest(header, cells[: len(header)], fillvalue=""))
         named.pop("", None)
@@ -738,43 +349,44 @@ def _table(grid: Grid) -> Table:
     return Table(grid.place, columns, tuple(rows))
 
 
-def _within_limits(grid: Grid) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """A row that is lost could be a test patient's, so one broken quote stops the reading."""
-    count = length = 0
-    for number, cells in grid.rows:
-        if isinstance(cells, InputError):
-            raise cells
-        count += max(len(cells), len(grid.header))
-        length += sum(map(len, cells))
-        if number > MAX_ROWS or count > MAX_CELLS or length > MAX_CHARS:
-            raise _too_large(grid.place)
-        yield number, tuple(cells)
+def _check_other_sheets(table: Table, grids: Iterator[Grid]) -> None:
+    """Sheets with the same columns may be more rows, the test set or an old copy."""
+    others: list[Table] = []
+    with contextlib.suppress(InputError):  # a later sheet's fault is not this table's
+        others.extend(map(_table, grids))
+    for other in others:
+        if other.columns == table.columns and other.rows not in (table.rows, ()):
+            cause = "has the same columns as an earlier sheet, and other rows"
+            raise InputError(other.place, cause, "put all rows on one sheet, or hide this one")
+        log.warning("%s: is not read, as an earlier sheet has the table.", other.place)
 
 
-def _too_large(place: str) -> InputError:
-    limits = f"{MAX_ROWS:,} rows, {MAX_CELLS:,} cells and {MAX_CHARS / 1e6:g} MB"
-    remedy = "keep only the rows and columns that you need"
-    return InputError(place, f"is larger than a table may be ({limits})", remedy)
+ROUNDED_ID = re.compile(r"\d[.,]\d+[Ee]\+\d+")
+"""What a spreadsheet makes of a long number, such as 1.23457E+11. Two ids may have become one."""
+_DECIMAL = re.compile(r"\d+[.,]\d+")
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE = re.compile(rf"\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d|\d{{4}}-[01]\d-[0-3]\d")
+_CONVERTED = re.compile("|".join(each.pattern for each in (ROUNDED_ID, _DECIMAL, _DATE)))
 
 
-def _check_version(table: Table, path: Path) -> None:
-    if "format_version" in table.columns:
-        for version in (parse_number(row.cells["format_version"]) for row in table.rows):
-            if math.isfinite(version):
-                check_version(path, version, FORMAT_VERSION)
+def rounded_id(source: str, column: str) -> InputError:
+    cause = f"a spreadsheet has rounded its {column} to a form such as 1.23457E+11"
+    return InputError(source, cause, "export the table again, with that column as text")
 
 
-def _warn_of_converted_ids(table: Table, ids: list[str]) -> None:
-    """What they were cannot be known, and two of them may have become one."""
-    for name in ids:
-        for row in table.rows:
-            if _CONVERTED_ID.fullmatch(row.cells[name]):
-                message = (
-                    "%s, row %d: the %s %s may have been turned into a number or a date; "
-                    "if so, save that column again as text."
-                )
-                log.warning(message, table.place, row.number, name, shown(row.cells[name]))
-                break
+def _restore_ids(table: Table, column: str) -> None:
+    """pandas writes the id 1001 as 1001.0 where another is missing. Beside an id 7.1, 7.0 stays."""
+    converted = [row for row in table.rows if _CONVERTED.fullmatch(row.cells[column])]
+    for row in converted:
+        if ROUNDED_ID.fullmatch(row.cells[column]):
+            raise rounded_id(f"{table.place}, row {row.number}", column)
+    decimals = [row.cells for row in converted if _DECIMAL.fullmatch(row.cells[column])]
+    if all(cells[column].endswith((".0", ",0")) for cells in decimals):
+        for cells in decimals:
+            cells[column] = cells[column][:-2]
+    if date := next((row for row in converted if _DATE.fullmatch(row.cells[column])), None):
+        message = "%s, row %d: its %s looks like a date; if a spreadsheet made it one, correct it."
+        log.warning(message, table.place, date.number, column)
 
 
 def _without_total(table: Table, ids: list[str]) -> Table:
@@ -784,7 +396,8 @@ def _without_total(table: Table, ids: list[str]) -> Table:
     words = {
         name: cell for name, cell in last.cells.items() if cell and math.isnan(parse_number(cell))
     }
-    if len(words) != 1 or not any(keyword(words.get(name, "")) in _TOTALS for name in ids):
+    totals = ("total", "totals", "grand total", "sum")
+    if len(words) != 1 or not any(keyword(words.get(name, "")) in totals for name in ids):
         return table
     log.warning("%s, row %d: is left out, as it holds totals.", table.place, last.number)
     return Table(table.place, table.columns, table.rows[:-1])

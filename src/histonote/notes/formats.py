@@ -6,25 +6,28 @@ import io
 import itertools
 import json
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, Union, cast
 
 from histonote.errors import Failures, InputError
 from histonote.io.columns import USUAL_NAMES
-from histonote.io.storage import PathLike, Paths, check_file, file_id, find_files, read_bytes
+from histonote.io.storage import PathLike, as_path, check_file, file_id, find_files, read_bytes
+from histonote.io.table_formats import Grid
 from histonote.io.tables import (
     MAX_ID_CHARS,
     EmptyTableError,
-    Grid,
     MissingColumnError,
+    TableLike,
     Wanted,
     column_name,
     scan,
+    scan_frame,
     trimmed,
 )
-from histonote.io.text import MAX_ROW_BYTES, Lines, decode, open_stream, row_too_long
+from histonote.io.text import Lines, decode, open_stream
 from histonote.notes.headings import SUBTITLE, TITLE, Span
 from histonote.runtime import Progress
 
@@ -42,7 +45,11 @@ class Columns(NamedTuple):
 
     @property
     def wanted(self) -> Wanted:
-        return Wanted(((self.id,), (self.text,)), self.optional, verbatim=True)
+        return Wanted(((self.id,), (self.text,)), verbatim=True)
+
+    def find(self, header: Sequence[str]) -> list[int | None]:
+        names = (self.id, self.text, *self.optional)
+        return Wanted(tuple((name,) for name in names)).find(header)
 
     def explained(self, error: MissingColumnError) -> InputError:
         """With the options that mend it."""
@@ -86,7 +93,7 @@ def read_json_lines(
 ) -> Iterator[Record | InputError]:
     lines, started = Lines(file, path), False
     for number, raw in enumerate(lines, start=1):
-        source, line = f"{path}, line {number}", raw.removeprefix(lines.mark)
+        source, line = f"{path}, line {number}", raw.removeprefix(lines.byte_order_mark)
         if not line.strip(" \t\r\n\0\x1a"):
             continue
         if not started and _DOCUMENT_START.match(line):
@@ -94,8 +101,6 @@ def read_json_lines(
             raise InputError(path, "is one JSON document, not JSON Lines", remedy)
         started = True
         try:
-            if len(raw) == MAX_ROW_BYTES:
-                raise row_too_long(source)
             yield _record(lines.decode(line, source), source, columns)
         except InputError as error:
             yield error
@@ -120,10 +125,11 @@ def _record(line: str, source: str, columns: Columns) -> Record:
 
 @functools.lru_cache(maxsize=64)
 def _positions(columns: Columns, names: tuple[str, ...]) -> list[int | None]:
-    return columns.wanted.find(names)
+    return columns.find(names)
 
 
 if TYPE_CHECKING:
+    import pandas
     import pypdfium2
 
 log = logging.getLogger(__name__)
@@ -206,7 +212,7 @@ def read_table_rows(
 
 
 def _records(grid: Grid, columns: Columns) -> Iterator[Record | InputError]:
-    positions, width = columns.wanted.find(grid.header), grid.width
+    positions, width = columns.find(grid.header), grid.width
     for number, cells in grid.rows:
         source = f"{grid.place}, row {number}"
         if isinstance(cells, InputError):
@@ -235,6 +241,16 @@ _MAX_NOTE_BYTES = 4 * MAX_NOTE_CHARS + 4  # UTF-32, with its mark
 _BAD_ROWS_AT_START = 100
 
 
+NoteInputs: TypeAlias = TableLike | Iterable[TableLike]
+
+
+def as_sources(inputs: NoteInputs) -> list[Union[Path, "pandas.DataFrame"]]:
+    """Return the inputs as a list of paths and DataFrames."""
+    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "columns")
+    items = cast(Iterable[TableLike], [inputs] if single else inputs)
+    return [item if hasattr(item, "columns") else as_path(item) for item in items]
+
+
 class Note(NamedTuple):
     id: str
     text: str
@@ -247,7 +263,7 @@ class Note(NamedTuple):
 
 
 def read_notes(
-    inputs: Paths,
+    inputs: NoteInputs,
     id_column: str,
     text_column: str,
     failures: Failures,
@@ -266,7 +282,14 @@ def read_notes(
     keys = [(ours, name) for ours, names in usual.items() for name in names]
     keys += [("headings", "headings")] * annotated
     wanted = Columns(id_column, text_column, *map(tuple, reversed([*zip(*keys, strict=True)])))
-    for path in find_files(inputs, NOTE_SUFFIXES):
+    sources = as_sources(inputs)
+    for frame in (source for source in sources if not isinstance(source, Path)):
+        try:
+            grid = scan_frame(frame, wanted.wanted)
+            yield from _notes(_records(grid, wanted), Path(grid.place), wanted, failures)
+        except InputError as error:
+            failures.add(error)
+    for path in find_files([each for each in sources if isinstance(each, Path)], NOTE_SUFFIXES):
         try:
             check_file(path, "notes", NOTE_SUFFIXES)
             yield from _notes(read_records(path, wanted), path, wanted, failures)
@@ -284,9 +307,10 @@ def counting(notes: Iterable[_Item], progress: Progress) -> Iterator[_Item]:
         progress("notes", done, done)
 
 
-def refuse_to_overwrite(output: PathLike | None, inputs: Paths) -> None:
+def refuse_to_overwrite(output: PathLike | None, inputs: NoteInputs) -> None:
     if output is not None and Path(output).is_file():
-        files = find_files(inputs, NOTE_SUFFIXES)
+        paths = [each for each in as_sources(inputs) if isinstance(each, Path)]
+        files = find_files(paths, NOTE_SUFFIXES)
         if any(path.is_file() and path.samefile(output) for path in files):
             raise InputError(Path(output), "is one of the inputs", "write to a file outside them")
 
@@ -302,8 +326,10 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record | InputError]:
             yield from read(file, path, columns)
         elif len(data := file.read(_MAX_NOTE_BYTES + 1)) > _MAX_NOTE_BYTES:
             yield too_long(path)
+        elif re.match(r"%PDF-|\0{8}", text := decode(data, path)):
+            yield InputError(path, "is not plain text", "export it as UTF-8 text")
         else:
-            yield Record(str(path), (file_id(path, NOTE_SUFFIXES), decode(data, path)))
+            yield Record(str(path), (file_id(path, NOTE_SUFFIXES), text))
 
 
 def _reader(suffix: str, file: io.BufferedReader) -> _Reader | None:
