@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 from histonote.errors import InputError
-from histonote.io.columns import PATIENT_COLUMNS
 from histonote.io.storage import PathLike, as_path, atomic_text, check_version
 from histonote.io.table_formats import (
     DELIMITERS,
@@ -321,8 +320,8 @@ def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
     if "format_version" in table.columns:
         for row in table.rows:
             check_version(table.place, row.cells["format_version"], FORMAT_VERSION)
-    id_names = {*map(column_name, wanted.required[0]), *PATIENT_COLUMNS}
-    ids = [name for name in table.columns if name in id_names or name.endswith("_id")]
+    keys = set(map(column_name, wanted.required[0]))
+    ids = [name for name in table.columns if name in keys or _ID_NAME.fullmatch(name)]
     for name in ids:
         _restore_ids(table, name)
     return _without_total(table, ids)
