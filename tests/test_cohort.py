@@ -1,3 +1,4 @@
+import pandas
 import pytest
 
 from histonote import InputError
@@ -52,14 +53,14 @@ def test_repeated_rows_count_once_and_conflicting_ones_not_at_all(read):
     cohort, [failure] = read("slide_id,luad\na,1\na,1\nb,1\nb,0\n")
 
     assert [case.slide_id for case in cohort.slides if case.labels] == ["a"]
-    assert "slide 'b' is in row 4," in failure.cause
+    assert failure.source.endswith("row 5")
 
 
 def test_a_misspelt_label_column_is_pointed_out(read, caplog):
     read("slide_id,luad,lepdic,scanner\na,1,0,x\n")
 
     [message] = caplog.messages
-    assert "column lepdic is ignored" in message
+    assert "lepdic" in message
 
 
 def test_no_label_column(read):
@@ -92,11 +93,73 @@ def test_a_shifted_row_stays_a_test_row(read):
     assert (cohort.slides[0].patient_id, cohort.slides[0].split) == ("p", "test")
 
 
-def test_a_misnamed_split_column_is_pointed_out(read, caplog):
-    read("slide_id,subset,luad\na,train,1\nb,test,0\n")
+@pytest.mark.parametrize(
+    "table",
+    [
+        "subset,luad\na,train,1\nb,test,0",
+        "split,luad\na,Training set,1\nb,holdout,0",
+        "split,luad\na,discovery,1\nb,External validation,0",
+        "Cohort,luad\na,Train,1\nb,Test set,0",
+        "is_test,luad\na,0,1\nb,1,0",
+        "split,luad\na,,1\nb,held-out,0",
+        "split,luad\na,train,1\nb,,0",
+    ],
+)
+def test_a_row_is_trained_on_only_if_its_split_allows_it(read, table):
+    cohort, _ = read(f"slide_id,{table}\n")
 
-    [message] = caplog.messages
-    assert "name it split" in message
+    assert [slide.may_train for slide in cohort.slides] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "split,luad\na,train,1\nb,extra,0",
+        "split,luad\na,0,1\nb,1,0",
+        "luad\na,0\nb,1\nc,2",
+        "luad\na,1\nb,2",
+        "acinar,solid\na,2,2\nb,1,2\nc,2,2",
+        "lusc\na,1\nb,3\nc,4",
+        "label\na,luad\nb,tumor_tissue\nc,tumor_tissue",
+    ],
+)
+def test_a_column_that_is_coded_otherwise_is_refused_as_a_whole(read, table):
+    with pytest.raises(InputError) as caught:
+        read(f"slide_id,{table}\n")
+
+    assert caught.value.source.endswith("c.csv")
+
+
+@pytest.mark.parametrize("column", ["MRN", "patient", "person_id", "Subject ID", "case_id"])
+def test_patients_under_their_usual_names_and_spellings(read, column):
+    ids = ["00123", "123", "123.0", "NULL", "NULL", "n/a", "P-07", "p7"]
+    cohort, _ = read(f"wsi,{column},luad\n" + "".join(f"s{n},{p},1\n" for n, p in enumerate(ids)))
+
+    keys = [slide.patient for slide in cohort.slides]
+    assert [keys.index(key) for key in keys] == [0, 0, 0, 3, 4, 5, 6, 6]
+    assert [slide.names_patient for slide in cohort.slides[2:4]] == [True, False]
+
+
+def test_a_tcga_name_gives_the_patient(read):
+    cohort, _ = read("slide,luad\nTCGA-05-0001-01Z-00-DX1,1\nTCGA-05-0001-01Z-00-DX2,1\n")
+
+    assert {(each.patient_id, each.site) for each in cohort.slides} == {
+        ("TCGA-05-0001", "Indivumed")
+    }
+
+
+@pytest.mark.parametrize("column", ["PATIENT", "Study number"])
+def test_a_table_by_patient_is_spread_over_their_slides(column):
+    frame = pandas.DataFrame({column: ["P1", "P2", "P3"], "EGFR": ["MUT", "WT", "WT"]})
+    slides = ["P1_a", "P1_b", "P10_a", "P2"]
+
+    cohort = read_cohort(frame, load_scheme(), Failures(), slide_ids=slides, labelled=False)
+
+    assert [(each.slide_id, each.patient_id, each.cells["egfr"]) for each in cohort.slides] == [
+        ("P1_a", "P1", "MUT"),
+        ("P1_b", "P1", "MUT"),
+        ("P2", "P2", "WT"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -112,9 +175,9 @@ def test_the_first_papers_columns(read, caplog, column, cell):
 
 
 def test_splits_have_one_name_each(read):
-    cohort, _ = read("slide_id,split,luad\na,Training,1\nb,DEV,1\nc,Testing,1\nd,extra,1\n")
+    cohort, _ = read("slide_id,split,luad\na,Training,1\nb,DEV,1\nc,Testing,1\nd,exclude,1\n")
 
-    assert [case.split for case in cohort.slides] == ["train", "val", "test", "extra"]
+    assert [case.split for case in cohort.slides] == ["train", "val", "test", "unused"]
 
 
 def test_a_site_is_one_however_its_accents_are_stored(tmp_path):

@@ -1,161 +1,41 @@
-"""The cohort table: slides, their patients and their partly unknown labels."""
+"""The cohort: a record for each slide, with its patient, its split and its known labels."""
 
 import dataclasses
 import logging
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from histonote.errors import Failures, InputError
+from histonote.io.barcodes import read_barcode
+from histonote.io.columns import KEYS, read_with_ids, row_split
+from histonote.io.ids import (
+    accession_key,
+    name_parts,
+    patient_key,
+    stain_in_name,
+    stain_name,
+)
 from histonote.io.storage import bare
 from histonote.io.tables import (
     MAX_ID_CHARS,
     Row,
     Table,
+    TableLike,
     column_name,
     id_key,
-    is_missing,
-    keyword,
     listed,
-    read_table,
     shown,
+    table_name,
 )
-from histonote.scheme import Label, Scheme, parse_label
+from histonote.label_columns import LabelReader
+from histonote.scheme import Label, Scheme
 
 log = logging.getLogger(__name__)
 
-FACTS = ("patient_id", "report_id", "site", "source", "split")
-"""The columns that say something of a slide and are no label."""
-# The first paper's tables name a slide by `wsi_id`, or only by the paths of its features.
-_PATH_COLUMNS = ("h5_file_path", "pt_file_path", "features_csv_file_path")
-SLIDE_COLUMNS = ("slide_id", "wsi_id", *_PATH_COLUMNS)
-_NAMING_COLUMNS = ("label", "diagnosis")
-_SPLITS = {
-    **dict.fromkeys(("training", "trainval"), "train"),
-    **dict.fromkeys(("valid", "validation", "dev"), "val"),
-    "testing": "test",
-}
-
-
-def standardised(table: Table, scheme: Scheme, own: Mapping[str, str] | None = None) -> Table:
-    """`table` with our names for the first paper's columns, for CLAM's, and for a user's `own`.
-
-    Args:
-        own: Our name to the table's.
-    """
-    others = {"slide_id": SLIDE_COLUMNS, "patient_id": ("patient_id", "case_id")}
-    others |= {
-        child: (child, f"{up}_{child}") for child, up in scheme.parents(scheme.labels).items()
-    }
-    for ours, theirs in (own or {}).items():
-        others[ours] = (theirs, *others.get(ours, ()))
-    found = {
-        ours: [name for name in names if name in table.columns] for ours, names in others.items()
-    }
-    origins = {ours: names[0] for ours, names in found.items() if names and names[0] != ours}
-    if not origins:
-        return table
-    origins = {name: name for name in table.columns if name not in origins.values()} | origins
-
-    def renamed(row: Row) -> Row:
-        cells = {ours: row.cells[theirs] for ours, theirs in origins.items()}
-        if origins.get("slide_id") in _PATH_COLUMNS:
-            cells["slide_id"] = PureWindowsPath(cells["slide_id"]).stem  # it takes either slash
-        return dataclasses.replace(row, cells=cells)
-
-    return Table(table.place, tuple(origins), tuple(map(renamed, table.rows)))
-
-
-def row_split(row: Row) -> str:
-    """A test row stays one even where its cells have slipped."""
-    if row.misfit and "test" in map(split_name, (*row.cells.values(), *row.overflow)):
-        return "test"
-    return split_name(row.cells.get("split", ""))
-
-
-def split_name(cell: str) -> str:
-    """In lower case, and with one name each for train, val and test."""
-    return _SPLITS.get(word := keyword(cell), word)
-
-
-def check_row(table: Table, row: Row, key: str) -> None:
-    """Raise unless the row lines up with the header, and has an id in the column `key`."""
-    table.check_fit(row)
-    if not row.cells[key]:
-        raise table.error(row, f"{key} is empty", "fill it in or remove the row")
-    if len(row.cells[key]) > MAX_ID_CHARS:
-        cause = f"{key} has over {MAX_ID_CHARS} characters"
-        raise table.error(row, cause, "check that this column holds the ids")
-
-
-class LabelReader:
-    """The labels of a table's rows: from a column for each, or from one that names them.
-
-    Args:
-        remedy: What to do if the table has neither.
-    """
-
-    def __init__(self, table: Table, scheme: Scheme, remedy: str) -> None:
-        self._table, self._scheme = table, scheme
-        self.columns = tuple(name for name in scheme.labels if name in table.columns)
-        """Empty where one column names the labels."""
-        self._phrases = {} if self.columns else scheme.phrases()
-        self._naming = None if self.columns else self._naming_column()
-        if not self.columns and not self._naming:
-            cause = f"has no label column (found {listed(table.columns)})"
-            raise InputError(table.place, cause, remedy)
-
-    def read(self, row: Row) -> dict[str, Label]:
-        """The row's known labels. Raises if a cell is faulty."""
-        if self._naming:
-            if (named := self._named(row.cells[self._naming])) is None:
-                remedy = f"write one of {', '.join(self._scheme.labels)}"
-                raise self._no_label(row, self._naming, remedy)
-            return named
-        known: dict[str, Label] = {}
-        for name in self.columns:
-            if (label := parse_label(row.cells[name])) is None:
-                remedy = "write 1 (present), 2 (predominant), 0 (absent) or nothing (unknown)"
-                raise self._no_label(row, name, remedy)
-            if label is not Label.UNKNOWN:
-                known[name] = label
-        return known
-
-    def warn_of_ignored_columns(self, remedy: str) -> None:
-        """A misnamed label or split column would otherwise be dropped in silence."""
-        table = self._table
-        used = {*self.columns, self._naming, *SLIDE_COLUMNS, *FACTS, "case_id", "format_version"}
-        for column in (name for name in table.columns if name not in used):
-            cells = [row.cells[column] for row in table.rows if row.cells[column]]
-            if sum(parse_label(cell) is not None for cell in cells) > 0.75 * len(cells):
-                message = "%s: column %s is ignored; if it is a label, %s."
-                log.warning(message, table.place, column, remedy)
-            elif "split" not in table.columns and "test" in map(split_name, cells):
-                message = "%s: column %s is ignored; to hold out its test rows, name it split."
-                log.warning(message, table.place, column)
-
-    def _naming_column(self) -> str | None:
-        for column in filter(self._table.columns.__contains__, _NAMING_COLUMNS):
-            named = (self._named(row.cells[column]) or {} for row in self._table.rows)
-            if any(Label.PRESENT in labels.values() for labels in named):
-                return column
-        return None
-
-    def _named(self, cell: str) -> dict[str, Label] | None:
-        """As in CLAM's tables: `LUSC`, `luad + solid`, or a term such as "Adenocarcinoma"."""
-        if is_missing(cell) or keyword(cell) == "unknown":
-            return {}
-        parts = [column_name(keyword(part)) for part in re.split(r"[,;+/]", cell) if part.strip()]
-        if not all(part in self._phrases for part in parts):
-            return None
-        said = [pair for part in parts for pair in self._phrases[part].items()]
-        return dict(sorted(said, key=lambda pair: pair[1]))  # present outranks absent
-
-    def _no_label(self, row: Row, column: str, remedy: str) -> InputError:
-        cause = f"{shown(row.cells[column])} in column {column} is no label, so the row is left out"
-        return self._table.error(row, cause, remedy)
+FACTS = ("patient_id", "report_id", "site", "source", "split", "specimen", "stain")
+"""The columns that describe a slide and are not labels."""
 
 
 @dataclass(frozen=True)
@@ -164,23 +44,36 @@ class SlideRecord:
 
     slide_id: str
     patient_id: str = ""
-    """Empty where the table names none."""
+    """Empty where nothing names one."""
     split: str = ""
-    """As `split_name` gives it; empty where the table names none."""
+    """"train", "val", "test" or "unused"; empty where no split is given."""
     labels: Mapping[str, Label] = dataclasses.field(default_factory=dict)
     """The known labels only."""
     cells: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
-    """The whole row, by column."""
+    """The slide's whole row of its table, by column."""
     slide: Path | None = None
     bag: Path | None = None
     status: str = ""
     """How its extraction ended, as in `status.csv`; empty until it has been extracted."""
     message: str = ""
+    row: int = dataclasses.field(default=0, compare=False)
+    """The number of its row, as a spreadsheet shows it; 0 if it is not from a table."""
 
     @property
     def patient(self) -> str:
-        """A key for the patient. P1 and p1 are one; a slide without a patient id is its own."""
-        return self.patient_id.casefold() or f"slide {self.slide_id}"
+        """The key that groups a patient's slides. Without a patient, it is the report or slide."""
+        return patient_key(self.patient_id or self.report_id) or f"slide {self.slide_id}"
+
+    @property
+    def names_patient(self) -> bool:
+        """Whether the patient is known, so that no other slides can be theirs unnoticed."""
+        stands_in = self.patient_id in ("", self.report_id)
+        return not stands_in or bool(read_barcode(self.patient_id).patient)
+
+    @property
+    def may_train(self) -> bool:
+        """Whether its split allows a model to learn from it."""
+        return self.split in ("", "train", "val")
 
     @property
     def source(self) -> str:
@@ -194,6 +87,13 @@ class SlideRecord:
     def report_id(self) -> str:
         return id_key(self.cells.get("report_id", ""))
 
+    @property
+    def stain(self) -> str:
+        """`he`, `frozen` or another stain such as `ttf1`; empty where nothing says."""
+        if "stain" in self.cells:
+            return stain_name(self.cells["stain"])
+        return stain_in_name(self.slide_id)
+
     def targets(self, names: Sequence[str]) -> list[int]:
         return [self.labels.get(name, Label.UNKNOWN).target for name in names]
 
@@ -201,6 +101,7 @@ class SlideRecord:
 @dataclass(frozen=True)
 class Cohort:
     path: Path
+    """Where it was read from, for messages."""
     labels: tuple[str, ...]
     """The scheme's labels that the table has a column for, or names in one."""
     slides: tuple[SlideRecord, ...]
@@ -208,73 +109,200 @@ class Cohort:
     """The slides that have several rows."""
 
     def named_as(self, slide_ids: Collection[str]) -> "Cohort":
-        """With `a` for an id such as `scans/a.svs`, where only that is among `slide_ids`.
+        """Spell each slide's id as in `slide_ids`, where only one of those can be meant.
 
-        It cannot be done on reading, as some tools name the bag `a.svs.h5`.
+        So `scans/a.svs` becomes `a`, and `70470.0` becomes `70470`. It cannot be done on reading,
+        as some tools name the bag `a.svs.h5`.
         """
-        taken, cases = {case.slide_id for case in self.slides}, []
-        for case in self.slides:
-            name = bare(case.slide_id)
-            if case.slide_id not in slide_ids and name in slide_ids and name not in taken:
-                taken.add(name)
-                case = dataclasses.replace(case, slide_id=name)
-            cases.append(case)
-        return dataclasses.replace(self, slides=tuple(cases))
+        taken = {slide.slide_id for slide in self.slides}
+        free = _by_key(name for name in slide_ids if name not in taken)
+        lost = _by_key(name for name in taken if name not in slide_ids)
+        names = {
+            ours[0]: free[key][0] for key, ours in lost.items() if len(ours) == len(free[key]) == 1
+        }
+        slides = (
+            dataclasses.replace(slide, slide_id=names[slide.slide_id])
+            if slide.slide_id in names
+            else slide
+            for slide in self.slides
+        )
+        return dataclasses.replace(self, slides=tuple(slides))
 
 
-def read_cohort(path: Path, scheme: Scheme, failures: Failures) -> Cohort:
+def _by_key(names: Iterable[str]) -> defaultdict[str, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[accession_key(bare(name)) or name].append(name)
+    return groups
+
+
+def read_cohort(
+    source: TableLike,
+    scheme: Scheme,
+    failures: Failures,
+    *,
+    slide_ids: Collection[str] | None = None,
+    labelled: bool = True,
+    columns: Mapping[str, str] | None = None,
+) -> Cohort:
     """Read a cohort table. A faulty row goes to `failures` and loses its labels.
 
     It keeps its patient and split, so that a typing error cannot move a test patient into training.
+
+    Args:
+        slide_ids: The slides at hand. A table by patient or by report is spread over those whose
+            names say that they belong to a row.
+        labelled: Whether to read the scheme's labels. Other values are in each record's `cells`.
+        columns: Our names of columns to the table's own.
     """
-    table = standardised(read_table(path, *SLIDE_COLUMNS), scheme)
-    remedy = f"name it with --labels or --scheme, or call it one of {', '.join(scheme.labels)}"
-    reader = LabelReader(table, scheme, remedy)
-    reader.warn_of_ignored_columns(remedy)
+    own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
+    table = read_with_ids(source, own, slide_ids or ())
+    key = next(key for key in KEYS if key in table.columns)
+    reader = LabelReader(table, scheme) if labelled else None
+    if reader and not reader.found:
+        cause = f"has no label column (found {listed(table.columns)})"
+        remedy = f"name one with --target, or call it one of {', '.join(scheme.labels)}"
+        raise InputError(table.place, cause, remedy)
+    slides = [_record(table, row, key, reader, failures) for row in table.rows]
+    if key != "slide_id":
+        slides = _spread(table, key, slides, slide_ids)
+    names = reader.columns if reader else ()
+    if reader and not names:
+        names, slides = _completed(slides, scheme)
+    counts = Counter(slide.slide_id for slide in slides if slide.slide_id)
+    repeated = tuple(name for name, count in counts.items() if count > 1)
+    slides = list(_without_repeats(table, slides, failures) if labelled else _distinct(slides))
+    cohort = Cohort(Path(table_name(source)), names, with_splits(slides, labelled), repeated)
+    return cohort if slide_ids is None else cohort.named_as(slide_ids)
 
-    cases, names = [_case(table, row, reader, failures) for row in table.rows], reader.columns
-    if not names:
-        names, cases = _completed(cases, scheme)
-    rows = Counter(case.slide_id for case in cases if case.slide_id)
-    repeated = tuple(slide_id for slide_id, count in rows.items() if count > 1)
-    return Cohort(path, names, tuple(_without_repeats(table, cases, failures)), repeated)
+
+def check_row(table: Table, row: Row, key: str) -> None:
+    """Raise unless the row lines up with the header, and has an id in the column `key`."""
+    table.check_fit(row)
+    if not row.cells[key]:
+        raise table.error(row, f"{key} is empty", "fill it in or remove the row")
+    if len(row.cells[key]) > MAX_ID_CHARS:
+        cause = f"{key} has over {MAX_ID_CHARS} characters"
+        raise table.error(row, cause, "check that this column holds the ids")
 
 
-def _case(table: Table, row: Row, reader: LabelReader, failures: Failures) -> SlideRecord:
+def _record(
+    table: Table, row: Row, key: str, reader: LabelReader | None, failures: Failures
+) -> SlideRecord:
+    cells, labels = row.cells, {}
     try:
-        check_row(table, row, "slide_id")
-        labels = reader.read(row)
+        check_row(table, row, key)
+        labels = reader.read(row) if reader else {}
     except InputError as error:
         failures.add(error)
-        labels = {}
-    patient = id_key(row.cells.get("patient_id", ""))
-    return SlideRecord(id_key(row.cells["slide_id"]), patient, row_split(row), labels, row.cells)
+        if row.misfit:
+            cells = {name: cell * (name in (*KEYS, *FACTS)) for name, cell in cells.items()}
+    record = SlideRecord(
+        id_key(cells.get("slide_id", "")),
+        id_key(cells.get("patient_id", "")),
+        row_split(row),
+        labels,
+        cells,
+        row=row.number,
+    )
+    return _with_barcode(record)
+
+
+def _with_barcode(slide: SlideRecord) -> SlideRecord:
+    """TCGA's and CPTAC's names give the patient, and TCGA's the site, where the table does not."""
+    barcode = read_barcode(slide.slide_id or slide.report_id)
+    if barcode.patient and slide.patient_id in ("", slide.slide_id):
+        slide = dataclasses.replace(slide, patient_id=barcode.patient)
+    if barcode.site and "site" not in slide.cells:
+        slide = dataclasses.replace(slide, cells={**slide.cells, "site": barcode.site})
+    return slide
+
+
+def _spread(
+    table: Table, key: str, rows: Sequence[SlideRecord], slide_ids: Collection[str] | None
+) -> list[SlideRecord]:
+    """Give each slide the rows of the patient or report that its name begins with."""
+    owner = key.removesuffix("_id")
+    remedy = "add a column slide_id, or join it to the slides with `histonote cohort --mapping`"
+    if slide_ids is None:
+        raise InputError(table.place, f"has a row for each {owner}, and names no slides", remedy)
+    by_id = defaultdict(list)
+    for row in rows:
+        by_id[accession_key(read_barcode(row.cells[key]).patient or row.cells[key])].append(row)
+    by_id.pop("", None)
+    slides = []
+    for name in sorted(slide_ids):
+        barcode = read_barcode(name)
+        parts = [barcode.patient] if barcode.patient else [p.text for p in name_parts(name)]
+        found = {accession_key(part) for part in (name, *parts)} & by_id.keys()
+        if len(found) == 1 and not barcode.is_normal_tissue:
+            slides += [dataclasses.replace(row, slide_id=name) for row in by_id[found.pop()]]
+    if rows and not slides:
+        cause = f"no slide's name begins with one of its ids, such as {shown(rows[0].cells[key])}"
+        raise InputError(table.place, cause, remedy)
+    count = len({slide.slide_id for slide in slides})
+    log.info("%s: %d of %d slides belong to a %s in it.", table.place, count, len(slide_ids), owner)
+    return list(map(_with_barcode, slides))
 
 
 def _completed(
-    cases: Sequence[SlideRecord], scheme: Scheme
+    slides: Sequence[SlideRecord], scheme: Scheme
 ) -> tuple[tuple[str, ...], list[SlideRecord]]:
-    """Where a column names what is present: those labels, and the absences that follow."""
-    implied = [scheme.implied(case.labels) for case in cases]
+    """Where one column names what is present: those labels, and the absences that follow."""
+    implied = [scheme.implied(slide.labels) for slide in slides]
     present = {name for labels in implied for name, label in labels.items() if label.target == 1}
     return tuple(name for name in scheme.labels if name in present), [
-        dataclasses.replace(case, labels={name: labels[name] for name in labels if name in present})
-        for case, labels in zip(cases, implied, strict=True)
+        dataclasses.replace(
+            slide, labels={name: labels[name] for name in labels if name in present}
+        )
+        for slide, labels in zip(slides, implied, strict=True)
     ]
 
 
+def _distinct(slides: Iterable[SlideRecord]) -> Iterable[SlideRecord]:
+    """Equal rows count once. Rows that differ are kept, for the target to compare its values."""
+    distinct: dict[object, SlideRecord] = {}
+    for slide in slides:
+        distinct.setdefault((slide.slide_id, *slide.cells.values()), slide)
+    return distinct.values()
+
+
 def _without_repeats(
-    table: Table, cases: Sequence[SlideRecord], failures: Failures
+    table: Table, slides: Sequence[SlideRecord], failures: Failures
 ) -> Iterator[SlideRecord]:
     """Equal rows of one slide count once. Rows that differ all lose their labels."""
-    by_slide: dict[str, list[tuple[Row, SlideRecord]]] = defaultdict(list)
-    for row, case in zip(table.rows, cases, strict=True):
-        by_slide[case.slide_id].append((row, case))
-    for (first_row, first), *repeats in by_slide.values():
-        conflicts = [(row, case) for row, case in repeats if case != first]
+    by_slide = defaultdict(list)
+    for slide in slides:
+        by_slide[slide.slide_id].append(slide)
+    for first, *repeats in by_slide.values():
+        conflicts = [slide for slide in repeats if slide != first]
         yield dataclasses.replace(first, labels={}) if conflicts else first
-        for row, case in conflicts:
-            if case.slide_id:
-                cause = f"slide {shown(case.slide_id)} is in row {first_row.number}, and differs"
-                failures.add(table.error(row, cause, "keep one of the two rows"))
-            yield dataclasses.replace(case, labels={})
+        for slide in conflicts:
+            if slide.slide_id:
+                place = f"{table.place}, row {slide.row}"
+                cause = f"slide {shown(slide.slide_id)} is also in row {first.row}, which differs"
+                failures.add(InputError(place, cause, "keep one of the two rows"))
+            yield dataclasses.replace(slide, labels={})
+
+
+def with_splits(slides: Sequence[SlideRecord], labelled: bool = True) -> tuple[SlideRecord, ...]:
+    """Mark as unused the slides that a split leaves out.
+
+    A split that only names its test slides leaves the rest for training. One that names its
+    training slides too does not, unless a slide's patient is among them.
+    """
+    if not any(slide.split == "train" for slide in slides):
+        return tuple(slides)
+    training = {slide.patient for slide in slides if slide.split in ("train", "val")}
+
+    def is_left_out(slide: SlideRecord) -> bool:
+        return (
+            not slide.split and slide.patient not in training and bool(slide.labels or not labelled)
+        )
+
+    if count := sum(map(is_left_out, slides)):
+        log.warning("Slides that are in no split, and so are not trained on: %d.", count)
+    return tuple(
+        dataclasses.replace(slide, split="unused") if is_left_out(slide) else slide
+        for slide in slides
+    )

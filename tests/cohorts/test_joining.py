@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from inputs import errors, load_rows
 
 from histonote import InputError
+from histonote.cohort import SlideRecord
 from histonote.cohorts.build import build_cohort
 from histonote.cohorts.corrections import correct
 from histonote.cohorts.join import join
@@ -72,7 +73,6 @@ def test_names_that_join_without_options(build, slide, report, patient):
     [
         ("S21-1234_A", "S21-123"),
         ("S21-123", "S21-123_A"),
-        ("007", "7"),
         (TCGA, "TCGA-05-0001-02A"),  # a recurrence
         ("TCGA-05-0001-11A-01-TS1", "TCGA-05-0001"),  # normal tissue
         ("C3L-00001-21", "C3L-00001-26"),
@@ -130,10 +130,12 @@ def test_one_institution_has_one_name_in_both_lung_studies(build):
     assert [case.site for case in result.rows] == ["Indivumed", "Indivumed", "TCGA-ZZ"]
 
 
-def test_a_lost_zero_is_pointed_out(build):
-    [remark] = remarks(build(["007", "z"], reports("7", "z")), "unmatched_slides")
+@pytest.mark.parametrize("slide", ["S21-1243_A1", "S21-12345_A1", "SP21-1234", "21-1234_B"])
+def test_a_near_miss_is_suggested_and_never_taken(build, slide):
+    result = build([slide, "z"], reports("S21-1234", "z"))
 
-    assert "if 7 is meant" in remark.detail
+    assert result.rows[0].labels == {}
+    assert "S21-1234 is meant" in remarks(result, "unmatched_slides")[0].detail
 
 
 def test_mappings_chain_from_slide_to_report_to_patient(build):
@@ -219,8 +221,10 @@ def test_merged_labels_never_contradict_the_scheme(rows):
     scheme = load_scheme()
 
     [case] = join(
-        ["a"], [KeyedTable("t", "slide_id", (Statement("a", {}, row),)) for row in rows], scheme
-    ).cases
+        [SlideRecord("a")],
+        [KeyedTable("t", "slide_id", (Statement("a", {}, row),)) for row in rows],
+        scheme,
+    ).slides
 
     assert not scheme.contradictions(case.labels)
     if not scheme.contradictions(rows[0]):
@@ -236,28 +240,29 @@ def test_saved_corrections_overrule_every_table(build, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("table", "options", "words"),
+    ("table", "options", "source"),
     [
-        (reports("R9"), {}, "ids such as 'R9', and the slides have 'a'"),
-        ("name,luad\na,1\n", {}, "found name, luad.*--column"),
-        ("slide_id,tumour\na,1\n", {}, "no label column"),
-        ("slide_id,luad\n", {}, "no usable row"),
-        (reports("a"), {"pattern": "("}, "no regular expression"),
-        (reports("a"), {"pattern": "(?P<who>a)"}, "must be named"),
-        (reports("a"), {"pattern": "(?P<site>z)"}, "matches no slide"),
-        (reports("a"), {"pattern": "(?P<site>a{99999999999})"}, "no regular expression"),
-        (reports("a"), {"columns": {"slide": "x"}}, "'slide' is unknown"),
-        (reports("a"), {"columns": {"site": "report_id"}}, "leaves it no id column"),
-        (reports("a"), {"columns": {"slide_id": " "}}, "is given no column"),
-        (f"report_id{' ' * 200}x,luad\nb,1\n", {}, "no row matches"),
-        (reports("a"), {"test_share": 20}, "is no share"),
-        (reports("a"), {"hold_out": ["Ely"]}, "no slide has a site"),
-        (reports("a"), {"published_split": True}, "with --paper"),
+        (reports("R9"), {}, "labels0.csv"),
+        ("name,luad\nb,1\n", {}, "labels0.csv"),
+        ("slide_id,site\na,Ely\n", {}, "labels0.csv"),
+        ("slide_id,luad\n", {}, "labels0.csv"),
+        (reports("a"), {"pattern": "("}, "pattern"),
+        (reports("a"), {"pattern": "(?P<who>a)"}, "pattern"),
+        (reports("a"), {"pattern": "(?P<site>z)"}, "pattern"),
+        (reports("a"), {"pattern": "(?P<split>a)"}, "pattern"),
+        (reports("a"), {"columns": {"slide": "x"}}, "columns"),
+        (reports("a"), {"columns": {"site": "report_id"}}, "labels0.csv"),
+        (reports("a"), {"columns": {"slide_id": " "}}, "columns"),
+        (reports("a"), {"test_share": 20}, "test_share"),
+        (reports("a"), {"hold_out": ["Ely"]}, "hold_out"),
+        (reports("a"), {"published_split": True}, "published_split"),
     ],
 )
-def test_a_mistake_is_explained(build, table, options, words):
-    with pytest.raises(InputError, match=words):
+def test_a_mistake_is_laid_at_its_source(build, table, options, source):
+    with pytest.raises(InputError) as caught:
         build(["a"], table, **options)
+
+    assert caught.value.source.endswith(source)
 
 
 @given(

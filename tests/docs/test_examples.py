@@ -51,6 +51,8 @@ def users_files(tmp_path_factory):
     save_rows(
         folder / "clinical.csv", [{"slide_id": f"S-{n:02}"} | row for n, row in enumerate(clinical)]
     )
+    (folder / "bert").mkdir()
+    write_tiny_bert(folder / "bert")
     workbook = openpyxl.Workbook()
     workbook.active.append(["Slide ID", "Acinar"])
     workbook.active.append(["S-01", "no"])

@@ -27,6 +27,10 @@ _TITLES = {
     "unmatched_rows": "Rows without a slide",
     "ambiguous": "Ambiguous matches, not used",
     "conflicts": "Conflicts",
+    "other_organ": "Slides of another organ, left out",
+    "other_stain": "Frozen sections and other stains",
+    "not_tumour": "Slides of a block that is not the tumour",
+    "corrections": "Corrections that are not used",
 }
 
 
@@ -69,7 +73,7 @@ column_option = click.option(
 )
 @click.option("--seed", default=0, help="One seed gives one split.")
 @click.option(
-    "--paper", type=PATH, help="Build the first paper's dataset from this folder's sheets."
+    "--paper", type=PATH, help="Build Batchkala et al.'s dataset from this folder's sheets."
 )
 @click.option("--published-split", is_flag=True, help="With --paper: split as its authors did.")
 @scheme_option
@@ -77,7 +81,7 @@ column_option = click.option(
 def cohort(tables: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Join slides, patients, reports and labels into one table.
 
-    Each of TABLES has label columns, and a slide_id, report_id or patient_id. The earlier overrule
+    Each of TABLES has labels or other values, by slide, report or patient. The earlier overrule
     the later. TCGA and CPTAC names, and slides named after their report, need no options. What is
     unmatched, ambiguous or in conflict is listed beside the output.
     """
@@ -88,7 +92,7 @@ def cohort(tables: tuple[Path, ...], output: Path, **options: Any) -> None:
 
 
 def _table_1(result: "histonote.CohortResult") -> str:
-    """The slides that have each label, by source and split, as the first paper counts them."""
+    """The slides that have each label, by source and split, as in Batchkala et al.'s Table 1."""
     splits = sorted({row.split for row in result.rows}, key=lambda name: (name == "test", name))
 
     def line(title: str, rows: list["histonote.CohortRow"]) -> list[str]:
@@ -124,7 +128,7 @@ def _join_text(result: "histonote.CohortResult") -> str:
     if lines:
         lines.append(f"All of them are listed in {result.remarks_table}\n")
     patients = len({row.patient_id.casefold() or (row.slide_id,) for row in result.rows})
-    labelled = sum(bool(row.labels) for row in result.rows)
+    labelled = sum(bool(row.labels or row.values) for row in result.rows)
     size = f"{counted(len(result.rows), 'slide')} of {counted(patients, 'patient')}"
     summary = f"{result.table} has {size}, {labelled:,} with a label."
     return "\n".join([*lines, f"{summary} Check it with histonote audit."])
@@ -143,7 +147,7 @@ def _join_text(result: "histonote.CohortResult") -> str:
 @scheme_option
 @labels_option
 def audit(cohort: Path, features: Path | None, form: str, **options: Any) -> None:
-    """Say what a cohort table can and cannot teach.
+    """Say what is wrong with a cohort, and what a model cannot learn from it.
 
     Finds patients in several splits, labels without negatives or with too few positives, labels
     that the site alone predicts, and contradictions. It also scores predictors that never see a
@@ -158,7 +162,7 @@ def audit(cohort: Path, features: Path | None, form: str, **options: Any) -> Non
 def _as_text(result: "histonote.AuditResult") -> str:
     splits = ", ".join(f"{count:,} {printable(name)}" for name, count in result.splits.items())
     size = f"{counted(result.slides, 'slide')} of {counted(result.patients, 'patient')}"
-    header = ["label", *next(iter(result.labels.values()))]
+    header = ["label", *next(iter(result.labels.values()), ())]
     parts = [
         f"{size}; {splits or 'no split'}",
         columns([header, *([name, *counts.values()] for name, counts in result.labels.items())]),

@@ -35,14 +35,18 @@ _IDS_WIDTH = 70
     "--reports",
     type=PATH,
     multiple=True,
-    required=True,
     metavar="INPUT",
     help="A file or folder of reports. Repeatable.",
 )
 @click.option("-o", "--output", required=True, type=PATH, metavar="DIR", help="For all results.")
 @click.option("--check", is_flag=True, help="Stop after the join and the audit.")
+@click.option("--clear", multiple=True, metavar="OPTION", help="Forget an option, such as mapping.")
 @click.option(
-    "--table", "tables", type=PATH, multiple=True, help="Labels that overrule the reports'."
+    "--table",
+    "tables",
+    type=PATH,
+    multiple=True,
+    help="Labels or outcomes; they overrule the reports.",
 )
 @click.option(
     "--mapping",
@@ -65,11 +69,15 @@ def run(output: Path, **options: Any) -> None:
     """From slides and reports to a model, predictions and a report.
 
     Labels the reports, joins them to the slides and audits the result; only then extracts, trains,
-    predicts and evaluates. Run again, it redoes only what a changed input, setting or correction
-    affects.
+    predicts and evaluates. The folder remembers the options, so -o alone repeats the last run, and
+    redoes only what a changed input, option or correction affects.
     """
+    source = click.get_current_context().get_parameter_source
+    given = {
+        k: v for k, v in options.items() if source(k) is not click.core.ParameterSource.DEFAULT
+    }
     with reporting() as progress:
-        result = histonote.run(output, **options, progress=progress)
+        result = histonote.run(output, **given, progress=progress)
         say(summary(result))
     finish(1, result.failures)
 
@@ -80,16 +88,21 @@ def summary(result: "RunResult") -> str:
     audit, folder = result.audit, RunFolder(result.folder)
     lines = [
         f"\n{counted(audit.slides, 'slide')} of {counted(audit.patients, 'patient')}",
-        *_some("Slides without a report", result.without_report),
-        *_some("Slides that match several reports or rows", result.ambiguous),
-        *_some("Slides whose report settles no label", result.uninformative),
-        *_some("Reports without a slide", result.without_slide),
+        *(line for title, ids in result.lists.items() for line in _some(title, ids)),
         *_some("Inputs that failed", [Path(each.source).name for each in result.failures]),
     ]
     if result.evaluation is None:
         findings = [printable(f"- {finding}") for finding in audit.findings]
         ending = f"The join is in {folder.cohort}, and its remarks in {folder.remarks}."
-        return "\n".join([*lines, *findings, "", ending, "To go on, leave out --check."])
+        return "\n".join(
+            [
+                *lines,
+                *findings,
+                "",
+                ending,
+                f"To go on: histonote run -o {shlex.quote(str(folder.root))}",
+            ]
+        )
     if result.corrected:
         lines.append(f"Corrected in review: {counted(result.corrected, 'slide')}")
     lines += [

@@ -1,11 +1,12 @@
-"""`audit`: what a cohort table can and cannot teach."""
+"""`audit`: what is wrong with a cohort, and what a model cannot learn from it."""
 
 import dataclasses
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
@@ -15,19 +16,23 @@ from histonote.evaluation.findings import ADVICE, AuditFinding, about, examine, 
 from histonote.evaluation.truth import Truth, read_selected
 from histonote.io.bags import Origin, bags_in, commonest, differences, read_bag
 from histonote.io.storage import PathLike
+from histonote.io.tables import TableLike, to_frame
 from histonote.runtime import Progress, silent
-from histonote.scheme import Label, load_scheme
+from histonote.scheme import Label, Scheme, load_scheme
+
+if TYPE_CHECKING:
+    import pandas
+
+Bags = Mapping[str, Sequence[Path]]
 
 _COMPARED_TILES = 64  # no two different slides share so many features, and big bags stay on disk
 
 
 def examine_bags(
-    cohort: Cohort, folder: Path, failures: Failures, progress: Progress
+    cohort: Cohort, files: Bags, unread: list[InputError], progress: Progress
 ) -> Iterator[AuditFinding]:
     """Bags that the table does not name are no concern."""
-    files = bags_in(folder)
-    cases = cohort.named_as(files).slides
-    slides = list(dict.fromkeys(case.slide_id for case in cases if case.slide_id))
+    slides = list(dict.fromkeys(each.slide_id for each in cohort.slides if each.slide_id))
     present = [slide for slide in slides if slide in files]
 
     origins: dict[str, Origin] = {}
@@ -38,7 +43,7 @@ def examine_bags(
             origins[slide] = bag.origin
             by_content[hashlib.sha256(bag.features.tobytes()).digest()].append(slide)
         except InputError as error:
-            failures.add(error)
+            unread.append(error)
         progress("bags checked", done, len(present))
 
     missing = [slide for slide in slides if slide not in files]
@@ -61,7 +66,7 @@ def examine_bags(
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class AuditResult:
     """What `audit` found."""
 
@@ -79,6 +84,15 @@ class AuditResult:
     failures: tuple[InputError, ...]
     """The faulty rows and the unreadable bags."""
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return a row for each finding, with its kind, message, advice and items."""
+        rows = ([each.kind, each.message, each.advice, each.items] for each in self.findings)
+        return to_frame(["kind", "message", "advice", "items"], rows)
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(each.kind for each in self.findings) or "no findings"
+        return f"<AuditResult {self.slides} slides of {self.patients} patients: {kinds}>"
+
     def as_json(self) -> dict[str, object]:
         """What `--format json` prints. Each kind of finding has a list, even an empty one."""
         lists = {
@@ -95,51 +109,66 @@ class AuditResult:
 
 
 def audit(
-    cohort: PathLike,
+    cohort: TableLike,
     features: PathLike | None = None,
     *,
     scheme: PathLike | None = None,
     labels: str | Sequence[str] | None = None,
     progress: Progress = silent,
 ) -> AuditResult:
-    """Find what a cohort table cannot teach, and score predictors that never see a slide.
+    """Find what a model cannot learn from a cohort, and score predictors that never see a slide.
 
     Args:
         cohort: The table. Its faulty rows are findings, and the rest is audited.
         features: A folder of bags, to find the missing, damaged and duplicate ones.
-        scheme: A TOML file of labels; the lung scheme by default.
+        scheme: A TOML file of labels, or a shipped scheme's name; lung by default.
         labels: Only these labels or tasks. A column that the scheme lacks becomes a label.
+
+    Returns:
+        The counts of each label, the findings with what to do about each, and those scores.
+
+    >>> audit("cohort.csv", "bags").labels["luad"]
+    {'present': 6, 'predominant': 0, 'absent': 6, 'unknown': 0}
     """
     failures = Failures()
-    table, loaded_scheme = read_selected(Path(cohort), load_scheme(scheme), labels, failures)
-    names = table.labels
+    bags = None if features is None else bags_in(Path(features))
+    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
     if not table.slides:
         raise InputError(table.path, "has no rows", "add a row for each slide")
     rows = [error.source.rpartition(", ")[2] for error in failures]
-    findings = [*about("faulty_rows", rows, "Faulty rows"), *examine(table, loaded_scheme)]
-    if features is not None:
-        pass  # loading HDF5 takes a moment
+    unread: list[InputError] = []
+    result = audit_cohort(table.named_as(bags or ()), loaded_scheme, bags, unread, progress)
+    for error in unread:
+        failures.add(error)
+    findings = (*about("faulty_rows", rows, "Faulty rows"), *result.findings)
+    return dataclasses.replace(result, findings=findings, failures=tuple(failures))
 
-        findings += examine_bags(table, Path(features), failures, progress)
 
-    labelled = [case for case in table.slides if case.labels.keys() & names]
-    tested = [case for case in labelled if case.split == "test"]
-    truth = Truth.of(tested or labelled, names, loaded_scheme)
+def audit_cohort(
+    table: Cohort, scheme: Scheme, bags: Bags | None, unread: list[InputError], progress: Progress
+) -> AuditResult:
+    """`audit` on objects. The errors of the bags that cannot be read are added to `unread`."""
+    names, findings = table.labels, examine(table, scheme)
+    if bags is not None:
+        findings += examine_bags(table, bags, unread, progress)
+    labelled = [slide for slide in table.slides if slide.labels.keys() & names]
+    tested = [slide for slide in labelled if slide.split == "test"]
+    truth = Truth.of(tested or labelled, names, scheme)
     predictors = trivial_predictors(truth, tested or labelled) if labelled else {}
     return AuditResult(
-        slides=len({case.slide_id for case in table.slides}),
-        patients=len({case.patient for case in table.slides}),
-        splits=dict(Counter(case.split for case in table.slides if case.split)),
+        slides=len({slide.slide_id for slide in table.slides}),
+        patients=len({slide.patient for slide in table.slides}),
+        splits=dict(Counter(slide.split for slide in table.slides if slide.split)),
         labels={name: _counts(table, name) for name in names},
         findings=tuple(findings),
         baseline_split="test" if tested else "all",
         baselines={name: measure(truth, predictor) for name, predictor in predictors.items()},
-        failures=tuple(failures),
+        failures=(),
     )
 
 
 def _counts(cohort: Cohort, name: str) -> dict[str, int]:
-    cells = Counter(case.labels.get(name, Label.UNKNOWN) for case in cohort.slides)
+    cells = Counter(slide.labels.get(name, Label.UNKNOWN) for slide in cohort.slides)
     return {
         "present": cells[Label.PRESENT] + cells[Label.PREDOMINANT],
         "predominant": cells[Label.PREDOMINANT],

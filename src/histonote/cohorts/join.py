@@ -1,281 +1,186 @@
-"""Joining tables to slides, and merging labels where the tables disagree."""
+"""Joining tables to slides. A value reaches a slide only along a link that is known."""
 
 import dataclasses
-import typing
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from histonote.cohort import FACTS, SlideRecord, split_name
-from histonote.cohorts.barcodes import read_barcode
-from histonote.cohorts.corrections import corrected
-from histonote.cohorts.sources import KEYS, Index, KeyedTable, Statement, facts_in_names, outline
-from histonote.errors import Failures, InputError
-from histonote.io.storage import together
-from histonote.io.tables import write_table
-from histonote.scheme import Label, Scheme, as_cells
+from histonote.cohort import SlideRecord
+from histonote.cohorts.matching import Index, facts_in_names, near_misses, rest_of_name
+from histonote.cohorts.merge import Merged, merge
+from histonote.cohorts.sources import KeyedTable, Statement
+from histonote.cohorts.specimens import CaseParts, Part, Shows, benign_labels, part_shown
+from histonote.errors import InputError
+from histonote.io.barcodes import read_barcode
+from histonote.io.columns import KEYS, some_values, split_name
+from histonote.io.ids import (
+    HE,
+    accession_key,
+    block_in_name,
+    one_spelling,
+    stain_in_name,
+    stain_name,
+)
+from histonote.scheme import Label, Scheme
 
-RemarkKind = Literal["unmatched_slides", "unmatched_rows", "ambiguous", "conflicts"]
+RemarkKind = Literal[
+    "unmatched_slides",
+    "unmatched_rows",
+    "ambiguous",
+    "conflicts",
+    "other_organ",
+    "other_stain",
+    "not_tumour",
+    "corrections",
+]
 
 
 @dataclass(frozen=True, slots=True)
 class CohortRemark:
-    """Something that a person should look at."""
+    """Something about the join that a person should look at."""
 
     kind: RemarkKind
-    """A slide that no table of labels has a row for; a row that no slide matches; a slide with
-    several files, or several rows in one table; a row that was overruled or contradicts itself."""
     id: str
-    """A slide's, or for an unmatched row, the row's."""
+    """A slide's id, or for an unmatched row, the row's."""
     table: str
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class CohortRow:
-    """One slide. What no table tells of it is empty."""
-
-    slide_id: str
-    patient_id: str
-    report_id: str
-    site: str
-    source: str
-    split: str
-    labels: Mapping[str, Label]
-    """The known labels only."""
-
-
-@dataclass(frozen=True)
-class CohortResult:
-    """What `build_cohort` has written."""
-
-    table: Path
-    remarks_table: Path
-    labels: tuple[str, ...]
-    rows: tuple[CohortRow, ...]
-    """One for every slide, labelled or not, in order of slide id."""
-    remarks: tuple[CohortRemark, ...]
-    failures: tuple[InputError, ...]
-
-
-def write_cohort(
-    path: Path,
-    labels: tuple[str, ...],
-    cases: Sequence[SlideRecord],
-    remarks: Sequence[CohortRemark],
-    failures: Failures,
-) -> CohortResult:
-    rows = tuple(_row(case, labels) for case in cases)
-    filled = (
-        name for name in FACTS if name == "patient_id" or any(getattr(row, name) for row in rows)
-    )
-    facts = ["slide_id", *filled]
-    cells = (
-        [*(getattr(row, name) for name in facts), *as_cells(row.labels, labels)] for row in rows
-    )
-    ordered = tuple(sorted(remarks, key=lambda each: typing.get_args(RemarkKind).index(each.kind)))
-    remarks_table = path.with_suffix(".remarks.csv")
-    columns = [field.name for field in dataclasses.fields(CohortRemark)]
-    with together():
-        write_table(path, [*facts, *labels], cells)
-        write_table(remarks_table, columns, map(dataclasses.astuple, ordered))
-    return CohortResult(path, remarks_table, labels, rows, ordered, tuple(failures))
-
-
-def _row(case: SlideRecord, labels: Sequence[str]) -> CohortRow:
-    known = {name: case.labels[name] for name in labels if name in case.labels}
-    return CohortRow(
-        case.slide_id, case.patient_id, case.report_id, case.site, case.source, case.split, known
-    )
-
-
-class _Merged(NamedTuple):
-    labels: Mapping[str, Label]
-    conflicts: list[tuple[int, str]]
-    """A row's position, and what is wrong with it."""
-
-
-class Merger:
-    """It remembers its answers, as most slides have the same few labels."""
-
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme = scheme
-        self._known: dict[object, _Merged] = {}
-
-    def merge(
-        self, slide: str, stated: Sequence[tuple[str, Statement]]
-    ) -> tuple[dict[str, Label], list[CohortRemark]]:
-        """The slide's labels and conflicts, from its row in each table, the strongest first."""
-        key = tuple(tuple(row.labels.items()) for _, row in stated)
-        if key not in self._known:
-            self._known[key] = _merged([row.labels for _, row in stated], self._scheme)
-        labels, conflicts = self._known[key]
-        return dict(labels), [
-            CohortRemark("conflicts", slide, stated[at][0], f"the row {stated[at][1].id} {detail}")
-            for at, detail in conflicts
-        ]
-
-
-def _merged(rows: Sequence[Mapping[str, Label]], scheme: Scheme) -> _Merged:
-    sound, conflicts = [], []
-    for position, row in enumerate(rows):
-        labels, pairs = _without_contradictions(row, scheme)
-        sound.append(labels)
-        if pairs:
-            detail = f"contradicts itself, so {' and '.join(pairs[0])} are unknown"
-            conflicts.append((position, detail))
-    merged: dict[str, Label] = {}
-    for labels in reversed(sound):
-        merged = corrected(merged, labels, scheme)
-    for position, labels in enumerate(sound[1:], start=1):
-        changes = [
-            f"{name} {label.name.lower()} becomes {merged.get(name, Label.UNKNOWN).name.lower()}"
-            for name, label in labels.items()
-            if not _holds(label, merged.get(name, Label.UNKNOWN))
-        ]
-        if changes:
-            conflicts.append((position, f"is overruled: {', '.join(changes)}"))
-    return _Merged(merged, conflicts)
-
-
-def _holds(stated: Label, merged: Label) -> bool:
-    promoted = stated is Label.PRESENT and merged is Label.PREDOMINANT
-    return promoted or stated in (merged, Label.UNKNOWN)
-
-
-def _without_contradictions(
-    labels: Mapping[str, Label], scheme: Scheme
-) -> tuple[Mapping[str, Label], list[tuple[str, str]]]:
-    """The absences that followed from a doubtful label go with it."""
-    if not (pairs := scheme.contradictions(labels)):
-        return labels, pairs
-    doubtful = {name for pair in pairs for name in pair}
-    for name in list(doubtful):
-        follows = scheme.implied({name: labels[name]})
-        doubtful.update(other for other, label in follows.items() if label is Label.ABSENT)
-    return {name: label for name, label in labels.items() if name not in doubtful}, pairs
-
-
-@dataclass
-class Joined:
-    cases: list[SlideRecord] = field(default_factory=list)
-    """One for every slide."""
-    remarks: list[CohortRemark] = field(default_factory=list)
+class Joined(NamedTuple):
+    slides: list[SlideRecord]
+    """Every slide, other than those of another organ."""
+    remarks: list[CohortRemark]
 
 
 def join(
-    slides: Iterable[str],
+    slides: Sequence[SlideRecord],
     tables: Sequence[KeyedTable],
     scheme: Scheme,
     mappings: Sequence[KeyedTable] = (),
     pattern: str | None = None,
 ) -> Joined:
-    """Join slide ids to `tables` of labels, of which the earlier overrule the later.
+    """Join slides to `tables` of labels, of which the earlier overrule the later.
 
     Patients, reports, sites and splits come from the `pattern`, then from the `mappings` and
     `tables` about slides, about reports and about patients, and last from a barcode.
     """
-    ids = dict.fromkeys(slides)
+    ids = {slide.slide_id for slide in slides}
     named = facts_in_names(pattern, ids) if pattern else {}
     indexes = [Index(table, ids) for table in (*mappings, *tables)]
-    joined, merger, used, unmatched = Joined(), Merger(scheme), set[int](), []
-    for slide in ids:
-        match = _Match(slide, joined.remarks, used)
-        match.learn(named.get(slide, {}), "pattern")
-        rows = match.rows(indexes)[len(mappings) :]
-        stated = [(table.name, row) for table, row in zip(tables, rows, strict=True) if row]
-        if tables and not stated and not match.is_ambiguous:
-            unmatched.append(CohortRemark("unmatched_slides", slide, "", match.why_unmatched()))
-        labels, conflicts = merger.merge(slide, stated)
-        joined.cases.append(match.case(labels))
-        joined.remarks += conflicts
+    matches = [_Match(slide, named.get(slide.slide_id, {}), indexes) for slide in slides]
+    has_he = any(match.stain in ("", HE) for match in matches)
+    labeller = _Labeller(scheme, only_he=has_he)
+    records = [record for match in matches if (record := labeller.record(match))]
+    used = {id(row) for match in matches for row in match.candidates}
     unused = [
-        CohortRemark("unmatched_rows", row.id, table.name, f"no slide matches this {table.key}")
+        (table, row)
         for table in (*mappings, *tables)
         for row in table.statements
         if id(row) not in used
     ]
-    joined.remarks += [*_with_hints(unmatched, unused), *unused]
-    return joined
-
-
-def _with_hints(slides: Sequence[CohortRemark], rows: Sequence[CohortRemark]) -> list[CohortRemark]:
-    """A spreadsheet turns 007 into 7, and people write S21-123 as S21/123."""
-    similar = {outline(row.id): row.id for row in rows}
-    return [
-        dataclasses.replace(slide, detail=f"{slide.detail}; if {row} is meant, correct that id")
-        if (row := similar.get(outline(slide.id)))
-        else slide
-        for slide in slides
+    records = _with_held_out(_with_one_spelling(records), unused)
+    lost = [match for match in matches if tables and not match.has_row(tables)]
+    hints = near_misses((match.slide.slide_id for match in lost), (row.id for _, row in unused))
+    remarks = [match.unmatched(hints.get(match.slide.slide_id)) for match in lost]
+    remarks += [remark for match in matches for remark in match.remarks]
+    remarks += [
+        CohortRemark("unmatched_rows", row.id, table.name, f"no slide matches this {table.key}")
+        for table, row in unused
     ]
+    return Joined(records, remarks)
 
 
 class _Match:
     """One slide's way through the tables. What one table tells of it finds its row in the next."""
 
-    def __init__(self, slide: str, remarks: list[CohortRemark], used: set[int]) -> None:
-        self.slide, self._remarks, self._used = slide, remarks, used
-        self.is_ambiguous = False
+    def __init__(
+        self, slide: SlideRecord, named: Mapping[str, str], indexes: Sequence[Index]
+    ) -> None:
+        self.slide, self.barcode = slide, read_barcode(slide.slide_id)
+        self.remarks: list[CohortRemark] = []
+        self.candidates: list[Statement] = []
+        self.origins: dict[str, str] = {}
         self._facts: dict[str, str] = {}
-        self._origins: dict[str, str] = {}
-        self._barcode = read_barcode(slide)
+        self._ambiguous = False
+        self._learn(named, "pattern")
+        in_turn = sorted(indexes, key=lambda index: KEYS.index(index.table.key))
+        found = {index: self._row(index) for index in in_turn}
+        self.rows = [(index.table, row) for index in indexes if (row := found[index])]
+        rest = rest_of_name(slide, self._facts.get("report_id", ""))
+        self.rest = "" if self.barcode.source else rest or ""
+        """What the slide's name says after its report's id."""
+        self.stain = stain_name(self._facts.get("stain", "")) or stain_in_name(slide.slide_id, rest)
 
     @property
     def facts(self) -> dict[str, str]:
-        return self._barcode.facts | self._facts
+        return self.barcode.facts | self._facts
 
-    def rows(self, indexes: Sequence[Index]) -> list[Statement | None]:
-        found = {
-            number: self._row(index)
-            for key in KEYS
-            for number, index in enumerate(indexes)
-            if index.table.key == key
-        }
-        return [found[number] for number in range(len(indexes))]
+    def remark(self, kind: RemarkKind, table: str, detail: str) -> None:
+        self.remarks.append(CohortRemark(kind, self.slide.slide_id, table, detail))
+
+    def has_row(self, tables: Sequence[KeyedTable]) -> bool:
+        return self._ambiguous or any(table is each for table, _ in self.rows for each in tables)
 
     def _row(self, index: Index) -> Statement | None:
         table, rows = index.table, index.find(self.slide, self.facts)
-        self._used.update(map(id, rows))
+        self.candidates += rows
         if len(rows) > 1:
-            self.is_ambiguous = True
+            self._ambiguous = True
+            common = _common_facts(rows)
             detail = "matches " + " and ".join(f"row {row.row} ({row.id})" for row in rows[:5])
-            self._remarks.append(CohortRemark("ambiguous", self.slide, table.name, detail))
-            self.learn(_common_facts(rows), table.name)
+            stated = [name for name in table.values if any(name in row.facts for row in rows)]
+            differing = ", ".join(name for name in stated if name not in common)
+            self.remark(
+                "ambiguous", table.name, detail + f", which differ in {differing}" * bool(differing)
+            )
+            self._learn(common, table.name)
         if len(rows) != 1:
             return None
         [row] = rows
-        own = table.key == "slide_id" or "report_id" in self._facts or row.id == self.slide
-        if self._barcode.is_normal_tissue and not own and not read_barcode(row.id).sample:
+        own = table.key == "slide_id" or "report_id" in self._facts or row.id == self.slide.slide_id
+        if self.barcode.is_normal_tissue and not own and not read_barcode(row.id).sample:
             # The patient's diagnosis is not this slide's.
-            others = {name: cell for name, cell in row.facts.items() if name != "report_id"}
-            self.learn(others, table.name)
+            left_out = ("report_id", *table.values)
+            self._learn({k: cell for k, cell in row.facts.items() if k not in left_out}, table.name)
             return None
         if table.key in self._facts:  # found by this id, however the row spells it
             self._facts[table.key] = row.id
-        self.learn(row.facts, table.name)
+        self._learn(row.facts, table.name)
         return row
 
-    def learn(self, facts: Mapping[str, str], origin: str) -> None:
-        for name, cell in facts.items():
-            kept = self._facts.setdefault(name, cell)
-            source = self._origins.setdefault(name, origin)
-            if kept.casefold() != cell.casefold():
-                detail = f"{name} {cell} is overruled by {kept} from {source}"
-                self._remarks.append(CohortRemark("conflicts", self.slide, origin, detail))
+    def _learn(self, facts: Mapping[str, str], origin: str) -> None:
+        """The first source of a fact wins, but any source can hold a slide out."""
+        for name, stated in facts.items():
+            cell = _known_split(stated, origin) if name == "split" else stated
+            kept, source = self._facts.setdefault(name, cell), self.origins.setdefault(name, origin)
+            if accession_key(kept) == accession_key(cell):
+                continue
+            if name == "split" and cell in ("test", "unused") and kept != "test":
+                self._facts[name], self.origins[name] = cell, origin
+                self.remark(
+                    "conflicts", source, f"split {kept} is overruled by {cell} from {origin}"
+                )
+            else:
+                self.remark(
+                    "conflicts", origin, f"{name} {cell} is overruled by {kept} from {source}"
+                )
 
-    def why_unmatched(self) -> str:
-        if self._barcode.is_normal_tissue:
-            return "its barcode says normal tissue, so it does not take its patient's labels"
+    def unmatched(self, similar: str | None) -> CohortRemark:
         known = [f"{key} {self.facts[key]}" for key in KEYS[1:] if key in self.facts]
-        return f"no row for {' or '.join(['this slide', *known])}"
+        detail = f"no row for {' or '.join(['this slide', *known])}"
+        if self.barcode.is_normal_tissue:
+            detail = "its barcode says normal tissue, so it does not take its patient's labels"
+        elif similar:
+            detail += f"; if {similar} is meant, correct that id"
+        return CohortRemark("unmatched_slides", self.slide.slide_id, "", detail)
 
-    def case(self, labels: Mapping[str, Label]) -> SlideRecord:
-        facts = self.facts
-        # The slides of one report are of one patient, whatever else is unknown.
-        report = facts.get("report_id", "")
-        patient = facts.get("patient_id") or read_barcode(report).patient or report
-        return SlideRecord(self.slide, patient, split_name(facts.get("split", "")), labels, facts)
+
+def _known_split(cell: str, origin: str) -> str:
+    if (split := split_name(cell)) is None:
+        cause = f"gives the split {some_values([cell])}, which may or may not be held out"
+        raise InputError(origin, cause, "give the split as train, val or test in a mapping")
+    return split
 
 
 def _common_facts(rows: Sequence[Statement]) -> dict[str, str]:
@@ -284,3 +189,119 @@ def _common_facts(rows: Sequence[Statement]) -> dict[str, str]:
     if any(row.facts.get("split") == "test" for row in rows):
         common["split"] = "test"
     return dict(sorted(common.items()))
+
+
+class _Labeller:
+    """Gives each matched slide the labels that are its own.
+
+    Args:
+        only_he: Whether a case's labels reach only its H&E slides. They reach every slide in a
+            cohort that consists of other stains.
+    """
+
+    def __init__(self, scheme: Scheme, only_he: bool) -> None:
+        self._benign, self._only_he = benign_labels(scheme), only_he
+
+        @functools.cache  # most slides have the same few labels
+        def merged(rows: tuple[tuple[tuple[str, Label], ...], ...]) -> Merged:
+            return merge(list(map(dict, rows)), scheme)
+
+        self._merged = merged
+
+    def record(self, match: _Match) -> SlideRecord | None:
+        """Return the slide's record, or None if it is of another organ."""
+        rows = [(table, row) for table, row in match.rows if table.has_labels]
+        foreign = [table for table, row in rows if row.other_organ]
+        if foreign and not any(row.labels for _, row in rows if not row.other_organ):
+            match.remark("other_organ", foreign[0].name, "its report is about another organ")
+            return None
+        facts = match.facts | {"stain": match.stain}
+        stated = list(
+            self._stated(match, [pair for pair in rows if not pair[1].other_organ], facts)
+        )
+        labels, conflicts = self._merged(tuple(tuple(said.items()) for *_, said in stated))
+        for position, detail in conflicts:
+            table, row, _ = stated[position]
+            match.remark("conflicts", table.name, f"the row {row.id} {detail}")
+        # The slides of one report are of one patient, whatever else is unknown.
+        report = facts.get("report_id", "")
+        patient = facts.get("patient_id") or read_barcode(report).patient or report
+        split = facts.get("split", "")
+        return dataclasses.replace(
+            match.slide, patient_id=patient, split=split, labels=dict(labels), cells=facts
+        )
+
+    def _stated(
+        self, match: _Match, rows: Sequence[tuple[KeyedTable, Statement]], facts: dict[str, str]
+    ) -> Iterator[tuple[KeyedTable, Statement, Mapping[str, Label]]]:
+        """Yield the labels that each row gives the slide. A row about that slide is obeyed."""
+        parts = {
+            id(row): self._part(match, table, row, facts)
+            for table, row in rows
+            if table.key != "slide_id"
+        }
+        elsewhere = any(
+            part.shows in (Shows.OWN_SPECIMEN, Shows.NO_TUMOUR) for part in parts.values()
+        )
+        other_stain = self._only_he and match.stain not in ("", HE)
+        if other_stain:
+            match.remark("other_stain", "", f"its stain is {match.stain}, so it is not trained on")
+        if elsewhere or any(part.shows is Shows.UNCLEAR for part in parts.values()):
+            for table, _ in match.rows:  # a report's fields describe its main tumour
+                for name in table.values if table.key == "report_id" else ():
+                    facts.pop(name, None)
+        for table, row in rows:
+            if (part := parts.get(id(row))) is None:
+                yield table, row, row.labels
+            elif not other_stain:
+                if part.reason:
+                    kind: RemarkKind = "ambiguous" if part.shows is Shows.UNCLEAR else "not_tumour"
+                    match.remark(kind, table.name, part.reason)
+                if part.shows is not Shows.DIAGNOSIS or not elsewhere:
+                    yield table, row, part.labels
+
+    def _part(
+        self, match: _Match, table: KeyedTable, row: Statement, facts: dict[str, str]
+    ) -> Part:
+        case = table.cases.get(row.id, CaseParts())
+        specimen, block = block_in_name(facts.get("block") or match.rest)
+        specimen = facts.get("specimen", specimen).upper()
+        if block or specimen in case.specimens:
+            facts["specimen"] = specimen
+        if match.barcode.source and not specimen:  # these collections scan the primary tumour
+            return Part(Shows.DIAGNOSIS, row.labels)
+        return part_shown(case, row.labels, specimen, block, match.rest, self._benign)
+
+
+def _with_one_spelling(slides: Sequence[SlideRecord]) -> list[SlideRecord]:
+    same = one_spelling(slide.patient_id for slide in slides if slide.names_patient)
+    return [
+        dataclasses.replace(slide, patient_id=same[slide.patient_id])
+        if slide.patient_id in same
+        else slide
+        for slide in slides
+    ]
+
+
+def _with_held_out(
+    slides: Sequence[SlideRecord], unused: Iterable[tuple[KeyedTable, Statement]]
+) -> list[SlideRecord]:
+    """Stop at held-out rows that match no slide, as their slides may be about to be trained on.
+
+    A barcode names its patient beyond doubt, so there the patient's other slides are held out.
+    """
+    unsplit = any(not slide.split and (slide.labels or slide.patient_id) for slide in slides)
+    held_out = [(table, row) for table, row in unused if row.facts.get("split") == "test"]
+    for table, row in held_out:
+        is_split_file = table.key == "slide_id" and not table.has_labels and not table.values
+        if (unsplit or is_split_file) and not read_barcode(row.id).patient:
+            ids = [each.id for of, each in held_out if of is table]
+            cause = f"{len(ids)} of its held-out rows match no slide ({some_values(ids)})"
+            raise InputError(table.name, cause, "correct those ids, or remove those rows")
+    patients = {read_barcode(row.id).patient for _, row in held_out} - {""}
+    return [
+        dataclasses.replace(slide, split="test")
+        if not slide.split and slide.patient_id in patients
+        else slide
+        for slide in slides
+    ]

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from histonote.cohort import SLIDE_COLUMNS, SlideRecord, standardised
-from histonote.cohorts.barcodes import read_barcode
+from histonote.cohort import SlideRecord
 from histonote.cohorts.sources import KeyedTable, Statement
 from histonote.cohorts.split import split
 from histonote.errors import Failures, InputError
+from histonote.io.barcodes import read_barcode
+from histonote.io.columns import read_with_ids
 from histonote.io.storage import bare, read_bytes
 from histonote.io.tables import Table, read_table, shown
 from histonote.io.text import decode
@@ -39,7 +40,7 @@ def paper_tables(
     if missing := [name for name in load_scheme().labels if name not in scheme.labels]:
         cause = f"the paper's dataset has the label {missing[0]}, which this scheme lacks"
         raise InputError("scheme", cause, "use the lung scheme")
-    splits = _published_splits(folder, scheme) if published else None
+    splits = _published_splits(folder) if published else None
     readers = {"TCGA": (_TCGA, _tcga), "CPTAC": (_CPTAC, _cptac), "DHMC": (_DHMC, _dhmc)}
     tables = []
     for source, (name, read) in readers.items():
@@ -70,29 +71,33 @@ def _as_source(table: KeyedTable, public: Collection[str]) -> KeyedTable:
     return dataclasses.replace(table, statements=tuple(statements))
 
 
-def paper_split(cases: Sequence[SlideRecord], scheme: Scheme, seed: int) -> list[SlideRecord]:
+def paper_split(slides: Sequence[SlideRecord], scheme: Scheme, seed: int) -> list[SlideRecord]:
     """Give the labelled slides that have no split one by the paper's design, drawn by patient.
 
     A fifth of TCGA, half of CPTAC and all of DHMC are for testing, and other sources for training.
     """
-    undecided = [case for case in cases if case.labels and not case.split]
-    sides = {case.slide_id: "test" if case.source == "DHMC" else "train" for case in undecided}
+    undecided = [slide for slide in slides if slide.labels and not slide.split]
+    sides = {slide.slide_id: "test" if slide.source == "DHMC" else "train" for slide in undecided}
     for source, share in _TEST_SHARES.items():
-        part = [case for case in undecided if case.source == source]
-        if len({case.patient for case in part}) > 1:
-            sides |= {case.slide_id: case.split for case in split(part, scheme, share, seed=seed)}
-    return [dataclasses.replace(case, split=sides.get(case.slide_id, case.split)) for case in cases]
+        part = [slide for slide in undecided if slide.source == source]
+        if len({slide.patient for slide in part}) > 1:
+            sides |= {
+                slide.slide_id: slide.split for slide in split(part, scheme, share, seed=seed)
+            }
+    return [
+        dataclasses.replace(slide, split=sides.get(slide.slide_id, slide.split)) for slide in slides
+    ]
 
 
 def _barcode_or_id(slide: str) -> str:
     return read_barcode(slide).slide or slide
 
 
-def _published_splits(folder: Path, scheme: Scheme) -> dict[str, str]:
+def _published_splits(folder: Path) -> dict[str, str]:
     return {
         _barcode_or_id(row.cells["slide_id"]): side
         for side, name in _PUBLISHED.items()
-        for row in standardised(read_table(folder / name, *SLIDE_COLUMNS), scheme).rows
+        for row in read_with_ids(folder / name, {}).rows
     }
 
 
@@ -110,7 +115,7 @@ def _labelled(path: Path, key: str, column: str, scheme: Scheme) -> Iterator[tup
     table = _published_sheet(path, key, column)
     for row in table.rows:
         if (name := row.cells[column].lower()) not in scheme.labels:
-            cause = f"{shown(name)} in column {column} is no label"
+            cause = f"{shown(name)} in column {column} is not a valid label"
             raise table.error(row, cause, "give the sheet as it was published")
         yield bare(row.cells[key]), name
 

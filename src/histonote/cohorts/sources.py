@@ -1,268 +1,184 @@
-"""The slides and tables that a cohort is joined from, and how their rows match."""
+"""Reading what a cohort is joined from: slides, tables of labels, and mappings."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from histonote.cohort import FACTS, SLIDE_COLUMNS, LabelReader, check_row, row_split, standardised
-from histonote.cohorts.barcodes import read_barcode
+from histonote.cohort import FACTS, SlideRecord, check_row
+from histonote.cohorts.specimens import CaseParts, read_case_parts
 from histonote.errors import Failures, InputError, check_choice
 from histonote.io.bags import bag_id, find_bags
-from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, bare, check_file
+from histonote.io.columns import KEYS, PATIENT_COLUMNS, SLIDE_COLUMNS, read_with_ids, row_split
+from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, check_file
 from histonote.io.tables import (
     MAX_ID_CHARS,
     MissingColumnError,
     Row,
     Table,
+    TableLike,
     column_name,
     id_key,
     keyword,
     read_table,
-    shown,
+    table_name,
 )
+from histonote.label_columns import LabelReader
 from histonote.scheme import Label, Scheme
 from histonote.slides.discovery import find_slides, slide_id
 
-KEYS = ("slide_id", "report_id", "patient_id")
-"""A table is about the first of these that it has a column for."""
+LINKS = (*FACTS, "block")
+"""What a mapping or a pattern can say of a slide."""
+
+_NOT_COPIED = re.compile(
+    r"(?:\w+_)?(?:(?:sur|fore|first|last)?name|dob|birth\w*|address|post_?code|zip|phone|email|ssn)"
+    r"|text|format_version|other_organ"
+)
+_MAX_VALUE_CHARS = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """What one row says."""
+    """What one row of a table says."""
 
     id: str
     facts: Mapping[str, str] = field(default_factory=dict)
-    """The filled cells among `FACTS`."""
+    """Its filled cells, other than the labels."""
     labels: Mapping[str, Label] = field(default_factory=dict)
     """`Label.UNKNOWN` only where the row says so in order to overrule other tables."""
     row: int = 0
+    other_organ: bool = False
+    """Whether `label` found the report to be about another organ than the scheme's."""
 
 
 @dataclass(frozen=True)
 class KeyedTable:
+    """A table whose rows are about slides, reports or patients."""
+
     name: str
     key: str
     """One of `KEYS`."""
     statements: tuple[Statement, ...]
+    has_labels: bool = True
+    values: tuple[str, ...] = ()
+    """Its other columns, such as a mutation or an age, which the cohort takes over."""
+    cases: Mapping[str, CaseParts] = field(default_factory=dict)
+    """The specimens and blocks of each report, where `label` wrote them beside the table."""
 
 
-def own_columns(columns: Mapping[str, str], scheme: Scheme) -> dict[str, str]:
-    """A user's names for our columns, checked, and in the form that tables are read in."""
-    own = {column_name(ours): column_name(theirs) for ours, theirs in columns.items()}
+def own_columns(columns: Mapping[str, str] | None, scheme: Scheme) -> dict[str, str]:
+    """Check a user's names for our columns, and return them as tables spell them."""
+    own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
     for ours, theirs in own.items():
-        check_choice("columns", ours, ["slide_id", *FACTS, "label", *scheme.labels])
+        check_choice("columns", ours, ["slide_id", *LINKS, "label", *scheme.labels])
         if not theirs:
             raise InputError("columns", f"{ours} is given no column", f"write {ours}=YOURS")
     return own
 
 
 def read_keyed_table(
-    path: Path, scheme: Scheme, own: Mapping[str, str], failures: Failures, *, labelled: bool
+    source: TableLike,
+    scheme: Scheme,
+    own: Mapping[str, str],
+    slide_ids: Collection[str],
+    failures: Failures,
+    *,
+    labelled: bool,
 ) -> KeyedTable:
-    """Read a table of labels, or else a mapping, whose labels are not read."""
-    keys = (*SLIDE_COLUMNS, *KEYS, "case_id", *(own[key] for key in KEYS if key in own))
-    try:
-        table = standardised(read_table(path, *keys), scheme, own)
-    except MissingColumnError as error:
-        if not labelled and "train" in error.found:
-            return _clam_split(path)
-        remedy = "name the id column slide_id, report_id or patient_id, or use --column"
-        raise InputError(path, error.cause, remedy) from error
-    key, reader = next((key for key in KEYS if key in table.columns), None), None
-    if key is None:
-        raise InputError(path, "--column leaves it no id column", "name one with --column too")
-    if labelled:
-        example = f"as in --column {next(iter(scheme.labels))}=Tumour"
-        reader = LabelReader(table, scheme, f"name one {example}, or give it as --mapping")
-        reader.warn_of_ignored_columns(f"name it {example}, or use --scheme")
+    """Read a table of labels and other values, or else a mapping, whose labels are not read."""
+    if not labelled and (split := _clam_split(source)):
+        return split
+    table = read_with_ids(source, own, slide_ids)
+    key = next(key for key in KEYS if key in table.columns)
+    reader = LabelReader(table, scheme) if labelled else None
+    found = reader.found if reader else ()
+    taken = {*LINKS, *SLIDE_COLUMNS, *PATIENT_COLUMNS, *scheme.labels, *found}
+    values = tuple(name for name in table.columns if name not in taken and _is_value(table, name))
+    if labelled and not found and not values:
+        remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
+        raise InputError(table.place, "has no column of labels or other values", remedy)
     distinct: dict[object, Statement] = {}  # equal rows count once
-    for each in _statements(table, key, reader, failures):
+    for each in _statements(table, key, values, reader, failures):
         distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
-    return KeyedTable(str(path), key, tuple(distinct.values()))
+    is_reports = found and key == "report_id" and isinstance(source, Path)
+    cases = read_case_parts(Path(source), scheme) if is_reports else {}
+    return KeyedTable(table_name(source), key, tuple(distinct.values()), bool(found), values, cases)
+
+
+def _is_value(table: Table, column: str) -> bool:
+    """Names, addresses and free text teach nothing, and must not spread into further files."""
+    is_short = all(len(row.cells[column]) <= _MAX_VALUE_CHARS for row in table.rows)
+    return is_short and not _NOT_COPIED.fullmatch(column)
 
 
 def _statements(
-    table: Table, key: str, reader: LabelReader | None, failures: Failures
+    table: Table, key: str, values: Collection[str], reader: LabelReader | None, failures: Failures
 ) -> Iterator[Statement]:
     for row in table.rows:
         labels = {}
         try:
             check_row(table, row, key)
             if reader:
-                emptied = (name for name in reader.columns if keyword(row.cells[name]) == "unknown")
-                labels = reader.read(row) | dict.fromkeys(emptied, Label.UNKNOWN)
+                labels = reader.read(row) | dict.fromkeys(reader.emptied(row), Label.UNKNOWN)
         except InputError as error:
             failures.add(error)
         if 0 < len(row.cells[key]) <= MAX_ID_CHARS:
-            yield Statement(id_key(row.cells[key]), _facts(row), labels, row.number)
+            other_organ = row.cells.get("other_organ") in ("1", "1.0")
+            facts = _facts(row, values)
+            yield Statement(id_key(row.cells[key]), facts, labels, row.number, other_organ)
 
 
-def _clam_split(path: Path) -> KeyedTable:
-    """CLAM's splits have a column of slide ids for each side."""
-    statements = (
-        Statement(id_key(slide), {"split": side}, row=row.number)
-        for row in read_table(path, "train").rows
-        for side in ("train", "val", "test")
-        if (slide := row.cells.get(side))
-    )
-    return KeyedTable(str(path), "slide_id", tuple(statements))
+def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
+    trusted = ("patient_id",) if row.misfit else (*LINKS, *values)  # a test patient must stay one
+    cells = {name: id_key(row.cells.get(name, "")) for name in trusted} | {"split": row_split(row)}
+    return {name: cell for name, cell in cells.items() if cell}
 
 
-def _facts(row: Row) -> dict[str, str]:
-    cells = {name: id_key(row.cells.get(name, "")) for name in FACTS} | {"split": row_split(row)}
-    trusted = ("patient_id", "split") if row.misfit else FACTS  # a test patient must stay one
-    return {name: cells[name] for name in trusted if cells[name]}
-
-
-def facts_in_names(pattern: str, slides: Collection[str]) -> dict[str, dict[str, str]]:
-    """For each slide id that the pattern matches, its filled groups."""
-    remedy = r"write it like (?P<patient_id>P\d+)_(?P<report_id>[^_]+)"
+def _clam_split(source: TableLike) -> KeyedTable | None:
+    """Read one of CLAM's split files, which have a column of slide ids for each split."""
     try:
-        compiled = re.compile(pattern)
-        if not compiled.groupindex or not compiled.groupindex.keys() <= set(FACTS):
-            cause = f"its groups must be named among {', '.join(FACTS)}"
-            raise InputError("pattern", cause, remedy)
-        matches = ((slide, compiled.search(slide)) for slide in slides)
-        facts = {
-            slide: {name: cell for name, cell in found.groupdict().items() if cell}
-            for slide, found in matches
-            if found
-        }
-    except (re.error, ValueError, RecursionError, OverflowError) as error:
-        raise InputError("pattern", f"is no regular expression ({error})", remedy) from error
-    if not facts:
-        raise InputError("pattern", f"matches no slide id, such as {shown(min(slides))}", remedy)
-    return facts
-
-
-_SEPARATOR = re.compile(r"[\W_]")
-
-
-class Index:
-    """A table's rows, by each of the names that a slide can find them under.
-
-    Args:
-        slides: Every slide's id. A row with exactly one's id is no near match for another.
-    """
-
-    def __init__(self, table: KeyedTable, slides: Collection[str]) -> None:
-        self.table = table
-        self._rows: dict[tuple[str, str], list[Statement]] = defaultdict(list)
-        for statement in table.statements:
-            for name in self._names(statement, slides):
-                self._rows[name].append(statement)
-
-    def _names(self, statement: Statement, slides: Collection[str]) -> Iterator[tuple[str, str]]:
-        name = statement.id if statement.id in slides else bare(statement.id)
-        barcode = read_barcode(statement.id)
-        yield from {("exact", statement.id), ("exact", name)}
-        yield "folded", name.casefold()
-        if name not in slides:
-            yield "near", name.casefold()
-            yield "barcode", barcode.slide
-        if self.table.key != "slide_id":
-            stated = statement.facts.get("patient_id") or barcode.patient or name
-            yield "patient", stated.casefold()
-
-    def find(self, slide: str, facts: Mapping[str, str]) -> list[Statement]:
-        """The slide's rows, given what is known of it so far. Several are an ambiguous match."""
-        rules = {
-            "slide_id": self._of_slide,
-            "report_id": self._of_report,
-            "patient_id": self._of_patient,
-        }
-        return next(filter(None, rules[self.table.key](slide, facts)), [])
-
-    def _get(self, kind: str, name: str) -> list[Statement]:
-        return self._rows.get((kind, name), []) if name else []
-
-    def _of_slide(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
-        yield self._get("exact", slide)
-        yield self._get("near", slide.casefold())
-        # Two long names of one barcode are two scans, so one of the names must be the short one.
-        short = read_barcode(slide).slide
-        rows = self._get("barcode", short)
-        yield [row for row in rows if short in (slide.upper(), bare(row.id).upper())]
-
-    def _of_report(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
-        if stated := facts.get("report_id"):
-            yield self._get("exact", stated)
-            yield self._get("folded", bare(stated).casefold())
-            return
-        yield from self._of_slide(slide, facts)
-        patient = facts.get("patient_id", "").casefold()
-        # A part that is only the patient's id says no more than the patient does.
-        parts = [part for part in _leading_parts(slide) if part != patient]
-        yield _same_patient(self._all("folded", parts), patient)
-        rows = self._all("patient", [patient] if patient else [slide.casefold(), *parts])
-        sample = read_barcode(slide).sample
-        yield [row for row in rows if not sample or read_barcode(row.id).sample in ("", sample)]
-
-    def _of_patient(self, slide: str, facts: Mapping[str, str]) -> Iterator[list[Statement]]:
-        if stated := facts.get("patient_id"):
-            yield self._get("folded", stated.casefold())
-        else:
-            yield self._all("folded", [slide.casefold(), *_leading_parts(slide)])
-
-    def _all(self, kind: str, names: Iterable[str]) -> list[Statement]:
-        return [row for name in names for row in self._get(kind, name)]
-
-
-def outline(name: str) -> str:
-    """An id without case, separators and leading zeros. Too loose to match by, but a good hint."""
-    return "".join(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", bare(name).casefold()))
-
-
-def _leading_parts(slide: str) -> list[str]:
-    """S21-123_A1 has s21 and s21-123, and never s21-12."""
-    return [slide[: found.start()].casefold() for found in _SEPARATOR.finditer(slide)]
-
-
-def _same_patient(rows: list[Statement], patient: str) -> list[Statement]:
-    """Without the rows that are stated to be of another patient."""
-    return [
-        row
-        for row in rows
-        if not patient or row.facts.get("patient_id", patient).casefold() == patient
-    ]
-
-
-def slides_in_files(slides: Paths, features: Paths, failures: Failures) -> Counter[str]:
-    """How many files have each slide id. A slide and its bag count as one."""
-    kinds = (
-        ("slides", find_slides(slides), SLIDE_SUFFIXES, slide_id),
-        ("bags", find_bags(features), BAG_SUFFIXES, bag_id),
+        table = read_table(source, "train")
+    except MissingColumnError:
+        return None
+    splits = [name for name in table.columns if name in ("train", "val", "test")]
+    cells = [(row, name, row.cells[name]) for row in table.rows for name in splits]
+    if {*SLIDE_COLUMNS, *PATIENT_COLUMNS} & {*table.columns} or not cells:
+        return None
+    if all(keyword(cell) in ("true", "false") for *_, cell in cells):
+        raise InputError(table.place, "has no column of slide ids", "give CLAM's splits_<k>.csv")
+    statements = (
+        Statement(id_key(cell), {"split": name}, row=row.number)
+        for row, name, cell in cells
+        if cell
     )
-    found = Counter[str]()
-    for kind, paths, suffixes, name in kinds:
+    return KeyedTable(table_name(source), "slide_id", tuple(statements), has_labels=False)
+
+
+def slides_in_files(
+    slides: Paths, features: Paths, failures: Failures
+) -> tuple[list[SlideRecord], Counter[str]]:
+    """Return a record for each slide or bag that is found, and how many files have each id."""
+    kinds = (
+        ("slide", find_slides(slides), SLIDE_SUFFIXES, slide_id),
+        ("bag", find_bags(features), BAG_SUFFIXES, bag_id),
+    )
+    files: dict[str, dict[str, Path]] = {}
+    counts = Counter[str]()
+    for kind, paths, suffixes, id_of in kinds:
         ids = Counter[str]()
         for path in paths:
             try:
                 if not path.is_file():  # a damaged slide has a row too, and fails when it is read
-                    check_file(path, kind, suffixes)
-                ids[id_key(name(path))] += 1
+                    check_file(path, f"{kind}s", suffixes)
+                ids[name := id_key(id_of(path))] += 1
+                files.setdefault(name, {}).setdefault(kind, path)
             except InputError as error:
                 if len(paths) == 1:
                     raise
                 failures.add(error)
-        found |= ids
-    return found
-
-
-def slides_in_tables(tables: Sequence[KeyedTable]) -> set[str]:
-    """The slides of the tables about slides. Each counts once, however the tables spell it."""
-    known: set[str] = set()
-    for table in tables:
-        if table.key == "slide_id":
-            index = Index(table, known)
-            matched = {row.id for slide in known for row in index.find(slide, {})}
-            known |= {
-                bare(statement.id) for statement in table.statements if statement.id not in matched
-            }
-    if not known:
-        remedy = "add --slides or --features, or a table with a slide_id column"
-        raise InputError("cohort", "no slide is named", remedy)
-    return known
+        counts |= ids  # a slide and its bag count as one
+    records = [
+        SlideRecord(name, slide=at.get("slide"), bag=at.get("bag")) for name, at in files.items()
+    ]
+    return records, counts

@@ -11,42 +11,45 @@ from histonote.cohort import SlideRecord
 from histonote.errors import InputError, check_choice
 from histonote.scheme import Label, Scheme
 
+_MAX_CLASSES = 6
 _ORDERS = 300  # of whole sites, of which the best balanced is kept
 
 
 def split(
-    cases: Sequence[SlideRecord],
+    slides: Sequence[SlideRecord],
     scheme: Scheme,
     share: float = 0,
     hold_out: Collection[str] = (),
     group_by: str | None = None,
     seed: int = 0,
+    values: Sequence[str] = (),
 ) -> list[SlideRecord]:
     """Mark as test the patients of the sites or sources in `hold_out`, and a `share` of the rest.
 
     Args:
         group_by: "site" or "source", to make up the share from whole ones.
+        values: Other columns. Those with only a few values are balanced too, in this order.
     """
-    tested = _held_out(cases, hold_out)
-    rest = [case for case in cases if case.patient not in tested]
+    tested = _held_out(slides, hold_out)
+    rest = [slide for slide in slides if slide.patient not in tested]
     if share:
         chance = random.Random(seed)
         tested |= (
             _groups(rest, group_by, share, chance)
             if group_by
-            else _patients(rest, scheme, share, chance)
+            else _patients(rest, scheme, values, share, chance)
         )
-    if all(case.patient in tested for case in cases):
+    if all(slide.patient in tested for slide in slides):
         raise InputError("split", "leaves no patient to train on", "hold out less")
     return [
-        dataclasses.replace(case, split="test" if case.patient in tested else "train")
-        for case in cases
+        dataclasses.replace(slide, split="test" if slide.patient in tested else "train")
+        for slide in slides
     ]
 
 
-def _held_out(cases: Sequence[SlideRecord], names: Collection[str]) -> set[str]:
+def _held_out(slides: Sequence[SlideRecord], names: Collection[str]) -> set[str]:
     places = {
-        place.casefold(): place for case in cases for place in (case.site, case.source) if place
+        place.casefold(): place for slide in slides for place in (slide.site, slide.source) if place
     }
     if names and not places:
         remedy = "give a table with a site or source column"
@@ -56,29 +59,40 @@ def _held_out(cases: Sequence[SlideRecord], names: Collection[str]) -> set[str]:
             check_choice("hold_out", name, sorted(places.values()))
     wanted = {name.casefold() for name in names}
     return {
-        case.patient for case in cases if wanted & {case.site.casefold(), case.source.casefold()}
+        slide.patient
+        for slide in slides
+        if wanted & {slide.site.casefold(), slide.source.casefold()}
     }
 
 
 def _patients(
-    cases: Sequence[SlideRecord], scheme: Scheme, share: float, chance: random.Random
+    slides: Sequence[SlideRecord],
+    scheme: Scheme,
+    values: Sequence[str],
+    share: float,
+    chance: random.Random,
 ) -> set[str]:
     """Evenly spaced picks from a list sorted by stratum give every stratum its share."""
-    slides = defaultdict(list)
-    for case in cases:
-        slides[case.patient].append(case)
+    of_patient = defaultdict(list)
+    for slide in slides:
+        of_patient[slide.patient].append(slide)
+
+    classes = [
+        name for name in values if len({slide.cells.get(name) for slide in slides}) <= _MAX_CLASSES
+    ]
 
     def stratum(patient: str) -> tuple[list[str], ...]:
-        cells = {pair for case in slides[patient] for pair in case.labels.items()}
+        cells = {pair for slide in of_patient[patient] for pair in slide.labels.items()}
         present = sorted({name for name, label in cells if label >= Label.PRESENT})
         return (
             [name for name in present if scheme.labels[name].parent is None],
             [name for name in present if (name, Label.PREDOMINANT) in cells],
             present,
-            sorted({case.site or case.source for case in slides[patient]}),
+            [of_patient[patient][0].cells.get(name, "") for name in classes],
+            sorted({slide.site or slide.source for slide in of_patient[patient]}),
         )
 
-    order = sorted(slides)
+    order = sorted(of_patient)
     chance.shuffle(order)
     order.sort(key=stratum)
     count, offset = min(len(order), max(1, round(share * len(order)))), chance.random()
@@ -86,16 +100,16 @@ def _patients(
 
 
 def _groups(
-    cases: Sequence[SlideRecord], column: str, share: float, chance: random.Random
+    slides: Sequence[SlideRecord], column: str, share: float, chance: random.Random
 ) -> set[str]:
     """Whole groups that hold about the share of all patients, and of each label's."""
     members = defaultdict(set)
     positives = defaultdict(set)
-    for case in cases:
-        if group := case.cells.get(column, "").casefold():
-            members[group].add(case.patient)
-        for name in ("", *(name for name, label in case.labels.items() if label >= Label.PRESENT)):
-            positives[name].add(case.patient)
+    for slide in slides:
+        if group := slide.cells.get(column, "").casefold():
+            members[group].add(slide.patient)
+        for name in ("", *(name for name, label in slide.labels.items() if label >= Label.PRESENT)):
+            positives[name].add(slide.patient)
     if len(members) < 2:
         remedy = f"give a table with a {column} column, or split without grouping"
         raise InputError("group_by", f"the slides have fewer than two {column}s", remedy)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histonote.cohort import Cohort, SlideRecord, split_name
+from histonote.cohort import Cohort, SlideRecord
 from histonote.errors import Failures, InputError
 from histonote.evaluation.baselines import constant, trivial_predictors
 from histonote.evaluation.figures import (
@@ -28,6 +28,7 @@ from histonote.evaluation.provenance import (
 )
 from histonote.evaluation.report import write_report
 from histonote.evaluation.truth import Predictor, Truth, read_selected
+from histonote.io.columns import split_name
 from histonote.io.storage import PathLike
 from histonote.io.tables import TableLike, table_name
 from histonote.predictions import PREDICTIONS_FILE, Prediction, read_predictions, read_ranks_only
@@ -109,7 +110,7 @@ def score_predictions(
     names = [name for name in table.labels if name in next(iter(predicted.values())).probabilities]
 
     tested = any(slide.split == "test" and slide.slide_id in predicted for slide in table.slides)
-    split = split_name(split) if split else "test" if tested else "all"
+    split = (split_name(split) or split.lower()) if split else "test" if tested else "all"
     slides, missing, unlabelled = _select(table, split, names, predicted)
     scored = [predicted[slide.slide_id] for slide in slides]
     truth = Truth.of(slides, names, loaded_scheme)

@@ -12,6 +12,7 @@ from histonote.cohort import Cohort, SlideRecord
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.metrics import Ranking
 from histonote.evaluation.truth import Truth
+from histonote.io.ids import HE
 from histonote.scheme import Scheme
 
 FEW_PATIENTS = 10
@@ -19,13 +20,13 @@ _TELLING_AUC = 0.7
 _TELLING_ERRORS = 2.5  # standard errors above chance, as several labels are tried
 
 ADVICE = {
-    "faulty_rows": "Mend the rows that the errors name; until then they have no labels.",
+    "faulty_rows": "Fix the rows that the errors name; until then they have no labels.",
     "patients_in_several_splits": (
         "Put all slides of a patient in one split; histonote cohort --test-share draws such a "
         "split. Until then, train leaves out the other slides of patients who have a test slide."
     ),
     "slides_without_patient": (
-        "Fill in patient_id. Each of these slides counts as a patient of its own, so one person's "
+        "Fill in patient_id. Each of these slides or reports counts as a patient, so one person's "
         "slides can end up on both sides of a split."
     ),
     "repeated_slides": "Keep one row for each slide.",
@@ -48,6 +49,7 @@ ADVICE = {
         "A model can learn a source's stain or scanner in place of the disease. Compare the "
         "results within each source, or test on a whole one (histonote cohort --hold-out)."
     ),
+    "other_stains": "They are not trained on. If one is H&E, write he in its column stain.",
     "missing_bags": "Extract these slides, or correct their slide_id.",
     "unreadable_bags": "Extract these slides again.",
     "mismatched_bags": "Extract these slides again, with the others' encoder and scale.",
@@ -77,17 +79,19 @@ class AuditFinding:
 
 def examine(cohort: Cohort, scheme: Scheme) -> list[AuditFinding]:
     """The findings that the table alone gives."""
-    cases = [case for case in cohort.slides if case.labels.keys() & cohort.labels]
-    truth = Truth.of(cases, cohort.labels, scheme)
-    tested = {case.patient for case in cohort.slides if case.split == "test"}
-    training = truth.take(np.array([case.patient not in tested for case in cases], bool))
-    test = truth.take(np.array([case.split == "test" for case in cases], bool))
+    slides = [slide for slide in cohort.slides if slide.labels.keys() & cohort.labels]
+    if not cohort.labels:
+        return list(_patients(cohort))
+    truth = Truth.of(slides, cohort.labels, scheme)
+    tested = {slide.patient for slide in cohort.slides if slide.split == "test"}
+    training = truth.take(np.array([slide.patient not in tested for slide in slides], bool))
+    test = truth.take(np.array([slide.split == "test" for slide in slides], bool))
     return [
         *_patients(cohort),
         *_contradictions(cohort.slides, scheme),
         *no_negatives(truth),
         *_scarce(training, test),
-        *(_origins(truth, cases) if cases else ()),
+        *(_origins(truth, slides) if slides else ()),
     ]
 
 
@@ -104,25 +108,32 @@ def some(items: Collection[str], shown: int = 3) -> str:
 
 def _patients(cohort: Cohort) -> Iterator[AuditFinding]:
     splits, ids = defaultdict(set), dict[str, str]()
-    for case in cohort.slides:
-        if case.split or case.labels:
-            splits[case.patient].add(case.split or "train")  # without a split, it is trained on
-        ids.setdefault(case.patient, case.patient_id or case.slide_id)
+    for slide in cohort.slides:
+        if (slide.split or slide.labels) and slide.split != "unused":
+            splits[slide.patient].add(slide.split or "train")  # without a split, it is trained on
+        ids.setdefault(slide.patient, slide.patient_id or slide.slide_id)
     several = sorted(ids[patient] for patient in ids if len(splits[patient]) > 1)
     yield from about("patients_in_several_splits", several, "Patients in several splits")
-    nameless = [case.slide_id for case in cohort.slides if case.labels and not case.patient_id]
+    nameless = [
+        slide.slide_id
+        for slide in cohort.slides
+        if (slide.labels or not cohort.labels) and not slide.names_patient
+    ]
     yield from about("slides_without_patient", nameless, "Labelled slides without a patient")
     yield from about("repeated_slides", cohort.repeated, "Slides with several rows")
+    stained = [slide.slide_id for slide in cohort.slides if slide.stain not in ("", HE)]
+    if len(stained) < len(cohort.slides):
+        yield from about("other_stains", stained, "Frozen sections and other stains than H&E")
 
 
-def _contradictions(cases: Sequence[SlideRecord], scheme: Scheme) -> Iterator[AuditFinding]:
-    rows = {tuple(case.labels.items()) for case in cases}
+def _contradictions(slides: Sequence[SlideRecord], scheme: Scheme) -> Iterator[AuditFinding]:
+    rows = {tuple(slide.labels.items()) for slide in slides}
     pairs = {row: scheme.contradictions(dict(row)) for row in rows}
     found = {
-        case.slide_id: each[0] for case in cases if (each := pairs[tuple(case.labels.items())])
+        slide.slide_id: each[0] for slide in slides if (each := pairs[tuple(slide.labels.items())])
     }
     if found:
-        shown = some([f"{slide}: {one} against {other}" for slide, (one, other) in found.items()])
+        shown = some([f"{name}: {one} against {other}" for name, (one, other) in found.items()])
         message = f"Slides whose labels contradict each other: {len(found):,} ({shown})."
         yield AuditFinding("contradictions", message, tuple(found))
 
@@ -143,7 +154,7 @@ def no_negatives(truth: Truth) -> Iterator[AuditFinding]:
 
 def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
     def patients(truth: Truth, rows: NDArray[np.bool_]) -> int:
-        return len(np.unique(truth.units[rows]))
+        return len(np.unique(truth.patient_index[rows]))
 
     def negatives(name: str) -> int:
         if name not in training.parents:
@@ -161,7 +172,9 @@ def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
             name: negatives(name) for name in names
         },
         ("too_few_test_positives", "test patients have"): {
-            name: patients(test, test.column(name) == 1) for name in names if len(test.units)
+            name: patients(test, test.column(name) == 1)
+            for name in names
+            if len(test.patient_index)
         },
     }
     for (kind, who), by_label in counts.items():
@@ -170,8 +183,8 @@ def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
             yield AuditFinding(kind, f"Fewer than {FEW_PATIENTS} {who} {listed}.", tuple(few))
 
 
-def _origins(truth: Truth, cases: Sequence[SlideRecord]) -> Iterator[AuditFinding]:
-    predictors = trivial_predictors(truth, cases)
+def _origins(truth: Truth, slides: Sequence[SlideRecord]) -> Iterator[AuditFinding]:
+    predictors = trivial_predictors(truth, slides)
     for column in ("site", "source"):
         if predictor := predictors.get(f"{column}_only"):
             telling: dict[str, str] = {}

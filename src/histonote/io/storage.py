@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import platform
 import re
 import secrets
+import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path, PurePath, PureWindowsPath
@@ -17,6 +20,8 @@ from typing import NamedTuple, TextIO
 import filelock
 
 from histonote.errors import AccessError, InputError, NewerFormatError, unreadable
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -245,6 +250,17 @@ def check_replaceable(path: PathLike | None, start: str) -> None:
     if head and not re.match(start, head):
         cause = "exists, and is not an earlier output of this command"
         raise InputError(Path(path), cause, "choose another name, or remove the file")
+
+
+EDITED_FOLDER = "edited"
+
+
+def keep_copy(path: Path, folder: Path | None = None) -> None:
+    """Copy a file with the user's own changes into `edited/`, before it is made again."""
+    copy = (folder or path.parent) / EDITED_FOLDER / f"{time.strftime('%Y%m%d-%H%M%S')}-{path.name}"
+    with as_private_as(path), atomic_path(copy) as temporary:
+        shutil.copyfile(path, temporary)
+    log.warning("%s: is not as histonote wrote it, and is replaced; it is kept as %s.", path, copy)
 
 
 _OUTPUT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html", ".pdf", ".png", ".h5")

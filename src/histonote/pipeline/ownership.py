@@ -8,9 +8,12 @@ import filelock
 
 from histonote.cohorts.corrections import upgrade_database
 from histonote.errors import InputError
-from histonote.io.storage import atomic_text, each_once, prepare_folder
-from histonote.pipeline.step_cache import EDITED_FOLDER, check_run_version, is_ledger
+from histonote.io.storage import EDITED_FOLDER, atomic_text, each_once, prepare_folder
+from histonote.pipeline.run_settings import INPUTS_FOLDER
+from histonote.pipeline.step_cache import check_run_version, is_run_record
 from histonote.review.run_folder import RunFolder
+
+EARLIER_BAGS_FOLDER = "earlier-bags"
 
 
 def claim_bags(folder: Path, job: str) -> bool:
@@ -36,7 +39,7 @@ def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
         raise InputError(min(clashes), "is an input, but the run would replace it", remedy)
     # The mark outlasts a damaged record, and the record a copy that leaves out hidden files.
     mark = folder.root / _MARK_FILE
-    ours = (mark.exists() and folder.record.exists()) or is_ledger(folder.record)
+    ours = (mark.exists() and folder.record.exists()) or is_run_record(folder.record)
     if not ours and (found := [path for path in replaced if path.exists()]):
         remedy = "move it, or choose a new output folder"
         raise InputError(found[0], "is not from an earlier run, and would be replaced", remedy)
@@ -59,7 +62,8 @@ def search(
     folder: RunFolder, inputs: Sequence[Path], find: Callable[[Path], list[Path]]
 ) -> list[Path]:
     """What `find` finds in `inputs`, less the run's own files if its folder lies within one."""
-    outputs = [path.resolve() for path in (*folder.outputs, folder.root / EDITED_FOLDER)]
+    kept = [folder.root / name for name in (EDITED_FOLDER, EARLIER_BAGS_FOLDER, INPUTS_FOLDER)]
+    outputs = [path.resolve() for path in (*folder.outputs, *kept)]
     found = []
     for place in inputs:
         own = {path for path in outputs if place.resolve() in path.parents}

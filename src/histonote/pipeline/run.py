@@ -1,103 +1,164 @@
-"""`run`: the order of its steps. All that can be checked is, before the slow ones."""
+"""`run`: the order of its steps. All that can be checked is checked before the slow ones."""
 
-import json
+import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
-from pathlib import Path
 from platform import python_version
 
-from histonote import slides as defaults
 from histonote.cohort import Cohort
 from histonote.errors import Failures, InputError
-from histonote.io.storage import PathLike, Paths, as_paths
+from histonote.io.storage import PathLike, Paths, as_path, as_private_as
+from histonote.io.tables import TableLike, id_key
 from histonote.models.data import group_column, groups, learnable_cases
 from histonote.models.hierarchy import Hierarchy, make_targets
-from histonote.models.settings import make_recipe
-from histonote.notes import DEFAULT_DETECTOR
+from histonote.models.settings import TrainOptions, make_recipe
+from histonote.pipeline.inventory import find_slide_files, take_inventory, with_failures
 from histonote.pipeline.ownership import claimed
-from histonote.pipeline.step_cache import StepCache
-from histonote.pipeline.steps import (
-    Steps,
-    find_slide_files,
-    report_columns,
-    take_inventory,
-    with_failures,
-)
+from histonote.pipeline.run_settings import FEATURE_OPTIONS, RunSettings, remembered, updated
+from histonote.pipeline.step_cache import StepCache, read_facts
+from histonote.pipeline.steps import FEATURES_CHANGED, Steps, extract_settings
 from histonote.pipeline.summary import RunResult, conclude, summarise
 from histonote.review.run_folder import RunFolder
 from histonote.runtime import Progress, silent
-from histonote.scheme import Scheme, load_scheme
+from histonote.scheme import load_scheme
+from histonote.slides.discovery import slide_id
 
 log = logging.getLogger(__name__)
 
-_NO_PATIENTS = (
-    "Each report counts as one patient. If a patient can have several, name their column, as in "
-    "--column patient_id=MRN; otherwise the scores will be too high."
-)
-
-
-def check_inputs(reports: Sequence[Path], slides: Sequence[Path], features: Path | None) -> None:
-    if not reports:
-        raise InputError("run", "no reports are named", "add --reports")
-    if not slides and features is None:
-        raise InputError("run", "no slides are named", "add --slides, or --features for bags")
-
-
-def check_cohort(
-    cohort: Cohort, hierarchy: Hierarchy, group_by: str | None, folder: RunFolder
-) -> None:
-    """Say how the join went, and refuse a cohort that training would refuse or could not use."""
-    slides, labelled = len(cohort.slides), sum(bool(case.labels) for case in cohort.slides)
-    log.info("%s: %d of %d slides have a label.", cohort.path, labelled, slides)
-    if labelled < slides / 2:
-        message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
-        log.warning(message, folder.remarks)
-    column, taught = group_column(cohort, group_by), learnable_cases(cohort)
-    if len({case.patient for case in taught}) < 2:
-        cause = "fewer than two patients have labels and no test slide"
-        raise InputError(cohort.path, cause, f"add other cases, and see {folder.remarks}")
-    if not make_targets(taught, hierarchy).varied.any():
-        cause = "the labelled slides do not differ in any label, so there is nothing to learn"
-        remedy = "check the reports with `histonote label --format html`, or add other cases"
-        raise InputError(cohort.path, cause, remedy)
-    groups(taught, column, cohort.path)
-    if all(case.patient_id == case.report_id and not case.source for case in taught):
-        log.info(_NO_PATIENTS)
-
-
 _PACKAGES = ("histonote", "numpy", "onnxruntime", "openslide-bin", "tifffile", "torch")
-_MAY_MOVE = {"reports", "slides", "features"}
-_OPTIONS = {"tables": "table", "columns": "column"}
+_Tables = TableLike | Iterable[TableLike]
 
 
-def record_settings(
-    ledger: StepCache, folder: RunFolder, settings: Mapping[str, object], scheme: Scheme
-) -> None:
-    now = json.loads(json.dumps(settings, default=str))
-    if folder.bags.exists() or folder.model.exists():
-        _warn_of_changes(ledger.facts.get("settings", {}), now)
-    ledger.facts |= {
+def run(
+    output: PathLike,
+    *,
+    reports: _Tables | None = None,
+    slides: Paths | None = None,
+    features: PathLike | None = None,
+    tables: _Tables | None = None,
+    mapping: _Tables | None = None,
+    pattern: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    detector: PathLike | None = None,
+    id_column: str | None = None,
+    text_column: str | None = None,
+    scheme: PathLike | None = None,
+    labels: str | Sequence[str] | None = None,
+    target: str | None = None,
+    survival: str | Sequence[str] | None = None,
+    clinical: str | Sequence[str] | None = None,
+    repeats: int | None = None,
+    group_by: str | None = None,
+    seed: int | None = None,
+    encoder: PathLike | None = None,
+    mpp: float | None = None,
+    tile_px: int | None = None,
+    precision: str | None = None,
+    stain: str | None = None,
+    max_tiles: int | None = None,
+    icc: bool | None = None,
+    slide_mpp: float | None = None,
+    slide_mpp_table: TableLike | None = None,
+    masks: PathLike | None = None,
+    scheduler: str | None = None,
+    clear: str | Sequence[str] = (),
+    check: bool = False,
+    progress: Progress = silent,
+) -> RunResult:
+    """Go from slides and reports to a model, its predictions and a report, all in `output`.
+
+    The folder remembers the options. One that is left out, or None, stays as it was in the last
+    run, and at first has the default of the function that it belongs to. Only the steps whose
+    inputs, options or corrections have changed are done again.
+
+    Args:
+        reports: Whatever `label` reads. They are not needed where `tables` give the labels.
+        slides: Slide files, or folders to search.
+        features: A folder of bags, in place of extraction. `slides` are then only for `review`.
+        tables: Tables of labels or other values. They overrule the reports.
+        mapping, pattern, columns: As for `build_cohort`.
+        detector, id_column, text_column: As for `label`.
+        scheme, labels, target, survival, repeats, group_by, seed: As for `train`.
+        clinical: As for `evaluate`.
+        encoder, mpp, tile_px, precision, stain, max_tiles, icc, slide_mpp, slide_mpp_table, masks,
+            scheduler: As for `extract`.
+        clear: The options to forget, such as "mapping".
+        check: Stop after the join and the audit.
+
+    Returns:
+        What was not matched, the audit and the scores.
+
+    >>> run("results", features="bags", reports="reports.csv", check=True).without_report
+    ()
+    >>> run("results").predicted
+    12
+    """
+    given = {k: v for k, v in locals().items() if k in RunSettings.model_fields and v is not None}
+    folder, failures = RunFolder(as_path(output)), Failures()
+    last = remembered(read_facts(folder.record), folder.root)
+    settings = updated(last, given, [clear] if isinstance(clear, str) else clear, folder.root)
+    options, loaded = _train_options(settings), load_scheme(settings.scheme)
+    chosen = loaded.choose(settings.labels) if settings.learns_labels else ()
+    extract_settings(settings)
+    files = find_slide_files(folder, settings.slides)
+    inventory = take_inventory(folder, files, settings.features, failures)
+    inputs = [*settings.reports, *settings.tables, *settings.mapping]
+
+    with as_private_as(inputs), claimed(folder, inputs):
+        steps = Steps(
+            folder, settings, loaded, StepCache(folder.record, failures), failures, progress
+        )
+        steps.cache.facts.setdefault("scheme", loaded.model_dump())  # for `review`, from the start
+        steps.label()
+        joined, report_ids = steps.join(
+            inventory, Counter(id_key(slide_id(path)) for path in files)
+        )
+        _remember(
+            steps,
+            any(
+                name in given or getattr(last, name) != getattr(settings, name)
+                for name in FEATURE_OPTIONS
+            ),
+        )
+        cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
+        inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
+        result = summarise(steps, joined, report_ids, steps.audit(cohort, inventory))
+        if check or not folder.audit.exists():
+            steps.write_json("audit", folder.audit, result.audit.as_json())
+        if not folder.predictions.exists():  # or else the earlier run's list says more
+            steps.list_slides(inventory)
+        _check_cohort(cohort, steps, options)
+        if check:
+            return result
+        if settings.features is None:
+            inventory = steps.extract(inventory)
+            result = dataclasses.replace(result, audit=steps.audit(cohort, inventory))
+        steps.write_json("audit", folder.audit, result.audit.as_json())
+        before = len(failures)
+        steps.train(joined, cohort, inventory, options)
+        steps.predict(cohort, inventory)
+        steps.list_slides(with_failures(inventory, failures[before:]))
+        return conclude(result, steps, joined, cohort)
+
+
+def _train_options(settings: RunSettings) -> TrainOptions:
+    return TrainOptions(
+        recipe=make_recipe("default", seed=settings.seed), group_by=settings.group_by
+    )
+
+
+def _remember(steps: Steps, features_changed: bool) -> None:
+    """Called once the inputs have been joined, so that a mistyped option is not remembered."""
+    steps.cache.facts |= {
         "versions": {"python": python_version(), **{name: _version(name) for name in _PACKAGES}},
-        "folder": str(folder.root.resolve()),
-        "settings": now,
-        "scheme": scheme.model_dump(),
+        "folder": str(steps.folder.root.resolve()),
+        "settings": steps.settings.as_json(),
+        "scheme": steps.scheme.model_dump(),
+        **({FEATURES_CHANGED: True} if features_changed else {}),
     }
-    ledger.save()
-
-
-def _warn_of_changes(before: Mapping[str, object], now: Mapping[str, object]) -> None:
-    """Options are not remembered, and a forgotten one can cost a night's extraction."""
-    for name in sorted(before.keys() & now.keys() - _MAY_MOVE):
-        if before[name] != now[name]:
-            option = _OPTIONS.get(name, name).replace("_", "-")
-            message = "--%s is %s, and was %s in the last run. If that is a mistake, press Ctrl-C."
-            log.warning(message, option, _shown(now[name]), _shown(before[name]))
-
-
-def _shown(setting: object) -> str:
-    text = ", ".join(setting) if isinstance(setting, list) else setting
-    return "not given" if text in (None, "") else str(text)
+    steps.cache.save()
 
 
 def _version(package: str) -> str | None:
@@ -107,94 +168,18 @@ def _version(package: str) -> str | None:
         return None
 
 
-def run(
-    output: PathLike,
-    *,
-    reports: Paths,
-    slides: Paths = (),
-    features: PathLike | None = None,
-    tables: Paths = (),
-    mapping: Paths = (),
-    pattern: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    detector: PathLike = DEFAULT_DETECTOR,
-    id_column: str = "id",
-    text_column: str = "text",
-    scheme: PathLike | None = None,
-    labels: str | Sequence[str] | None = None,
-    group_by: str | None = None,
-    seed: int = 0,
-    encoder: PathLike = defaults.ENCODER,
-    mpp: float | None = None,
-    tile_px: int | None = None,
-    precision: str = defaults.FAST,
-    stain: str = "none",
-    slide_mpp: float | None = None,
-    slide_mpp_table: PathLike | None = None,
-    masks: PathLike | None = None,
-    scheduler: str | None = None,
-    check: bool = False,
-    progress: Progress = silent,
-) -> RunResult:
-    """From slides and reports to a model, its predictions and a report, all in `output`.
-
-    Called again, it redoes only the steps whose inputs, settings or corrections have changed.
-
-    Args:
-        reports: Whatever `label` reads.
-        slides: Slide files, or folders to search.
-        features: A folder of bags, in place of extraction. `slides` are then only for `review`.
-        tables: Tables of labels that overrule the reports, and that corrections overrule.
-        mapping, pattern: As for `build_cohort`, where names alone do not join slides to reports.
-        columns: As for `build_cohort`: the names of the columns in `tables` and `mapping`.
-            That of `patient_id` holds for the reports too.
-        detector, id_column, text_column: As for `label`.
-        scheme, labels, group_by, seed: As for `train`.
-        encoder, mpp, tile_px, precision, stain, slide_mpp, slide_mpp_table, masks, scheduler:
-            As for `extract`.
-        check: Stop after the join and the audit.
-    """
-    reports, slides, tables, mapping = map(as_paths, (reports, slides, tables, mapping))
-    bags = None if features is None else Path(features)
-    check_inputs(reports, slides, bags)
-    make_recipe("default", seed=seed)
-    folder, failures, loaded = RunFolder(Path(output)), Failures(), load_scheme(scheme)
-    chosen = loaded.choose(labels) if labels else None
-    files = find_slide_files(folder, slides)
-    inventory = take_inventory(folder, files, bags, failures)
-    extraction = {
-        "encoder": encoder, "mpp": mpp, "tile_px": tile_px, "precision": precision, "stain": stain,
-        "slide_mpp": slide_mpp, "slide_mpp_table": slide_mpp_table, "masks": masks,
-        "scheduler": scheduler,
-    }  # fmt: skip
-    settings = {
-        "reports": reports, "slides": slides, "features": bags, "tables": tables,
-        "mapping": mapping, "pattern": pattern, "detector": detector, "id_column": id_column,
-        "text_column": text_column, "scheme": scheme, "labels": chosen or (),
-        "group_by": group_by, "seed": seed,
-        "columns": [f"{ours}={theirs}" for ours, theirs in (columns or {}).items()],
-        **(extraction if bags is None else {}),
-    }  # fmt: skip
-    names = report_columns(id_column, text_column, columns or {}, loaded)
-
-    with claimed(folder, [*reports, *tables, *mapping]):
-        steps = Steps(
-            folder, StepCache(folder.record, failures), failures, scheme, loaded, chosen, progress
-        )
-        steps.ledger.facts.setdefault("scheme", loaded.model_dump())  # for `review`, from the start
-        steps.label(reports, [*tables, *mapping], detector, names)
-        record_settings(steps.ledger, folder, settings, loaded)
-        cohort = steps.join(inventory.keys(), tables, mapping, pattern, columns)
-        result = summarise(folder, cohort, steps.audit(), failures)
-        if not folder.predictions.exists():  # or else the earlier run's list says more
-            steps.list_slides(inventory)
-        check_cohort(cohort, Hierarchy(loaded, loaded.choose(chosen)), group_by, folder)
-        if check:
-            return result
-        if bags is None:
-            inventory = steps.extract(files, inventory, extraction)
-        before = len(failures)
-        steps.train(cohort, inventory, bags or folder.bags, group_by, seed)
-        steps.predict(cohort, inventory)
-        steps.list_slides(with_failures(inventory, failures[before:]))
-        return conclude(result, steps)
+def _check_cohort(cohort: Cohort, steps: Steps, options: TrainOptions) -> None:
+    """Say how the join went, and refuse a cohort that training would refuse."""
+    slides, labelled = len(cohort.slides), sum(bool(slide.labels) for slide in cohort.slides)
+    log.info("%s: %d of %d slides have a label.", cohort.path, labelled, slides)
+    if labelled < slides / 2:
+        message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
+        log.warning(message, steps.folder.remarks)
+    column, taught = group_column(cohort, options.group_by), learnable_cases(cohort)
+    if len({case.patient for case in taught}) < 2:
+        cause = "fewer than two patients have labels and no test slide"
+        raise InputError(cohort.path, cause, "add other cases")
+    if not make_targets(taught, Hierarchy(steps.scheme, cohort.labels)).varied.any():
+        cause = "the labelled slides do not differ in any label, so there is nothing to learn"
+        raise InputError(cohort.path, cause, "add other cases")
+    groups(taught, column, cohort.path)

@@ -4,8 +4,6 @@ import hashlib
 import json
 import logging
 import secrets
-import shutil
-import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +12,10 @@ import pydantic
 
 from histonote import __version__
 from histonote.errors import AccessError, Failures, InputError
-from histonote.io.storage import atomic_path, atomic_text, check_version, read_bytes, stamp
+from histonote.io.storage import atomic_text, check_version, keep_copy, read_bytes, stamp
 from histonote.review.run_folder import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
-
-EDITED_FOLDER = "edited"
 
 
 def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
@@ -92,7 +88,7 @@ class StepCache:
                 self._failures.add(InputError(*parts))
             return
         for path in filter(Path.is_file, edited):
-            self._keep(path)
+            keep_copy(path, self.path.parent)
         self._steps.pop(name, None)  # its outputs are about to change
         self._finished = False
         self.save()
@@ -112,12 +108,6 @@ class StepCache:
         self._finished = True
         self.save()
 
-    def _keep(self, path: Path) -> None:
-        copy = self.path.parent / EDITED_FOLDER / f"{time.strftime('%Y%m%d-%H%M%S')}-{path.name}"
-        with atomic_path(copy) as temporary:
-            shutil.copyfile(path, temporary)
-        log.warning("%s: was changed, and is made again; the changed file is now %s.", path, copy)
-
     def save(self) -> None:
         content = {
             "format_version": FORMAT_VERSION,
@@ -130,19 +120,25 @@ class StepCache:
 
 
 def _state(path: Path) -> str:
-    """Of a folder, only the names count."""
+    """Of a folder's files, the names and sizes count, so that a truncated one is noticed."""
     if path.is_dir():
-        return fingerprint(sorted(each.name for each in path.glob("[!.]*")))
+        return fingerprint([each[:2] for each in stamps(sorted(path.glob("[!.]*")))])
     return digest(path)
 
 
-def is_ledger(path: Path) -> bool:
+def read_facts(path: Path) -> dict[str, Any]:
+    """What a run's record says, or nothing if the file is absent, damaged or another program's."""
+    check_run_version(path)
+    return _fields(path) if is_run_record(path) else {}
+
+
+def is_run_record(path: Path) -> bool:
     """Another program may have a file of the same name."""
     return {"format_version", "steps"} <= _fields(path).keys()
 
 
 def check_run_version(path: Path) -> None:
-    """Refuse the ledger of a newer release, whatever else that has changed in it."""
+    """Refuse the record of a newer release, whatever else that has changed in it."""
     version = _fields(path).get("format_version")
     if isinstance(version, int):
         check_version(path, version, FORMAT_VERSION)

@@ -1,320 +1,244 @@
-"""The steps of a run. Each calls its single command's function, unless the ledger has it done."""
+"""The steps of a run. Each calls its command's stage, unless the step cache has it done."""
 
-import contextlib
 import dataclasses
 import functools
 import json
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from histonote.cohort import Cohort, SlideRecord, read_cohort
-from histonote.cohorts.audit import AuditResult, audit
-from histonote.cohorts.build import build_for_slides
-from histonote.cohorts.corrections import read_corrections
-from histonote.cohorts.sources import own_columns
+from histonote.cohort import Cohort, SlideRecord
+from histonote.cohorts.audit import AuditResult, audit_cohort
+from histonote.cohorts.build import (
+    JoinedCohort,
+    join_cohort,
+    read_tables,
+    save_cohort,
+    warn_of_doubts,
+    write_slides,
+)
+from histonote.cohorts.sources import KeyedTable, own_columns
 from histonote.errors import Failures, InputError
 from histonote.evaluation.provenance import RECORD_FILE
-from histonote.io.bags import bags_by_id, check_one_set, find_bags, only_bag
-from histonote.io.storage import (
-    BAG_SUFFIXES,
-    SLIDE_SUFFIXES,
-    PathLike,
-    atomic_text,
-    check_file,
-    each_once,
-    find_files,
-    together,
-)
-from histonote.io.tables import id_key, read_table, write_table
+from histonote.io.columns import USUAL_NAMES
+from histonote.io.storage import atomic_text, find_files, prepare_folder, together
+from histonote.io.tables import column_name, id_key, write_table
 from histonote.models.folder import MODEL_FILE, read_record
-from histonote.notes.formats import NOTE_SUFFIXES, Columns, Record, read_records
-from histonote.pipeline.ownership import claim_bags, search, stored_name
+from histonote.models.settings import TrainOptions
+from histonote.notes.formats import NOTE_SUFFIXES
+from histonote.pipeline.inventory import COLUMNS, Inventory, inventory_rows, with_results
+from histonote.pipeline.ownership import EARLIER_BAGS_FOLDER, claim_bags, search
+from histonote.pipeline.run_settings import EXTRACT_OPTIONS, RunSettings
 from histonote.pipeline.step_cache import StepCache, digest, stamps
 from histonote.reports.labels import Outputs, write_labels
 from histonote.review.run_folder import RunFolder
 from histonote.runtime import Progress
 from histonote.scheme import Scheme
-from histonote.slides.discovery import find_slides, slide_id
-from histonote.slides.extract import extract
-from histonote.slides.status import STATUS_FILE, SlideResult, SlideStatus
+from histonote.slides.extract import ExtractResult, extract_slides
+from histonote.slides.reuse import OtherSettingsError
+from histonote.slides.settings import ExtractSettings, Overwrite
+from histonote.slides.status import STATUS_FILE
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("slide_id", "slide", "bag", "status", "message")
-
-
-Inventory = dict[str, SlideRecord]
-"""By slide id."""
-
-
-def find_slide_files(folder: RunFolder, inputs: Sequence[Path]) -> list[Path]:
-    return _search_or_explain(folder, inputs, find_slides, "slides", SLIDE_SUFFIXES)
-
-
-def _search_or_explain(
-    folder: RunFolder,
-    inputs: Sequence[Path],
-    find: Callable[[Path], list[Path]],
-    kind: str,
-    suffixes: Sequence[str],
-) -> list[Path]:
-    """Unlike one bad file, a missing or empty folder stops the run."""
-    found = []
-    for place in inputs:
-        files = search(folder, [place], find)
-        if files in ([], [place]) and not place.is_file():
-            check_file(place, kind, suffixes)
-        found += files
-    return each_once(found)
-
-
-def take_inventory(
-    folder: RunFolder, slides: Sequence[Path], features: Path | None, failures: Failures
-) -> Inventory:
-    """With `features`, the bags decide which slides there are, and `slides` are only to look at."""
-    files: dict[str, Path] = {}
-    for path in slides:
-        if (first := files.setdefault(id_key(slide_id(path)), path)) != path:
-            log.warning("%s: has the same slide id as %s, which is the one used.", path, first)
-    if features is None:
-        return {name: SlideRecord(name, slide=files[name]) for name in sorted(files)}
-    bags = bags_by_id(_search_or_explain(folder, [features], find_bags, "bags", BAG_SUFFIXES))
-    check_one_set(bags)
-    inventory = {}
-    for name, paths in sorted(bags.items()):
-        try:
-            inventory[name] = SlideRecord(
-                name, slide=files.get(name), bag=only_bag(name, paths), status=SlideStatus.OK
-            )
-        except InputError as error:
-            failures.add(error)
-            inventory[name] = SlideRecord(
-                name, slide=files.get(name), status=SlideStatus.ERROR, message=str(error)
-            )
-    return inventory
-
-
-def with_results(inventory: Inventory, results: Iterable[SlideResult]) -> Inventory:
-    """Of two slides with one id, the one that gave the bag counts."""
-    by_id = {id_key(each.slide_id): each for each in sorted(results, key=lambda r: bool(r.bag))}
-    return inventory | {
-        name: dataclasses.replace(
-            inventory[name], bag=each.bag, status=each.status, message=each.message
-        )
-        for name, each in by_id.items()
-    }
-
-
-def with_failures(inventory: Inventory, failures: Iterable[InputError]) -> Inventory:
-    """Mark the slides whose bags the model could not use."""
-    # By name, as a failure that an earlier run recorded may spell the path otherwise.
-    causes = {Path(failure.source).name: failure for failure in failures}
-    return inventory | {
-        name: dataclasses.replace(item, bag=None, status=SlideStatus.ERROR, message=str(cause))
-        for name, item in inventory.items()
-        if item.bag and (cause := causes.get(item.bag.name, causes.get(name)))
-    }
-
-
-def inventory_rows(folder: RunFolder, inventory: Inventory) -> list[list[str]]:
-    return [
-        [
-            name,
-            stored_name(folder, item.slide),
-            stored_name(folder, item.bag),
-            item.status,
-            item.message,
-        ]
-        for name, item in inventory.items()
-    ]
-
-
-_PATIENT = "patient_id"
-_ONE_REPORT = (".txt", ".pdf")
-
-
-def report_ids(folder: RunFolder) -> list[str]:
-    """Of the labelled reports, each once."""
-    rows = read_table(folder.labels, "report_id").rows
-    return list(dict.fromkeys(id_key(row.cells["report_id"]) for row in rows))
-
-
-def report_columns(
-    id_column: str, text_column: str, columns: Mapping[str, str], scheme: Scheme
-) -> Columns:
-    """What a file of reports calls a report's id, its text and its patient."""
-    patient = own_columns(columns, scheme).get(_PATIENT, _PATIENT)
-    return Columns(id_column, text_column, (patient,))
-
-
-def write_patients(
-    folder: RunFolder, files: Sequence[Path], columns: Columns, required: bool
-) -> None:
-    """A mapping from report to patient, which is empty if no file tells the patient.
-
-    With `required`, a column that the user has named cannot be meant for any other table.
-    """
-    rows, [column] = list(_stated(files, columns)), columns.optional
-    if required and not rows and column != _PATIENT:
-        cause = f"no report has a patient in a column {column}"
-        raise InputError("--column", cause, "check that name against the reports' header")
-    if stated := {report for report, _ in rows}:
-        # Without a row, a slide named after such a report would be tried against patients' ids.
-        rows += [(report, "") for report in report_ids(folder) if report not in stated]
-    write_table(folder.patients, ["report_id", _PATIENT], rows)
-
-
-def _stated(files: Sequence[Path], columns: Columns) -> Iterator[tuple[str, str]]:
-    """What cannot be read is passed over, as labelling has reported it."""
-    for path in files:
-        if path.is_file() and path.suffix.lower() not in _ONE_REPORT:
-            with contextlib.suppress(InputError, OSError):
-                for record in read_records(path, columns):
-                    if isinstance(record, Record):
-                        report, _, patient, *_ = (*record.values, None)
-                        if (name := _as_id(report)) and (owner := _as_id(patient)):
-                            yield name, owner
-
-
-def _as_id(cell: object) -> str:
-    return "" if cell is None else id_key(str(cell))
+FEATURES_CHANGED = "features_changed"
+"""In the run's record, from when the user asks for other features until they are extracted."""
 
 
 @dataclass(frozen=True)
 class Steps:
     folder: RunFolder
-    ledger: StepCache
-    failures: Failures
-    scheme_file: PathLike | None
-    """What `scheme` was loaded from, as the single commands' functions take it."""
+    settings: RunSettings
     scheme: Scheme
-    labels: Sequence[str] | None
+    cache: StepCache
+    failures: Failures
     progress: Progress
 
-    def label(
-        self,
-        reports: Sequence[Path],
-        others: Sequence[Path],
-        detector: PathLike,
-        columns: Columns,
-    ) -> None:
-        """`others` are tables that may lie among the reports."""
-        folder, tables = self.folder, {path.resolve() for path in others}
-        files = search(folder, reports, lambda place: find_files(place, NOTE_SUFFIXES))
-        named = set(reports)
-        files = [path for path in files if path in named or path.resolve() not in tables]
-        own = [Path(each) for each in (self.scheme_file, detector) if each]
-        tools = [stamps(sorted(each.iterdir())) if each.is_dir() else digest(each) for each in own]
+    def label(self) -> None:
+        folder, settings = self.folder, self.settings
+        beside = [
+            folder.labels.with_suffix(f".{name}.csv") for name in ("specimens", "fields", "blocks")
+        ]
+        outputs = [folder.labels, folder.evidence, folder.sections, *beside]
+        if not settings.reports:
+            for path in (*outputs, folder.patients):  # of reports that were cleared
+                path.unlink(missing_ok=True)
+            return
+        # Tables of labels and mappings may lie among the reports.
+        tables = {path.resolve() for path in (*settings.tables, *settings.mapping)}
+        files = search(folder, settings.reports, lambda place: find_files(place, NOTE_SUFFIXES))
+        files = [path for path in files if path in settings.reports or path.resolve() not in tables]
+        own = own_columns(settings.own_columns, self.scheme)
+        columns = {ours: theirs for ours, theirs in own.items() if ours in USUAL_NAMES}
 
         def work() -> Sequence[InputError]:
-            to = Outputs(folder.labels, sections=folder.sections)
             result = write_labels(
-                files or reports,
-                (columns.id, columns.text),
-                to,
+                files or settings.reports,
+                (settings.id_column, settings.text_column),
+                Outputs(folder.labels, sections=folder.sections),
                 self.scheme,
-                detector,
+                settings.detector,
                 self.progress,
             )
             if not result.reports:
-                raise InputError(reports[0], "no report could be read", "mend the faults above")
-            write_patients(folder, files, columns, required=not others)
+                cause = "no report could be read"
+                raise InputError(settings.reports[0], cause, "fix the faults listed above")
             return result.failures
 
-        inputs = [[(path.name, digest(path)) for path in files], own, tools, columns]
-        outputs = [folder.labels, folder.evidence, folder.sections, folder.patients]
-        self.ledger.step("label", inputs, outputs, work)
+        tools = [Path(each) for each in (settings.scheme, settings.detector) if each]
+        inputs = [
+            [(path.name, digest(path)) for path in files],
+            [
+                (each.name, stamps(sorted(each.iterdir())) if each.is_dir() else digest(each))
+                for each in tools
+            ],
+            [settings.id_column, settings.text_column, columns],
+        ]
+        self.cache.step("label", inputs, outputs, work)
 
-    def join(
-        self,
-        slide_ids: Collection[str],
-        tables: Sequence[Path],
-        mapping: Sequence[Path],
-        pattern: str | None,
-        columns: Mapping[str, str] | None,
-    ) -> Cohort:
-        folder, sources = self.folder, [*tables, self.folder.labels]
-        mapping = [*mapping, folder.patients]
+    @functools.cached_property
+    def learned_fields(self) -> bool:
+        """Whether the target is one of the fields that are read from the reports."""
+        column = column_name((self.settings.target or "").partition(":")[0])
+        return bool(self.settings.reports) and column in getattr(self.scheme, "fields", ())
 
-        def work() -> Sequence[InputError]:
-            build = functools.partial(
-                build_for_slides,
-                sources,
-                slide_ids=slide_ids,
-                mapping=mapping,
-                pattern=pattern,
-                columns=columns,
-                scheme=self.scheme,
-            )
-            with together():
-                # `review` shows these labels, and goes back to them on an undo.
-                uncorrected = build(folder.uncorrected)
-                built = build(folder.cohort, corrections=folder.root)
-            uncorrected.remarks_table.unlink()
-            return built.failures
-
-        files = [list(map(digest, sources)), list(map(digest, mapping))]
-        corrections = read_corrections(folder.root).labels
-        inputs = [sorted(slide_ids), files, pattern, columns, corrections, self.scheme.model_dump()]
-        self.ledger.step(
-            "cohort", inputs, [folder.cohort, folder.remarks, folder.uncorrected], work
+    def join(self, inventory: Inventory, files: Counter[str]) -> tuple[JoinedCohort, list[str]]:
+        """Return the cohort, and the ids of the reports."""
+        folder, settings, slides = self.folder, self.settings, list(inventory.values())
+        tables, mappings = read_tables(
+            settings.tables,
+            settings.mapping,
+            settings.own_columns,
+            slides,
+            self.scheme,
+            self.failures,
         )
-        return read_cohort(folder.cohort, self.scheme, Failures())
+        own = [folder.labels.with_suffix(".fields.csv")] * self.learned_fields + [folder.labels]
+        reported, _ = read_tables(
+            own if settings.reports else [], [], {}, slides, self.scheme, self.failures
+        )
+        self._check_patient_column([*tables, *mappings, *reported])
+        joined = join_cohort(
+            slides,
+            [*tables, *reported],
+            mappings,
+            settings.pattern,
+            self.scheme,
+            folder.root,
+            files,
+        )
+        warn_of_doubts(joined.slides)
+        reports = {
+            row.id: row.facts.get("patient_id") for each in reported[-1:] for row in each.statements
+        }
 
-    def audit(self) -> AuditResult:
-        result = audit(self.folder.cohort, scheme=self.scheme_file, labels=self.labels)
-        self.write_json("audit", self.folder.audit, result.as_json())
-        return result
+        def save() -> None:
+            with together():
+                save_cohort(folder.cohort, joined, self.failures)
+                # `review` shows these labels, and goes back to them on an undo.
+                write_slides(folder.uncorrected, joined.uncorrected, joined)
+                patients = reports.items() if any(reports.values()) else ()
+                write_table(folder.patients, ["report_id", "patient_id"], patients)
 
-    def extract(
-        self, files: Sequence[Path], inventory: Inventory, options: Mapping[str, Any]
-    ) -> Inventory:
-        """Each bag records what it was made from, so this step needs no entry in the ledger."""
-        folder = self.folder.bags
-        overwrite = claim_bags(folder, "run")
-        result = extract(files, folder, overwrite=overwrite, progress=self.progress, **options)
+        content = [
+            list(map(_row, joined.slides)),
+            list(map(_row, joined.uncorrected)),
+            joined.remarks,
+            reports,
+        ]
+        self.save(
+            "cohort",
+            content,
+            [folder.cohort, folder.remarks, folder.uncorrected, folder.patients],
+            save,
+        )
+        return joined, list(reports)
+
+    def _check_patient_column(self, tables: Sequence[KeyedTable]) -> None:
+        column = own_columns(self.settings.own_columns, self.scheme).get("patient_id")
+        if column and not any(
+            "patient_id" in row.facts for each in tables for row in each.statements
+        ):
+            cause = f"no report or table has a patient in a column {column}"
+            raise InputError("--column", cause, "check that name against the header")
+
+    def audit(self, cohort: Cohort, inventory: Inventory) -> AuditResult:
+        """Bags that cannot be read are reported by the steps that need them."""
+        bags = {name: [slide.bag] for name, slide in inventory.items() if slide.bag}
+        return audit_cohort(cohort, self.scheme, bags or None, [], self.progress)
+
+    def extract(self, inventory: Inventory) -> Inventory:
+        """Each bag records what it was made from, so this step needs no entry in the cache."""
+        result = self._extract([slide.slide for slide in inventory.values() if slide.slide])
+        self.cache.facts.pop(FEATURES_CHANGED, None)
         self.failures.extend(result.failures)
         if any(slide.bag and not slide.reused for slide in result.slides):
-            self.ledger.redone.append("extract")
+            self.cache.redone.append("extract")
         inventory = with_results(inventory, result.slides)
-        if not any(item.bag for item in inventory.values()):
+        if not any(slide.bag for slide in inventory.values()):
             self.list_slides(inventory)
-            remedy = f"see the causes in {folder / STATUS_FILE}"
+            remedy = f"see the causes in {self.folder.bags / STATUS_FILE}"
             raise InputError("--slides", "no slide could be extracted", remedy)
         return inventory
 
+    def _extract(self, files: Sequence[Path]) -> ExtractResult:
+        """Bags of other settings are never replaced. If new ones are asked for, they move."""
+        folder, settings = self.folder.bags, extract_settings(self.settings)
+        ours = claim_bags(folder, "run")
+        overwrite = Overwrite.CHANGED_SLIDES if ours else Overwrite.NOTHING
+        try:
+            return extract_slides(
+                files, folder, settings, overwrite=overwrite, progress=self.progress
+            )
+        except OtherSettingsError as error:
+            if not ours or not self.cache.facts.get(FEATURES_CHANGED):
+                remedy = "give the options that made these bags, or choose another folder"
+                raise InputError(error.source, error.cause, remedy) from error
+        prepare_folder(earlier := self.folder.root / EARLIER_BAGS_FOLDER)
+        kept = folder.rename(
+            earlier / f"{time.strftime('%Y%m%d-%H%M%S')}-{len([*earlier.iterdir()]) + 1}"
+        )
+        log.warning("%s: the bags of the earlier settings are kept here.", kept)
+        return self._extract(files)
+
     def train(
-        self, cohort: Cohort, inventory: Inventory, features: Path, group_by: str | None, seed: int
+        self, joined: JoinedCohort, cohort: Cohort, inventory: Inventory, options: TrainOptions
     ) -> None:
-        bags = {name: item.bag for name, item in inventory.items() if item.bag}
-        # A slide that failed loses its labels, as it may still have an earlier run's bag.
-        cases = [
-            case if case.slide_id in bags else dataclasses.replace(case, labels={})
-            for case in cohort.slides
+        bags = {name: [slide.bag] for name, slide in inventory.items() if slide.bag}
+        # A slide that failed is not trained on, though it may still have an earlier run's bag.
+        usable = [
+            slide if slide.slide_id in bags else _emptied(slide, joined) for slide in cohort.slides
         ]
 
         def work() -> Sequence[InputError]:
-            from histonote.models.train import train  # torch is slow to load
+            from histonote.models.train import fit  # torch is slow to load
 
-            return train(
-                _table_to_train_on(cohort, cases, self.folder.usable),
-                features,
-                self.folder.model,
-                scheme=self.scheme_file,
-                labels=self.labels,
-                group_by=group_by,
-                seed=seed,
-                progress=self.progress,
-            ).failures
+            failures, folder = Failures(), self.folder
+            table = dataclasses.replace(cohort, slides=tuple(usable))
+            trained = fit(
+                table, self.scheme, bags, options, failures, self.progress, scratch=folder.model
+            )
+            trained.save(folder.model)
+            folder.usable.unlink(missing_ok=True)
+            if list(map(_row, usable)) != list(map(_row, cohort.slides)):
+                write_slides(folder.usable, usable, joined)
+            return failures
 
-        used = [case for case in cases if case.labels or case.split == "test"]
-        taught = [(case.cells, case.labels) for case in used]
-        files = stamps(bags[case.slide_id] for case in used if case.labels)
-        inputs = [taught, files, self.scheme.model_dump(), self.labels, group_by, seed]
-        self.ledger.step("train", inputs, [self.folder.model, *self._model_files], work)
+        used = [
+            slide for slide in usable if slide.labels or not slide.may_train or not cohort.labels
+        ]
+        files = stamps(bags[slide.slide_id][0] for slide in used if slide.slide_id in bags)
+        inputs = [
+            list(map(_row, used)),
+            files,
+            self.scheme.model_dump(),
+            cohort.labels,
+            options.model_dump(),
+        ]
+        self.cache.step("train", inputs, [self.folder.model, *self._model_files], work)
 
     @property
     def _model_files(self) -> list[Path]:
@@ -322,63 +246,78 @@ class Steps:
         return [self.folder.model / name for name in (MODEL_FILE, RECORD_FILE)]
 
     def predict(self, cohort: Cohort, inventory: Inventory) -> None:
-        patients = {case.slide_id: case.patient_id for case in cohort.slides}
-        bags = {name: item.bag for name, item in inventory.items() if item.bag}
-        model = list(map(digest, self._model_files))
-        inputs = [model, stamps(bags.values()), [patients.get(name) for name in bags]]
-        work = functools.partial(self._predict, bags, patients)
-        self.ledger.step("predict", inputs, [self.folder.predictions, self.folder.tiles], work)
+        records = {slide.slide_id: slide for slide in cohort.slides}
+        slides = [
+            dataclasses.replace(records[name], bag=each.bag)
+            for name, each in inventory.items()
+            if each.bag
+        ]
+        bags = stamps(slide.bag for slide in slides if slide.bag)
+        inputs = [
+            list(map(digest, self._model_files)),
+            bags,
+            [slide.patient_id for slide in slides],
+        ]
+        outputs = [self.folder.predictions, self.folder.provenance, self.folder.tiles]
+        self.cache.step("predict", inputs, outputs, functools.partial(self._predict, slides))
 
-    def _predict(self, bags: Mapping[str, Path], patients: Mapping[str, str]) -> Failures:
+    def _predict(self, slides: Sequence[SlideRecord]) -> Failures:
         """Unlike the command, this answers for each trained patient out of fold."""
         from histonote.models.model import load_model
         from histonote.pipeline import batch
 
-        folder = self.folder
+        folder, failures = self.folder, Failures()
         model, record = load_model(folder.model), read_record(folder.model)
-        if record is None:
-            raise InputError(folder.model, f"has lost {RECORD_FILE}", "run again")
-        failures = Failures()
-        subjects = [
-            batch.Subject(name, bag, fold=record.fold(name, patients.get(name, "")))
-            for name, bag in bags.items()
-        ]
-        predictions = batch.predict_all(
-            model, subjects, folder.root, batch.explain_by_table, failures, self.progress
+        explain = batch.tile_tables(folder.tiles)
+        predictions = batch.predict_slides(
+            model, slides, failures, self.progress, held_out=record, explain=explain
         )
-        batch.save_predictions(folder.root, predictions, model, record, out_of_fold=True)
+        batch.save_predictions(folder.root, predictions, model, record)
         predicted = {each.slide_id for each in predictions}
         for table in folder.tiles.glob("*.csv"):
             if id_key(table.stem) not in predicted:  # it is an earlier model's
                 table.unlink()
         settings = model.settings
-        self.ledger.facts |= {"ranks_only": settings.ranks_only, "thresholds": settings.thresholds}
+        self.cache.facts |= {"ranks_only": settings.ranks_only, "thresholds": settings.thresholds}
         return failures
 
     def list_slides(self, inventory: Inventory) -> None:
-        rows = inventory_rows(self.folder, inventory)
-
-        def work() -> Sequence[InputError]:
-            write_table(self.folder.slides, COLUMNS, rows)
-            return ()
-
-        self.ledger.step("slides", rows, [self.folder.slides], work)
+        rows, path = inventory_rows(self.folder, inventory), self.folder.slides
+        self.save("slides", rows, [path], lambda: write_table(path, COLUMNS, rows))
 
     def write_json(self, step: str, path: Path, content: object) -> None:
-        def work() -> Sequence[InputError]:
+        self.write_text(step, path, json.dumps(content, indent=2) + "\n")
+
+    def write_text(self, step: str, path: Path, text: str) -> None:
+        def write() -> None:
             with atomic_text(path) as file:
-                file.write(json.dumps(content, indent=2) + "\n")
+                file.write(text)
+
+        self.save(step, text, [path], write)
+
+    def save(
+        self, step: str, content: object, outputs: Sequence[Path], write: Callable[[], None]
+    ) -> None:
+        """Call `write`, unless `outputs` hold this `content` already."""
+
+        def work() -> Sequence[InputError]:
+            write()
             return ()
 
-        self.ledger.step(step, content, [path], work)
+        self.cache.step(step, content, outputs, work)
 
 
-def _table_to_train_on(cohort: Cohort, usable: Sequence[SlideRecord], path: Path) -> Path:
-    """The cohort's own; or, where some slides have lost their labels, a copy at `path`."""
-    path.unlink(missing_ok=True)
-    if list(usable) == list(cohort.slides):
-        return cohort.path
-    columns, blank = list(usable[0].cells), dict.fromkeys(cohort.labels, "")
-    rows = ({**case.cells, **({} if case.labels else blank)} for case in usable)
-    write_table(path, columns, ([row[name] for name in columns] for row in rows))
-    return path
+def extract_settings(settings: RunSettings) -> ExtractSettings:
+    known = {field.name for field in dataclasses.fields(ExtractSettings)}
+    return ExtractSettings(**settings.model_dump(include=known & {*EXTRACT_OPTIONS}))
+
+
+def _row(slide: SlideRecord) -> list[object]:
+    return [slide.slide_id, slide.patient_id, slide.split, slide.labels, slide.cells]
+
+
+def _emptied(slide: SlideRecord, joined: JoinedCohort) -> SlideRecord:
+    """Without anything to learn from. It keeps its patient and its split."""
+    return dataclasses.replace(
+        slide, labels={}, cells={**slide.cells, **dict.fromkeys(joined.values, "")}
+    )

@@ -4,22 +4,29 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from histonote.cohort import Cohort
+from histonote.cohort import Cohort, SlideRecord
 from histonote.cohorts.audit import AuditResult
-from histonote.cohorts.corrections import Corrections, corrected, read_corrections
+from histonote.cohorts.build import JoinedCohort
+from histonote.cohorts.corrections import corrected
 from histonote.errors import Failures, InputError
-from histonote.evaluation.evaluate import evaluate
-from histonote.evaluation.figures import EvaluateResult
+from histonote.evaluation.evaluate import score_predictions
+from histonote.evaluation.provenance import read_provenance
 from histonote.evaluation.report import page_values
+from histonote.evaluation.result import EvaluateResult
 from histonote.io.pages import render
 from histonote.io.storage import atomic_text
-from histonote.io.tables import read_table, write_table
+from histonote.io.tables import to_frame, write_table
 from histonote.pipeline.step_cache import digest
-from histonote.pipeline.steps import Steps, report_ids
-from histonote.review.run_folder import RunContents, RunFolder, read_contents
+from histonote.pipeline.steps import Steps
+from histonote.predictions import Prediction, read_predictions
+from histonote.review.run_folder import RunRecord
 from histonote.review.worklist import TriageGroup, triage
 from histonote.scheme import as_cells
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -33,140 +40,210 @@ class Disagreement:
     """Those that the model calls instead, with their probabilities."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class RunResult:
-    """How a run ended. With `check`, all from `predicted` on is empty."""
+    """How a run ended. With `check`, everything from `predicted` on is empty."""
 
     folder: Path
     audit: AuditResult
     without_report: tuple[str, ...]
-    """Slide ids, as are the next two."""
+    """The slides that match no report, or in a run without reports, no row of a table."""
     ambiguous: tuple[str, ...]
-    """They match several reports, or several rows of a table, so none of those is used."""
+    """The slides that match several reports, rows or specimens, so that none is used."""
     uninformative: tuple[str, ...]
-    """They have a report, which settles no label."""
+    """The slides whose report settles no label."""
     without_slide: tuple[str, ...]
-    """The ids of the reports that no slide has taken."""
+    """The reports that no slide matches."""
+    other_organ: tuple[str, ...] = ()
+    """The slides that are left out, as their report is about another organ."""
+    other_stain: tuple[str, ...] = ()
+    """The frozen sections and other stains than H&E, which are not trained on."""
+    not_tumour: tuple[str, ...] = ()
+    """The slides of a cancer case that show another block than the tumour."""
+    orphaned_corrections: tuple[str, ...] = ()
+    """The ids under which corrections are stored that belong to none of the slides."""
+    sent_back: tuple[str, ...] = ()
+    """The slides to review again, as their report was amended after their review."""
     failures: tuple[InputError, ...]
     predicted: int = 0
-    """How many slides, as is the next."""
+    """The number of slides that have a prediction."""
     corrected: int = 0
+    """The number of slides with corrections from `review`."""
     evaluation: EvaluateResult | None = None
-    """Agreement with the labels, which is not accuracy."""
+    """Scores against what the reports and tables say, without the corrections."""
     blind_evaluation: EvaluateResult | None = None
-    """Against the corrections that were made without seeing the model's answer."""
+    """Scores against the corrections that were made without seeing the model's answer."""
     disagreements: tuple[Disagreement, ...] = ()
-    """The model's surest first, as in the worklist of `review`."""
+    """Those that nobody has reviewed. The model's surest come first, as in `review`."""
     redone: tuple[str, ...] = ()
     """The steps that this call did not find already done, such as "extract" and "train"."""
 
+    @property
+    def lists(self) -> dict[str, tuple[str, ...]]:
+        """What the join has left for a person to look at: the ids under each plain title."""
+        lists = {
+            "Slides without a report or row": self.without_report,
+            "Slides that match several reports, rows or specimens": self.ambiguous,
+            "Slides whose report settles no label": self.uninformative,
+            "Slides of another organ, left out": self.other_organ,
+            "Frozen sections and other stains, not trained on": self.other_stain,
+            "Slides of a block that is not the tumour": self.not_tumour,
+            "Reports without a slide": self.without_slide,
+            "Corrections that find no slide": self.orphaned_corrections,
+            "Slides to review again, as their report was amended": self.sent_back,
+        }
+        return {title: ids for title, ids in lists.items() if ids}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the evaluation's figures; after a check, what the join has left to look at."""
+        if self.evaluation:
+            return self.evaluation.to_frame()
+        rows = ([title, name] for title, ids in self.lists.items() for name in ids)
+        return to_frame(["list", "id"], rows)
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self.folder}: {self.audit.slides} slides, {self.predicted} predicted>"
+
 
 def summarise(
-    folder: RunFolder, cohort: Cohort, audit: AuditResult, failures: Failures
+    steps: Steps, joined: JoinedCohort, reports: Sequence[str], audit: AuditResult
 ) -> RunResult:
-    remarks = (row.cells for row in read_table(folder.remarks, "kind").rows)
-    ambiguous = {remark["id"]: None for remark in remarks if remark["kind"] == "ambiguous"}
-    reports = dict.fromkeys(report_ids(folder))
-    clear = [case for case in cohort.slides if case.slide_id not in ambiguous]
-    taken = {case.report_id for case in cohort.slides}
+    """How the join went."""
+
+    def remarked(*kinds: str) -> dict[str, None]:
+        return dict.fromkeys(each.id for each in joined.remarks if each.kind in kinds)
+
+    explained, known = remarked("ambiguous", "other_stain", "not_tumour"), set(reports)
+    clear = [slide for slide in joined.slides if slide.slide_id not in explained]
+    labels = str(steps.folder.labels)
+    unmatched = (each for each in joined.remarks if each.kind == "unmatched_rows")
+    without_report = [slide.slide_id for slide in clear if slide.report_id not in known]
     return RunResult(
-        folder=folder.root,
+        folder=steps.folder.root,
         audit=audit,
-        without_report=tuple(case.slide_id for case in clear if case.report_id not in reports),
-        ambiguous=tuple(ambiguous),
+        without_report=tuple(without_report if reports else remarked("unmatched_slides")),
+        ambiguous=tuple(remarked("ambiguous")),
         uninformative=tuple(
-            case.slide_id for case in clear if case.report_id in reports and not case.labels
+            each.slide_id for each in clear if each.report_id in known and not each.labels
         ),
-        without_slide=tuple(name for name in reports if name not in taken),
-        failures=failures.distinct(),
-    )
-
-
-def conclude(result: RunResult, steps: Steps) -> RunResult:
-    """Score the predictions, and write the report."""
-    folder, ledger = steps.folder, steps.ledger
-    contents, corrections = read_contents(folder), read_corrections(folder.root)
-    learned = list(contents.record.thresholds)
-    evaluation = evaluate(
-        folder.predictions,
-        folder.cohort,
-        split=_split_to_score(contents, corrections, learned),
-        from_reports=True,
-        scheme=steps.scheme_file,
-        labels=learned,
-    )
-    steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
-    result = dataclasses.replace(
-        result,
-        predicted=len(contents.predictions),
-        corrected=len(corrections.labels.keys() & contents.slides.keys()),
-        evaluation=evaluation,
-        blind_evaluation=_against_blind(steps, contents, corrections, learned),
-        disagreements=_disagreements(contents, corrections),
+        without_slide=tuple(dict.fromkeys(each.id for each in unmatched if each.table == labels)),
+        other_organ=tuple(remarked("other_organ")),
+        other_stain=tuple(remarked("other_stain")),
+        not_tumour=tuple(remarked("not_tumour")),
+        orphaned_corrections=joined.corrections.orphans if joined.corrections else (),
+        sent_back=joined.corrections.sent_back if joined.corrections else (),
         failures=steps.failures.distinct(),
     )
-    _write_report(steps, result, evaluation, corrections)
-    ledger.finish()
-    return dataclasses.replace(result, redone=tuple(ledger.redone))
 
 
-def _write_report(
-    steps: Steps, result: RunResult, evaluation: EvaluateResult, corrections: Corrections
-) -> None:
-    folder, ledger = steps.folder, steps.ledger
+def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Cohort) -> RunResult:
+    """Score the predictions, and write the report."""
+    folder, record = steps.folder, RunRecord.model_validate(steps.cache.facts)
+    provenance = read_provenance(folder.predictions, folder.model)
+    predictions = read_predictions(folder.predictions, list(record.thresholds), Failures())
+    by_id = {each.slide_id: each for each in predictions}
+    corrections = joined.corrections.labels if joined.corrections else {}
 
-    def work() -> Sequence[InputError]:
+    def score(
+        slides: Sequence[SlideRecord], split: str, from_reports: bool = False
+    ) -> EvaluateResult:
+        table = dataclasses.replace(cohort, slides=tuple(slides))
+        return score_predictions(
+            predictions,
+            table,
+            provenance,
+            split=split,
+            from_reports=from_reports,
+            ranks_only=record.ranks_only,
+        )
+
+    def can_score(slide: SlideRecord) -> bool:
+        return slide.slide_id in by_id and bool(slide.labels.keys() & record.thresholds.keys())
+
+    reported = dataclasses.replace(joined, slides=joined.uncorrected).as_cohort(cohort.path).slides
+    truth = reported if any(map(can_score, reported)) else cohort.slides
+    # Test slides may have no report yet. The others are predicted out of fold.
+    split = "test" if any(each.split == "test" and can_score(each) for each in truth) else "all"
+    evaluation = score(truth, split, bool(steps.settings.reports) and truth is reported)
+    steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
+    blind = list(filter(can_score, _with_blind_labels(joined, steps)))
+    _save_blind(folder.blind, blind, list(record.thresholds))
+    result = dataclasses.replace(
+        result,
+        predicted=len(predictions),
+        corrected=len(corrections),
+        evaluation=evaluation,
+        blind_evaluation=score(blind, "all") if blind else None,
+        disagreements=_disagreements(joined, by_id, record),
+        failures=steps.failures.distinct(),
+    )
+    _write_report(steps, result, evaluation)
+    steps.cache.finish()
+    return dataclasses.replace(result, redone=tuple(dict.fromkeys(steps.cache.redone)))
+
+
+def _with_blind_labels(joined: JoinedCohort, steps: Steps) -> Iterator[SlideRecord]:
+    blind = joined.corrections.blind if joined.corrections else {}
+    for slide in joined.slides:
+        if slide.slide_id in blind:
+            yield dataclasses.replace(
+                slide, labels=corrected({}, blind[slide.slide_id], steps.scheme)
+            )
+
+
+def _save_blind(path: Path, slides: Sequence[SlideRecord], labels: Sequence[str]) -> None:
+    if not slides:
+        path.unlink(missing_ok=True)
+        return
+    rows = ([each.slide_id, each.patient_id, *as_cells(each.labels, labels)] for each in slides)
+    write_table(path, ["slide_id", "patient_id", *labels], rows)
+
+
+def _disagreements(
+    joined: JoinedCohort, predictions: Mapping[str, Prediction], record: RunRecord
+) -> tuple[Disagreement, ...]:
+    corrections = joined.corrections.labels if joined.corrections else {}
+    weighed = []
+    for slide in joined.uncorrected:
+        answer = predictions.get(slide.slide_id)
+        verdict = triage(slide, answer, corrections.get(slide.slide_id, {}), record)
+        if verdict.group is TriageGroup.DISAGREE and answer:
+            called = {
+                name: answer.probabilities[name] for name in verdict.about if answer.calls[name]
+            }
+            report = tuple(name for name in verdict.about if name not in called)
+            weighed.append((verdict.weight, Disagreement(slide.slide_id, report, called)))
+    return tuple(each for _, each in sorted(weighed, key=lambda pair: -pair[0]))
+
+
+def _write_report(steps: Steps, result: RunResult, evaluation: EvaluateResult) -> None:
+    folder, facts = steps.folder, steps.cache.facts
+
+    def write() -> None:
         page = render(
             "run.html",
             result=result,
-            facts=ledger.facts,
+            facts=facts,
+            title_of=steps.scheme.title,
             **page_values(evaluation),
         )
         with atomic_text(folder.report) as file:
             file.writelines(page)
-        return ()
 
-    shown = (folder.predictions, folder.cohort, folder.remarks, folder.slides, folder.blind)
-    inputs = [list(map(digest, shown)), ledger.facts, result.failures, corrections.labels]
-    ledger.step("report", inputs, [folder.report], work)
-
-
-def _split_to_score(contents: RunContents, corrections: Corrections, labels: Sequence[str]) -> str:
-    """Test slides may have no report yet. The others are predicted out of fold."""
-    scheme = contents.record.scheme
-    tested = (
-        corrected(entry.labels, corrections.labels.get(name, {}), scheme)
-        for name, entry in contents.slides.items()
-        if entry.split == "test" and name in contents.predictions
+    shown = (
+        folder.predictions,
+        folder.cohort,
+        folder.remarks,
+        folder.slides,
+        folder.blind,
+        folder.evaluation,
+        folder.audit,
     )
-    return "test" if any(known.keys() & labels for known in tested) else "all"
-
-
-def _disagreements(contents: RunContents, corrections: Corrections) -> tuple[Disagreement, ...]:
-    def weighed() -> Iterator[tuple[float, Disagreement]]:
-        for name, entry in contents.slides.items():
-            answer = contents.predictions.get(name)
-            verdict = triage(entry, answer, corrections.labels.get(name, {}), contents.record)
-            if verdict.group is TriageGroup.DISAGREE and answer:
-                called = [label for label in verdict.about if answer.calls[label]]
-                report = tuple(label for label in verdict.about if label not in called)
-                scores = {label: answer.probabilities[label] for label in called}
-                yield verdict.weight, Disagreement(name, report, scores)
-
-    return tuple(each for _, each in sorted(weighed(), key=lambda pair: -pair[0]))
-
-
-def _against_blind(
-    steps: Steps, contents: RunContents, corrections: Corrections, labels: Sequence[str]
-) -> EvaluateResult | None:
-    rows = []
-    for name, blind in corrections.blind.items():
-        known, entry = corrected({}, blind, steps.scheme), contents.slides.get(name)
-        if entry and name in contents.predictions and known.keys() & labels:
-            rows.append([name, entry.patient_id, *as_cells(known, labels)])
-    folder = steps.folder
-    if not rows:
-        folder.blind.unlink(missing_ok=True)
-        return None
-    write_table(folder.blind, ["slide_id", "patient_id", *labels], rows)
-    return evaluate(folder.predictions, folder.blind, scheme=steps.scheme_file)
+    content = [
+        list(map(digest, shown)),
+        facts,
+        result.failures,
+        result.corrected,
+        result.disagreements,
+    ]
+    steps.save("report", content, [folder.report], write)

@@ -65,6 +65,10 @@ def recorded_extraction(folder: Path) -> Extraction | None:
     return first[1].origin.extraction if first else None
 
 
+class OtherSettingsError(InputError):
+    """The folder holds bags that were made with other settings."""
+
+
 def check_folder(run: ExtractRun, jobs: Sequence[SlideJob]) -> None:
     """Notice changed settings before any work, so that a folder does not end up with two kinds.
 
@@ -73,7 +77,7 @@ def check_folder(run: ExtractRun, jobs: Sequence[SlideJob]) -> None:
     names, bags = {job.bag.name for job in jobs}, _bags_in(run.folder)
     cause = _first_change((bag for bag in bags if bag.name in names), run)
     if cause and run.overwrite is not Overwrite.EVERYTHING:
-        raise InputError(run.folder, cause, _REMEDY)
+        raise OtherSettingsError(run.folder, cause, _REMEDY)
     if cause := _first_change((bag for bag in bags if bag.name not in names), run):
         log.warning("%s: %s; one model cannot use both kinds.", run.folder, cause)
 

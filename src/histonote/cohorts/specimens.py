@@ -1,0 +1,111 @@
+"""Which part of a case a slide shows, and so whether the report's diagnosis is the slide's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from histonote.io.tables import id_key, read_table
+from histonote.label_columns import LabelReader
+from histonote.scheme import Label, Scheme
+
+_NOT_TUMOUR = re.compile(
+    r"(?<![^\W_])(?:normal|nat|uninvolved|margin|non[\W_]?tumou?r|(?P<node>ln|node))(?![^\W\d_])",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class CaseParts:
+    """What one report says of its specimens and blocks."""
+
+    specimens: dict[str, Mapping[str, Label]] = field(default_factory=dict)
+    """The labels of each specimen that has a letter or a number."""
+    without_tumour: set[str] = field(default_factory=set)
+    """The blocks that its block key describes as something other than the tumour."""
+
+
+def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
+    """Read the tables of specimens and blocks that `label` has written beside `labels`."""
+    cases: dict[str, CaseParts] = defaultdict(CaseParts)
+    if (path := labels.with_suffix(".specimens.csv")).is_file():
+        table = read_table(path, "report_id")
+        reader = LabelReader(table, scheme)
+        for row in table.rows:
+            if specimen := row.cells.get("specimen", "").upper():
+                cases[id_key(row.cells["report_id"])].specimens[specimen] = reader.read(row)
+    if (path := labels.with_suffix(".blocks.csv")).is_file():
+        for row in read_table(path, "report_id").rows:
+            if row.cells.get("tumour") == "0":
+                cases[id_key(row.cells["report_id"])].without_tumour.add(row.cells["block"].upper())
+    return dict(cases)
+
+
+class Shows(Enum):
+    DIAGNOSIS = auto()
+    """The slide takes the report's labels."""
+    OWN_SPECIMEN = auto()
+    """It takes those of its specimen, which is not the one that gave the diagnosis."""
+    NO_TUMOUR = auto()
+    UNCLEAR = auto()
+
+
+class Part(NamedTuple):
+    shows: Shows
+    labels: Mapping[str, Label]
+    reason: str = ""
+
+
+def benign_labels(scheme: Scheme) -> set[str]:
+    """The labels that say that there is no cancer."""
+    return {
+        name for each in scheme.terms.findings if each.role == "benign" for name in each.present
+    }
+
+
+def part_shown(
+    case: CaseParts,
+    reported: Mapping[str, Label],
+    specimen: str,
+    block: str,
+    rest: str,
+    benign: set[str],
+) -> Part:
+    """Decide which of a report's labels a slide takes.
+
+    Args:
+        reported: The labels of the report as a whole.
+        specimen, block: The slide's, or "" where nothing says.
+        rest: What follows the report's id in the slide's name.
+    """
+
+    def has_tumour(labels: Mapping[str, Label]) -> bool:
+        return any(label.target == 1 and name not in benign for name, label in labels.items())
+
+    specimens = case.specimens
+    differ = any(labels != specimens[min(specimens)] for labels in specimens.values())
+    if specimen not in specimens and differ:
+        said = f"does not list specimen {specimen}" if specimen else "has specimens that differ"
+        return Part(Shows.UNCLEAR, {}, f"its report {said}; name the slide's in a mapping")
+    if (
+        specimen not in specimens
+        and specimen.isalpha()
+        and block
+        and any(map(str.isalpha, specimens))
+    ):
+        return Part(Shows.UNCLEAR, {}, f"its report does not list specimen {specimen}")
+    part = Part(Shows.DIAGNOSIS, reported)
+    tumours = [name for name, labels in specimens.items() if has_tumour(labels)]
+    if differ and not (tumours == [specimen] and has_tumour(reported)):
+        part = Part(Shows.OWN_SPECIMEN, specimens[specimen])
+    if has_tumour(part.labels):
+        if block in case.without_tumour:
+            return Part(
+                Shows.NO_TUMOUR, {}, f"its report says that block {block} is not the tumour"
+            )
+        if (word := _NOT_TUMOUR.search(rest)) and not (word["node"] and differ):
+            return Part(Shows.NO_TUMOUR, {}, f"its name says {word[0]}, so it may show no tumour")
+    return part

@@ -1,0 +1,177 @@
+"""What ids say: who the patient is, and a slide's case, specimen, block and stain."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from histonote.io.barcodes import read_barcode
+
+_NO_PATIENT = re.compile(
+    r"[\W_]*(?:n/?a|nan|nat|nil|null|none|unk|unknown|missing|anon|anonymous|redacted"
+    r"|not[ _](?:available|applicable|known|recorded)|(?<=\\)n)?[\W_]*"
+)
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
+_TOKEN = re.compile(r"\d+|[^\W\d_]+")
+
+
+def without_decimals(name: str) -> str:
+    """Undo what pandas does to a column of whole numbers with a gap in it: 70470.0 is 70470."""
+    return found[1] if (found := _WHOLE_NUMBER.fullmatch(name)) else name
+
+
+def stated_patient(cell: str) -> str:
+    """The patient's id in a cell, or "" for NULL, N/A and other ways of naming nobody."""
+    return "" if _NO_PATIENT.fullmatch(cell.casefold()) else without_decimals(cell)
+
+
+def patient_key(patient_id: str) -> str:
+    """What patients are compared by: P1 and p1 are one patient, as are 00123, 123 and 123.0."""
+    key = without_decimals(unicodedata.normalize("NFC", patient_id).casefold())
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
+def accession_key(name: str) -> str:
+    """An id without case, separators and padding: S21_01237 and S-21-1237 both give s-21-1237."""
+    tokens = _TOKEN.findall(without_decimals(name).casefold())
+    return "-".join(token.lstrip("0") or "0" for token in tokens)
+
+
+def one_spelling(patient_ids: Iterable[str]) -> dict[str, str]:
+    """Map each id that is another one but for case, separators or padding to that other.
+
+    The longest spelling is kept, as it is the one that no spreadsheet has shortened.
+    """
+    ids = sorted(dict.fromkeys(filter(None, patient_ids)), key=lambda name: -len(name))
+    kept: dict[str, str] = {}
+    same = {name: kept.setdefault(accession_key(name) or name, name) for name in ids}
+    return {name: other for name, other in same.items() if name != other}
+
+
+class NamePart(NamedTuple):
+    """A stretch of a slide's name that may be the id of its case or patient."""
+
+    text: str
+    rest: str
+    """What follows it."""
+
+
+_ACCESSION = re.compile(r"(?<![^\W_])[a-z]{1,4}[-_ ]?(?:\d\d|(?:19|20)\d\d)[-_/ .]\d+", re.I)
+_GLUED_BLOCK = re.compile(r"[a-z]\d{0,2}(?![^\W_])", re.I)
+_YEAR = re.compile(r"\d\d|(?:19|20)\d\d")
+
+
+def name_parts(slide: str) -> Iterator[NamePart]:
+    """Yield the parts of a slide's name that are evidence of whose slide it is.
+
+    These are its beginnings, and an accession number anywhere in it. `S21-123_A1` gives `S21-123`
+    and never `S21-12`. `21-5555_A1` does not give `21`, as the number goes on.
+    """
+    ends = [token.end() for token in _TOKEN.finditer(slide)][:-1]
+    spans = [(0, end) for end in ends]
+    spans += [found.span() for found in _ACCESSION.finditer(slide, 1)]
+    for start, end in spans:
+        if _can_end(part := slide[start:end], rest := slide[end:]):
+            yield NamePart(part, rest)
+
+
+def _can_end(part: str, rest: str) -> bool:
+    numbers = re.findall(r"\d+", part)
+    is_long = len(numbers) > 1 or any(len(number) >= 5 for number in numbers)
+    if rest[:1].isalnum():
+        return is_long and bool(_GLUED_BLOCK.match(rest))
+    following = re.match(r"([\W_]+)(\d+)", rest)
+    if is_long or not following or not part[-1].isdigit():
+        return True
+    is_year = bool(_YEAR.fullmatch(numbers[-1]))
+    if len(following[2]) >= 3:
+        return not is_year and not part.isdigit()
+    return not (is_year and following[1] in "-/" and len(following[2]) == 2)
+
+
+def has_accession_number(name: str) -> bool:
+    """Whether the name holds a laboratory's case number, such as S21-1234."""
+    return any(len(_TOKEN.findall(each)[-1]) >= 3 for each in _ACCESSION.findall(name))
+
+
+HE, FROZEN = "he", "frozen"
+
+_STAINS = {
+    FROZEN: r"frozen|fs[a-z]?\d{0,2}|[a-z]\d{0,2}fs\d?|cryo",
+    HE: r"h[ _-]?(?:&|and|\+|n)?[ _-]?e|hes|hps",
+    "ttf1": r"ttf[ _-]?1?",
+    "pdl1": r"pd[ _-]?l[ _-]?1|22c3|sp263|sp142",
+    "ki67": r"ki[ _-]?67|mib[ _-]?1",
+    "napsin": r"napsin[ _-]?a?",
+    "pas": r"d?pas[ _-]?d?",
+}
+_OTHER_STAINS = (
+    r"p16|p40|p53|p63|ck[ -]?\d\d?(?:[-_/]6)?|pan[ _-]?ck|ae1|cam5|cd[ -]?\d{1,3}[a-z]?|cdx[ -]?2"
+    r"|alk|ros[ -]?1|her[ -]?2|er|pr|pgr|gata[ -]?3|pax[ -]?8|wt[ -]1|sox[ -]?10|s100|insm[ -]?1"
+    r"|syn|synapto(?:physin)?|chromo(?:granin)?|cga|calret(?:inin)?|desmin|vimentin|sma|caix|amacr"
+    r"|gms|grocott|afb|zn|evg|vvg|elasti[cn]a?|muci(?:carmine)?|alcian|trichrome|masson|congo"
+    r"|retic(?:ulin)?|giemsa|perls|ihc|immuno|ish|fish|unstained"
+)
+_STAIN = re.compile(
+    r"(?<![^\W_])(?:"
+    + "|".join(f"(?P<{name}>{words})" for name, words in _STAINS.items())
+    + rf"|{_OTHER_STAINS})(?![^\W_])",
+    re.I,
+)
+_BLOCK = re.compile(
+    r"[\W_]*(?:(?:block|blk|part|specimen)[\W_]*)?"
+    r"(?:(?P<letter>[a-z])(?:[-.]?0?(?P<number>\d\d?))?(?:fs\d?)?"
+    r"|0?(?P<digits>\d\d?)(?:-?(?P<sub>[a-z]))?)(?![^\W_]|&)",
+    re.I,
+)
+
+
+def stain_name(cell: str) -> str:
+    """One name for each stain in a table's cell: "H&E" is `he`, and "TTF-1" is `ttf1`."""
+    if re.match(r"ha?ematoxylin\W*(?:and\W*)?eosin", cell, re.I):
+        return HE
+    found = _STAIN.match(cell)
+    return (found and found.lastgroup) or "".join(_TOKEN.findall(stated_patient(cell).casefold()))
+
+
+def stain_in_name(slide: str, rest: str | None = None) -> str:
+    """The stain that a slide's name states, `frozen` for a frozen section, or "".
+
+    Args:
+        rest: What follows the case's id, where that is known. Otherwise the name is read from its
+            first number on, so that patient P40 is not taken for the stain p40.
+    """
+    if (barcode := read_barcode(slide)).source == "TCGA":
+        return FROZEN if re.search(r"-[TBM]S\w+$", barcode.slide) else ""
+    if rest is None:
+        rest = re.sub(r"^\D*\d+", "", slide) if re.search(r"\d", slide) else ""
+    stains = [stain_name(found[0]) for found in _STAIN.finditer(rest)]
+    return next((stain for stain in stains if stain != HE), HE if stains else "")
+
+
+def block_in_name(rest: str) -> tuple[str, str]:
+    """The specimen and block at the start of `rest`: `_C3_HE` gives C and C3, `-2B` 2 and 2B."""
+    found = _BLOCK.match(_STAIN.sub(lambda stain: stain[0] * (stain.lastgroup == FROZEN), rest))
+    if not found:
+        return "", ""
+    specimen, within = found["letter"] or found["digits"], found["number"] or found["sub"]
+    return specimen.upper(), f"{specimen}{within}".upper() if within else ""
+
+
+_CASE_FOLDER = re.compile(
+    r"[a-z]{0,4}[-_ ]?\d{5,7}|[a-z]{1,4}[-_ ]?\d{2,4}[-_ .]\d+|\d\d-\d{3,}", re.I
+)
+_COMMON_WORDS = r"(?:slide|scan|image|img|wsi|block|level|section|[a-z])?[\W_]*\d{0,2}[a-z]?"
+
+
+def with_case_folder(stem: str, folder: str) -> str:
+    """A slide's id where each case has a folder: `S21-7/HE.svs` gives `S21-7_HE`.
+
+    A name that says more than the block and the stain is the id by itself.
+    """
+    words = [word for word in re.split(r"[\W_]+", _STAIN.sub(" ", stem)) if word]
+    says_little = all(re.fullmatch(_COMMON_WORDS, word, re.I) for word in words)
+    names_stain = bool(_STAIN.search(stem)) and bool(re.fullmatch(r"[a-z]+[-_ ]?\d+", folder, re.I))
+    is_case = bool(_CASE_FOLDER.fullmatch(folder)) or names_stain
+    is_named = stem.casefold().startswith(folder.casefold()) or len(re.findall(r"\d+", stem)) > 2
+    return f"{folder}_{stem}" if says_little and is_case and not is_named else stem

@@ -1,0 +1,134 @@
+"""Reading a scheme's labels from a table's columns."""
+
+import difflib
+import logging
+import re
+from collections.abc import Iterable
+
+from histonote.errors import InputError
+from histonote.io.columns import some_values
+from histonote.io.tables import Row, Table, column_name, is_missing, keyword, shown
+from histonote.scheme import Label, Scheme, parse_label
+
+log = logging.getLogger(__name__)
+
+_NAMING_COLUMNS = ("label", "diagnosis")
+_TYPING_ERRORS = 0.05
+"""Up to this share of a column may be slips. With more, the column is coded in another way."""
+
+
+class LabelReader:
+    """Reads each row's labels, from a column for each label or from one column that names them.
+
+    A column that is only partly understood is refused as a whole. A model of the remaining rows
+    would look good and mean nothing.
+    """
+
+    def __init__(self, table: Table, scheme: Scheme) -> None:
+        self._table, self._scheme = table, scheme
+        # Batchkala et al. put the parent before a pattern's name, as in LUAD_solid.
+        self._sources = {
+            name: column
+            for name, label in scheme.labels.items()
+            for column in (f"{label.parent}_{name}", name)
+            if column in table.columns
+        }
+        self.columns = tuple(self._sources)
+        """The labels that have a column. It is empty where one column names the labels."""
+        self._phrases = {} if self.columns else scheme.phrases()
+        self._naming = None if self.columns else self._naming_column()
+        self.found = tuple(self._sources.values()) or tuple(filter(None, [self._naming]))
+        """The table's columns that hold labels."""
+        self._check_codes()
+        self._warn_of_misspelt_columns()
+
+    def read(self, row: Row) -> dict[str, Label]:
+        """Return the row's known labels. Raises if a cell is faulty."""
+        if self._naming:
+            if (named := self._named(row.cells[self._naming])) is None:
+                remedy = f"write one of {', '.join(self._scheme.labels)}"
+                raise self._invalid(row, self._naming, remedy)
+            return named
+        known: dict[str, Label] = {}
+        for name, column in self._sources.items():
+            if (label := parse_label(row.cells[column])) is None:
+                remedy = "write 1 (present), 0 (absent) or nothing (unknown)"
+                raise self._invalid(row, column, remedy)
+            if label is not Label.UNKNOWN:
+                known[name] = label
+        return known
+
+    def emptied(self, row: Row) -> list[str]:
+        """The labels whose cell says `unknown`, which overrules what a later table says."""
+        return [name for name, at in self._sources.items() if keyword(row.cells[at]) == "unknown"]
+
+    def _cells(self, column: str) -> list[str]:
+        return [
+            row.cells[column] for row in self._table.rows if not row.misfit and row.cells[column]
+        ]
+
+    def _check_codes(self) -> None:
+        if self._naming:
+            cells = self._cells(self._naming)
+            self._check_share(self._naming, sum(self._named(cell) is None for cell in cells))
+        for name, column in self._sources.items():
+            labels = list(map(parse_label, self._cells(column)))
+            self._check_share(column, labels.count(None))
+            if Label.PREDOMINANT in labels and not self._scheme.can_be_predominant(name):
+                raise self._other_coding(column, f"2 means predominant, which {name} cannot be")
+        for parent in set(self._scheme.parents(self._scheme.labels).values()):
+            siblings = [
+                self._sources[n] for n in self._scheme.children(parent) if n in self._sources
+            ]
+            twice = sum(_count_predominant(row, siblings) > 1 for row in self._table.rows)
+            if twice > max(1, len(self._table.rows) / 4):
+                cause = f"2 means predominant, yet {twice} rows have it for several labels"
+                raise self._other_coding(siblings[0], cause)
+
+    def _check_share(self, column: str, invalid: int) -> None:
+        if invalid > max(1, _TYPING_ERRORS * len(self._cells(column))):
+            raise self._other_coding(column, f"{invalid} of its cells are not valid labels")
+
+    def _other_coding(self, column: str, why: str) -> InputError:
+        values = some_values(sorted(set(self._cells(column))))
+        names = ", ".join(self._scheme.labels)
+        coding = f"one of {names}" if self._naming else "1 for present and 0 for absent"
+        remedy = f"write {coding}, or learn the column as it is with --target {column}:classes"
+        return InputError(
+            self._table.place, f"column {column} has the values {values}: {why}", remedy
+        )
+
+    def _warn_of_misspelt_columns(self) -> None:
+        absent = [name for name in self._scheme.labels if name not in self._sources]
+        for column in self._table.columns:
+            if column not in self.found and (
+                near := difflib.get_close_matches(column, absent, 1, 0.75)
+            ):
+                message = "%s: column %s is not read as a label; if it is %s, rename it."
+                log.warning(message, self._table.place, column, near[0])
+
+    def _naming_column(self) -> str | None:
+        for column in filter(self._table.columns.__contains__, _NAMING_COLUMNS):
+            named = (self._named(cell) or {} for cell in set(self._cells(column)))
+            if any(Label.PRESENT in labels.values() for labels in named):
+                return column
+        return None
+
+    def _named(self, cell: str) -> dict[str, Label] | None:
+        """As in CLAM's tables: `LUSC`, `luad + solid`, or a term such as "Adenocarcinoma"."""
+        if is_missing(cell) or keyword(cell) == "unknown":
+            return {}
+        parts = [column_name(keyword(part)) for part in re.split(r"[,;+/]", cell) if part.strip()]
+        if not all(part in self._phrases for part in parts):
+            return None
+        said = [pair for part in parts for pair in self._phrases[part].items()]
+        return dict(sorted(said, key=lambda pair: pair[1]))  # present outranks absent
+
+    def _invalid(self, row: Row, column: str, remedy: str) -> InputError:
+        cell = shown(row.cells[column])
+        cause = f"{cell} in column {column} is not a valid label, so the row is left out"
+        return self._table.error(row, cause, remedy)
+
+
+def _count_predominant(row: Row, columns: Iterable[str]) -> int:
+    return sum(parse_label(row.cells[column]) is Label.PREDOMINANT for column in columns)
