@@ -1,40 +1,52 @@
-"""The metrics of Batchkala et al. (section 4), and the within-parent AUC.
+"""Statistics of classes and of numbers, each computed for many bootstrap resamples at once.
 
-A target is 1, 0, or -1 for unknown, which is ignored.
+A target is 1, 0, or -1 for unknown, which is ignored. `weights` are (cases, resamples): how often
+each case is drawn.
 """
 
+import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from histonote.scheme import Label
 
+_Floats = NDArray[np.float64]
+
 DEFAULT_THRESHOLD = 0.5
+Z_95 = 1.959964
+_BINS, _CASES_A_BIN = 10, 15
+
+
+class Curve(NamedTuple):
+    """A ROC curve: the shares of negatives and of positives at or above each falling cut."""
+
+    false: _Floats
+    true: _Floats
+    cuts: _Floats
 
 
 class Ranking:
     """How the positives' scores stand among the negatives'. Sorted once, for many resamples.
 
     Args:
-        targets, scores: One for each slide. Cases with an unknown target are left out.
-        patient_index: The index of each case's patient; by default each case is its own.
+        targets, scores: One for each case. Cases with an unknown target are left out.
+        patient_index: Each case's patient; by default each case is its own.
     """
 
     def __init__(
         self,
-        targets: NDArray[np.int64],
-        scores: NDArray[np.float64],
+        targets: NDArray[Any],
+        scores: _Floats,
         patient_index: NDArray[np.int64] | None = None,
     ) -> None:
-        patient_index = np.arange(len(targets)) if patient_index is None else patient_index
-        order = np.argsort(scores[targets == 0])
-        self.positives, self.negatives = scores[targets == 1], scores[targets == 0][order]
-        self._positive_patients, self._negative_patients = (
-            patient_index[targets == 1],
-            patient_index[targets == 0][order],
-        )
+        patients = np.arange(len(targets)) if patient_index is None else patient_index
+        order = np.argsort(scores)
+        positive, negative = order[targets[order] == 1], order[targets[order] == 0]
+        self.positives, self.negatives = scores[positive], scores[negative]
+        self._positive_patients, self._negative_patients = patients[positive], patients[negative]
         self._below = np.searchsorted(self.negatives, self.positives, "left")
         self._not_above = np.searchsorted(self.negatives, self.positives, "right")
 
@@ -46,37 +58,45 @@ class Ranking:
 
     @property
     def patients(self) -> tuple[int, int]:
-        """How many have a positive slide, and how many a negative one."""
+        """The number of patients with a positive case, and with a negative one."""
         return len(np.unique(self._positive_patients)), len(np.unique(self._negative_patients))
 
-    def resampled(self, draws: NDArray[np.uint8]) -> NDArray[np.float64]:
+    def resampled(self, draws: NDArray[np.uint8]) -> _Floats:
         """The AUC for each column of `draws`: (patients, resamples), how often each is drawn."""
-        passed = np.zeros((len(self.negatives) + 1, draws.shape[1]), np.int32)
-        np.cumsum(draws[self._negative_patients], axis=0, dtype=np.int32, out=passed[1:])
-        weights = draws[self._positive_patients]
+        passed, weights = _running(draws[self._negative_patients]), draws[self._positive_patients]
         wins = (weights * (passed[self._below] + passed[self._not_above])).sum(axis=0)
         with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
             return np.asarray(wins / (2.0 * weights.sum(axis=0) * passed[-1]))
 
-    def curve(self) -> "Curve":
+    def average_precision(self, draws: NDArray[np.uint8]) -> _Floats:
+        """The area under the precision-recall curve, as a sum of steps, for each resample."""
+        weights = draws[self._positive_patients]
+        positives, negatives = _running(weights), _running(draws[self._negative_patients])
+        true = positives[-1] - positives[np.searchsorted(self.positives, self.positives)]
+        called = true + negatives[-1] - negatives[self._below]
+        area = (weights * true / called.clip(min=1)).sum(axis=0)
+        return np.where(
+            np.minimum(positives[-1], negatives[-1]) > 0, area / positives[-1].clip(min=1), np.nan
+        )
+
+    def curve(self) -> Curve:
         cuts = np.append(np.inf, np.unique(np.append(self.positives, self.negatives))[::-1])
         false, true = (
             (len(scores) - np.searchsorted(scores, cuts)) / len(scores)
-            for scores in (self.negatives, np.sort(self.positives))
+            for scores in (self.negatives, self.positives)
         )
         return Curve(false, true, cuts)
 
 
-class Curve(NamedTuple):
-    """A ROC curve: the shares of negatives and of positives at or above each falling cut."""
-
-    false: NDArray[np.float64]
-    true: NDArray[np.float64]
-    cuts: NDArray[np.float64]
+def _running(weights: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Row i is the sum of the rows before i; the last row is the total."""
+    sums = np.zeros((len(weights) + 1, weights.shape[1]), np.int32)
+    np.cumsum(weights, axis=0, dtype=np.int32, out=sums[1:])
+    return sums
 
 
 def predominance_rankings(
-    cells: NDArray[np.int64], scores: NDArray[np.float64], patient_index: NDArray[np.int64]
+    cells: NDArray[np.int64], scores: _Floats, patient_index: NDArray[np.int64]
 ) -> list[Ranking]:
     """For each child of one parent: its predominant patients against the other predominant ones.
 
@@ -114,7 +134,7 @@ def called_right(targets: NDArray[np.int64], calls: NDArray[np.bool_]) -> NDArra
     return np.asarray(((calls == targets) | (targets < 0)).all(axis=1))
 
 
-def best_threshold(targets: NDArray[np.int64], probabilities: NDArray[np.float64]) -> float:
+def best_threshold(targets: NDArray[np.int64], probabilities: _Floats) -> float:
     """The cut that maximises sensitivity minus the false-positive rate (Youden's J).
 
     It lies halfway between the scores on either side, which changes no call on these slides and
@@ -128,3 +148,57 @@ def best_threshold(targets: NDArray[np.int64], probabilities: NDArray[np.float64
     if true[best] <= false[best]:
         return DEFAULT_THRESHOLD
     return float(cuts[best] + cuts[best + 1]) / 2
+
+
+def wilson(share: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share of `count` independent cases."""
+    spread = Z_95**2 / count
+    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    low, high = ((share + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
+    return max(0.0, min(low, share)), min(1.0, max(high, share))
+
+
+def calibration_bins(
+    scores: _Floats, present: NDArray[np.bool_]
+) -> tuple[_Floats, _Floats, NDArray[np.int64]]:
+    """Each bin's mean score, share of positives and size. Equal scores share a bin."""
+    bins = min(_BINS, max(2, len(scores) // _CASES_A_BIN))
+    rank = np.searchsorted(np.sort(scores), scores)
+    _, index, counts = np.unique(
+        rank * bins // len(scores), return_inverse=True, return_counts=True
+    )
+    return np.bincount(index, scores) / counts, np.bincount(index, present) / counts, counts
+
+
+def ranks(values: _Floats, weights: NDArray[np.uint8] | None = None) -> _Floats:
+    """Ranks from 1, with ties sharing their mean. With `weights`, a column for each resample."""
+    order = np.argsort(values)
+    left, right = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
+    if weights is None:
+        return (left + right + 1) / 2
+    passed = _running(weights[order])
+    return (passed[left] + passed[right] + 1) / 2
+
+
+def pearson(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+    """The correlation in each resample. `truth` and `scores` may have a column for each."""
+
+    def centred(values: _Floats) -> _Floats:
+        columns = (values - values[0]).reshape(len(values), -1)  # so that a constant is exactly 0
+        return np.asarray(columns - (weights * columns).sum(axis=0) / weights.sum(axis=0))
+
+    x, y = centred(truth), centred(scores)
+    xy, xx, yy = ((weights * one * other).sum(axis=0) for one, other in ((x, y), (x, x), (y, y)))
+    return np.asarray(xy / np.sqrt(xx * yy))
+
+
+def spearman(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+    return pearson(ranks(truth, weights), ranks(scores, weights), weights)
+
+
+def mean_absolute_error(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+    return np.asarray(np.abs(scores - truth) @ weights / weights.sum(axis=0))
+
+
+def root_mean_square_error(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+    return np.asarray(np.sqrt((scores - truth) ** 2 @ weights / weights.sum(axis=0)))
