@@ -112,5 +112,5 @@ def test_a_scheme_as_editors_save_it(tmp_path, encoding, end):
 
 
 def test_an_unknown_name_gets_the_shipped_ones():
-    with pytest.raises(InputError, match="lung or breast"):
-        load_scheme("kidney")
+    with pytest.raises(InputError, match="lung, breast, kidney"):
+        load_scheme("liver")

@@ -13,10 +13,10 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from histonote.errors import InputError, check_choice, first_problem
 from histonote.io.storage import PathLike
@@ -109,6 +109,8 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     words: Phrases = ()
     qualifiers: Phrases = ()
     """Adjectives that name it only in some contexts, as "squamous" and "solid" do."""
+    foreign: bool = False
+    """The tumour arises only in other organs, so here it is a metastasis."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -134,15 +136,40 @@ class Terms(BaseModel, frozen=True, extra="forbid"):
     findings: tuple[Finding, ...] = ()
 
 
+FieldKind = Literal[
+    "organ", "location", "morphology", "size", "grade", "pattern_percent", "iaslc_grade",
+    "pt", "pn", "pm", "stage_prefix", "stage", "margins", "presence", "marker", "percent",
+]  # fmt: skip
+
+
+def _as_pairs(values: object) -> object:
+    return tuple(values.items()) if isinstance(values, dict) else values
+
+
+class FieldDefinition(BaseModel, frozen=True, extra="forbid"):
+    """A column of `labels.fields.csv`. docs/schemes.md says what each kind takes."""
+
+    kind: FieldKind
+    title: str = ""
+    any_organ: bool = False
+    """It is read for a tumour from another organ too."""
+    words: Phrases = ()
+    subjects: Phrases = ()
+    """Names that give a value only with an answer, as "pleura" does in "pleura: not involved"."""
+    ignore: Phrases = ()
+    values: Annotated[tuple[tuple[str, Phrases], ...], BeforeValidator(_as_pairs)] = ()
+    """Values, each with the phrases that give it."""
+
+
 FORMAT_VERSION = 1
-SHIPPED = ("lung", "breast")
+SHIPPED = ("lung", "breast", "kidney")
 # A label is a column, and the table reader gives columns in this form.
 _LABEL_NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
 _TASK_NAME = re.compile(r"[a-z0-9_-]+")
 # The other columns of the tables that have a column for each label.
 _RESERVED = re.compile(
     r"(?:slide|patient|case|report)_id|id|site|source|split|fold|status|x|y|row"
-    r"|.+_call|.+_given_.+|flags|ranks_only|out_of_fold|format_version"
+    r"|.+_call|.+_given_.+|other_organ|specimen|flags|ranks_only|out_of_fold|format_version"
 )
 
 
@@ -163,6 +190,8 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
     """Named sets of labels."""
     terms: Terms = Field(default=Terms(), exclude=True, repr=False)
     """Only `label` needs these, so a model's copy of its scheme has none."""
+    fields: dict[str, FieldDefinition] = Field(default={}, exclude=True, repr=False)
+    """The columns of `labels.fields.csv`. A model's copy has none of these either."""
 
     def __eq__(self, other: object) -> bool:
         """Schemes with the same labels are equal, whatever their terms."""
@@ -184,10 +213,16 @@ class Scheme(BaseModel, frozen=True, extra="forbid"):
         return tuple(name for name, label in self.labels.items() if label.parent == parent)
 
     def title(self, name: str) -> str:
-        """What pages call a label: "Adenocarcinoma" for `luad`."""
-        known = self.labels | (_shipped(self.name).labels if self.name in SHIPPED else {})
-        titles = (labels[name].title for labels in (self.labels, known) if name in labels)
+        """What pages call a label or a field: "Adenocarcinoma" for `luad`."""
+        schemes = [self, *([_shipped(self.name)] if self.name in SHIPPED else [])]
+        tables = (table for each in schemes for table in (each.labels, each.fields))
+        titles = (table[name].title for table in tables if name in table)
         return next(filter(None, titles), name.replace("_", " ").capitalize())
+
+    def benign_labels(self) -> list[str]:
+        """The labels that a benign finding makes present."""
+        benign = (each for each in self.terms.findings if each.role == "benign")
+        return list(dict.fromkeys(name for finding in benign for name in finding.present))
 
     def can_be_predominant(self, name: str) -> bool:
         """Whether the label has siblings under a parent, as a growth pattern does."""
@@ -264,6 +299,9 @@ def _name_problems(scheme: Scheme) -> Iterator[str]:
             yield f"label {name[:64]!r} must be small letters, digits and single underscores"
         if _RESERVED.fullmatch(name):
             yield f"label {name!r} has a name that tables use for something else"
+    for name in scheme.fields:
+        if not _LABEL_NAME.fullmatch(name) or _RESERVED.fullmatch(name):
+            yield f"field {name[:64]!r} needs a name that a label could have"
     for name, labels in scheme.tasks.items():
         if name in scheme.labels or not _TASK_NAME.fullmatch(name) or not labels:
             yield f"task {name!r} needs labels, and a name of its own in small letters"
@@ -333,15 +371,27 @@ def load_scheme(name_or_path: PathLike | None = None) -> Scheme:
     if name_or_path is None or (str(path) in SHIPPED and not path.is_file()):
         return _shipped(str(path))
     if not path.suffix and not path.exists():
-        raise InputError(path, "no such scheme", f"name a TOML file, or {' or '.join(SHIPPED)}")
+        raise InputError(
+            path, "no such scheme", f"name a TOML file, or one of {', '.join(SHIPPED)}"
+        )
     remedy = "correct the scheme"
     try:
-        return Scheme.model_validate(read_toml(path, FORMAT_VERSION, remedy))
+        return _with_general_fields(read_toml(path, FORMAT_VERSION, remedy))
     except pydantic.ValidationError as error:
         raise InputError(path, first_problem(error).replace("Value error, ", ""), remedy) from error
 
 
 @functools.cache
 def _shipped(name: str) -> Scheme:
-    text = resources.files("histonote").joinpath(f"schemes/{name}.toml").read_text("utf-8")
-    return Scheme.model_validate(tomllib.loads(text))
+    return _with_general_fields(_packaged(name))
+
+
+def _packaged(name: str) -> dict[str, Any]:
+    file = resources.files("histonote").joinpath(f"schemes/{name}.toml")
+    return tomllib.loads(file.read_text("utf-8"))
+
+
+def _with_general_fields(settings: dict[str, Any]) -> Scheme:
+    own = settings.get("fields", {})
+    fields = _packaged("fields") | own if isinstance(own, dict) else own
+    return Scheme.model_validate(settings | {"fields": fields})

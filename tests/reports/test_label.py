@@ -9,7 +9,6 @@ from PIL import Image
 from histonote import InputError
 from histonote.reports.evidence import evidence_line, parse_evidence_line
 from histonote.reports.labels import Outputs, label, label_text, write_labels
-from histonote.runtime import silent
 from histonote.scheme import Label, load_scheme
 
 HEADER = "report_id,luad,lusc,benign,acinar,lepidic,micropapillary,papillary,solid\n"
@@ -51,7 +50,7 @@ def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
 
 def test_the_same_pass_can_write_the_sections(reports, tmp_path):
     outputs = Outputs(tmp_path / "l.csv", sections=tmp_path / "s.jsonl")
-    write_labels(reports, ("id", "text"), outputs, load_scheme(), "rules", silent)
+    write_labels(reports, outputs, load_scheme(), detector="rules")
     first, *others = map(json.loads, (tmp_path / "s.jsonl").read_text().splitlines())
     assert (first["id"], first["text"], len(others)) == ("007", REPORTS["007"], 3)
     assert [(each["end"], each["category"]) for each in first["headings"]] == [(9, "diagnosis")]
@@ -72,7 +71,7 @@ def test_the_command_lists_contradictions_and_writes_a_safe_page(run, reports, t
     page = (tmp_path / "labels.html").read_text()
     assert "<script>" not in page
     assert "&lt;script&gt;alert(1)" in page
-    assert 'class="absent" title="solid: negated. ">solid</mark> growth.' in page
+    assert 'class="absent" title="solid: negated. ">solid</mark>' in page
 
 
 def test_a_page_can_be_named_as_the_output(run, reports, tmp_path):
@@ -152,7 +151,7 @@ VERSION_1 = (
 def test_the_first_version_of_the_evidence_format(tmp_path):
     report = parse_evidence_line(VERSION_1, tmp_path)
     assert report.reading == label_text("Carcinoma")
-    assert evidence_line(report) == VERSION_1
+    assert parse_evidence_line(evidence_line(report), tmp_path) == report
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from histonote import InputError, label_text
 from histonote.notes.headings import Heading
-from histonote.reports.diagnosis import read_report
 from histonote.reports.lexicon import lexicon_for
+from histonote.reports.reading import read_report
 from histonote.scheme import Label, Scheme, load_scheme
 
 LUNG = load_scheme()

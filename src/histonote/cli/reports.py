@@ -16,6 +16,7 @@ from histonote.cli.terminal import (
     scheme_option,
 )
 from histonote.errors import printable
+from histonote.reports.evidence import SIBLINGS, sibling_path
 from histonote.scheme import Label
 
 if TYPE_CHECKING:
@@ -40,13 +41,22 @@ _SHOWN_CONTRADICTIONS = 20
 @notes.detector_option
 @notes.id_column_option
 @notes.text_column_option
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    help="Your name for the column of patient_id, site or split, as in patient_id=hospital_no.",
+)
 @notes.workers_option
-def label(form: str, **options: Any) -> None:
-    """Read pathology reports into labels: present, predominant, absent or unknown, with evidence.
+def label(form: str, columns: tuple[str, ...], **options: Any) -> None:
+    """Read pathology reports into labels, specimens and registry fields, with evidence.
 
-    An INPUT is a text file or PDF of one report; JSON Lines, CSV, Parquet or xlsx with an id and a
-    text for each; or a folder of these.
+    An INPUT is a file or folder of reports, in any format that `sections` reads.
     """
+    if not all("=" in each for each in columns):
+        raise click.BadParameter("write it as patient_id=THEIR_NAME", param_hint="--column")
+    options["columns"] = dict(each.split("=", 1) for each in columns)
     with reporting() as progress:
         result = histonote.label(html=form == "html", **options, progress=progress)
         if result.reports:
@@ -66,11 +76,15 @@ def _summary(result: "LabelResult") -> str:
         ),
         "",
     ]
+    if result.other_organs:
+        others = counted(result.other_organs, "report")
+        lines += [f"{others} of another organ, marked in the column other_organ.", ""]
     if disputes := result.contradictions:
         lines.append(f"{counted(len(disputes), 'contradiction')}, left unknown for you to settle:")
         lines += (f"  {printable(name)}: {what}" for name, what in disputes[:_SHOWN_CONTRADICTIONS])
         if len(disputes) > _SHOWN_CONTRADICTIONS:
             lines.append("  The evidence file has them all.")
         lines.append("")
-    written = [path for path in (result.table, result.evidence, result.page) if path]
+    tables = [result.table, *(sibling_path(result.table, name) for name in SIBLINGS)]
+    written = [path for path in (*tables, result.evidence, result.page) if path]
     return "\n".join([*lines, f"Wrote {printable(', '.join(map(str, written)))}."])

@@ -16,7 +16,7 @@ from histonote.io.columns import read_with_ids
 from histonote.io.storage import bare, read_bytes
 from histonote.io.tables import Table, read_table, shown
 from histonote.io.text import decode
-from histonote.reports.diagnosis import read_report
+from histonote.reports.reading import read_report
 from histonote.scheme import Label, Scheme, load_scheme
 
 log = logging.getLogger(__name__)

@@ -77,11 +77,13 @@ class Steps:
         def work() -> Sequence[InputError]:
             result = write_labels(
                 files or settings.reports,
-                (settings.id_column, settings.text_column),
                 Outputs(folder.labels, sections=folder.sections),
                 self.scheme,
-                settings.detector,
-                self.progress,
+                id_column=settings.id_column,
+                text_column=settings.text_column,
+                columns=columns,
+                detector=settings.detector,
+                progress=self.progress,
             )
             if not result.reports:
                 cause = "no report could be read"

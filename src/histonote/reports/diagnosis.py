@@ -5,11 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from histonote.errors import InputError
-from histonote.notes.headings import Heading
-from histonote.reports.evidence import Evidence, Reading
+from histonote.reports.evidence import Evidence
 from histonote.reports.kinds import Rule
-from histonote.reports.lexicon import lexicon_for
 from histonote.reports.mention import (
     ADDENDUM,
     AMENDMENT,
@@ -25,9 +22,6 @@ from histonote.reports.mention import (
     Level,
     Mention,
 )
-from histonote.reports.mentions import find_mentions
-from histonote.reports.sections import find_sections
-from histonote.reports.tokenize import Words
 from histonote.scheme import Label, Scheme
 
 
@@ -155,14 +149,6 @@ class Diagnosis(NamedTuple):
     """The rank of the section that gave the diagnosis."""
 
 
-def is_clear(mentions: Sequence[Mention]) -> bool:
-    """Whether the final diagnosis names a tumour's type, and nothing hints at another organ."""
-    return not any(each.is_foreign for each in mentions) and any(
-        each.rule == Rule.STATED and each.is_typed and RANKS.get(each.section) == FINAL
-        for each in mentions
-    )
-
-
 def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     """A tumour's type if one is stated, or else that there is a malignancy, or else no tumour."""
     usable = _usable(mentions)
@@ -176,7 +162,7 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     if not found:
         return Diagnosis(_benign_claims(usable, scheme))
     first = max(found, key=attrgetter("level"))
-    claims = [Claim(first, name, Label.ABSENT, Rule.UNTYPED) for name in _benign_labels(scheme)]
+    claims = [Claim(first, name, Label.ABSENT, Rule.UNTYPED) for name in scheme.benign_labels()]
     return Diagnosis(claims + cleared + _denials(usable))
 
 
@@ -287,7 +273,7 @@ def _benign_claims(usable: Sequence[Mention], scheme: Scheme) -> list[Claim]:
     """Nothing may be left in doubt, and benign nodes and margins alone are not enough."""
     for each in usable:
         if each.rule != Rule.NEGATED and (each.is_malignant or each.finding.role == "doubt"):
-            return [Claim(each, name, Label.UNKNOWN, Rule.DOUBT) for name in _benign_labels(scheme)]
+            return [Claim(each, name, Label.UNKNOWN, Rule.DOUBT) for name in scheme.benign_labels()]
     claims = []
     for each in usable:
         if each.rule == Rule.STATED and not each.secondary_site:
@@ -311,11 +297,6 @@ def _denials(usable: Sequence[Mention]) -> list[Claim]:
         if not each.secondary_site and not each.origin and len(each.finding.present) == 1
         for name in set(each.finding.present) - raised
     ]
-
-
-def _benign_labels(scheme: Scheme) -> list[str]:
-    benign = (each for each in scheme.terms.findings if each.role == "benign")
-    return list(dict.fromkeys(name for finding in benign for name in finding.present))
 
 
 _ROUNDING = 1.0  # thirds are written as 33%
@@ -381,6 +362,21 @@ def _pattern_claims(
             yield Claim(mention, name, value, main.get(mention, Rule.STATED))
         elif mention.rule != Rule.STATED and mention.level == top and having <= {mention.specimen}:
             yield Claim(mention, name, Label.ABSENT, mention.rule)
+
+
+def percentage_lists(
+    mentions: Sequence[Mention], claims: Sequence[Claim], scheme: Scheme
+) -> list[list[Mention]]:
+    """The patterns with a percentage in the diagnosed tumours, from the highest section."""
+    present = {claim.label for claim in claims if claim.value >= Label.PRESENT}
+    names = [name for name, label in scheme.labels.items() if label.parent in present]
+    given = (each for each in mentions if each.percentage and each.rule != Rule.HEDGED)
+    usable = [each for each in given if names and _is_usable(each, names, present, DISCUSSION)]
+    revised = [each for each in usable if each.level[0] >= ADDENDUM]
+    revised = [each for each in revised if each.level == revised[-1].level]
+    usable = revised if len(revised) > 1 else usable
+    zeros = [[each] for each in usable if each.rule == Rule.NEGATED and not _percent(each)]
+    return _percentage_lists(usable) + zeros
 
 
 def _percentage_lists(usable: Sequence[Mention]) -> list[list[Mention]]:
@@ -459,46 +455,23 @@ def _predominant(
 _SAID = {Rule.STATED: Label.PRESENT, Rule.NEGATED: Label.ABSENT, Rule.UNTICKED: Label.ABSENT}
 
 
-def read_report(
-    text: str, headings: Sequence[Heading], scheme: Scheme, paper_rules: bool = False
-) -> Reading:
-    """What a whole report, or a diagnosis alone, says about each label.
-
-    Args:
-        headings: A detector's. The usual headings of a report are found without them.
-        paper_rules: Read it as Batchkala et al. read CPTAC's diagnoses. An unnamed pattern is
-            always unknown, and one or two patterns with no percentages are predominant.
-    """
-    check_terms(scheme)
-    mentions = _mentions(Words(text, lexicon_for(scheme.terms)), headings)
-    claims = _claims(mentions, scheme, paper_rules)
-    evidence = [_evidence(text, claim, counted=True) for claim in claims]
-    evidence += (_evidence(text, claim, counted=False) for claim in _set_aside(mentions, claims))
-    labels, contradictions = resolve(claims, scheme)
-    return Reading(labels, tuple(sorted(evidence, key=lambda each: each.start)), contradictions)
-
-
-def check_terms(scheme: Scheme) -> None:
-    if not scheme.terms.findings:
-        remedy = "add [[terms.findings]] to it, as in the breast scheme"
-        raise InputError(f"scheme {scheme.name}", "has no terms to look for in reports", remedy)
-
-
-def _mentions(words: Words, headings: Sequence[Heading]) -> list[Mention]:
-    """Most reports name their tumour, and then their benign nodes and margins need no reading."""
-    sections = list(find_sections(words, headings))
-    mentions = find_mentions(words, sections, types_only=True)
-    return mentions if is_clear(mentions) else find_mentions(words, sections, types_only=False)
-
-
-def _claims(mentions: Sequence[Mention], scheme: Scheme, paper_rules: bool) -> list[Claim]:
-    """First the tumour, and then the patterns that it can have."""
+def decide(mentions: Sequence[Mention], scheme: Scheme, paper_rules: bool = False) -> list[Claim]:
+    """The claims that count: first the tumour's, and then those of its patterns."""
     claims, rank = diagnose(mentions, scheme)
     claims = with_implied(claims, scheme)
     labels = resolve(claims, scheme).labels
     present = [name for name, label in labels.items() if label >= Label.PRESENT]
     patterns = pattern_claims(mentions, present, rank, scheme, paper_rules)
     return with_implied(list(dict.fromkeys(claims + patterns)), scheme) if patterns else claims
+
+
+def evidence_for(
+    text: str, mentions: Sequence[Mention], claims: Sequence[Claim]
+) -> tuple[Evidence, ...]:
+    """The claims that count and the mentions that were set aside, in reading order."""
+    evidence = [_evidence(text, claim, counted=True) for claim in claims]
+    evidence += (_evidence(text, claim, counted=False) for claim in _set_aside(mentions, claims))
+    return tuple(sorted(evidence, key=lambda each: each.start))
 
 
 def _set_aside(mentions: Sequence[Mention], claims: Sequence[Claim]) -> Iterator[Claim]:

@@ -1,9 +1,8 @@
 """A report's labels with the words behind them, and their file, `labels.evidence.jsonl`."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pydantic
@@ -13,6 +12,8 @@ from histonote.io.storage import check_version
 from histonote.scheme import Label
 
 FORMAT_VERSION = 1
+SIBLINGS = ("specimens", "fields", "blocks")
+"""The other tables that go with `labels.csv`."""
 _REMEDY = "run `histonote label` again"
 
 
@@ -37,6 +38,43 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
+class FieldValue:
+    """A field's value, and the offsets of the words that give it."""
+
+    value: int | float | str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Specimen:
+    """One lettered or numbered part of a case."""
+
+    id: str
+    """Such as "A" or "2"."""
+    site: str
+    """What the report calls it, in lower case: "lung, right upper lobe, wedge"."""
+    start: int
+    end: int
+    """The offsets of its diagnosis."""
+    labels: Mapping[str, Label]
+    """The known labels of this specimen alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """An entry of the report's block key."""
+
+    specimen: str
+    block: str
+    """Such as "C3" or "2A"."""
+    tumour: bool | None
+    """None where the key does not tell."""
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     """What one text says."""
 
@@ -46,6 +84,18 @@ class Reading:
     """In reading order. Each known label has some that counted."""
     contradictions: tuple[str, ...] = ()
     """A sentence for each, which names labels and quotes nothing. Those labels are unknown."""
+    fields: Mapping[str, FieldValue] = field(default_factory=dict)
+    """The stated fields only, in the scheme's order."""
+    specimens: tuple[Specimen, ...] = ()
+    """Empty for a report that gives its specimens no letters or numbers."""
+    blocks: tuple[Block, ...] = ()
+    other_organ: bool = False
+    """The report as a whole is about an organ other than the scheme's."""
+
+    def __repr__(self) -> str:
+        labels = {name: label.value for name, label in self.labels.items()}
+        fields = {name: each.value for name, each in self.fields.items()}
+        return f"Reading(labels={labels}, fields={fields})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +105,6 @@ class LabelledReport:
 
 
 _READING = pydantic.TypeAdapter(Reading)
-_FIELDS = [field.name for field in dataclasses.fields(Evidence)]
 
 
 def evidence_path(labels: Path) -> Path:
@@ -63,15 +112,14 @@ def evidence_path(labels: Path) -> Path:
     return labels.with_suffix(".evidence.jsonl")
 
 
+def sibling_path(labels: Path, table: str) -> Path:
+    """Where one of the `SIBLINGS` of the table `labels` lies."""
+    return labels.with_suffix(f".{table}.csv")
+
+
 def evidence_line(report: LabelledReport) -> str:
-    reading = report.reading
-    record = {
-        "format_version": FORMAT_VERSION,
-        "id": report.id,
-        "labels": reading.labels,
-        "evidence": [{name: getattr(each, name) for name in _FIELDS} for each in reading.evidence],
-        "contradictions": reading.contradictions,
-    }
+    reading = _READING.dump_python(report.reading, mode="json")
+    record = {"format_version": FORMAT_VERSION, "id": report.id, **reading}
     return json.dumps(record) + "\n"
 
 

@@ -1,98 +1,43 @@
-"""`label`: files of reports in, a table of labels and a file of evidence out."""
+"""`label`: files of reports in; tables of labels, specimens and fields out, with their evidence."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
-import json
-import logging
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-from histonote.errors import Failures, InputError
-from histonote.io import pages
-from histonote.io.storage import PathLike, Paths, as_paths, atomic_text, together
-from histonote.io.tables import id_key, read_table, shown, to_frame, write_table
+from histonote.errors import Failures, InputError, check_choice
+from histonote.io.columns import USUAL_NAMES
+from histonote.io.storage import PathLike, as_path, as_private_as, check_replaceable
+from histonote.io.tables import read_table, shown, to_frame
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import find_headings, load_detector, map_sections
-from histonote.notes.formats import Note, counting, read_notes, refuse_to_overwrite
-from histonote.notes.headings import Heading, SectionedNote
-from histonote.reports.diagnosis import check_terms, read_report
-from histonote.reports.evidence import (
-    Evidence,
-    LabelledReport,
-    Reading,
-    evidence_line,
-    evidence_path,
-    parse_evidence_line,
+from histonote.notes.formats import (
+    Note,
+    NoteInputs,
+    as_sources,
+    counting,
+    read_notes,
+    refuse_to_overwrite,
 )
+from histonote.notes.headings import SectionedNote
+from histonote.reports.evidence import SIBLINGS, Reading, evidence_path, sibling_path
+from histonote.reports.output import Lines, Outputs, Tally, as_lines, write_all
+from histonote.reports.reading import check_terms, read_report
 from histonote.runtime import Progress, silent
 from histonote.scheme import Label, Scheme, load_scheme
 
 if TYPE_CHECKING:
     import pandas
 
-
-class Passage(NamedTuple):
-    """A stretch of a report, with all that it is evidence for."""
-
-    text: str
-    evidence: Sequence[Evidence]
-
-    @property
-    def style(self) -> str:
-        counted = [each.value for each in self.evidence if each.counted]
-        return max(counted).name.lower() if counted else "aside"
-
-
-@contextlib.contextmanager
-def evidence_page(path: Path, names: Sequence[str]) -> Iterator[Callable[[str, str], None]]:
-    """Yield a function that takes a report's text and its line of evidence.
-
-    The page starts with the contradictions, so the reports wait in a nameless file until the end.
-    """
-    disputed: list[tuple[int, LabelledReport]] = []
-    numbers = itertools.count(1)
-
-    def show(text: str, line: str) -> None:
-        number, report = next(numbers), parse_evidence_line(line, path)
-        if report.reading.contradictions:
-            disputed.append((number, report))
-        waiting.write(json.dumps([text, line]).encode() + b"\n")
-
-    with atomic_text(path) as file, tempfile.TemporaryFile(dir=path.resolve().parent) as waiting:
-        yield show
-        waiting.seek(0)
-        reports = _reports(waiting, path)
-        values = {"names": names, "disputed": disputed, "total": next(numbers) - 1, "Label": Label}
-        file.writelines(pages.render("labels.html", reports=reports, **values))
-
-
-def _reports(lines: Iterable[bytes], path: Path) -> Iterator[tuple[LabelledReport, list[Passage]]]:
-    for text, line in map(json.loads, lines):
-        report = parse_evidence_line(line, path)
-        yield report, list(_passages(text, report.reading.evidence))
-
-
-def _passages(text: str, evidence: Iterable[Evidence]) -> Iterator[Passage]:
-    done = 0
-    for (start, end), group in itertools.groupby(evidence, key=lambda each: (each.start, each.end)):
-        yield Passage(text[done:start], ())
-        yield Passage(text[start:end], list(group))
-        done = end
-    yield Passage(text[done:], ())
-
-
-log = logging.getLogger(__name__)
+__all__ = ["LabelResult", "Outputs", "label", "label_text", "write_labels"]
 
 MAX_REPORT_CHARS = 1_000_000
 _READER_MB = 20
 """What reading reports adds to a worker's memory."""
-_HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
+_TEXT_COLUMNS = ("report_id", "specimen", "block", *USUAL_NAMES)
 
 
 @dataclass(frozen=True)
@@ -112,37 +57,34 @@ class LabelResult:
     contradictions: tuple[tuple[str, str], ...]
     """A report's id and what is wrong with it, for a person to settle."""
     failures: tuple[InputError, ...]
-    """The files and rows that could not be read."""
+    """The files, rows and reports that could not be read."""
+    other_organs: int = 0
+    """How many reports are about another organ than the scheme's."""
 
     def __repr__(self) -> str:
         sizes = f"reports={self.reports}, failures={len(self.failures)}"
         return f"LabelResult({str(self.table)!r}, {sizes})"
 
-    def to_frame(self) -> "pandas.DataFrame":
-        """The rows of `table`, with `<NA>` for an unknown label."""
-        table = read_table(self.table, "report_id")
-        rows = ([row.cells[name] or None for name in table.columns] for row in table.rows)
-        return to_frame(table.columns, rows).astype(dict.fromkeys(self.counts, "Int8"))
+    def to_frame(
+        self, table: Literal["labels", "specimens", "fields", "blocks"] = "labels"
+    ) -> "pandas.DataFrame":
+        """The rows of one of the tables that were written, with `<NA>` for an empty cell."""
+        import pandas
 
-
-class Outputs(NamedTuple):
-    table: Path
-    page: Path | None = None
-    sections: Path | None = None
-    """Each report's `id`, `text` and `headings` as JSON Lines, for the review page."""
-
-
-class _Result(NamedTuple):
-    """A worker's answer, with its lines ready to write."""
-
-    cells: tuple[Label, ...]
-    contradictions: tuple[str, ...]
-    evidence: str
-    sections: str
+        check_choice("table", table, ("labels", *SIBLINGS))
+        read = read_table(
+            self.table if table == "labels" else sibling_path(self.table, table), "report_id"
+        )
+        rows = ([row.cells[name] or None for name in read.columns] for row in read.rows)
+        frame = to_frame(read.columns, rows)
+        for name in frame.columns.difference(_TEXT_COLUMNS):
+            with contextlib.suppress(ValueError):  # a field of words
+                frame[name] = pandas.to_numeric(frame[name])
+        return frame.convert_dtypes()
 
 
 def label(
-    inputs: Paths,
+    inputs: NoteInputs,
     output: PathLike,
     *,
     html: bool = False,
@@ -151,46 +93,60 @@ def label(
     detector: PathLike = DEFAULT_DETECTOR,
     id_column: str = "id",
     text_column: str = "text",
+    columns: Mapping[str, str] | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> LabelResult:
-    """Write what each report says about each label to `output`, and the evidence beside it.
+    """Write each report's labels to `output`, and its specimens, fields and evidence beside it.
 
     Args:
-        inputs: Whatever `sections` reads, PDFs with a text layer included.
-        output: The table, such as `labels.csv`. The evidence goes to `labels.evidence.jsonl`.
+        inputs: Files or folders of reports in any format that `sections` reads, or a DataFrame.
+        output: The table, such as `labels.csv`. The other files are named after it.
         html: Also write `labels.html`, which shows the evidence within each report.
         scheme: A TOML file, or the name of a shipped scheme. Lung by default.
         labels: The only labels or tasks that get a column.
         detector: What finds the headings, as for `sections`.
         id_column: The column or field that names a report.
         text_column: The one that holds its text.
+        columns: The input's names for `patient_id`, `site` and `split`, if they are unusual.
         workers: How many processes, as for `sections`.
 
     Returns:
         The paths that were written, the counts of each label, and the inputs that failed.
 
-    >>> result = label("reports.csv", "labels.csv")
-    >>> result.to_frame()["luad"].isin([0, 1]).any().item()
-    True
+    >>> import pandas
+    >>> texts = ["Lung, right upper lobe: Adenocarcinoma, 2.4 cm.", "Lung, wedge: Hamartoma."]
+    >>> result = label(pandas.DataFrame({"id": ["S1", "S2"], "text": texts}), "two.csv")
+    >>> result.to_frame()["luad"].tolist(), result.to_frame("fields")["size_mm"].tolist()
+    ([1, 0], [24, <NA>])
     """
-    outputs, chosen = _outputs(Path(output), html), load_scheme(scheme)
-    columns, names = (id_column, text_column), chosen.choose(labels)
-    return write_labels(inputs, columns, outputs, chosen, detector, progress, names, workers)
+    chosen = load_scheme(scheme)
+    return write_labels(
+        inputs,
+        _outputs(as_path(output), html),
+        chosen,
+        id_column=id_column,
+        text_column=text_column,
+        columns=columns,
+        detector=detector,
+        progress=progress,
+        names=chosen.choose(labels),
+        workers=workers,
+    )
 
 
 def label_text(
     text: str, *, scheme: PathLike | None = None, detector: PathLike = DEFAULT_DETECTOR
 ) -> Reading:
-    """What one report or diagnosis says about each label. The options are those of `label`.
+    """Read one report or diagnosis. The options are those of `label`.
 
     Files and folders that the options name are read at each call; for many reports, use `label`.
 
     Returns:
-        The known labels, with the evidence for each.
+        The known labels, the stated fields and the specimens, with the evidence for each.
 
-    >>> label_text("Adenocarcinoma: acinar 70%, lepidic 30%.").labels["acinar"]
-    <Label.PREDOMINANT: 2>
+    >>> label_text("Squamous cell carcinoma, 3.1 cm, pT2a pN0.").fields["size_mm"]
+    FieldValue(value=31, start=25, end=31)
     """
     if len(text) > MAX_REPORT_CHARS:
         raise _too_long("text")
@@ -198,39 +154,46 @@ def label_text(
 
 
 def write_labels(
-    inputs: Paths,
-    columns: tuple[str, str],
+    inputs: NoteInputs,
     outputs: Outputs,
     scheme: Scheme,
-    detector: PathLike,
-    progress: Progress,
+    *,
+    id_column: str = "id",
+    text_column: str = "text",
+    columns: Mapping[str, str] | None = None,
+    detector: PathLike = DEFAULT_DETECTOR,
+    progress: Progress = silent,
     names: tuple[str, ...] | None = None,
     workers: int | None = None,
 ) -> LabelResult:
-    """The work of `label`. `columns` hold the ids and texts, and `names` get a column."""
+    """The work of `label`, with the scheme loaded. `names` are the labels that get a column."""
     check_terms(scheme)
-    inputs, evidence, failures = as_paths(inputs), evidence_path(outputs.table), Failures()
-    for path in (*outputs, evidence):
-        refuse_to_overwrite(path, inputs)
+    sources, failures, tally = as_sources(inputs), Failures(), Tally(names or tuple(scheme.labels))
+    for ours in columns or ():
+        check_choice("columns", ours, USUAL_NAMES)
+    for path, beginning in outputs.beginnings().items():
+        refuse_to_overwrite(path, sources)
+        check_replaceable(path, beginning)
 
-    tally = _Tally(names or tuple(scheme.labels))
     work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
-    notes = _within_limit(read_notes(inputs, *columns, failures), failures)
+    notes = read_notes(sources, id_column, text_column, failures, columns=columns)
+    notes = _within_limit(notes, failures)
     read = map_sections(work, notes, load_detector(detector), workers, _READER_MB)
-    with contextlib.closing(read):
-        results = counting(read, progress)
+    with contextlib.closing(read), as_private_as(sources):
+        results = _without_refused(counting(read, progress), failures)
         first = list(itertools.islice(results, 1))
         if first or not failures:
-            _write(itertools.chain(first, results), tally, outputs)
+            write_all(itertools.chain(first, results), tally, outputs, scheme)
     return LabelResult(
         outputs.table,
-        evidence,
+        evidence_path(outputs.table),
         outputs.page,
         reports=tally.rows.total(),
         uninformative=tally.rows[(Label.UNKNOWN,) * len(tally.names)],
         counts=tally.counts(),
         contradictions=tuple(tally.contradictions),
         failures=tuple(failures),
+        other_organs=tally.other_organs,
     )
 
 
@@ -255,61 +218,21 @@ def _within_limit(notes: Iterable[Note], failures: Failures) -> Iterator[Note]:
             yield note
 
 
-def _read(scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote) -> _Result:
-    reading = read_report(note.text, note.headings, scheme)
-    return _Result(
-        tuple(reading.labels.get(name, Label.UNKNOWN) for name in names),
-        reading.contradictions,
-        evidence_line(LabelledReport(note.id, reading)),
-        _sections_line(note) if sectioned else "",
-    )
+def _read(
+    scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote
+) -> Lines | InputError:
+    try:
+        reading = read_report(note.text, note.headings, scheme)
+    except InputError as error:
+        return InputError(f"report {shown(note.id)}", error.cause, error.remedy)
+    return as_lines(note, reading, scheme, names, sectioned)
 
 
-def _sections_line(note: SectionedNote) -> str:
-    headings = [{name: getattr(each, name) for name in _HEADING_FIELDS} for each in note.headings]
-    return json.dumps({"id": note.id, "text": note.text, "headings": headings}) + "\n"
-
-
-class _Tally:
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
-        self.rows: Counter[tuple[Label, ...]] = Counter()
-        self.contradictions: list[tuple[str, str]] = []
-        self.repeated: list[str] = []
-        self._seen: set[int] = set()  # hashes, as there may be millions of long ids
-
-    def add(self, report_id: str, result: _Result) -> None:
-        self.rows[result.cells] += 1
-        self.contradictions += ((report_id, each) for each in result.contradictions)
-        if (key := hash(id_key(report_id))) in self._seen:
-            self.repeated.append(report_id)
-        self._seen.add(key)
-
-    def counts(self) -> dict[str, dict[Label, int]]:
-        counts = {name: dict.fromkeys(Label, 0) for name in self.names}
-        for cells, number in self.rows.items():
-            for name, cell in zip(self.names, cells, strict=True):
-                counts[name][cell] += number
-        return counts
-
-
-def _write(results: Iterable[tuple[Note, _Result]], tally: _Tally, outputs: Outputs) -> None:
-    table, page, sectioned = outputs
-    with together(), contextlib.ExitStack() as stack:
-        evidence = stack.enter_context(atomic_text(evidence_path(table)))
-        sections = stack.enter_context(atomic_text(sectioned)) if sectioned else None
-        show = stack.enter_context(evidence_page(page, tally.names)) if page else None
-
-        def row(note: Note, result: _Result) -> list[object]:
-            tally.add(note.id, result)
-            evidence.write(result.evidence)
-            if sections:
-                sections.write(result.sections)
-            if show:
-                show(note.text, result.evidence)
-            return [note.id, *(None if cell < 0 else cell.value for cell in result.cells)]
-
-        write_table(table, ["report_id", *tally.names], itertools.starmap(row, results))
-    if tally.repeated:
-        message = "%s: some rows repeat an earlier id (%d), such as %s; join their texts."
-        log.warning(message, table, len(tally.repeated), shown(tally.repeated[0]))
+def _without_refused(
+    results: Iterable[tuple[Note, Lines | InputError]], failures: Failures
+) -> Iterator[tuple[Note, Lines]]:
+    for note, result in results:
+        if isinstance(result, InputError):
+            failures.add(result)
+        else:
+            yield note, result

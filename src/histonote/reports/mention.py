@@ -49,6 +49,8 @@ class Mention:
     """How many addenda and amendments have begun before it."""
     specimen: int
     """Equal for the mentions of one specimen."""
+    specimen_ids: tuple[str, ...]
+    """The letters or numbers of the specimens that it is said of, where the report has them."""
     rule: Rule = Rule.STATED
     cue: tuple[int, int] = (0, 0)
     """The offsets of the words that gave the rule."""
@@ -62,6 +64,8 @@ class Mention:
     """Primary here; from another organ; a metastasis of unknown origin; one from this organ."""
     names_origin: bool = False
     """It is given as the origin of the tumour, as in "consistent with colonic carcinoma"."""
+    names_organ: bool = False
+    """It names the scheme's organ as its origin, as in "pulmonary adenocarcinoma"."""
 
     # Of a pattern:
     parent_tumour: "Mention | None" = None

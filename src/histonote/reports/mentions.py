@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from histonote.reports import context as context_rules
-from histonote.reports import growth_patterns, specimens
+from histonote.reports import growth_patterns, origin
 from histonote.reports.context import Cue, cue_for
 from histonote.reports.kinds import Kind, Rule
 from histonote.reports.lexicon import ENGLISH
@@ -19,6 +19,9 @@ from histonote.reports.mention import (
 from histonote.reports.sections import OTHER, REVISIONS, ReportSection
 from histonote.reports.tokenize import SEPARATORS, Token, Words
 from histonote.scheme import Finding
+
+Stretch = tuple[ReportSection, tuple[str, ...], Kind | None]
+"""Part of a section, with the specimens that it is about and their kind of site."""
 
 _PLACING = ("in", "within", "at")
 _OBJECT_OF = ("for", "involvement")  # the last is "involvement by"
@@ -34,6 +37,7 @@ class Context:
     section: str
     revision: int
     specimen: int
+    specimen_ids: tuple[str, ...]
     site: Kind | None = None
     """The kind of place that the specimen is from."""
     tumour: Mention | None = None
@@ -45,7 +49,9 @@ class Context:
 
     def mention(self, finding: Finding, token: Token, rule: Rule = Rule.STATED) -> Mention:
         span = token.start, token.end
-        return Mention(finding, *span, self.section, self.revision, self.specimen, rule)
+        return Mention(
+            finding, *span, self.section, self.revision, self.specimen, self.specimen_ids, rule
+        )
 
 
 def read_sentence(tokens: list[Token], context: Context, site: Kind | None) -> list[Mention]:
@@ -97,7 +103,7 @@ class _Sentence:
             mention.secondary_site = True
         elif self.kinds & {Kind.SECONDARY_SITE, Kind.METASTATIC_SITE}:
             reach = sorted((index, cue.position if cue else index))
-            mention.secondary_site = specimens.is_at_secondary_site(self.tokens, *reach)
+            mention.secondary_site = origin.is_at_secondary_site(self.tokens, *reach)
         return mention
 
     def _apply(self, cue: Cue, mention: Mention) -> None:
@@ -159,32 +165,36 @@ class _Sentence:
         return any(token.word in ("in", "for", "use") for token in earlier[-4:])
 
     def _place_tumour(self, index: int, tumour: Mention) -> None:
-        resected = specimens.follows_own_specimen(self.tokens, index)
+        resected = origin.follows_own_specimen(self.tokens, index)
         site = Kind.ORGAN if resected else self.site
         # What is in a node or at a margin does not replace the tumour that was operated on.
         incidental = tumour.secondary_site and not resected and tumour.finding.role == "tumour"
         tumour.incidental = incidental or _is_incidental(self.tokens, index)
-        if site == Kind.METASTATIC_SITE or specimens.is_metastatic(self.tokens, index):
+        if site == Kind.METASTATIC_SITE or origin.is_metastatic(self.tokens, index):
             tumour.origin = "unstated"
         elif site == Kind.OTHER_ORGAN:
+            tumour.origin = "foreign"
+        if tumour.finding.foreign:
+            tumour.names_origin |= tumour.origin == "unstated"
             tumour.origin = "foreign"
 
     def _read_origins(self) -> None:
         spreads = Kind.METASTATIC in self.kinds
-        for origin in specimens.origins(self.tokens):
-            if origin.tumour is not None and origin.tumour in self.mentions:
-                mention = self.mentions[origin.tumour]
+        for named in origin.origins(self.tokens):
+            is_organ = Kind.PRIMARY not in self.tokens[named.position].kinds
+            if named.tumour is not None and named.tumour in self.mentions:
+                mention = self.mentions[named.tumour]
                 mention.names_origin |= spreads and (
                     mention.rule != Rule.STATED or self._states_spread()
                 )
-                if mention.is_foreign and Kind.PRIMARY in self.tokens[origin.position].kinds:
+                if mention.is_foreign and not is_organ:
                     continue
             else:
-                mention = self.mentions[origin.position] = self._mention(ORIGIN, origin.position)
+                mention = self.mentions[named.position] = self._mention(ORIGIN, named.position)
                 mention.names_origin = True
                 if mention.rule == Rule.HISTORY and spreads:  # "metastasis from the known ..."
                     mention.rule = Rule.STATED
-                elif mention.rule == Rule.STATED and self._is_purpose(origin.position):
+                elif mention.rule == Rule.STATED and self._is_purpose(named.position):
                     mention.rule = Rule.GENERAL
             if (
                 Kind.DIFFERENTIAL in self.kinds
@@ -192,7 +202,8 @@ class _Sentence:
                 and mention.incidental
             ):
                 mention.rule = Rule.HEDGED
-            mention.origin = "own" if origin.own else "foreign"
+            mention.origin = "own" if named.own else "foreign"
+            mention.names_organ |= named.own and is_organ
         if spreads and not self.kinds & {Kind.SECONDARY_SITE, Kind.MULTIFOCAL}:
             self._read_doubt_of_origin()
 
@@ -280,43 +291,59 @@ def _is_incidental(tokens: Sequence[Token], index: int) -> bool:
 
 
 _TYPES = frozenset((Kind.MIXED, Kind.TUMOUR, Kind.PATTERN))
-_BESIDES_SPREAD = _TYPES | {Kind.OTHER_PATTERNS, Kind.PREDOMINANT, Kind.OTHER_ORGAN}
-_DECISIVE = _BESIDES_SPREAD | {Kind.METASTATIC}
-_ANY = _DECISIVE | {Kind.UNTYPED, Kind.BENIGN, Kind.DOUBT, Kind.STAGE}
+_ANY = _TYPES | {
+    Kind.OTHER_PATTERNS,
+    Kind.PREDOMINANT,
+    Kind.OTHER_ORGAN,
+    Kind.METASTATIC,
+    Kind.UNTYPED,
+    Kind.BENIGN,
+    Kind.DOUBT,
+    Kind.STAGE,
+    Kind.ORIGIN,
+}
 # How "Lung, left upper lobe, lobectomy" starts and ends.
 _SPECIMEN_LINE = (Kind.ORGAN, Kind.COMMA, Kind.COMMA, Kind.PROCEDURE)
 _EXCEPTING = ("otherwise", "of", ",")  # "the rest of the diagnosis is unchanged"
 _FROZEN_WORDS = frozenset(ENGLISH["headings"]["sections"]["frozen"])
-_PROCEDURE, _SECONDARY_SITE = frozenset((Kind.PROCEDURE,)), frozenset((Kind.SECONDARY_SITE,))
+_PROCEDURE = frozenset((Kind.PROCEDURE,))
 _ANCILLARY, _UNCHANGED = frozenset((Kind.ANCILLARY,)), frozenset((Kind.UNCHANGED,))
 
 
-def find_mentions(
-    words: Words, sections: Sequence[ReportSection], types_only: bool
-) -> list[Mention]:
-    """With `types_only`, a sentence outside the addenda is read only if it may bear on a type."""
+def find_mentions(words: Words, stretches: Sequence[Stretch]) -> list[Mention]:
+    """Every mention, in order. `stretches` are the sections, cut where a specimen starts."""
     mentions: list[Mention] = []
-    above = ""  # the last section that was no comment
-    for section in sections:
-        mentions += _read_section(words, section, above, _wanted(section.kind, types_only))
-        above = above if section.kind == "comment" else section.kind
+    above = last = ""  # the last section that was no comment, and the last of any kind
+    for section, ids, site in stretches:
+        if not ids:
+            above, last = above if last == "comment" else last, section.kind
+            context = _context(words, section)
+        else:
+            context.specimen, context.specimen_ids = section.start, ids
+            context.site, context.tumour = site, None
+            if site and context.section == "comment" and above in ("diagnosis", *REVISIONS):
+                context.section = above
+        mentions += _read_stretch(words, section, above, context)
     return mentions
 
 
-def _read_section(
-    words: Words, section: ReportSection, above: str, wanted: frozenset[Kind]
+def _read_stretch(
+    words: Words, section: ReportSection, above: str, context: Context
 ) -> Iterator[Mention]:
-    context = _context(words, section)
+    wanted = _TYPES if section.kind == "gross" else _ANY
     for sentence, is_wanted in _sentences(words, section, wanted):
         tokens = words.tokens(sentence)
-        line = specimens.specimen_line(tokens)
+        line = origin.specimen_line(tokens)
+        is_head = context.specimen_ids and context.site and sentence.start < section.start + 6
         if line and line.starts_specimen:
-            context.specimen, context.site, context.tumour = sentence.start, line.site, None
             context.section = _section_of_specimen(context.section, above, tokens)
+            if not is_head:
+                context.specimen, context.site, context.tumour = sentence.start, line.site, None
         if section.kind == "gross":
             context.section = OTHER if _is_histology(tokens, line) else "gross"
         if is_wanted:
-            yield from read_sentence(tokens, context, line.site if line else context.site)
+            site = line.site if line and not is_head else context.site
+            yield from read_sentence(tokens, context, site)
 
 
 def _section_of_specimen(section: str, above: str, tokens: Sequence[Token]) -> str:
@@ -327,20 +354,13 @@ def _section_of_specimen(section: str, above: str, tokens: Sequence[Token]) -> s
 
 
 def _context(words: Words, section: ReportSection) -> Context:
-    context = Context(section.kind, section.revision, section.start)
+    context = Context(section.kind, section.revision, section.start, ())
     if section.kind == "addendum":
         context.on_assay = words.has_phrase(_ANCILLARY, section.start, section.stop)
         unchanged = words.find_phrases(_UNCHANGED, section.start, section.stop)
         if any(words.words[index - 1] not in _EXCEPTING for index in unchanged):
             context.section = OTHER
     return context
-
-
-def _wanted(section: str, types_only: bool) -> frozenset[Kind]:
-    """The kinds of phrase for which a sentence is read."""
-    if section == "gross" or (types_only and section == "frozen"):
-        return _TYPES
-    return _DECISIVE if types_only and section not in REVISIONS else _ANY
 
 
 def _sentences(
@@ -352,21 +372,13 @@ def _sentences(
         if index < done:
             continue
         sentence = words.sentence(index, done, section.stop)
-        if wanted is _DECISIVE and _is_about_nodes(words, sentence):
-            continue
         for procedure in list(words.find_phrases(_PROCEDURE, done, sentence.start))[-1:]:
             yield words.sentence(procedure, done, sentence.start), False
         yield sentence, True
         done = sentence.stop
 
 
-def _is_about_nodes(words: Words, sentence: range) -> bool:
-    """As in "lymph node: negative for metastatic carcinoma", which says nothing of the type."""
-    span = sentence.start, sentence.stop
-    return not words.has_phrase(_BESIDES_SPREAD, *span) and words.has_phrase(_SECONDARY_SITE, *span)
-
-
-def _is_histology(tokens: Sequence[Token], line: specimens.SpecimenLine | None) -> bool:
+def _is_histology(tokens: Sequence[Token], line: origin.SpecimenLine | None) -> bool:
     """What the naked eye cannot see shows that the heading after a gross description is lost."""
     if any(token.word in _FROZEN_WORDS for token in tokens):
         return False

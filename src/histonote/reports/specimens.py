@@ -1,151 +1,249 @@
-"""Where a specimen comes from, and where a tumour arose."""
+"""Splitting a report into its specimens, by their letters or numbers.
 
+Not every list is one of specimens. In "Lung, lobectomy: 1. Adenocarcinoma 2. Margins: negative" the
+numbers count findings, so a list is taken only if its first item starts with a site.
+"""
+
+import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from histonote.reports.kinds import Kind, Rule
-from histonote.reports.tokenize import Token
+from histonote.reports.kinds import Kind
+from histonote.reports.mention import FINAL, RANKS
+from histonote.reports.organs import first_organ
+from histonote.reports.origin import site_of
+from histonote.reports.search import Hit, SearchText, hits_within
+from histonote.reports.sections import ReportSection
+from histonote.reports.tokenize import BREAKS, Token, Words
 
-_SITES = (Kind.SECONDARY_SITE, Kind.METASTATIC_SITE, Kind.OTHER_ORGAN, Kind.ORGAN)
-_ANY_SITE = frozenset(_SITES)
-_STATEMENT = frozenset((Kind.TERM, Kind.QUALIFIER, Kind.COPULA, Kind.VERB))
-_CLAUSE_ENDS = frozenset((Kind.COMMA, Kind.CLAUSE_END, Kind.COLON, Kind.DASH, Kind.AND))
-
-
-class SpecimenLine(NamedTuple):
-    """The start of a sentence such as "B. Lymph node, station 7, excision: ..."."""
-
-    site: Kind
-    """One of `_SITES`."""
-    starts_specimen: bool
-    """It names a specimen, so it holds for the next sentences too; "Margins:" does not."""
-
-
-class NamedOrgan(NamedTuple):
-    position: int
-    own: bool
-    """It is the scheme's organ, or the word "primary"."""
-    tumour: int | None
-    """The position of the tumour whose name it is part of, as in "colonic adenocarcinoma"."""
+_NAMES = frozenset([*"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefgh", *map(str, range(1, 41))])
+_PREFIXES = frozenset(("part", "parts", "specimen", "specimens", "sample", "container", "pot"))
+_OPENINGS = frozenset([*BREAKS, ":", ";", "-", ")"])
+_CLOSINGS = frozenset((".", ")", ":", "-"))
+_JOINERS = frozenset((",", "&", "and", "+", "/"))
+_RANGES = frozenset(("-", "to", "through"))
+_STATEMENT = frozenset((Kind.TERM, Kind.COPULA, Kind.VERB, Kind.CUE))
+_STATION = re.compile(
+    r"\b(?:level|station|l) \w{0,1}\d|\b\d{1,2}[rl]\b|\b(?:subcarinal|paratracheal)\b"
+)
+_MAX_HEAD_WORDS, _MAX_SITE_CHARS, _MAX_SKIPPED = 30, 80, 3
 
 
-def specimen_line(tokens: Sequence[Token]) -> SpecimenLine | None:
-    """The first site named is the specimen's, except in "lobe, bronchial margin"."""
-    site: Kind | None = None
-    has_procedure = extra = False
-    for index, token in enumerate(tokens):
-        kinds = token.kinds
-        if site and kinds & {Kind.COLON, Kind.DASH}:
-            return SpecimenLine(site, has_procedure)
-        if token.before or kinds & _STATEMENT:
-            closed = not token.before and tokens[index - 1].kinds & {Kind.PROCEDURE, Kind.COMMA}
-            return SpecimenLine(site or Kind.ORGAN, True) if has_procedure and closed else None
-        has_procedure |= Kind.PROCEDURE in kinds
-        extra |= has_procedure or bool(kinds & {Kind.AND, Kind.PREPOSITION})
-        if kinds & _ANY_SITE and (not site or (Kind.SECONDARY_SITE in kinds and not extra)):
-            site = next(each for each in _SITES if each in kinds)
-    return SpecimenLine(site or Kind.ORGAN, True) if has_procedure else None
+class Head(NamedTuple):
+    """The words after a specimen's letter that say what it is: "Lung, left, wedge"."""
+
+    start: int
+    stop: int
+    site: Kind | None
+    organ: str
+    has_procedure: bool
+
+    @property
+    def names_site(self) -> bool:
+        return bool(self.site or self.organ or self.has_procedure)
 
 
-def follows_own_specimen(tokens: Sequence[Token], index: int) -> bool:
-    """As in "rib and lung, resection: ...", or where a lost stop has joined two specimens."""
-    resected = False
-    for token in reversed(tokens[:index]):
-        if token.kinds & _ANY_SITE:
-            return resected and Kind.ORGAN in token.kinds
-        resected |= Kind.PROCEDURE in token.kinds
-    return False
+class Part(NamedTuple):
+    """A stretch of one section that is about certain specimens. It is given by word indices."""
+
+    ids: tuple[str, ...]
+    start: int
+    stop: int
+    section: str
+    head: Head
 
 
-def is_at_secondary_site(tokens: Sequence[Token], first: int, last: int) -> bool:
-    """Whether the clause around two positions speaks only of a margin, a node or the like."""
-    while first and not tokens[first - 1].kinds & _CLAUSE_ENDS:
-        first -= 1
-    while last + 1 < len(tokens) and not tokens[last + 1].kinds & _CLAUSE_ENDS:
-        last += 1
-    if last + 1 < len(tokens) and Kind.COLON in tokens[last + 1].kinds and tokens[last - 1].after:
-        last -= 1  # the next field's name
-    return any(
-        token.kinds & {Kind.SECONDARY_SITE, Kind.METASTATIC_SITE}
-        for token in tokens[first : last + 1]
-    )
+@dataclass(slots=True)
+class _Marker:
+    """A letter or number that may open a specimen: "B.", "(2)", "Parts C-E:"."""
+
+    ids: tuple[str, ...]
+    start: int
+    stop: int
+    prefixed: bool
+    opens_sentence: bool
+
+    @property
+    def is_number(self) -> bool:
+        return self.ids[0].isdigit()
 
 
-def origins(tokens: Sequence[Token]) -> Iterator[NamedOrgan]:
-    """The organs that a sentence gives as a tumour's origin."""
-    for index, token in enumerate(tokens):
-        own = Kind.ORGAN in token.kinds or Kind.PRIMARY in token.kinds
-        if not own and Kind.OTHER_ORGAN not in token.kinds:
+class Specimens:
+    """The parts of a report in order, and what each specimen is."""
+
+    def __init__(
+        self,
+        words: Words,
+        text: SearchText,
+        sections: Sequence[ReportSection],
+        organs: Sequence[Hit],
+    ) -> None:
+        self._words, self._text, self._organs = words, text, organs
+        self.parts: list[Part] = []
+        self.heads: dict[str, Part] = {}
+        """For each specimen, the part that names it best."""
+        found = [(section, list(_markers(words, section))) for section in sections]
+        by_rank = sorted(found, key=lambda each: RANKS.get(each[0].kind) != FINAL)
+        lists = (self._first_marker(*each) for each in by_rank if each[0].kind != "history")
+        if first := next(filter(None, lists), None):
+            for section, markers in found:
+                self._split(
+                    section, [each for each in markers if each.is_number == first.is_number]
+                )
+        self._starts = [part.start for part in self.parts]
+        for part in sorted(self.parts, key=_naming_order):
+            for name in part.ids:
+                self.heads.setdefault(name, part)
+        self.heads = dict(sorted(self.heads.items(), key=lambda each: _number(each[0])))
+
+    def part_at(self, index: int) -> Part | None:
+        """The part that a word is in."""
+        at = bisect_right(self._starts, index) - 1
+        return self.parts[at] if at >= 0 and index < self.parts[at].stop else None
+
+    def head(self, part: Part) -> Head:
+        """What the specimen of a part is, although this part may not say so."""
+        return part.head if len(part.ids) > 1 else self.heads[part.ids[0]].head
+
+    def site(self, name: str) -> str:
+        """The specimen's own words. Not a gross description's, which can hold a patient's name."""
+        part, words = self.heads[name], self._words
+        if part.section == "gross" or not part.head.names_site:
+            return part.head.organ
+        said = " ".join(filter(None, words.words[part.head.start : part.head.stop]))
+        said = re.sub(r" ?[.\n]| (?=[,)])|(?<=\() ", "", said)
+        return said[:_MAX_SITE_CHARS].strip(" ,")
+
+    def _first_marker(self, section: ReportSection, markers: Sequence[_Marker]) -> _Marker | None:
+        """The marker that starts the section's list of specimens, if it has one."""
+        seen = set()
+        for marker in markers:
+            if marker.is_number in seen or not marker.opens_sentence:
+                continue
+            seen.add(marker.is_number)
+            head = self._head(marker, section)
+            if head.has_procedure or (marker.prefixed and head.names_site):
+                return marker
+            lettered = marker.ids[0] == "A" and RANKS.get(section.kind) == FINAL
+            is_first = lettered or (head.names_site and _number(marker.ids[0]) == 1)
+            if is_first and not self._follows_specimen_line(marker, section):
+                return marker
+        return None
+
+    def _follows_specimen_line(self, marker: _Marker, section: ReportSection) -> bool:
+        start = max(section.start, marker.start - 6)
+        return self._words.has_phrase(frozenset((Kind.PROCEDURE,)), start, marker.start)
+
+    def _split(self, section: ReportSection, markers: Sequence[_Marker]) -> None:
+        taken: list[tuple[_Marker, Head]] = []
+        last = inner = 0  # the numbers of the last specimen, and of the last item within it
+        if section.kind == "comment" and self.parts:  # on one specimen, before the next
+            last = _number(self.parts[-1].ids[-1])
+        for marker in markers:
+            number, head = _number(marker.ids[0]), self._head(marker, section)
+            in_inner_list = inner and number == inner + 1 and not marker.prefixed
+            if (head.has_procedure or not in_inner_list) and _opens(marker, head, section, last):
+                if not marker.opens_sentence and marker.prefixed:  # "The tumour in part B is ..."
+                    floor = taken[-1][0].stop if taken else section.start
+                    marker.start = self._words.sentence(marker.start, floor, section.stop).start
+                taken.append((marker, head))
+                last, inner = _number(marker.ids[-1]), 0
+            elif marker.opens_sentence and (number == 1 or in_inner_list):
+                inner = number
+        stops = [*(marker.start for marker, _ in taken), section.stop][1:]
+        for (marker, head), stop in zip(taken, stops, strict=True):
+            self.parts.append(Part(marker.ids, marker.start, stop, section.kind, head))
+
+    def _head(self, marker: _Marker, section: ReportSection) -> Head:
+        words = self._words
+        stop = min(section.stop, marker.stop + _MAX_HEAD_WORDS)
+        for index in range(marker.stop + 1, stop):
+            if words.words[index] in (":", "-") or words.ends_sentence(index):
+                stop = index
+                break
+        tokens: list[Token] = []
+        for token in words.tokens(range(marker.stop, stop)):
+            if token.kinds & _STATEMENT and not token.kinds & {Kind.PROCEDURE} and _states(token):
+                stop = words.index_at(token.start)
+                break
+            tokens.append(token)
+        start, end = self._text.position(marker.stop), self._text.position(stop)
+        site = site_of(tokens)
+        if not site and _STATION.search(self._text.text, start, end):
+            site = Kind.SECONDARY_SITE
+        organ = first_organ(hits_within(self._organs, start, end))
+        has_procedure = any(Kind.PROCEDURE in token.kinds for token in tokens)
+        return Head(marker.stop, stop, site, organ, has_procedure)
+
+
+def _states(token: Token) -> bool:
+    """Whether a word ends a specimen's name, as a diagnosis does but "CT-guided" does not."""
+    return Kind.CUE not in token.kinds or "negated" in (token.before, token.after)
+
+
+def _opens(marker: _Marker, head: Head, section: ReportSection, last: int) -> bool:
+    """Whether a marker opens a specimen, given the number of the one before it."""
+    number, is_final = _number(marker.ids[0]), RANKS.get(section.kind) == FINAL
+    if marker.prefixed:
+        return marker.opens_sentence or section.kind not in ("diagnosis", "body", "gross")
+    if not marker.opens_sentence:
+        return number == last + 1 and head.names_site and not marker.is_number
+    if number == last + 1:
+        return head.names_site or not marker.is_number or section.kind == "gross"
+    if not last and not is_final and not marker.is_number and section.kind != "gross":
+        return number < _MAX_SKIPPED * 2  # an addendum may be about one specimen only
+    restarts = number == 1 and (head.has_procedure or not marker.is_number)
+    return head.names_site and (restarts or last < number <= last + _MAX_SKIPPED)
+
+
+def _naming_order(part: Part) -> tuple[bool, bool, bool]:
+    return not part.head.names_site, part.section == "gross", RANKS.get(part.section) != FINAL
+
+
+def _number(name: str) -> int:
+    return int(name) if name.isdigit() else ord(name) - ord("A") + 1
+
+
+def _markers(words: Words, section: ReportSection) -> Iterator[_Marker]:
+    written, text, done = words.written, words.words, section.start
+    for index in [at for at in range(section.start, section.stop - 1) if written[at] in _NAMES]:
+        if index < done:
             continue
-        tumour = _tumour_after(tokens, index)
-        if Kind.PRIMARY not in token.kinds:
-            tumour = _tumour_before(tokens, index) if tumour is None else tumour
-            if tumour is not None or _is_source(tokens, index):
-                yield NamedOrgan(index, own, tumour)
-        elif tumour is not None and not (index and Kind.OTHER_ORGAN in tokens[index - 1].kinds):
-            yield NamedOrgan(index, own, tumour)
+        start = index - (index > 0 and text[index - 1] in ("#", "("))
+        prefixed = start > 0 and text[start - 1] in _PREFIXES and not written[index].islower()
+        start -= prefixed
+        opens = start <= section.start or text[start - 1] in _OPENINGS
+        if not (opens or prefixed or written[index].isupper()):
+            continue
+        ids, stop = _listed(words, index, section.stop)
+        closed = text[stop] in _CLOSINGS and written[stop][0] not in "\r\n"
+        in_brackets = text[index - 1] == "(" and index > 0
+        is_measure = text[stop + 1 : stop + 2] in (["cm"], ["mm"], ["%"])
+        if is_measure or (in_brackets and text[stop] != ")" and not prefixed):
+            continue
+        if closed or prefixed or (index > 0 and text[index - 1] == "#" and opens):
+            done = stop + closed
+            yield _Marker(ids, max(start, section.start), done, prefixed, opens)
 
 
-def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:
-    """As in "colonic mucinous adenocarcinoma". After "metastatic", any adjective may intervene."""
-    spreads = any(Kind.METASTATIC in token.kinds for token in tokens[max(0, index - 2) : index])
-    for position in range(index + 1, min(len(tokens), index + 5)):
-        token = tokens[position]
-        if token.is_tumour:
-            return position
-        describes = token.kinds & {Kind.PATTERN, Kind.FILLER, Kind.ORGAN} or (
-            spreads and not token.kinds
-        )
-        if Kind.METASTATIC in token.kinds or not describes:
+def _listed(words: Words, index: int, limit: int) -> tuple[tuple[str, ...], int]:
+    """The specimens of "A", "A, B" or "A-C", and the index of the word after them."""
+    written = words.written
+    ids, stop = [written[index].upper()], index + 1
+    while stop + 1 < limit:
+        hyphenated = written[stop] in _NAMES and words.starts[stop] == words.ends[stop - 1] + 1
+        at = stop if hyphenated else stop + 1
+        is_range = hyphenated or words.words[stop] in _RANGES
+        if not (is_range or words.words[stop] in _JOINERS) or at + 1 >= limit:
             break
-    return None
-
-
-def _tumour_before(tokens: Sequence[Token], index: int) -> int | None:
-    """As in "adenocarcinoma of the sigmoid colon"."""
-    for position in range(index - 1, max(0, index - 5), -1):
-        token = tokens[position]
-        if Kind.OF in token.kinds:
-            return position - 1 if tokens[position - 1].is_tumour else None
-        if token.kinds and not token.kinds & {Kind.DETERMINER, Kind.ORGAN, Kind.OTHER_ORGAN}:
+        name = written[at]
+        if name not in _NAMES or name.islower() or name.isdigit() != ids[0].isdigit():
             break
-    return None
-
-
-def _is_source(tokens: Sequence[Token], index: int) -> bool:
-    """As in "colorectal primary", "metastasis from the known tonsil" and "origin: breast"."""
-    for token in tokens[index + 1 : index + 4]:
-        if Kind.ORIGIN in token.kinds:
-            return Kind.ORGAN not in tokens[index].kinds or Kind.METASTATIC not in token.kinds
-        if not token.kinds & {Kind.OTHER_ORGAN, Kind.OR} and token.word != "tract":
+        if _number(name) <= _number(ids[-1]):
             break
-    for position in range(index - 1, max(-1, index - 7), -1):
-        token = tokens[position]
-        if Kind.FROM in token.kinds:
-            earlier = tokens[:position]
-            return any(each.is_tumour or Kind.METASTATIC in each.kinds for each in earlier)
-        if token.kinds & {Kind.PRIMARY, Kind.AROSE}:
-            return True
-        if (
-            token.finding
-            or token.kinds & {Kind.COMMA, Kind.CLAUSE_END, Kind.VERB}
-            or token.word == "to"
-        ):
-            break
-    return False
-
-
-def is_metastatic(tokens: Sequence[Token], index: int) -> bool:
-    """Whether the tumour at `index` is called a metastasis: "metastatic mucinous carcinoma"."""
-    for token in tokens[max(0, index - 6) : index][::-1]:
-        if Kind.METASTATIC in token.kinds:
-            return True
-        if token.is_tumour or token.kinds & {*_CLAUSE_ENDS, Kind.OR} or token.word == "this":
-            break
-    following = [
-        each for each in tokens[index + 1 : index + 4] if not each.kinds & {Kind.COMMA, Kind.OPEN}
-    ]
-    if following and following[0].before == Rule.AFFIRMED:
-        return any(Kind.METASTATIC in token.kinds for token in following[1:])
-    spreads = len(following) > 1 and following[1].word in ("to", "in")
-    return bool(following) and following[0].word == "metastatic" and not spreads
+        numbers = range(_number(ids[-1]) + 1 if is_range else _number(name), _number(name) + 1)
+        ids += (str(each) if name.isdigit() else chr(ord("A") + each - 1) for each in numbers)
+        stop = at + 1
+    return tuple(ids), stop

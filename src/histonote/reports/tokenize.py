@@ -9,8 +9,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from histonote.reports.kinds import Kind, Rule
+from histonote.reports.layout import Span, crosswise_tables, without_page_headers
 from histonote.reports.lexicon import ENGLISH, LINE, PIECE, STOP, Lexicon, Meaning
 from histonote.scheme import Finding
 
@@ -146,9 +148,6 @@ BREAKS = frozenset((STOP, LINE))
 _MAX_REACH = 100
 _OPEN_ENDS = frozenset([*ENGLISH["wrapping"]["ends"], "("])
 _OPEN_STARTS = frozenset([*ENGLISH["wrapping"]["starts"], ")"])
-_PAGE_NUMBER = re.compile(
-    r"[Pp](?:age|AGE):? {0,2}\d{1,3}(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f]))"
-)
 # How many words of a neighbouring column may stand between two lines of a tumour's name.
 _MAX_INTERLEAVED = 30
 _SKIPPED = BREAKS | {""}  # within a sentence
@@ -157,23 +156,11 @@ _INTERRUPTIONS = _SKIPPED | _ADVERBS
 _UNLISTED = Meaning()
 
 
-def _without_page_numbers(text: str) -> str:
-    """Replace page numbers and the dashes around them by as many line ends, to keep offsets."""
-    parts, done = [], 0
-    for match in _PAGE_NUMBER.finditer(text):
-        before = text[done : match.start()].rstrip("-= ")
-        after = text[match.end() : match.end() + 9]
-        end = match.end() + len(after) - len(after.lstrip("-= "))
-        parts.append(before.ljust(end - done, "\n"))
-        done = end
-    return "".join([*parts, text[done:]])
-
-
 class Words:
     """`words[i]` is the corrected form of `written[i]`, or empty if it is to be skipped."""
 
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        parts = PIECE.split(_without_page_numbers(text))
+        parts = PIECE.split(without_page_headers(text))
         offsets = list(itertools.accumulate(map(len, parts)))
         self.lexicon = lexicon
         self.written = parts[1::2]
@@ -181,6 +168,31 @@ class Words:
         self.words = list(map(lexicon.speller.__getitem__, self.written))
         self._has_capitals = not text.islower()
         Repairs(lexicon, self.words, self.written, self.starts, self.ends).apply(text)
+        for cells in reversed(list(crosswise_tables(text))) if "\n" in text else ():
+            self._transpose(cells)
+
+    def _transpose(self, cells: list[tuple[Span, Span]]) -> None:
+        """Put each value of a table after its name, as "name: value" on a line of its own."""
+        lists: tuple[list[Any], ...] = self.words, self.written, self.starts, self.ends
+        rows: list[tuple[str, str, int, int]] = []
+        for pair in cells:
+            for (start, end), mark in zip(pair, (":", STOP), strict=True):
+                first, stop = self.index_at(start), self.index_at(end)
+                rows += zip(*(each[first:stop] for each in lists), strict=True)
+                rows.append((mark, mark, end, end))
+        table = slice(self.index_at(cells[0][0][0]), self.index_at(cells[-1][1][1]))
+        for each, column in zip(lists, zip(*rows, strict=True), strict=True):
+            each[table] = column
+
+    def index_at(self, offset: int) -> int:
+        """The first word that starts at or after an offset."""
+        return bisect_left(self.starts, offset)
+
+    def span(self, start: int, stop: int) -> Span:
+        """The offsets of a run of words, without the line ends that close it."""
+        while stop > start + 1 and self.words[stop - 1] in _SKIPPED:
+            stop -= 1
+        return self.starts[start], max(self.starts[start], self.ends[stop - 1])
 
     def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
         return [at for at, word in enumerate(self.words[start:stop], start) if word in wanted]

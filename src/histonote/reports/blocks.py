@@ -1,0 +1,102 @@
+"""A report's block key: which paraffin blocks hold tumour, as in "C1-C2 tumour, C3 normal lung"."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from histonote.reports.evidence import Block
+
+_BLOCK = r"(?:[A-Z]-?\d{1,2}|\d{1,2}[A-Z])"
+_TO = r" ?(?:-|\N{EN DASH}|to|through|thru) ?"
+_MORE = (
+    rf"(?:{_TO}(?:{_BLOCK}|\d{{1,2}}|[A-Z])|(?:, ?|,? (?:and|&) |[/+&]){_BLOCK})"
+    r"(?![\w%]|\.\d| ?[cm]m)"
+)
+_LIST = re.compile(rf"(?<![\w-]){_BLOCK}\b(?:{_MORE}){{0,20}}")
+_ITEM = re.compile(rf"({_TO})?\b({_BLOCK}|\d+|[A-Z])\b")
+KEY_HEADING = re.compile(
+    r"(?i)\b(?:block|cassette|slide|section)s? (?:key|summary|code|list|index|legend"
+    r"|designations?)|\b(?:summary|code|key) (?:of|to) (?:sections|blocks|cassettes)|\b"
+    r"(?:blocks|cassettes) ?:"
+)
+_ENTRY_END = re.compile(r"[;\n]|\.(?: |$)")
+_PRECEDED = re.compile(r"(?i)(?:\(|\b(?:in|as) |= ?)(?:(?:block|cassette)s? )?$")
+_LESION = r"(?:tumou?r|mass|nodule|lesion|neoplasm|\w*carcinoma|cancer)(?:s|es|al)?"
+_NOT_LESION = re.compile(
+    rf"(?i)\b(?:non|no|without|(?:away|distant|remote|distal|proximal|far) (?:from|to)|free of"
+    r"|(?:uninvolved|unaffected) by|negative for)[- ]?(?:the |gross |main )?"
+    rf"(?:{_LESION}|neoplastic)"
+)
+_NEAR_LESION = re.compile(
+    rf"(?i)\b(?:adjacent to|near|next to|around|between|closest to) (?:the )?{_LESION}"
+)
+_HAS_LESION = re.compile(rf"(?i)\b{_LESION}\b")
+_NORMAL = re.compile(
+    r"(?i)\b(?:un(?:involved|remarkable|affected)|normal|background|random|benign)\b"
+)
+_MARGIN, _NODE = re.compile(r"(?i)\bmargins?\b"), re.compile(r"(?i)\b(?:nodes?|lns?)\b")
+_MAX_ENTRY_CHARS, _MAX_RANGE = 150, 40
+
+
+def read_blocks(
+    text: str, start: int, end: int, specimens: Collection[str], clear: Collection[str]
+) -> Iterator[Block]:
+    """The blocks that are described between two offsets.
+
+    Args:
+        specimens: The report's specimens. If it names none, the blocks must be of A or 1.
+        clear: Holds "margins" and "nodes" if the report finds no tumour in any of them.
+    """
+    known = specimens or ("A", "1")
+    lists = [
+        (match, blocks)
+        for match in _LIST.finditer(text, start, end)
+        if (blocks := [each for each in _spelled_out(match[0]) if _specimen(each) in known])
+    ]
+    edges = [start, *(at for match, _ in lists for at in match.span()), end]
+    for number, (match, blocks) in enumerate(lists):
+        before = text[max(edges[2 * number], match.start() - _MAX_ENTRY_CHARS) : match.start()]
+        after = text[match.end() : min(edges[2 * number + 3], match.end() + _MAX_ENTRY_CHARS)]
+        entry = _ENTRY_END.split(after.lstrip(" \t.:)=-"), maxsplit=1)[0]
+        in_brackets = (
+            before.endswith("(") and not _ENTRY_END.split(before)[-1].strip(" (,:")[-1:].isalpha()
+        )
+        if _PRECEDED.search(before) and not in_brackets and after[:1] in ").,;\n":
+            entry = re.split(r"[;:\n]|\. ", before)[-1]
+            span = match.start() - len(entry.lstrip(" ,)")), match.end()
+        else:
+            span = match.start(), match.end() + after.find(entry) + len(entry.rstrip(" ,"))
+        tumour = _holds_tumour(entry, clear)
+        yield from (Block(_specimen(each), each, tumour, *span) for each in blocks)
+
+
+def _holds_tumour(entry: str, clear: Collection[str]) -> bool | None:
+    rest, denials = _NOT_LESION.subn("", entry)
+    rest, nearby = _NEAR_LESION.subn("", rest)
+    if _HAS_LESION.search(rest):
+        return None if _NODE.search(rest) and "nodes" in clear and "with" not in rest else True
+    if _NODE.search(rest) and "nodes" not in clear:
+        return None
+    if _MARGIN.search(rest) and (nearby or "margins" not in clear):
+        return None
+    is_normal = denials or _NORMAL.search(rest) or _NODE.search(rest) or _MARGIN.search(rest)
+    return False if is_normal else None
+
+
+def _spelled_out(listed: str) -> Iterator[str]:
+    """ "C1-3, C5" gives C1, C2, C3 and C5."""
+    last = ""
+    for to, item in _ITEM.findall(re.sub(r"(?<=[A-Z])-(?=\d)", "", listed)):
+        if not to:
+            yield (last := item)
+        elif last[0].isalpha() and item.lstrip(last[0]).isdigit():
+            numbers = range(int(last[1:]) + 1, int(item.lstrip(last[0])) + 1)[:_MAX_RANGE]
+            yield from (f"{last[0]}{each}" for each in numbers)
+        elif last[0].isdigit() and item[-1].isalpha():
+            yield from (
+                last[:-1] + chr(each) for each in range(ord(last[-1]) + 1, ord(item[-1]) + 1)
+            )
+
+
+def _specimen(block: str) -> str:
+    """The specimen of block C3 is C, and that of 2A is 2. A node's station, such as 4R, is none."""
+    return block[0] if block[0].isalpha() else "" if block[-1] in "RL" else block[:-1]

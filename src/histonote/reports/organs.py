@@ -1,0 +1,91 @@
+"""Which organ a report, a specimen or a tumour belongs to. `organs.toml` has the vocabulary."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from importlib import resources
+
+from histonote.reports.lexicon import ENGLISH, phrases
+from histonote.reports.search import Hit, PhraseIndex, SearchText, any_of
+from histonote.scheme import Terms
+
+ORGANS = "organs"
+"""The group of a `PhraseIndex` that holds them. A tag is an organ, with `_SIGN` after a sign."""
+_SIGN = "!"
+_TABLE: dict[str, dict[str, list[str]]] = tomllib.loads(
+    resources.files("histonote.reports").joinpath("organs.toml").read_text("utf-8")
+)
+_SIGN_WEIGHT, _OPENING_WEIGHT = 3, 3
+
+_BEFORE, _WORDS = ENGLISH["before"], ENGLISH["words"]
+_CUES = [*_BEFORE["negated"], *_BEFORE["hedged"], *_BEFORE["history"], *_BEFORE["general"]]
+_DOUBTED = re.compile(rf" {any_of(_CUES)}(?:[^ :;]+ ){{0,6}}$")
+_SOURCE = re.compile(
+    r" (?:metasta\w+|from|with|spread|separate|invad\w+|involv\w+) (?:[^ :;,]+ ){0,3}$"
+)
+_PAST_OR_ORIGIN = re.compile(
+    rf" (?:\w+ ){{0,2}}{any_of([*ENGLISH['after']['history'], *_WORDS['origin']])}"
+)
+_OPENING = re.compile(r"(?:^|[:)-]|specimen|site) (?:\w+ ,? ?){0,2}$")
+
+
+def _own_organ(name: str, terms: Terms) -> str:
+    """The table's name for the scheme's organ; the scheme's own name if the table lacks it."""
+    names = set(phrases(terms.organ))
+    shared = {key: len(names & set(phrases(each.get("names", ())))) for key, each in _TABLE.items()}
+    best = max(shared, key=shared.__getitem__)
+    return best if shared[best] and best != "none" else name
+
+
+def add_organs(index: PhraseIndex, name: str, terms: Terms) -> str:
+    """Add every organ to the index, and return the name of the scheme's own."""
+    for organ, lists in _TABLE.items():
+        index.add(ORGANS, "" if organ == "none" else organ, lists.get("names", ()))
+        index.add(ORGANS, organ + _SIGN, lists.get("signs", ()))
+    if (own := _own_organ(name, terms)) not in _TABLE:
+        index.add(ORGANS, own, terms.organ)
+    return own
+
+
+def organ_of(hit: Hit) -> str:
+    return hit.tag.removesuffix(_SIGN)
+
+
+def is_sign(hit: Hit) -> bool:
+    return hit.tag.endswith(_SIGN)
+
+
+def is_doubted(text: SearchText, hit: Hit) -> bool:
+    """Whether the organ is denied, only suspected, or part of the patient's history."""
+    return bool(_DOUBTED.search(text.before(hit.start)[-90:]))
+
+
+def sampled_organ(text: SearchText, hits: Sequence[Hit], own: str) -> Hit | None:
+    """The first mention of the organ that the tissue came from, which is the one named most.
+
+    An organ that is named as a tumour's source does not count. The scheme's own organ wins where it
+    starts a line, as in "Lung, wedge:", unless another is named four times as much.
+    """
+    if all(organ_of(hit) == own for hit in hits):
+        return hits[0] if hits else None
+    scores: Counter[str] = Counter()
+    firsts: dict[str, Hit] = {}
+    own_opens = False
+    for hit in hits:
+        before, organ = text.before(hit.start)[-90:], organ_of(hit)
+        opens = bool(_OPENING.search(before))
+        if is_doubted(text, hit) or _PAST_OR_ORIGIN.match(text.text, hit.end):
+            continue
+        if organ != own and _SOURCE.search(before):
+            continue
+        scores[organ] += (_SIGN_WEIGHT if is_sign(hit) else 1) + _OPENING_WEIGHT * opens
+        firsts.setdefault(organ, hit)
+        own_opens |= opens and organ == own
+    scores[own] *= 4 if own_opens else 1
+    best = max(scores, key=lambda organ: (scores[organ], organ == own))
+    return firsts.get(best) if scores[best] > 1 or best == own else None
+
+
+def first_organ(hits: Iterable[Hit]) -> str:
+    return next(map(organ_of, hits), "")

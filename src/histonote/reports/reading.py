@@ -1,0 +1,202 @@
+"""`read_report`: one report's text in; its labels, specimens, blocks and fields out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from histonote.errors import InputError
+from histonote.notes.headings import Heading
+from histonote.reports.blocks import KEY_HEADING, read_blocks
+from histonote.reports.diagnosis import Claim, decide, evidence_for, resolve
+from histonote.reports.evidence import Block, FieldValue, Reading, Specimen
+from histonote.reports.fields import read_fields
+from histonote.reports.kinds import Kind, Rule
+from histonote.reports.mention import ADDENDUM, DISCUSSION, FINAL, RANKS, Mention
+from histonote.reports.report import Report
+from histonote.reports.specimens import Part
+from histonote.scheme import Label, Scheme
+
+# A node or margin with one of these is not known to be free of tumour.
+_MAY_BE_INVOLVED = re.compile(
+    r" (?:positive|involved|metasta\w+|tumou?r|neoplasm|pending|deferred|[1-9]\d? "
+    r"(?:/|of|out of) \d+) "
+)
+_IS_CLEAR = re.compile(
+    r" (?:no|not|negative|free|uninvolved|benign|reactive|without|0 (?:/|of) \d+) "
+)
+
+
+def read_report(
+    text: str, headings: Sequence[Heading], scheme: Scheme, paper_rules: bool = False
+) -> Reading:
+    """What a whole report, or a diagnosis alone, says.
+
+    Args:
+        headings: A detector's. The usual headings of a report are found without them.
+        paper_rules: Read it as Batchkala et al. read CPTAC's diagnoses. An unnamed pattern is
+            always unknown, and one or two patterns with no percentages are predominant.
+
+    Raises:
+        InputError: The report is not in English.
+    """
+    check_terms(scheme)
+    report = Report(text, headings, scheme)
+    claims = decide(report.mentions, scheme, paper_rules)
+    labels, contradictions = resolve(claims, scheme)
+    evidence = evidence_for(text, report.mentions, claims)
+    fields = read_fields(report, claims)
+    read = list(_read_specimens(report, claims, labels))
+    if contradictions and _specimens_explain(read, claims):
+        contradictions = ()
+    specimens = tuple(each.specimen for each in read)
+    blocks = _blocks(report, fields)
+    return Reading(labels, evidence, contradictions, fields, specimens, blocks, report.other_organ)
+
+
+def check_terms(scheme: Scheme) -> None:
+    if not scheme.terms.findings:
+        remedy = "add [[terms.findings]] to it, as in the breast scheme"
+        raise InputError(f"scheme {scheme.name}", "has no terms to look for in reports", remedy)
+
+
+class _ReadSpecimen(NamedTuple):
+    specimen: Specimen
+    contradictions: tuple[str, ...]
+
+
+def _specimens_explain(read: Sequence[_ReadSpecimen], claims: Sequence[Claim]) -> bool:
+    """Two tumours in two specimens are two findings, and nothing for a person to settle."""
+    stated = {claim.label for claim in claims if claim.value >= Label.PRESENT}
+    placed = {name for each in read for name, value in each.specimen.labels.items() if value}
+    return stated <= placed and not any(each.contradictions for each in read)
+
+
+def _read_specimens(
+    report: Report, claims: Sequence[Claim], labels: Mapping[str, Label]
+) -> Iterator[_ReadSpecimen]:
+    """The only specimen with the tumour has the report's labels. Any other is read by itself."""
+    scheme, specimens = report.scheme, report.specimens
+    mentions: defaultdict[str, list[Mention]] = defaultdict(list)
+    parts: defaultdict[str, list[Part]] = defaultdict(list)
+    for mention in report.mentions:
+        for name in mention.specimen_ids or ("",):
+            mentions[name].append(mention)
+    for part in specimens.parts:
+        for name in part.ids:
+            parts[name] += [part] * (RANKS.get(part.section, -1) >= DISCUSSION)
+    sites = {name: report.site(part.head) for name, part in specimens.heads.items()}
+    main = _main_specimens(sites, mentions)
+    revision = _revision(claims, mentions, main)
+    for name, part in specimens.heads.items():
+        contradictions: tuple[str, ...] = ()
+        if main == [name] and not _has_other_tumour(claims, name):
+            own = dict(labels)
+        elif sites[name] in (None, Kind.ORGAN) or any(map(_is_tumour, mentions[name])):
+            shared = revision if name in main else []
+            ordered = sorted(mentions[name] + shared, key=lambda each: each.start)
+            own, contradictions = resolve(decide(ordered, scheme), scheme)
+        else:
+            own = _without_tumour(scheme) if _is_clear(report, parts[name], mentions[name]) else {}
+        shown = max(
+            parts[name] or [part],
+            key=lambda each: (RANKS.get(each.section) == FINAL, each.stop - each.start),
+        )
+        span = report.words.span(shown.start, shown.stop)
+        yield _ReadSpecimen(Specimen(name, specimens.site(name), *span, own), contradictions)
+
+
+def _is_tumour(mention: Mention) -> bool:
+    counts = RANKS.get(mention.section, -1) >= DISCUSSION
+    return counts and mention.is_malignant and mention.rule == Rule.STATED
+
+
+def _main_specimens(
+    sites: Mapping[str, Kind | None], mentions: Mapping[str, Sequence[Mention]]
+) -> list[str]:
+    """The specimens that a synoptic report, a comment or an addendum with no letter is about."""
+    own = [name for name, site in sites.items() if site in (None, Kind.ORGAN)]
+    with_tumour = [name for name in sites if any(map(_is_tumour, mentions[name]))]
+    in_doubt = [
+        name
+        for name in own
+        if any(
+            each.rule != Rule.NEGATED and each.finding.role in ("doubt", "tumour")
+            for each in mentions[name]
+        )
+    ]
+    candidates = ([name for name in own if name in with_tumour], with_tumour, in_doubt)
+    return next(filter(None, candidates), own if len(own) == 1 else [])
+
+
+def _has_other_tumour(claims: Sequence[Claim], name: str) -> bool:
+    """Whether the report's diagnosis rests only on other specimens."""
+    ids = [claim.mention.specimen_ids for claim in claims if claim.mention.is_typed]
+    return bool(ids) and all(each and name not in each for each in ids)
+
+
+def _revision(
+    claims: Sequence[Claim], mentions: Mapping[str, Sequence[Mention]], main: Sequence[str]
+) -> list[Mention]:
+    """The diagnoses that name no specimen. They hold for all, unless the specimens differ."""
+    types = {
+        each.finding
+        for name in main
+        for each in mentions[name]
+        if each.is_typed and _is_tumour(each)
+    }
+    if len(types) > 1:
+        return []
+    loose = (claim.mention for claim in claims if not claim.mention.specimen_ids)
+    typed = (each for each in loose if each.finding.role != "pattern")
+    return list(dict.fromkeys(each for each in typed if not types or each.level[0] >= ADDENDUM))
+
+
+def _is_clear(report: Report, parts: Sequence[Part], mentions: Sequence[Mention]) -> bool:
+    """Whether a node, a margin or another organ is diagnosed, with no hint of tumour."""
+    current = (each for each in mentions if RANKS.get(each.section, -1) >= DISCUSSION)
+    if any(
+        each.rule in (Rule.STATED, Rule.HEDGED)
+        and (each.is_malignant or each.finding.role == "doubt")
+        for each in current
+    ):
+        return False
+    search = report.search
+    said = [
+        search.text[search.position(each.head.stop) - 1 : search.position(each.stop)]
+        for each in parts
+    ]
+    sentences = [
+        f" {each.strip()} "
+        for each in " . ".join(said).split(" . ")
+        if re.search("[a-z]{3}|0 /", each)
+    ]
+    return bool(sentences) and all(
+        _IS_CLEAR.search(each) or not _MAY_BE_INVOLVED.search(each) for each in sentences[:3]
+    )
+
+
+def _without_tumour(scheme: Scheme) -> dict[str, Label]:
+    """The benign labels stay unknown, as they are for the organ's own tissue."""
+    return {name: Label.ABSENT for name in scheme.labels if name not in scheme.benign_labels()}
+
+
+def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ...]:
+    values = {name: each.value for name, each in fields.items()}
+    clear = ["margins"] * (values.get("margins") != "positive")
+    clear += ["nodes"] * (values.get("pn") == "N0")
+    blocks: dict[str, Block] = {}
+    for section in report.sections:
+        if section.start == section.stop:
+            continue
+        start, end = report.words.span(section.start, section.stop)
+        if section.kind != "gross":
+            if not (key := KEY_HEADING.search(report.text, max(0, start - 20), end)):
+                continue
+            start = key.end()
+        for block in read_blocks(
+            report.text, start, min(len(report.text), end + 1), report.specimens.heads, clear
+        ):
+            if block.block not in blocks or block.tumour is not None:
+                blocks[block.block] = block
+    return tuple(blocks.values())

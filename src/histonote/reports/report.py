@@ -1,0 +1,174 @@
+"""A report parsed once into words, sections, specimens and mentions, for every later step."""
+
+import functools
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from histonote.errors import InputError
+from histonote.notes.headings import Heading
+from histonote.reports import organs
+from histonote.reports.kinds import Kind, Rule
+from histonote.reports.language import is_english
+from histonote.reports.lexicon import lexicon_for
+from histonote.reports.mention import ADDENDUM, FINAL, RANKS, Level, Mention
+from histonote.reports.mentions import find_mentions
+from histonote.reports.search import Hit, PhraseIndex, SearchText, hits_within
+from histonote.reports.sections import ReportSection, find_sections
+from histonote.reports.specimens import Head, Part, Specimens
+from histonote.reports.tokenize import Words
+from histonote.scheme import FieldDefinition, Scheme, Terms
+
+NEVER: Level = (-1, 0)
+"""The level of a history, and of text that a later report has replaced."""
+
+
+class Report:
+    """`mentions` have offsets into the report, and `hits` positions in `search.text`."""
+
+    def __init__(self, text: str, headings: Sequence[Heading], scheme: Scheme) -> None:
+        self.text, self.scheme = text, scheme
+        self.words = Words(text, lexicon_for(scheme.terms))
+        if not is_english(text, self.words):
+            raise InputError("text", "is not in English", "translate it, or leave it out")
+        self.own_organ, index = _index(scheme.name, scheme.terms, tuple(scheme.fields.items()))
+        self.search = SearchText(self.words)
+        self.hits = index.find(self.search)
+        """For each field, and for `organs.ORGANS`, where its phrases are."""
+        self.sections = list(find_sections(self.words, headings))
+        self.specimens = Specimens(self.words, self.search, self.sections, self.hits[organs.ORGANS])
+        self.mentions = find_mentions(self.words, list(self._stretches()))
+        self._recover_sections()
+        self._section_starts = [self.search.position(each.start) for each in self.sections]
+        self._part_starts = [self.search.position(each.start) for each in self.specimens.parts]
+        self.sampled = self._sampled_organ()
+        """Where the report names the organ that its tissue came from."""
+        self.other_organ = self._is_of_other_organ()
+        if self.other_organ:
+            self._mark_foreign()
+
+    def section_at(self, position: int) -> ReportSection:
+        return self.sections[max(0, bisect_right(self._section_starts, position) - 1)]
+
+    def level_at(self, position: int) -> Level:
+        """How much weight a position's section has, as `Mention.level` gives it."""
+        section = self.section_at(position)
+        rank = RANKS.get(section.kind, -1)
+        return rank, section.revision if rank >= ADDENDUM else 0
+
+    def part_at(self, position: int) -> Part | None:
+        at = bisect_right(self._part_starts, position) - 1
+        part = self.specimens.parts[at] if at >= 0 else None
+        return part if part and position < self.search.position(part.stop) else None
+
+    def positions(self, mention: Mention) -> tuple[int, int]:
+        start, end = map(self.search.position_of_offset, (mention.start, mention.end))
+        return start, max(start, end - 1)
+
+    def sentence(self, mention: Mention) -> tuple[int, int]:
+        start, end = self.positions(mention)
+        return start - len(self.search.before(start)), end + len(self.search.after(end))
+
+    def organs_within(self, start: int, end: int) -> Iterator[Hit]:
+        return hits_within(self.hits[organs.ORGANS], start, end)
+
+    def site(self, head: Head) -> Kind | None:
+        """What kind of place a specimen is from, for this scheme."""
+        if head.site in (Kind.SECONDARY_SITE, Kind.METASTATIC_SITE) or not head.organ:
+            return head.site
+        if head.organ == self.own_organ:
+            return Kind.ORGAN
+        named = self.words.has_phrase(frozenset((Kind.ORGAN,)), head.start, head.stop)
+        return (
+            Kind.ORGAN
+            if named and head.site == Kind.ORGAN and self._is_joint(head)
+            else Kind.OTHER_ORGAN
+        )
+
+    def _is_joint(self, head: Head) -> bool:
+        """As in "oesophagus and right lung", but not "thyroid, right upper lobe"."""
+        return not {"and", "with", "&"}.isdisjoint(self.words.words[head.start : head.stop])
+
+    def _stretches(self) -> Iterator[tuple[ReportSection, tuple[str, ...], Kind | None]]:
+        """The sections, cut where a specimen starts, each with its specimens and their site."""
+        parts = iter(self.specimens.parts)
+        part = next(parts, None)
+        for section in self.sections:
+            stop = min(section.stop, part.start) if part else section.stop
+            yield section._replace(stop=stop), (), None
+            while part and part.start < section.stop:
+                stretch = section._replace(start=part.start, stop=part.stop)
+                yield stretch, part.ids, self.site(self.specimens.head(part))
+                part = next(parts, None)
+
+    def _recover_sections(self) -> None:
+        """Start a section where the mentions show that a diagnosis has lost its heading."""
+        starts = [each.start for each in self.sections]
+        recovered: dict[int, ReportSection] = {}
+        for mention in self.mentions:
+            index = self.words.index_at(mention.start)
+            at = max(0, bisect_right(starts, index) - 1)
+            section = self.sections[at]
+            is_lost = section.kind in ("history", "gross", "other") and mention.section in (
+                "diagnosis",
+                "other",
+            )
+            if is_lost and mention.section != section.kind and at not in recovered:
+                own = self.words.sentence(index, section.start, section.stop).start
+                start = (
+                    max(section.start, mention.specimen) if mention.section == "diagnosis" else own
+                )
+                recovered[at] = section._replace(kind=mention.section, start=start)
+        self.sections = sorted([*self.sections, *recovered.values()], key=lambda each: each.start)
+
+    def _sampled_organ(self) -> Hit | None:
+        hits = self.hits[organs.ORGANS]
+        current = [hit for hit in hits if self.level_at(hit.start) != NEVER]
+        if sampled := organs.sampled_organ(self.search, current, self.own_organ):
+            return sampled
+        # Text with no other heading runs on in the history. An operation there is this specimen's.
+        return None if current else self._named_in_history(hits)
+
+    def _named_in_history(self, hits: Sequence[Hit]) -> Hit | None:
+        labelled = [hit for hit in hits if "specimen" in self.search.before(hit.start)[-40:]]
+        return organs.sampled_organ(self.search, labelled, self.own_organ)
+
+    def _is_of_other_organ(self) -> bool:
+        """No specimen is from the scheme's organ, and no tumour is said to have come from it."""
+        if not self.sampled or not self.scheme.terms.organ:
+            return False
+        if organs.organ_of(self.sampled) == self.own_organ:
+            return False
+        heads = (part.head for part in self.specimens.heads.values() if part.section != "gross")
+        if any(head.organ == self.own_organ and self.site(head) == Kind.ORGAN for head in heads):
+            return False
+        return not any(
+            each.names_organ and each.rule in (Rule.STATED, Rule.HEDGED) and each.section in RANKS
+            for each in self.mentions
+        )
+
+    def _mark_foreign(self) -> None:
+        """A metastasis keeps its unknown origin, as it may be from the scheme's organ."""
+        for mention in self.mentions:
+            if mention.is_malignant and mention.origin != "unstated":
+                mention.origin = "foreign"
+            elif not mention.is_malignant and RANKS.get(mention.section, FINAL) >= 0:
+                mention.secondary_site = True
+            mention.secondary_site |= mention.rule == Rule.NEGATED
+
+
+@functools.lru_cache(maxsize=4)
+def _index(
+    name: str, terms: Terms, fields: tuple[tuple[str, FieldDefinition], ...]
+) -> tuple[str, PhraseIndex]:
+    """The scheme's organ, and an index of the organs and of each field's phrases."""
+    index = PhraseIndex(lexicon_for(terms).speller)
+    own = organs.add_organs(index, name, terms)
+    for column, field in fields:
+        for tag, listed in (
+            ("word", field.words),
+            ("subject", field.subjects),
+            ("", field.ignore),
+            *field.values,
+        ):
+            index.add(column, tag, listed)
+    return own, index
