@@ -57,15 +57,23 @@ def cells(encoded, side=224):
     return {(x // side, y // side) for x, y in encoded.bag.coords.tolist()}
 
 
-def write_dicom(path, pixels, mpp, series="1.2.3", kind="VOLUME", jpeg=True, **changes):
+def chunks(pixels, side=128):
+    height, width = pixels.shape[:2]
+    padded = np.pad(pixels, ((0, -height % side), (0, -width % side), (0, 0)), mode="edge")
+    corners = ((x, y) for y in range(0, height, side) for x in range(0, width, side))
+    return [padded[y : y + side, x : x + side].copy() for x, y in corners]
+
+
+def as_jpeg(pixels):
+    return imagecodecs.jpeg8_encode(pixels, 95)
+
+
+def write_dicom(
+    path, pixels, mpp, series="1.2.3", kind="VOLUME", code=as_jpeg, frames=None, **changes
+):
     """One level or photograph of a series, in frames of 128 px. `mpp` is an (x, y) pair."""
     height, width = pixels.shape[:2]
-    padded = np.pad(pixels, ((0, -height % 128), (0, -width % 128), (0, 0)), mode="edge")
-    frames = [
-        padded[y : y + 128, x : x + 128].copy()
-        for y in range(0, height, 128)
-        for x in range(0, width, 128)
-    ]
+    frames = frames or chunks(pixels)
     measures, shared, file = Dataset(), Dataset(), Dataset()
     measures.PixelSpacing = [mpp[1] / 1e3, mpp[0] / 1e3]
     shared.PixelMeasuresSequence = [measures]
@@ -75,7 +83,7 @@ def write_dicom(path, pixels, mpp, series="1.2.3", kind="VOLUME", jpeg=True, **c
         "SeriesInstanceUID": series,
         "ImageType": ["ORIGINAL", "PRIMARY", kind, "NONE"],
         "DimensionOrganizationType": "TILED_FULL",
-        "PhotometricInterpretation": "YBR_FULL_422" if jpeg else "RGB",
+        "PhotometricInterpretation": "YBR_FULL_422" if code else "RGB",
         "SharedFunctionalGroupsSequence": [shared],
         **{"TotalPixelMatrixColumns": width, "TotalPixelMatrixRows": height},
         **{"Rows": 128, "Columns": 128, "NumberOfFrames": len(frames), "SamplesPerPixel": 3},
@@ -85,9 +93,11 @@ def write_dicom(path, pixels, mpp, series="1.2.3", kind="VOLUME", jpeg=True, **c
     for name, value in (values | changes).items():
         setattr(file, name, value)
     file.file_meta = FileMetaDataset()
-    if jpeg:
-        file.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
-        file.PixelData = encapsulate([imagecodecs.jpeg8_encode(frame, 95) for frame in frames])
+    if code:
+        is_jpeg = code(frames[0]).startswith(b"\xff\xd8")
+        syntax = pydicom.uid.JPEGBaseline8Bit if is_jpeg else pydicom.uid.JPEG2000
+        file.file_meta.TransferSyntaxUID = syntax
+        file.PixelData = encapsulate([code(frame) for frame in frames])
     else:
         file.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
         file.PixelData = np.array(frames).tobytes()

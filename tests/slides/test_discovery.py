@@ -36,3 +36,9 @@ def test_previews_and_parts_are_no_slides_unless_named(tmp_path):
 
     assert [slide_id(path) for path in find_slides(tmp_path)] == ["a", "b.v1", "c", "d"]
     assert len(find_slides([tmp_path / "a.SVS", tmp_path / "a.png"])) == 2
+
+
+def test_a_name_that_says_little_follows_its_cases_folder(tmp_path):
+    names = "S21-7/HE.svs", "S21-7/S21-7_A1.svs", "slides/HE.svs"
+
+    assert [slide_id(tmp_path / name) for name in names] == ["S21-7_HE", "S21-7_A1", "HE"]

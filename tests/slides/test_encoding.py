@@ -9,7 +9,7 @@ from PIL import Image
 from slide_inputs import MeanColour, cells, encode, section, write_dicom
 
 from histonote.errors import InputError
-from histonote.slides import reader, tiles
+from histonote.slides import formats, tiles
 from histonote.slides.discovery import find_slides
 from histonote.slides.formats import jpeg
 from histonote.slides.status import SlideError
@@ -23,7 +23,7 @@ COLOURS = [PIXELS[y:, x:][:224, :224].mean(axis=(0, 1)) for x, y in CELLS * 224]
 @pytest.fixture(params=["ours", "openslide"])
 def either_reader(request, monkeypatch):
     if request.param == "openslide":
-        monkeypatch.setattr(reader, "_PLAIN_TIFF", ())
+        monkeypatch.setattr(formats, "_TIFF_READERS", {})
 
 
 @pytest.mark.usefixtures("either_reader")

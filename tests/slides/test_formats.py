@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import imagecodecs
 import numpy as np
 import openslide
+import pydicom
 import pytest
 import tifffile
 from inputs import write_slide
@@ -11,8 +12,7 @@ from PIL import Image
 from slide_inputs import section, write_dicom, write_ndpi
 
 from histonote.errors import InputError
-from histonote.slides import reader
-from histonote.slides import reader as choice
+from histonote.slides import formats, reader
 from histonote.slides.formats import jpeg, picture
 from histonote.slides.formats.source import Box
 from histonote.slides.reader import open_slide
@@ -79,6 +79,7 @@ CODECS = {
     "aperio rgb": aperio_rgb,
     "aperio j2k ycbcr": lambda path: aperio_j2k(path, 33003),
     "aperio j2k rgb": lambda path: aperio_j2k(path, 33005),
+    "raw dicom": lambda path: write_dicom(path, PIXELS, (0.5, 0.5), code=None),
     "dicom": lambda path: write_dicom(path, PIXELS, (0.5, 0.5)),
 }
 
@@ -98,19 +99,25 @@ def test_our_readers_give_openslides_pixels(tmp_path, codec):
             assert difference(whole(slide, step), expected.reduce(step)) < 2.5
 
 
-def test_openslide_takes_over_where_it_disagrees(tmp_path, monkeypatch):
-    path = aperio_rgb(tmp_path / "a.svs")
-    monkeypatch.setattr(jpeg, "_HOLDS_RGB", b"")
+def test_dicom_with_only_some_frames_in_any_order(tmp_path):
+    groups, frames, expected = [], [], np.full_like(PIXELS, 255)
+    for x, y in ((256, 128), (0, 0), (128, 256)):
+        groups.append(group := pydicom.Dataset())
+        group.PlanePositionSlideSequence = [position := pydicom.Dataset()]
+        position.ColumnPositionInTotalImagePixelMatrix = x + 1
+        position.RowPositionInTotalImagePixelMatrix = y + 1
+        frames.append(PIXELS[y : y + 128, x : x + 128].copy())
+        expected[y : y + 128, x : x + 128] = frames[-1]
+    sparse = {
+        "DimensionOrganizationType": "TILED_SPARSE",
+        "PerFrameFunctionalGroupsSequence": groups,
+    }
 
-    with open_slide(path) as slide:
-        assert slide.source.reader == "openslide"
-        assert difference(whole(slide), PIXELS) < 2
+    write_dicom(tmp_path / "a.dcm", PIXELS, (0.5, 0.25), frames=frames, **sparse)
 
-
-def test_openslide_reads_what_we_do_not(tmp_path):
-    with open_slide(write_dicom(tmp_path / "a.dcm", PIXELS, (0.5, 0.25), jpeg=False)) as slide:
-        assert (slide.source.reader, slide.mpp) == ("openslide", (0.5, 0.25))
-        assert difference(whole(slide), PIXELS) == 0
+    with open_slide(tmp_path / "a.dcm") as slide:
+        assert (slide.source.reader, slide.mpp) == ("dicom", (0.5, 0.25))
+        assert difference(whole(slide), expected) < 0.5
 
 
 @pytest.mark.parametrize("name", ["a.ndpi", "a.tif"])
@@ -250,11 +257,11 @@ def test_an_ome_pyramid_behind_its_overview(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
         writer.write(PIXELS[:50, :90], metadata=size(7))
         writer.write(PIXELS, tile=(128, 128), subifds=1, metadata=size(0.5))
-        writer.write(PIXELS[::2, ::2] // 2, tile=(128, 128), subfiletype=1)
+        writer.write(PIXELS[::2, ::2], tile=(128, 128), subfiletype=1)
 
     with open_slide(tmp_path / "a.ome.tif") as slide:
         assert slide.mpp == pytest.approx((0.5, 0.5))
-        assert difference(whole(slide, 2), PIXELS[::2, ::2] // 2) == 0
+        assert difference(whole(slide, 2), PIXELS[::2, ::2]) == 0
 
 
 @pytest.mark.parametrize(
@@ -323,9 +330,9 @@ def test_the_thumbnail_of_a_huge_level_is_sampled(tmp_path, monkeypatch):
     assert thumbnail[50, [10, 90], 0].tolist() == [30, 220]
 
 
-@pytest.mark.parametrize("vendors", [choice._PLAIN_TIFF, ()])
+@pytest.mark.parametrize("vendors", [formats._TIFF_READERS, {}])
 def test_threads_share_a_slide_and_a_tiny_cache(tmp_path, monkeypatch, vendors):
-    monkeypatch.setattr(choice, "_PLAIN_TIFF", vendors)
+    monkeypatch.setattr(formats, "_TIFF_READERS", vendors)
     corners = np.random.default_rng(0).integers(0, 340, (200, 2)).tolist()
 
     with (

@@ -3,12 +3,14 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from inputs import write_slide
 from PIL import Image
-from slide_inputs import cells, encode, section
+from slide_inputs import cells, encode, on_glass, section
 
 from histonote.errors import InputError
 from histonote.slides import reader
+from histonote.slides.annotations import parse_annotations
 from histonote.slides.formats.source import Box
 from histonote.slides.masks import find_mask
 
@@ -17,9 +19,9 @@ CHOSEN = np.array([[0, 1, 0], [0, 0, 1]], np.uint8).repeat(16, axis=0).repeat(16
 
 @pytest.fixture
 def slide(tmp_path):
-    """Three tiles by two, and the last column is glass."""
+    """Three tiles by two. The last column is grey, so that only a mask chooses it."""
     pixels = section(672, 448)
-    pixels[:, 448:] = 242
+    pixels[:, 448:] = pixels[:, 448:, 1:2]
     return write_slide(tmp_path / "a.tif", pixels)
 
 
@@ -56,6 +58,10 @@ def outlined(slide, geojson, encoding="utf-8"):
         ("lossy.jpg", CHOSEN * 255),
         ("blue.png", CHOSEN[..., None] * np.uint8([0, 0, 200])),
         ("alpha.png", np.dstack([np.full((32, 48, 3), 255, "u1"), CHOSEN * 255])),
+        ("on_white.png", np.uint8([(255, 255, 255), (200, 0, 0)])[CHOSEN]),
+        ("on_white.tif", np.uint8([(255, 255, 255), (200, 0, 0)])[CHOSEN]),
+        ("white_on_black.png", np.dstack([CHOSEN * 255] * 3)),
+        ("grey_alpha.png", np.dstack([np.full((32, 48), 255, "u1"), CHOSEN * 255])),
         ("coarse.png", CHOSEN[::16, ::16]),
     ],
 )
@@ -106,7 +112,7 @@ def test_qupath_counts_from_the_scanned_part(slide):
         (feature([[0, 0], [1, float("nan")], [2, 2]]), "feature 1"),
         (feature([[0], [1], [2]]), "feature 1"),
         (feature([[0, 0], [1, 10**400], [2, 2]]), "feature 1"),
-        (feature(ring(50, 50)), "covers no tile"),
+        (feature(ring(50, 50)), "covers no tissue"),
     ],
 )
 def test_bad_outlines(slide, geojson, cause):
@@ -128,3 +134,93 @@ def test_finding_a_slides_mask(tmp_path):
     found = [find_mask(tmp_path, name) for name in ("a.v1", "b", "a")]
 
     assert found == [tmp_path / "a.v1.geojson", tmp_path / "b_mask.png", None]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(
+    ("labels", "palette"),
+    [
+        (CHOSEN, [255, 255, 255, 200, 0, 0]),
+        (CHOSEN, [0, 0, 0, 255, 255, 255]),
+        (1 - CHOSEN, [255, 255, 255, 0, 0, 0]),
+        (1 - CHOSEN, [200, 0, 0, 255, 255, 255]),
+        (CHOSEN, [68, 1, 84, 253, 231, 37]),
+    ],
+)
+def test_an_indexed_label_image(slide, suffix, labels, palette):
+    image = Image.fromarray(labels).convert("P")
+    image.putpalette(palette)
+    image.save(mask := slide.with_name(f"mask{suffix}"))
+
+    assert cells(encode(slide, mask=mask)) == {(1, 0), (2, 1)}
+
+
+@pytest.mark.parametrize("levels", [(1,), (1, 4, 16)])
+@pytest.mark.parametrize("layout", ["grey", "red", "planes"])
+def test_a_mask_as_large_as_its_slide(slide, monkeypatch, levels, layout):
+    monkeypatch.setattr("histonote.slides.formats.picture.MAX_WHOLE_PIXELS", 1000)
+    with tifffile.TiffWriter(mask := slide.with_name("mask.tif")) as writer:
+        for step in levels:
+            labels = CHOSEN.repeat(14, 0).repeat(14, 1)[::step, ::step]
+            red = labels[..., None] * np.uint8([3, 0, 0])
+            data = {"grey": labels, "red": red, "planes": np.moveaxis(red, 2, 0)}[layout]
+            kind = "minisblack" if layout == "grey" else "rgb"
+            writer.write(data, tile=(80, 80), photometric=kind, compression="lzw", metadata=None)
+
+    assert cells(encode(slide, mask=mask)) == {(1, 0), (2, 1)}
+
+
+@pytest.mark.parametrize("stray", [[[900, 900]], [[1, 1], [2, 2]], [[0], [1], [2]], []])
+def test_a_stray_click_is_named_and_the_rest_is_used(slide, stray):
+    (mask := slide.with_suffix(".json")).write_text(
+        json.dumps([feature(ring(0, 0)), feature(stray), feature(ring(9, 9))])
+    )
+
+    encoded = encode(slide, mask=mask)
+
+    assert cells(encoded) == {(0, 0)}
+    assert ["feature 2" in encoded.remarks[0], "feature 3" in encoded.remarks[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [
+        *((name, False) for name in ("Necrosis", "artefacts", "Tumor: Necrosis", "Tissue fold")),
+        *((name, False) for name in ("necrotic_tissue", "Pen mark", "out-of-focus", "Exclude")),
+        *((name, True) for name in ("Stroma", "Non necrotic", "Necrotizing granuloma", "Pink")),
+    ],
+)
+def test_unwanted_classes_are_cut_out(slide, name, is_kept):
+    tumour = feature(ring(0, 0, 2, 1), classification={"name": "Tumor"})
+    other = feature(ring(1, 0), classification={"name": name})
+
+    assert outlined(slide, [other, tumour]) == {(0, 0), *[(1, 0)] * is_kept}
+
+
+def test_a_mask_of_artefacts_alone_is_cut_from_the_tissue_that_is_found(slide):
+    fold = feature(ring(0, 0), classification={"name": "Artefact"})
+
+    assert outlined(slide, [fold]) == {(1, 0), (0, 1), (1, 1)}
+
+
+def test_the_glass_within_a_loose_outline_is_left_out(tmp_path):
+    slide = write_slide(tmp_path / "a.tif", on_glass(section(224, 224), 224), compression="jpeg")
+
+    assert outlined(slide, [feature(ring(0, 0, 3, 3))]) == {(1, 1)}
+
+
+def test_annotations_keep_their_classes_holes_and_points():
+    marks = {"type": "MultiPoint", "coordinates": [[1, 2], [3, 4, 0]]}
+    derived = {"classification": {"names": ["Tumor", "Solid"]}, "objectType": "annotation"}
+    features = [
+        feature(ring(0, 0, 3, 3), ring(1, 1), classification={"name": "Stroma"}),
+        {"type": "Feature", "geometry": marks, "properties": derived},
+        "junk",
+    ]
+
+    (area, points), [broken] = parse_annotations(features, "a.geojson", offset=(10, 20))
+
+    inside = area.contains(np.array([(100, 100), (300, 300), (700, 100)]))
+    assert (area.class_name, inside.tolist()) == ("Stroma", [True, False, False])
+    assert (points.class_name, points.bounds) == ("Tumor: Solid", (11, 22, 13, 24))
+    assert broken.source == "a.geojson"

@@ -122,7 +122,7 @@ def test_ink_in_a_stains_colour_is_dropped_beside_a_section(ink, grain):
 
     assert not found.mask[:, :128].any()
     assert found.mask[32:96, 160:224].mean() > 0.99
-    assert found.ink == 128 * 30
+    assert found.ink == found.doubtful_ink == 128 * 30
 
 
 def test_what_is_plain_is_kept_within_a_section_or_as_all_there_is():
@@ -202,3 +202,22 @@ def test_pieces_leave_no_seams(monkeypatch):
     assert 0.2 < found.mask.mean() < 0.6
     assert np.array_equal(found.mask, expected.mask)
     assert found.ink == expected.ink
+
+
+@pytest.mark.parametrize(
+    "stains",
+    [
+        pytest.param([(0.16, 0.2, 0.17), (0.07, 0.11, 0.1)], id="very faint"),
+        pytest.param([(0.7, 0.8, 0.78), (0.7, 0.85, 0.85)], id="dried out"),
+        pytest.param([(0.9, 0.5, 0.5), (0.9, 0.3, 0.4)], id="a green stain"),
+    ],
+)
+def test_tissue_without_the_colours_of_he_is_known_by_its_texture(tmp_path, stains):
+    assert cells(extracted(tmp_path, on_glass(section(448, 448, 1, stains), 448))) == MIDDLE
+
+
+def test_a_plain_part_of_a_narrow_section_is_no_stroke_of_a_pen():
+    overview = beside_a_stroke((180, 80, 130), 0.12)
+    overview[:, 70:100] = np.asarray(Image.fromarray(section(420, 1792)).reduce(14))
+
+    assert tissue.find_tissue(overview).mask[:, 40:100].mean() > 0.99

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from histonote.io.ids import with_case_folder
 from histonote.io.storage import (
     PICTURE_SUFFIXES,
     SCAN_SUFFIXES,
@@ -46,12 +47,15 @@ def find_slides(inputs: Paths) -> list[Path]:
 def slide_id(path: Path) -> str:
     """Return the file's name without its extension.
 
+    A name that gives only the block or the stain follows that of its case's folder, so that
+    `S21-7/HE.svs` is `S21-7_HE`.
+
     A DICOM series of several files is named after its folder. If other scans share the folder, it
     is named after its largest level.
     """
     series = series_in(path.parent) if is_dicom(path) else {}
     if not (members := series.get(path)):
-        return _name(path)
+        return with_case_folder(_name(path), path.absolute().parent.name)
     others = (other.name.lower() for other in path.parent.iterdir())
     if 1 < len(members) == len(series) and not any(n.endswith(SCAN_SUFFIXES) for n in others):
         folder = path.parent.resolve()

@@ -1,9 +1,6 @@
-"""Opening a slide of any format, and reading any part of it at any size.
+"""An open slide of any format, from which any region can be read at any size."""
 
-Our own readers are faster, so they are tried first. OpenSlide reads the formats that they do not
-know, and any file on whose pixels the two disagree.
-"""
-
+import contextlib
 import io
 import itertools
 import math
@@ -12,79 +9,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import openslide
 from PIL import Image
 
 from histonote.errors import unreadable
 from histonote.io.storage import SLIDE_SUFFIXES, PathLike, check_file
-from histonote.slides.formats.damage import check_complete, is_tiff
-from histonote.slides.formats.dicom import is_dicom, open_dicom
-from histonote.slides.formats.picture import open_picture
+from histonote.slides.formats import open_source
+from histonote.slides.formats.colour import to_srgb
 from histonote.slides.formats.source import (
-    CONVERT,
-    RECOPY,
     Box,
     Level,
     Patch,
     Pixels,
     Size,
-    Source,
     Store,
     check_sizes,
     white,
 )
-from histonote.slides.formats.tiff import open_tiff
-from histonote.slides.formats.vendors import explain_refusal, open_vendor
 from histonote.slides.scale import is_plausible
 from histonote.slides.status import SlideError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_PLAIN_TIFF = (None, "aperio", "generic-tiff")
-# The mean difference, out of 255. Correct decoders differ by rounding, and colour spaces by 50.
-_MAX_DIFFERENCE = 3
-
-
-def open_source(path: Path, store: Store) -> Source:
-    check_complete(path)
-    own = _open_own(path, store)
-    if isinstance(own, Source) and not own.probe:
-        return own
-    try:
-        vendor = open_vendor(path, store)
-    except openslide.OpenSlideError as error:
-        if isinstance(own, Source):
-            return own
-        raise own or explain_refusal(path, error) from error
-    return own if isinstance(own, Source) and _agree(own, vendor) else vendor
-
-
-def _open_own(path: Path, store: Store) -> Source | SlideError | None:
-    """Return the error, and do not raise it, if OpenSlide may still be able to read the file."""
-    if is_dicom(path):
-        return open_dicom(path, store)
-    if not is_tiff(path):
-        return open_picture(path)
-    if openslide.OpenSlide.detect_format(path) not in _PLAIN_TIFF:
-        return None
-    try:
-        return open_tiff(path, store)
-    except NotImplementedError as error:
-        return SlideError(path, f"is a TIFF with {error}, which cannot be read", CONVERT)
-    except (SlideError, OSError):
-        raise
-    except Exception:  # a damaged directory can fail anywhere in tifffile
-        return SlideError(path, "is a damaged TIFF", RECOPY)
-
-
-def _agree(own: Source, vendor: Source) -> bool:
-    if own.size != vendor.size or own.probe is None:
-        return True  # OpenSlide took another of the file's images for the slide
-    ours, theirs = (source.levels[0].read(own.probe) for source in (own, vendor))
-    difference = np.abs(ours.pixels.astype(np.int16) - theirs.pixels).mean()
-    return bool(theirs.holes) or (not ours.holes and difference <= _MAX_DIFFERENCE)
-
 
 # Downsamples are seldom whole numbers, and 40x scans range from 0.22 to 0.265 um/px.
 _LEVEL_TOLERANCE = 1.07
@@ -102,12 +47,14 @@ class Slide:
     Positions are level-0 pixels. The label and macro photographs are never shown.
     """
 
-    def __init__(self, path: Path, store: Store) -> None:
+    def __init__(self, path: Path, store: Store, icc: bool = False) -> None:
         source = open_source(path, store)
         check_sizes(path, source.size, max((level.chunk for level in source.levels), key=math.prod))
         self.path, self.source, self.store = path, source, store
-        self.remarks = source.remarks
-        """What a user should know about how the file was read."""
+        try:
+            self._to_srgb = to_srgb(source.icc_profile) if icc and source.icc_profile else None
+        except ValueError as error:
+            raise SlideError(path, "its ICC profile is damaged", "leave out --icc") from error
         self.width, self.height = source.size
         self.mpp = source.mpp if source.mpp and is_plausible(*source.mpp) else None
         """Micrometres per level-0 pixel along x and y, if the file records a plausible size."""
@@ -118,6 +65,15 @@ class Slide:
             source.levels,
             key=lambda level: (-level.downsample[0] / level.reduction, -level.reduction),
         )
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What a user should know about how the file is read."""
+        profile, remark = self.source.icc_profile, "it has an ICC profile, which --icc would apply"
+        with contextlib.suppress(ValueError):
+            if profile and not self._to_srgb and to_srgb(profile):
+                return *self.source.remarks, remark
+        return self.source.remarks
 
     def __repr__(self) -> str:
         scale = f"{self.mpp[0]:.4g} um/px" if self.mpp else "no pixel size"
@@ -154,7 +110,8 @@ class Slide:
         if math.prod(_in_level(whole, level)[2:]) <= budget_px:
             return self.read(*whole, size)
         across = math.isqrt(int(budget_px / math.prod(level.chunk)))
-        return _sampled(level, whole, self._fit(max(_MIN_SAMPLES_ACROSS, across))).resize(size)
+        pixels = _sampled(level, whole, self._fit(max(_MIN_SAMPLES_ACROSS, across)))
+        return Image.fromarray(self._to_srgb(pixels) if self._to_srgb else pixels).resize(size)
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the thumbnail, and return the Matplotlib axes.
@@ -194,18 +151,20 @@ class Slide:
 
         A large region is read in pieces, which `each` may hand to several threads.
         """
-        return _render(self._levels_for(region, size), region, size, resample, each)
+        patch = _render(self._levels_for(region, size), region, size, resample, each)
+        return patch._replace(pixels=self._to_srgb(patch.pixels)) if self._to_srgb else patch
 
     def _levels_for(self, region: Box, size: Size) -> list[Level]:
         limit = max(1, min(region.width / size[0], region.height / size[1])) * _LEVEL_TOLERANCE
         return [level for level in self._levels if level.downsample[0] <= limit]
 
 
-def open_slide(path: PathLike, *, cache_bytes: int = 32 << 20) -> Slide:
+def open_slide(path: PathLike, *, icc: bool = False, cache_bytes: int = 32 << 20) -> Slide:
     """Open a whole-slide image in any supported format.
 
     Returns a `Slide`, which `close()` or a `with` block closes. Raises an `InputError` with the
-    cause if the file cannot be read.
+    cause if the file cannot be read. With `icc`, colours are converted to sRGB by the slide's
+    embedded ICC profile, if it has one.
 
     >>> with open_slide(min(Path("slides").iterdir())) as slide:
     ...     slide.read(0, 0, 448, 448, size=(224, 224)).size
@@ -214,7 +173,7 @@ def open_slide(path: PathLike, *, cache_bytes: int = 32 << 20) -> Slide:
     path, store = Path(path), Store(cache_bytes)
     check_file(path, "slides", SLIDE_SUFFIXES)
     try:
-        return Slide(path, store)
+        return Slide(path, store, icc)
     except BaseException as error:
         store.close()
         if isinstance(error, OSError):
@@ -289,11 +248,11 @@ def _resized(pixels: Pixels, size: Size, resample: Image.Resampling) -> Pixels:
     return np.asarray(image.reduce((x, y)).resize(size, resample, extent))
 
 
-def _sampled(level: Level, region: Box, size: Size) -> Image.Image:
+def _sampled(level: Level, region: Box, size: Size) -> Pixels:
     box, pixels = _in_level(region, level), white(*size)
     side = max(1, 32 // level.reduction)
     for row, column in np.ndindex(size[1], size[0]):
         x, y = (column + 0.5) * box.width / size[0], (row + 0.5) * box.height / size[1]
         sample = Box(int(x) // side * side, int(y) // side * side, side, side)
         pixels[row, column] = level.read(sample).pixels.mean(axis=(0, 1))
-    return Image.fromarray(pixels)
+    return pixels

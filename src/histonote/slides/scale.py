@@ -12,6 +12,9 @@ from histonote.slides.status import SlideError, SlideStatus
 MIN_MPP, MAX_MPP = 0.05, 8.0
 # A whole-mount slide, the largest in use, is 150 by 200 mm.
 MAX_SIDE_MM = 250
+# What 20x to 80x scanners measure. No program writes such a value as a placeholder.
+_MEASURED_MPP = 0.11, 0.6
+_PLACEHOLDER_MPP = 1.0
 _UPSAMPLING_TOLERANCE = 1.2
 _MPP_AT_1X = 10
 
@@ -22,7 +25,7 @@ class PixelSize(NamedTuple):
     x: float
     y: float
     source: str
-    """"file" or "user"."""
+    """"file", "user", or "tag" for a value in the file that may be a placeholder."""
 
 
 def is_plausible(*sizes: float) -> bool:
@@ -36,12 +39,19 @@ def check_given_mpp(mpp: float | None) -> None:
 
 
 def pixel_size(path: Path, slide: Source, given_mpp: float | None, overrule: bool) -> PixelSize:
-    """The recorded size if it is plausible, and else `given_mpp`.
+    """Return the recorded size if it is plausible, and otherwise `given_mpp`.
 
-    Unless it is overruled the record wins, so that one value can fill the gaps of a mixed batch.
+    The record wins unless it is overruled, so that one value can fill the gaps of a mixed batch.
+    But if it may be a placeholder and differs from `given_mpp`, the user has to decide.
     """
     if slide.mpp and is_plausible(*slide.mpp) and not (overrule and given_mpp):
-        size = PixelSize(*slide.mpp, "file")
+        is_measured = slide.mpp_is_scanners or _MEASURED_MPP[0] < slide.mpp[0] < _MEASURED_MPP[1]
+        size = PixelSize(*slide.mpp, "file" if is_measured else "tag")
+        if not is_measured and conflicts(size.x, given_mpp):
+            cause = f"its resolution tag says {size.x:.4g} um/px, which may be a placeholder"
+            remedy = "give its true size in --slide-mpp-table, or leave out --slide-mpp"
+            cause += f", and --slide-mpp says {given_mpp:g}"
+            raise SlideError(path, cause, remedy, SlideStatus.NEEDS_MPP)
     elif given_mpp is not None:
         size = PixelSize(given_mpp, given_mpp, "user")
     else:
@@ -50,6 +60,11 @@ def pixel_size(path: Path, slide: Source, given_mpp: float | None, overrule: boo
         cause = f"at {size.x:.4g} um/px it is {side_mm:.0f} mm long, and the limit is {MAX_SIDE_MM}"
         raise SlideError(path, cause, "give its true pixel size", SlideStatus.NEEDS_MPP)
     return size
+
+
+def conflicts(recorded_mpp: float, given_mpp: float | None) -> bool:
+    """Whether the two differ by more than a user's rounding explains."""
+    return given_mpp is not None and not math.isclose(recorded_mpp, given_mpp, rel_tol=0.1)
 
 
 def _needs_mpp(path: Path, slide: Source) -> SlideError:
@@ -65,10 +80,12 @@ def _needs_mpp(path: Path, slide: Source) -> SlideError:
 def scale_remarks(
     size: PixelSize, slide: Source, given_mpp: float | None, target_mpp: float
 ) -> list[str]:
-    """What a user should know about a slide that is extracted all the same."""
+    """Return the doubts about a slide's scale that do not stop its extraction."""
     remarks = []
-    if given_mpp is not None and not math.isclose(size.x, given_mpp, rel_tol=0.05):
+    if conflicts(size.x, given_mpp):
         remarks.append(f"its recorded {size.x:.4g} um/px is used, not --slide-mpp")
+    if size.source == "tag" and given_mpp is None and math.isclose(size.x, _PLACEHOLDER_MPP):
+        remarks.append("its recorded pixel size of exactly 1 um may be a placeholder; check it")
     if (power := slide.magnification) and not 0.6 < size.x * power / _MPP_AT_1X < 1.6:
         remarks.append(f"{size.x:.4g} um/px is used, which is unusual for its {power:g}x objective")
     if size.x > target_mpp * _UPSAMPLING_TOLERANCE:

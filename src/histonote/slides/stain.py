@@ -1,14 +1,13 @@
-"""Stain normalisation (Macenko et al., ISBI 2009), fitted once for each slide.
+"""Telling H&E from other stains, and normalising H&E (Macenko et al., ISBI 2009)."""
 
-Fitting each tile would turn a tile of pure stroma or pure lymphocytes into a balanced one.
-"""
-
+import enum
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from histonote.slides.formats.source import Pixels
+from histonote.slides.tissue import Density
 
 Normalise = Callable[[Pixels], Pixels]
 """Takes a batch of tiles, and returns them in the target's colours."""
@@ -26,8 +25,42 @@ _MIN_ANGLE = np.radians(3)
 _DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / _LIGHT)
 
 
+class SlideStain(enum.StrEnum):
+    HE = "he"
+    OTHER = "other"
+
+
+def identify_stain(tissue: Pixels, glass: NDArray[np.float32]) -> SlideStain:
+    """Identify the stain from (n, 3) colours of tissue, each the mean over about 30 um.
+
+    Eosin absorbs more green than either red or blue. Haematoxylin alone absorbs red as much as
+    green, DAB absorbs blue most, and most special stains are blue, green or yellow. PAS and other
+    pink stains cannot be told from H&E.
+    """
+    density = np.stack(Density.of(tissue, glass))
+    green, *differences = density[:, density[0] > 0.02]
+    if not green.size:
+        return SlideStain.HE
+    reddish, bluish = differences / green
+    # At this percentile H&E has 0.2 to 0.6, and immunostains with DAB have under 0.1.
+    lacks_eosin = np.percentile(np.minimum(reddish, bluish), 75) < 0.16
+    # A red chromogen has eosin's hue. But it is dense and lies on a pale, blue counterstain,
+    # whereas in H&E the pink is the paler of the two.
+    pale, dense = green <= np.percentile(green, 33), green >= np.percentile(green, 85)
+    counterstain = (green < 0.4) & (reddish < 0.25) & (bluish > 0.2) & (bluish < 0.45)
+    has_red_chromogen = (
+        counterstain.mean() > 0.12
+        and np.median(reddish[dense]) > np.median(reddish[pale]) + 0.18
+        and np.median(green[dense]) > 3 * np.median(green[pale])
+    )
+    return SlideStain.OTHER if lacks_eosin or has_red_chromogen else SlideStain.HE
+
+
 def fit_macenko(sample: Pixels) -> Normalise | None:
-    """Fit to (..., 3) pixels of one slide. Return None if they do not show two stains."""
+    """Fit to (..., 3) pixels of one slide. Return None if they do not show two stains.
+
+    Fitting each tile by itself would turn pure stroma or pure lymphocytes into a balanced mix.
+    """
     density = _DENSITY[sample.reshape(-1, 3)].astype(np.float64)
     if len(density) < _MIN_PIXELS:
         return None

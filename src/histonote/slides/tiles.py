@@ -12,15 +12,28 @@ from numpy.typing import NDArray
 from PIL import Image, ImageChops
 
 from histonote.runtime import Progress, map_ahead
+from histonote.slides.filters import Mask
 from histonote.slides.formats.source import CONVERT, Box, Patch, Pixels, Size
-from histonote.slides.masks import read_mask
+from histonote.slides.masks import UserMask, read_mask
+from histonote.slides.quality import FOCUS_MPP, Quality, blur_share, check_colours
 from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
+from histonote.slides.stain import identify_stain
 from histonote.slides.status import SlideError, SlideStatus
-from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field, is_greyscale
+from histonote.slides.tissue import OVERVIEW_MPP, find_tissue, not_glass
 
 # A whole 75 by 25 mm slide has 150,000 tiles at the default settings.
 MAX_GRID_TILES = 5_000_000
+MAX_SEARCHED_PX = 2**35
+"""The limit for the level in which tissue is found. A pyramid always has a smaller one."""
+
+_TISSUE_SHARE = 0.25
+_FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
+_MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
+_PIECES_AT_ONCE = 8  # each takes up to 60 MB, however many cores there are
+_STAIN_SAMPLES, _FOCUS_SAMPLES, _FOCUS_PX = 4000, 64, 48
+_PREVIEW_PX = 1024
+_OUTLINE = (0, 114, 178)
 _BAND_BYTES, _SPARE_BYTES, _MAX_CACHE_BYTES = 128 << 20, 16 << 20, 700 << 20
 
 Indices = NDArray[np.intp]
@@ -48,11 +61,12 @@ class Grid:
             raise SlideError(slide.path, cause, "raise --mpp or --tile-px")
         return cls(width, height, columns, rows, (slide.width, slide.height))
 
-    def shares(self, mask: Image.Image) -> NDArray[np.floating[Any]]:
-        """Return the share of each tile, (rows, columns), that a whole-slide mask has white."""
-        right = self.columns * self.tile_width / self.slide_size[0] * mask.width
-        bottom = self.rows * self.tile_height / self.slide_size[1] * mask.height
-        cells = mask.resize((self.columns, self.rows), Image.Resampling.BOX, (0, 0, right, bottom))
+    def shares(self, mask: Mask) -> NDArray[np.floating[Any]]:
+        """Return the share of each tile, (rows, columns), that lies in a whole-slide mask."""
+        image = Image.fromarray(mask).convert("L")
+        right = self.columns * self.tile_width / self.slide_size[0] * image.width
+        bottom = self.rows * self.tile_height / self.slide_size[1] * image.height
+        cells = image.resize((self.columns, self.rows), Image.Resampling.BOX, (0, 0, right, bottom))
         return np.asarray(cells, np.float32) / 255
 
     def touching(self, regions: list[Box]) -> NDArray[np.bool_]:
@@ -105,17 +119,6 @@ class TileReader:
         return np.split(order, range(batch_size, len(order), batch_size))
 
 
-MAX_SEARCHED_PX = 2**35
-"""Of the level that the overview is made from. Only a slide without a pyramid comes near it."""
-_TISSUE_SHARE = 0.25
-_FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
-_MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
-_PIECES_AT_ONCE = 8  # each takes up to 60 MB, however many cores there are
-_PREVIEW_PX = 1024
-_OUTLINE = (0, 114, 178)
-_NOT_COLOUR = {"greyscale": is_greyscale, "bright on black like fluorescence": is_dark_field}
-
-
 class NoTissueError(SlideError):
     """No tile was chosen. The preview lets a user see why."""
 
@@ -127,36 +130,56 @@ class TileSelection(NamedTuple):
     """Row by row from the top. Damaged tiles are included, so that they are counted as lost."""
     preview: Image.Image
     remarks: list[str]
+    quality: Quality
 
 
 def select_tiles(
     slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
 ) -> TileSelection:
+    """Choose the tiles that hold tissue, or those of the user's `mask` that are not bare glass."""
     shape = _overview_size(slide, size)
-    chosen = read_mask(mask, slide, shape) if mask else None
+    wanted, unwanted, remarks = read_mask(mask, slide, shape) if mask else UserMask(None)
     overview, holes = _overview(slide, shape, pool, progress)
-    remarks = []
-    if chosen is None:
-        tissue = find_tissue(overview, pool.map)
-        cells = _cells(grid, Image.fromarray(tissue.mask).convert("L")) | grid.touching(holes)
-        if tissue.ink > np.count_nonzero(tissue.mask):
-            remarks.append("most of what looks stained was taken for ink; check its preview")
+    check_colours(slide.path, overview)
+    tissue = find_tissue(overview, pool.map)
+    found, damaged = tissue.mask, grid.touching(holes)
+    allowed = np.True_ if unwanted is None else np.asarray(unwanted) < 128
+    if wanted is None:
+        found = found & allowed
+        cells = _cells(grid, found) | damaged
+        if tissue.doubtful_ink > np.count_nonzero(tissue.mask):
+            remarks += ("most of what looks stained was taken for ink; check its preview",)
     else:
-        cells = _cells(grid, chosen)
+        # The mask may be there because tissue was missed, so anything but glass counts.
+        found, inside = (
+            found | not_glass(overview, tissue.glass),
+            (np.asarray(wanted) > 127) & allowed,
+        )
+        marked = _cells(grid, inside)
+        cells = marked & ((grid.shares(found) >= _FRAGMENT_SHARE) | damaged)
+        if glass := np.count_nonzero(marked & ~cells):
+            remarks += (f"{glass} tiles of its mask are bare glass, and are left out",)
+        found &= inside
+
     preview = _preview(Image.fromarray(overview), cells, grid)
     if not cells.any():
-        cause, remedy = "no tissue was found", "check that it shows H&E, or give a mask"
+        cause, remedy = "no tissue was found", "check its preview, or give a mask"
         if mask:
-            cause, remedy = f"its mask {mask} covers no tile", "check the mask's coordinates"
+            cause, remedy = f"its mask {mask} covers no tissue", "check the mask's coordinates"
         error = NoTissueError(slide.path, cause, remedy, SlideStatus.NO_TISSUE)
         error.preview = preview
         raise error
-    return TileSelection(grid.corners(cells), preview, remarks)
+    corners, area = grid.corners(cells), int(np.count_nonzero(found))
+    quality = Quality(
+        area / found.size * slide.width * size.x * slide.height * size.y / 1e6,
+        _blur_share(slide, size, grid, corners, pool),
+        tissue.ink / max(1, tissue.ink + int(np.count_nonzero(tissue.mask | found))),
+        identify_stain(_tissue_colours(overview, found), tissue.glass),
+    )
+    return TileSelection(corners, preview, list(remarks), quality)
 
 
 def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> Patch:
-    """The whole slide at `shape`. Raises if it is no colour image."""
-
     def each(read: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
         pieces = list(pieces)
         for done, patch in enumerate(map_ahead(pool, read, pieces, _PIECES_AT_ONCE), 1):
@@ -168,17 +191,35 @@ def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> 
     if slide.width * slide.height / math.prod(level.downsample) > MAX_SEARCHED_PX:
         cause = f"has no level of under {MAX_SEARCHED_PX / 1e9:.0f} gigapixels to find tissue in"
         raise SlideError(slide.path, cause, CONVERT)
-    overview = slide.render(whole, shape, Image.Resampling.BOX, each)
-    for looks, is_such in _NOT_COLOUR.items():
-        if is_such(overview.pixels):
-            cause = f"is {looks}, not a colour H&E image"
-            raise SlideError(slide.path, cause, "give the colour scan", SlideStatus.NOT_COLOUR)
-    return overview
+    return slide.render(whole, shape, Image.Resampling.BOX, each)
 
 
-def _cells(grid: Grid, mask: Image.Image) -> NDArray[np.bool_]:
+def _cells(grid: Grid, mask: Mask) -> Mask:
     shares = grid.shares(mask)
     return shares >= (_TISSUE_SHARE if shares.max() >= _TISSUE_SHARE else _FRAGMENT_SHARE)
+
+
+def _tissue_colours(overview: Pixels, tissue: Mask) -> Pixels:
+    """Return the mean colours of a sample of 4 x 4 blocks that are mostly tissue."""
+    places = np.argwhere(tissue[:-3:4, :-3:4]) * 4
+    rows, columns = places[:: max(1, len(places) // _STAIN_SAMPLES)].T[..., None, None]
+    blocks = rows + np.arange(4)[:, None], columns + np.arange(4)
+    is_full = tissue[blocks].mean(axis=(1, 2)) > 0.8
+    return np.asarray(overview[blocks][is_full].mean(axis=(1, 2)).round(), np.uint8)
+
+
+def _blur_share(
+    slide: Slide, size: PixelSize, grid: Grid, corners: NDArray[np.int64], pool: Executor
+) -> float:
+    """Judge the middles of some tiles. A slide coarser than `FOCUS_MPP` is judged as it is."""
+    step = max(1, round(FOCUS_MPP / size.x))  # whole pixels, as resampling would blur
+    side_px = max(1, min(_FOCUS_PX, grid.tile_width // step, grid.tile_height // step))
+    side = side_px * step
+    spread = np.linspace(0, len(corners) - 1, min(len(corners), _FOCUS_SAMPLES)).astype(np.intp)
+    places = corners[spread] + ((grid.tile_width - side) // 2, (grid.tile_height - side) // 2)
+    boxes = [Box(x, y, side, side) for x, y in places.tolist()]
+    patches = pool.map(lambda box: slide.render(box, (side_px, side_px)).pixels, boxes)
+    return blur_share(np.array(list(patches)))
 
 
 def _overview_size(slide: Slide, size: PixelSize) -> Size:
@@ -199,7 +240,3 @@ def _preview(overview: Image.Image, cells: NDArray[np.bool_], grid: Grid) -> Ima
     picture = Image.composite(picture, picture.point(lambda value: value * 0.55 + 40), kept)
     picture.paste(_OUTLINE, mask=ImageChops.difference(kept, ImageChops.offset(kept, 1)))
     return picture
-
-
-def survey(*arguments: Any) -> tuple[NDArray[np.int64], Image.Image, list[str]]:
-    return select_tiles(*arguments)[:3]

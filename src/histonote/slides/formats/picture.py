@@ -43,15 +43,15 @@ class _Level:
         return Patch(pixels, [])
 
 
-def load_picture(path: Path, formats: tuple[str, ...] = FORMATS) -> Image.Image | None:
-    """None if the file is in none of the `formats`."""
+def load_picture(path: Path) -> Image.Image | None:
+    """Return None if the file is in none of the `FORMATS`."""
     cause = f"has over {MAX_WHOLE_PIXELS // 10**6} megapixels, too many to decode in one piece"
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # Pillow warns of a lower limit than ours
             path.open("rb") as file,
         ):
-            image = Image.open(file, formats=formats)
+            image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_WHOLE_PIXELS:
                 raise SlideError(path, cause, CONVERT)
             image.load()
@@ -68,4 +68,7 @@ def open_picture(path: Path) -> Source | None:
     if (image := load_picture(path)) is None:
         return None
     x, y = (dots and _INCH_UM / dots for dots in map(positive, image.info.get("dpi", (0, 0))))
-    return Source("picture", image.size, [_Level(image)], size_pair(x, y))
+    mpp, profile = size_pair(x, y), image.info.get("icc_profile")
+    return Source(
+        "picture", image.size, [_Level(image)], mpp, mpp_is_scanners=False, icc_profile=profile
+    )

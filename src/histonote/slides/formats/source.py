@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from histonote.slides.status import SlideError
+from histonote.slides.status import SlideError, SlideStatus
 
 Pixels = NDArray[np.uint8]
 """(height, width, 3), in RGB."""
@@ -49,6 +49,9 @@ class Box(NamedTuple):
         """Scale and round to whole pixels. The result is never empty."""
         width, height = max(1, round(self.width * across)), max(1, round(self.height * down))
         return Box(round(self.x * across), round(self.y * down), width, height)
+
+    def moved(self, right: int, down: int) -> "Box":
+        return Box(self.x + right, self.y + down, self.width, self.height)
 
     def overlap(self, other: "Box") -> "Box | None":
         x, y = max(self.x, other.x), max(self.y, other.y)
@@ -88,11 +91,12 @@ class Source:
     """Level 0 comes first."""
     mpp: tuple[float, float] | None
     """The recorded pixel size, which may be implausible."""
+    mpp_is_scanners: bool = True
+    """False if it comes from a field that any program may fill, such as TIFF's resolution."""
     magnification: float | None = None
     bounds: Box | None = None
     """The scanned part of the slide, if the format records one."""
-    probe: Box | None = None
-    """A detailed part of level 0, on which our reading is compared with OpenSlide's."""
+    icc_profile: bytes | None = None
     remarks: tuple[str, ...] = ()
 
 
@@ -157,37 +161,8 @@ class ChunkedLevel:
         return patch
 
 
-def chunked_levels(
-    size: Size,
-    full_size: Size,
-    chunk: Size,
-    decode: Decode,
-    reductions: Sequence[int],
-    store: Store,
-) -> list[Level]:
-    """Return a stored level, and the smaller ones that its codec gives by decoding less of it."""
-    return [
-        ChunkedLevel(
-            (-(-size[0] // reduction), -(-size[1] // reduction)),
-            (full_size[0] / size[0] * reduction, full_size[1] / size[1] * reduction),
-            (chunk[0] // reduction, chunk[1] // reduction),
-            reduction,
-            decode,
-            store,
-        )
-        for reduction in reductions
-        if chunk[0] % reduction == chunk[1] % reduction == 0
-    ]
-
-
 def chunk_count(size: Size, chunk: Size) -> int:
     return -(-size[0] // chunk[0]) * -(-size[1] // chunk[1])
-
-
-def chunk_box(index: int, size: Size, chunk: Size) -> Box:
-    row, column = divmod(index, -(-size[0] // chunk[0]))
-    x, y = column * chunk[0], row * chunk[1]
-    return Box(x, y, min(chunk[0], size[0] - x), min(chunk[1], size[1] - y))
 
 
 def check_sizes(path: Path, size: Size, chunk: Size) -> None:
@@ -199,8 +174,18 @@ def check_sizes(path: Path, size: Size, chunk: Size) -> None:
         raise SlideError(path, cause, CONVERT)
 
 
+def not_colour(path: Path, kind: str) -> SlideError:
+    cause = f"is {kind}, not a colour H&E image"
+    return SlideError(path, cause, "give the colour brightfield scan", SlideStatus.NOT_COLOUR)
+
+
 def white(width: int, height: int) -> Pixels:
     return np.full((height, width, 3), 255, np.uint8)
+
+
+def unscanned(chunk: Size, reduction: int) -> Pixels:
+    """Return a white chunk that takes no memory."""
+    return np.broadcast_to(np.uint8(255), (chunk[1] // reduction, chunk[0] // reduction, 3))
 
 
 def on_white(rgba: Image.Image) -> Pixels:

@@ -1,5 +1,7 @@
 """Decoding one level of a TIFF to 8-bit RGB, whatever its codec, layout and type of sample."""
 
+import copy
+import functools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,19 +13,18 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
 
 from histonote.slides.formats import jpeg
+from histonote.slides.formats.colour import from_ycbcr, holds_ycbcr
+from histonote.slides.formats.pyramid import StoredImage, trial_chunks
 from histonote.slides.formats.source import (
-    Box,
-    Level,
     Pixels,
     Store,
     check_sizes,
-    chunk_box,
     chunk_count,
-    chunked_levels,
     on_white,
+    unscanned,
 )
 
-_ROWS, _SAMPLED_CHUNKS = 64, 24
+_ROWS = 64
 _COLOURS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")
 # Cameras put 10, 12 or 14 bits into 16, and floating point runs to 1 or to one of the others.
 _WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1)
@@ -53,44 +54,33 @@ class TiffImage:
         check_sizes(path, self.size, self._chunk)
         self._count = chunk_count(self.size, self._chunk)
         self._planes = [(each, plane) for each in pages for plane in range(each.shaped[0])]
-        self._decoders = {each.offset: each.decode for each in pages}
-        # The chunks that compress worst show the most detail.
-        lengths = np.array(page.databytecounts[: self._count])
-        self._detailed = [0] if self._is_raw else np.argsort(-lengths, kind="stable")[:3].tolist()
-        self.most_detailed = chunk_box(self._detailed[0], self.size, self._chunk)
+        self._decoders = {each.offset: _segment_decoder(each) for each in pages}
+        self._trials = trial_chunks(
+            [1] * self._count if self._is_raw else page.databytecounts[: self._count]
+        )
         self.white = white or self._find_white()
-        self._jpeg_header = self._working_jpeg_header()
+        is_8_bit_colour = self.white == 255 and len(pages) * page.samplesperpixel == 3
+        self._jpeg, self._is_ycbcr = None, False
+        if is_8_bit_colour and page.compression == COMPRESSION.JPEG and len(self._planes) == 1:
+            stored, is_rgb = (
+                functools.partial(self._stored, page),
+                page.photometric == PHOTOMETRIC.RGB,
+            )
+            self._jpeg = jpeg.decoder(stored, self._chunk, self._trials, page.jpegtables, is_rgb)
+        if is_8_bit_colour and not self._jpeg and (declared := _declares_ycbcr(page)) is not None:
+            self._is_ycbcr = holds_ycbcr(map(self._samples, self._trials), declared)
 
-    def levels(self, full_size: tuple[int, int], store: Store) -> list[Level]:
-        reductions = jpeg.REDUCTIONS if self._jpeg_header else (1,)
-        return chunked_levels(self.size, full_size, self._chunk, self._decode, reductions, store)
-
-    @property
-    def probe(self) -> Box | None:
-        """The part to compare with OpenSlide, or None if that cannot read the page correctly."""
-        page, index = self._page, self._detailed[0]
-        if not page.is_tiled or page.bitspersample != 8:
-            return None
-        if page.tags.valueof("Orientation", 1) != 1:  # it would turn each tile in its place
-            return None
-        if page.photometric == PHOTOMETRIC.RGB and jpeg.is_jfif(self._stored(page, index)):
-            return None
-        return self.most_detailed
-
-    def _working_jpeg_header(self) -> bytes | None:
-        page = self._page
-        if page.compression != COMPRESSION.JPEG or len(self._planes) > 1 or self.white != 255:
-            return None
-        start = jpeg.header(page.jpegtables, page.photometric == PHOTOMETRIC.RGB)
-        tried = (jpeg.decode(start, self._stored(page, i), self._chunk, 8) for i in self._detailed)
-        return start if page.samplesperpixel == 3 and any(x is not None for x in tried) else None
+    def stored_image(self, store: Store, is_level: bool = False) -> StoredImage:
+        reductions = jpeg.REDUCTIONS if self._jpeg else (1,)
+        return StoredImage(
+            self.size, self._chunk, self._decode, reductions, self._trials, store, is_level
+        )
 
     def _find_white(self) -> int:
         """Find the value of white from the bright parts of the image, ignoring hot pixels."""
         if self._page.bitspersample <= 8:
             return (1 << self._page.bitspersample) - 1
-        spread = np.random.default_rng(0).integers(self._count, size=_SAMPLED_CHUNKS).tolist()
-        chunks = map(self._samples, {*self._detailed, self._count // 2, *spread})
+        chunks = map(self._samples, {*self._trials, *trial_chunks([1] * self._count)})
         samples = (chunk[::3, ::3, :3] for chunk in chunks if chunk is not None)
         peak = max((np.nanpercentile(each, 99.5) for each in samples), default=0)
         most = 2**15 - 1 if self._page.dtype == np.int16 else 2**16 - 1
@@ -102,11 +92,12 @@ class TiffImage:
     def _decode(self, index: int, reduction: int) -> Pixels | None:
         page = self._page
         if not self._is_raw and page.databytecounts[index : index + 1] == (0,):
-            shape = self._chunk[1] // reduction, self._chunk[0] // reduction, 3
-            return None if self._gaps_are_holes else np.broadcast_to(np.uint8(255), shape)
-        if self._jpeg_header:
-            return jpeg.decode(self._jpeg_header, self._stored(page, index), self._chunk, reduction)
+            return None if self._gaps_are_holes else unscanned(self._chunk, reduction)
+        if self._jpeg:
+            return self._jpeg(index, reduction)
         samples = self._samples(index)
+        if samples is not None and self._is_ycbcr:
+            return from_ycbcr(samples)
         if samples is None or (
             samples.dtype == np.uint8 and (samples.shape[2], self.white) == (3, 255)
         ):
@@ -121,10 +112,9 @@ class TiffImage:
         read = self._raw_rows if self._is_raw else self._segment
         try:
             planes = [read(page, plane, index) for page, plane in self._planes]
-            samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+            return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
         except (RuntimeError, ValueError, IndexError):  # every codec's error is a RuntimeError
             return None
-        return _from_ycbcr(samples) if _is_plain_ycbcr(self._page) else samples
 
     def _segment(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
         index += plane * self._count
@@ -132,8 +122,6 @@ class TiffImage:
         segment = self._decoders[page.offset](data, index, jpegtables=page.jpegtables)[0]
         if segment is None:
             raise ValueError("no data")
-        if page.compression == COMPRESSION.APERIO_JP2000_YCBC and not _is_subsampled(data):
-            return _from_ycbcr(segment[0])
         return np.asarray(segment[0])
 
     def _raw_rows(self, page: TiffPage, plane: int, index: int) -> NDArray[Any]:
@@ -144,6 +132,15 @@ class TiffImage:
         start = page.dataoffsets[0] + (plane * height + top) * row_bytes
         data = self._read(start, min(_ROWS, height - top) * row_bytes)
         return np.frombuffer(data, dtype).reshape(-1, width, samples)
+
+
+def _segment_decoder(page: TiffPage) -> Callable[..., Any]:
+    if page.photometric == PHOTOMETRIC.YCBCR and page.shaped[0] > 1 and not _is_plain_ycbcr(page):
+        # Bio-Formats writes a grey JPEG for each of red, green and blue, and tags them YCbCr.
+        # tifffile would refuse them as subsampled planes.
+        page = copy.copy(page)
+        page.photometric = PHOTOMETRIC.RGB
+    return page.decode
 
 
 def holds_its_pixels(page: TiffPage) -> bool:
@@ -175,24 +172,30 @@ def _name(code: int) -> str:
 
 
 def _is_plain_ycbcr(page: TiffPage) -> bool:
-    """Whether we must convert YCbCr. An image codec, such as JPEG, does so itself."""
+    """Whether the page holds YCbCr that no image codec, such as JPEG, will convert or upsample."""
     return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in TIFF.IMAGE_COMPRESSIONS
 
 
-def _from_ycbcr(samples: NDArray[Any]) -> Pixels:
-    image = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
-    return np.asarray(image.convert("RGB"))
+def _declares_ycbcr(page: TiffPage) -> bool | None:
+    """Whether the tags suggest that decoded chunks hold YCbCr. None if they are surely RGB."""
+    if page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        return page.parent.is_svs
+    if page.compression == COMPRESSION.JPEG_2000_LOSSY:
+        return not page.software.startswith("OME Bio-Formats")  # the other writer is libvips
+    if page.compression in (COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB):
+        return page.photometric == PHOTOMETRIC.YCBCR
+    return _is_plain_ycbcr(page) if page.photometric == PHOTOMETRIC.YCBCR else None
 
 
-def _is_subsampled(codestream: bytes) -> bool:
-    """Whether the second JPEG 2000 component is narrower, in which case the codec gives RGB."""
-    return codestream[codestream.find(b"\xff\x4f\xff\x51") + 46] > 1  # XRsiz, in the SIZ marker
+def palette_of(page: TiffPage) -> Pixels:
+    """Return a page's palette as (entries, 3). Some writers use only the low byte of each value."""
+    colours = np.asarray(page.colormap)
+    return np.asarray(colours.T >> (8 if colours.max() > 255 else 0), np.uint8)
 
 
 def _as_rgb(samples: NDArray[Any], page: TiffPage, white: int) -> Pixels:
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        shift = 8 if page.colormap.max() > 255 else 0  # some writers use only the low byte
-        return np.asarray(page.colormap.T >> shift, np.uint8).take(samples[..., 0], 0, mode="clip")
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return palette_of(page).take(samples[..., 0], 0, mode="clip")
     scaled = samples if white == 255 else np.nan_to_num(samples * np.float32(255 / white) + 0.5)
     values: NDArray[np.uint8] = scaled.clip(0, 255).astype(np.uint8)
     if values.shape[2] < 3:

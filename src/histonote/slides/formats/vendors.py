@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,16 +108,24 @@ def open_vendor(path: Path, store: Store) -> Source:
         slide.dimensions,
         levels,
         size_pair(number("mpp-x"), number("mpp-y")),
-        number("objective-power"),
-        bounds if bounds.width and bounds.height else None,
+        mpp_is_scanners=slide.properties.get("openslide.vendor") != "generic-tiff",
+        magnification=number("objective-power"),
+        bounds=bounds if bounds.width and bounds.height else None,
+        icc_profile=_icc_profile(slide),
     )
+
+
+def _icc_profile(slide: openslide.OpenSlide) -> bytes | None:
+    with contextlib.suppress(OSError):  # it is damaged, and the pixels can be read without it
+        return profile.tobytes() if (profile := slide.color_profile) else None
+    return None
 
 
 def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
     """Explain why OpenSlide would not open a file that is not truncated."""
     if not isinstance(error, openslide.OpenSlideUnsupportedFormatError):
         reason = str(error).replace(f"Reading {path.absolute()}: ", "")
-        remedy = CONVERT if "Unsupported" in reason else RECOPY
+        remedy = CONVERT if re.search("support|handle", reason) else RECOPY
         return SlideError(path, f"OpenSlide cannot read it ({reason})", remedy)
     if path.suffix.lower() == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").exists():
         return SlideError(path, "its folder of data is missing", f"copy {path.stem}/ beside it")

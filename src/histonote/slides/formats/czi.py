@@ -1,0 +1,107 @@
+"""Zeiss CZI slides that OpenSlide cannot read, such as the JPEG XR ones that an Axioscan writes.
+
+They need Zeiss's own library, which the `czi` extra installs. It lays all scenes on one plane.
+"""
+
+import functools
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histonote.errors import missing_extra
+from histonote.slides.formats.pyramid import plane_remarks, sharpness
+from histonote.slides.formats.source import (
+    RECOPY,
+    Box,
+    ChunkedLevel,
+    Level,
+    Pixels,
+    Source,
+    Store,
+    not_colour,
+    positive,
+    size_pair,
+    white,
+)
+from histonote.slides.status import SlideError
+
+_CHUNK_PX = 1024
+_PROBE_PX, _PROBES = 256, 4
+
+
+def is_czi(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(10) == b"ZISRAWFILE"
+
+
+def open_czi(path: Path, store: Store) -> Source:
+    try:
+        from pylibCZIrw import czi
+    except ImportError as error:
+        raise missing_extra(path, "czi") from error
+    try:
+        reader = czi.CziReader(
+            str(path),
+            cache_options=czi.CacheOptions(max_memory_usage=store.cache_bytes),
+            reader_options=czi.ReaderOptions(enable_mask_awareness=True),
+        )
+        store.callback(reader.close)
+        metadata = ElementTree.fromstring(reader.raw_metadata)
+        extent, pixel_type = Box(*reader.total_bounding_rectangle_no_pyramid), reader.pixel_types[0]
+    except (ElementTree.ParseError, RuntimeError) as error:
+        raise SlideError(path, "the file is damaged or truncated", RECOPY) from error
+    if pixel_type not in ("Bgr24", "Bgr48"):
+        raise not_colour(path, "greyscale or fluorescence")
+    bits = int(positive(metadata.findtext(".//Image/ComponentBitCount")) or 16)
+    shift = max(0, bits - 8) if pixel_type == "Bgr48" else 0
+
+    def level(plane: int, step: int) -> Level:
+        size = -(-extent.width // step), -(-extent.height // step)
+        decode = functools.partial(_decode, reader, extent, plane, step, shift)
+        return ChunkedLevel(size, (step, step), (_CHUNK_PX, _CHUNK_PX), 1, decode, store)
+
+    steps = [2**power for power in range(max(1, math.ceil(math.log2(max(extent[2:]) / 256))))]
+    planes, plane = reader.total_bounding_box["Z"][1], 0
+    if planes > 1:
+        probes = _darkest(level(planes // 2, steps[-1]), extent)
+        plane = max(range(planes), key=lambda plane: sharpness(level(plane, 1), probes))
+    x, y = (positive(metadata.findtext(f".//Distance[@Id='{axis}']/Value")) for axis in "XY")
+    return Source(
+        "czi",
+        extent[2:],
+        [level(plane, step) for step in steps],
+        size_pair(x and x * 1e6, y and y * 1e6),  # recorded in metres
+        remarks=plane_remarks(planes),
+    )
+
+
+def _decode(
+    reader: Any, extent: Box, plane: int, step: int, shift: int, index: int, _reduction: int
+) -> Pixels | None:
+    side = _CHUNK_PX * step
+    row, column = divmod(index, -(-extent.width // side))
+    x, y = column * side, row * side
+    width, height = (-(-min(side, rest) // step) for rest in (extent.width - x, extent.height - y))
+    region = extent.x + x, extent.y + y, width * step, height * step
+    try:
+        bgr: NDArray[Any] = reader.read(
+            region, {"Z": plane}, zoom=1 / step, background_pixel=(1, 1, 1)
+        )
+    except RuntimeError:
+        return None
+    pixels = white(width, height)
+    pixels[: bgr.shape[0], : bgr.shape[1]] = np.minimum(bgr[..., ::-1] >> shift, 255)
+    return pixels
+
+
+def _darkest(overview: Level, extent: Box) -> list[Box]:
+    """Return boxes of level 0 around places that are darker than most, and so hold tissue."""
+    step = round(overview.downsample[0])
+    green = overview.read(Box(0, 0, extent.width // step, extent.height // step)).pixels[..., 1]
+    places = np.argwhere(green <= np.percentile(green, 5)) * step - _PROBE_PX // 2
+    chosen = places[np.linspace(0, len(places) - 1, _PROBES).astype(int)].clip(0).tolist()
+    return [Box(x, y, _PROBE_PX, _PROBE_PX) for y, x in chosen]
