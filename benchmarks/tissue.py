@@ -1,12 +1,15 @@
-"""Tissue finding on real images: how much lung is kept, and how much of a marked artefact."""
+"""Tissue finding on real images: how much lung and artefact is kept, and each slide's stain."""
 
 import argparse
 import csv
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFilter
 
+from histonote.slides.reader import open_slide
+from histonote.slides.stain import identify_stain
 from histonote.slides.tissue import find_tissue
 
 GLASS, CELL_PX, ACROSS, TISSUE_SHARE = 243, 16, 40, 0.25
@@ -32,6 +35,46 @@ def mosaic(folder: Path) -> np.ndarray:
     return np.vstack([np.hstack(cells[start : start + ACROSS]) for start in starts])
 
 
+def as_slide(files: list[Path]) -> np.ndarray:
+    """Tiles of 112 um in a square on glass, at the overview's scale."""
+    cells = [np.asarray(Image.open(file).convert("RGB").reduce(224 // CELL_PX)) for file in files]
+    side = int(len(cells) ** 0.5)
+    square = np.vstack([np.hstack(cells[row * side :][:side]) for row in range(side)])
+    return np.pad(square, ((32, 32), (32, 32), (0, 0)), constant_values=GLASS)
+
+
+def overview(path: Path) -> np.ndarray:
+    with open_slide(path) as slide:
+        return np.asarray(slide.thumbnail(round(max(slide.width, slide.height) * slide.mpp[0] / 7)))
+
+
+def stain_of(rgb: np.ndarray) -> str:
+    found = find_tissue(rgb)
+    return identify_stain(rgb, found.mask, found.glass).value
+
+
+def report_stains(data: Path) -> None:
+    def pictures(pattern: str, step: int) -> list[np.ndarray]:
+        files = (file for file in sorted(data.glob(pattern)) if "_mask" not in file.name)
+        return [np.asarray(Image.open(file).convert("RGB").reduce(step)) for file in files]
+
+    patches = sorted(data.glob("lung_patches/*/*"))
+    sets = {
+        "atlas_tiles, by slide": [
+            as_slide(sorted(f.iterdir())) for f in data.glob("atlas_tiles/*/")
+        ],
+        "lung_patches, in sixteens": [as_slide(patches[i : i + 16]) for i in range(0, 1472, 16)],
+        "wsss4luad": pictures("wsss4luad/images/*", 7),
+        "thumbnails": pictures("thumbnails/*.png", 1),
+    }
+    for name, images in sets.items():
+        print(f"{name}: {dict(Counter(map(stain_of, images)))}")
+    for path in sorted(data.glob("*_slides/*.tiff")):
+        found = find_tissue(rgb := overview(path))
+        stain = identify_stain(rgb, found.mask, found.glass)
+        print(f"{path.name}: {stain}, {found.mask.sum() * 49e-6:.1f} mm2 of tissue")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -46,6 +89,7 @@ def main() -> None:
         image = Image.open(path.with_name(path.name.replace("_mask", ""))).convert("RGB")
         marked = np.asarray(Image.open(path).convert("L")) > 0
         print(f"{path.name}: {find_tissue(np.asarray(image)).mask[marked].mean():.1%} of it kept")
+    report_stains(data)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def local_range(grey: Grey) -> Grey:
 
 
 def local_roughness(grey: Grey) -> Plane:
-    """Return the mean curvature in the smoothest of four directions. An edge or streak has little."""
+    """Return the mean curvature in the smoothest of four directions. An edge has little."""
     padded = np.pad(grey, 2, mode="edge").astype(np.int16)
 
     def shifted(down: int, across: int) -> NDArray[np.int16]:

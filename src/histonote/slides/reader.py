@@ -245,7 +245,8 @@ def _resized(pixels: Pixels, size: Size, resample: Image.Resampling) -> Pixels:
     # Averaging whole blocks first is quick, and treats every codec as JPEG's reduction does.
     x, y = (max(1, int(image.size[i] / size[i] * _LEVEL_TOLERANCE)) for i in (0, 1))
     extent = 0, 0, image.width / x, image.height / y
-    return np.asarray(image.reduce((x, y)).resize(size, resample, extent))
+    image = image if x == y == 1 else image.reduce((x, y))
+    return np.asarray(image.resize(size, resample, extent))
 
 
 def _sampled(level: Level, region: Box, size: Size) -> Pixels:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from histonote.slides.filters import Mask
 from histonote.slides.formats.source import Pixels
 from histonote.slides.tissue import Density
 
@@ -20,6 +21,7 @@ _LIGHT = 240
 _MIN_DENSITY = 0.04, 0.15  # for the faintest section, and the paper's beta
 _PERCENTILE = 1  # the paper's alpha
 _MIN_PIXELS = 500
+_SAMPLED_BLOCKS = 4000
 _MIN_ANGLE = np.radians(3)
 
 _DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / _LIGHT)
@@ -30,14 +32,14 @@ class SlideStain(enum.StrEnum):
     OTHER = "other"
 
 
-def identify_stain(tissue: Pixels, glass: NDArray[np.float32]) -> SlideStain:
-    """Identify the stain from (n, 3) colours of tissue, each the mean over about 30 um.
+def identify_stain(overview: Pixels, tissue: Mask, glass: NDArray[np.float32]) -> SlideStain:
+    """Identify the stain from the colours of the tissue in a slide's overview.
 
     Eosin absorbs more green than either red or blue. Haematoxylin alone absorbs red as much as
     green, DAB absorbs blue most, and most special stains are blue, green or yellow. PAS and other
     pink stains cannot be told from H&E.
     """
-    density = np.stack(Density.of(tissue, glass))
+    density = np.stack(Density.of(_tissue_colours(overview, tissue), glass))
     green, *differences = density[:, density[0] > 0.02]
     if not green.size:
         return SlideStain.HE
@@ -54,6 +56,15 @@ def identify_stain(tissue: Pixels, glass: NDArray[np.float32]) -> SlideStain:
         and np.median(green[dense]) > 3 * np.median(green[pale])
     )
     return SlideStain.OTHER if lacks_eosin or has_red_chromogen else SlideStain.HE
+
+
+def _tissue_colours(overview: Pixels, tissue: Mask) -> Pixels:
+    """Return the mean colours of a sample of 4 x 4 blocks that are mostly tissue."""
+    places = np.argwhere(tissue[:-3:4, :-3:4]) * 4
+    rows, columns = places[:: max(1, len(places) // _SAMPLED_BLOCKS)].T[..., None, None]
+    blocks = rows + np.arange(4)[:, None], columns + np.arange(4)
+    is_full = tissue[blocks].mean(axis=(1, 2)) > 0.8
+    return np.asarray(overview[blocks][is_full].mean(axis=(1, 2)).round(), np.uint8)
 
 
 def fit_macenko(sample: Pixels) -> Normalise | None:

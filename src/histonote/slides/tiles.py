@@ -31,7 +31,7 @@ _TISSUE_SHARE = 0.25
 _FRAGMENT_SHARE = 0.12  # where there is nothing else: a tiny biopsy may straddle four tiles
 _MAX_OVERVIEW_PX = 50_000_000  # a 75 by 25 mm slide needs 38 million
 _PIECES_AT_ONCE = 8  # each takes up to 60 MB, however many cores there are
-_STAIN_SAMPLES, _FOCUS_SAMPLES, _FOCUS_PX = 4000, 64, 48
+_FOCUS_SAMPLES, _FOCUS_PX = 64, 48
 _PREVIEW_PX = 1024
 _OUTLINE = (0, 114, 178)
 _BAND_BYTES, _SPARE_BYTES, _MAX_CACHE_BYTES = 128 << 20, 16 << 20, 700 << 20
@@ -174,7 +174,7 @@ def select_tiles(
         area / found.size * slide.width * size.x * slide.height * size.y / 1e6,
         _blur_share(slide, size, grid, corners, pool),
         tissue.ink / max(1, tissue.ink + int(np.count_nonzero(tissue.mask | found))),
-        identify_stain(_tissue_colours(overview, found), tissue.glass),
+        identify_stain(overview, found, tissue.glass),
     )
     return TileSelection(corners, preview, list(remarks), quality)
 
@@ -197,15 +197,6 @@ def _overview(slide: Slide, shape: Size, pool: Executor, progress: Progress) -> 
 def _cells(grid: Grid, mask: Mask) -> Mask:
     shares = grid.shares(mask)
     return shares >= (_TISSUE_SHARE if shares.max() >= _TISSUE_SHARE else _FRAGMENT_SHARE)
-
-
-def _tissue_colours(overview: Pixels, tissue: Mask) -> Pixels:
-    """Return the mean colours of a sample of 4 x 4 blocks that are mostly tissue."""
-    places = np.argwhere(tissue[:-3:4, :-3:4]) * 4
-    rows, columns = places[:: max(1, len(places) // _STAIN_SAMPLES)].T[..., None, None]
-    blocks = rows + np.arange(4)[:, None], columns + np.arange(4)
-    is_full = tissue[blocks].mean(axis=(1, 2)) > 0.8
-    return np.asarray(overview[blocks][is_full].mean(axis=(1, 2)).round(), np.uint8)
 
 
 def _blur_share(

@@ -30,7 +30,6 @@ from histonote.slides.reader import Map
 OVERVIEW_MPP = 7.0
 
 _PIECE_PX, _MARGIN_PX = 256, 16
-_MIN_FRAGMENT_PX = 24
 _USUAL_GLASS = (245, 245, 245)
 # These are out of 255.
 GREY = 3
@@ -94,13 +93,15 @@ class Tissue(NamedTuple):
 def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
     """Find the tissue in an image at about `OVERVIEW_MPP`. `each` may spread it over threads."""
     kinds, glass = np.zeros(rgb.shape[:2], np.uint8), _glass_colour(rgb)
+    whole = Box(0, 0, rgb.shape[1], rgb.shape[0])
 
     def fill(corner: tuple[int, int]) -> NDArray[np.intp]:
-        piece = Box(*corner, _PIECE_PX, _PIECE_PX)
-        left, top = (max(0, start - _MARGIN_PX) for start in corner)
-        around = Box(left, top, *(_PIECE_PX + 2 * _MARGIN_PX,) * 2)
-        if _is_bare(rgb[around.slices()][..., 1], glass[1]):
+        square = Box(*corner, _PIECE_PX, _PIECE_PX)
+        around = _widened(square, whole)
+        busy = _not_bare(rgb[around.slices()][..., 1], glass[1])
+        if not (piece := busy and _widened(busy.moved(*around[:2]), whole, 4).overlap(square)):
             return np.zeros(len(_Kind), np.intp)
+        around = _widened(piece, whole)
         kinds[piece.slices()] = found = _classify(rgb[around.slices()], glass)[piece.slices(around)]
         return np.array([np.count_nonzero(found == kind.value) for kind in _Kind])
 
@@ -155,11 +156,21 @@ def _glass_colour(rgb: Pixels) -> NDArray[np.float32]:
     return np.array(_USUAL_GLASS, np.float32)
 
 
-def _is_bare(green: Grey, glass: float) -> bool:
-    """A quick test that spares most of the glass. Tissue is either dark or uneven."""
-    green = green.astype(np.int16)
-    is_uneven = np.abs(green[2:, 2:] - green[:-2, :-2]) > int(GREY * min(1, glass / _DIM_GLASS))
-    return np.count_nonzero(is_uneven | (green[2:, 2:] < int(0.92 * glass))) < _MIN_FRAGMENT_PX
+def _widened(box: Box, whole: Box, margin: int = _MARGIN_PX) -> Box:
+    wider = Box(box.x - margin, box.y - margin, box.width + 2 * margin, box.height + 2 * margin)
+    return wider.overlap(whole) or box
+
+
+def _not_bare(green: Grey, glass: float) -> Box | None:
+    """Return the box around all that is dark or uneven, but for specks. The rest is glass."""
+    levels, noise = green.astype(np.int16), int(2 * min(1, glass / _DIM_GLASS))
+    is_busy = levels < int(0.92 * glass)
+    is_busy[2:, 2:] |= np.abs(levels[2:, 2:] - levels[:-2, :-2]) > noise
+    is_busy = patches(is_busy, 0, of_25=12)
+    rows, columns = (np.flatnonzero(is_busy.any(axis=axis)).tolist() for axis in (1, 0))
+    if not rows:
+        return None
+    return Box(columns[0], rows[0], columns[-1] + 1 - columns[0], rows[-1] + 1 - rows[0])
 
 
 def _classify(rgb: Pixels, glass: NDArray[np.float32]) -> Grey:

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import openslide
 import tifffile
 
@@ -74,5 +75,8 @@ def _data_ends(page: tifffile.TiffPage) -> Iterator[int]:
         file.seek(min(following, file.size))
         # An interrupted download may have its full length, with zeros for what never arrived.
         yield following if any(file.read(layout.tagnosize)) else file.size + 1
-    chunks = zip(page.dataoffsets, page.databytecounts, strict=False)
-    yield max((offset + length for offset, length in chunks if length), default=0)
+    count = min(len(page.dataoffsets), len(page.databytecounts))
+    offsets, lengths = (
+        np.array(each[:count], float) for each in (page.dataoffsets, page.databytecounts)
+    )
+    yield int((offsets + lengths).max(initial=0, where=lengths > 0))
