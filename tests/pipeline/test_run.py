@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import random
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -166,12 +167,14 @@ def test_bags_that_no_run_made_are_used_but_never_replaced(tmp_path, monkeypatch
 
     with pytest.raises(histonote.InputError, match="choose another folder"):
         histonote.run("out", **options)
-    assert "extract" not in histonote.run("out", tile_px=112, **options).redone
+    assert "extract" not in histonote.run("out", tile_px=112).redone
     assert {path: path.read_bytes() for path in bags} == bags
 
     shutil.rmtree("out/bags")
-    histonote.run("out", **options)
-    assert "extract" in histonote.run("out", tile_px=112, **options).redone
+    histonote.run("out", tile_px=112)
+    assert "extract" not in histonote.run("out").redone
+    assert "extract" in histonote.run("out", clear="tile_px").redone
+    assert len([*Path("out/earlier-bags").glob("*/*.h5")]) == 2
     histonote.extract("a.tif", "mine/bags")
     with pytest.raises(histonote.InputError, match="choose another folder"):
         histonote.predict("out/model", "a.tif", "mine")
@@ -289,3 +292,106 @@ def test_the_bags_of_two_encoders_stop_the_run_at_its_start(hospital):
 
     with pytest.raises(histonote.InputError, match="only the folder of one encoder"):
         run_on_bags(check=True)
+
+
+def trained_slides():
+    return set(json.loads(Path("out/model/training.json").read_text())["trained_slides"])
+
+
+@pytest.mark.usefixtures("hospital")
+def test_options_are_remembered_from_anywhere_until_they_are_cleared(run, monkeypatch, tmp_path):
+    save_rows(Path("split.csv"), [{"slide_id": f"s0{n}", "split": "holdout"} for n in range(4)])
+    assert run(*ON_BAGS, "--mapping", "split.csv", "--seed", 3, "--check").exit_code == 0
+    assert run(*ON_BAGS, "--mapping", "mistyped.csv").exit_code == 2
+    monkeypatch.chdir("bags")
+
+    assert run("run", "-o", "../out").exit_code == 0
+    monkeypatch.chdir(tmp_path)
+    assert min(trained_slides()) == "s04"
+    assert run_on_bags().redone == ()
+
+    Path("split.csv").unlink()
+    assert run("run", "-o", "out").exit_code == 2
+    assert run("run", "-o", "out", "--clear", "mapping").exit_code == 0
+    assert min(trained_slides()) == "s00"
+    assert json.loads(Path("out/run.json").read_text())["settings"]["seed"] == 3
+
+
+@pytest.mark.usefixtures("hospital")
+def test_truncated_files_are_made_again():
+    run_on_bags()
+    files = [*Path("out/model").glob("*.safetensors"), Path("out/tiles/s03.csv")]
+    whole = [path.read_bytes() for path in files]
+    for path in files:
+        path.write_bytes(path.read_bytes()[:40])
+
+    histonote.run("out")
+
+    assert [path.read_bytes() for path in files] == whole
+
+
+@pytest.mark.usefixtures("hospital")
+def test_reports_are_scored_as_written_and_a_correction_without_a_slide_is_listed():
+    before = run_on_bags().evaluation.figures.auc["luad"].value
+    correct(Path("out"), "s04", {"lusc": Label.PRESENT}, load_scheme(), author="a")
+    correct(Path("out"), "gone", {"lusc": Label.PRESENT}, load_scheme(), author="a")
+
+    result = histonote.run("out")
+
+    assert (result.corrected, result.orphaned_corrections) == (1, ("gone",))
+    assert max(before, result.evaluation.figures.auc["luad"].value) < 1
+
+
+@pytest.mark.usefixtures("hospital")
+def test_one_bag_under_two_patients_is_found():
+    shutil.copy("bags/s00.pt", "bags/s02.pt")
+
+    findings = run_on_bags(check=True).audit.findings
+
+    assert [each.items for each in findings if each.kind == "duplicate_bags"] == [("s00", "s02")]
+
+
+@pytest.mark.usefixtures("hospital")
+def test_nothing_in_a_run_is_more_widely_readable_than_its_reports():
+    Path("reports.jsonl").chmod(0o600)
+
+    run_on_bags()
+
+    files = [path for path in Path("out").rglob("[!.]*") if path.is_file()]
+    assert [path for path in files if path.stat().st_mode & 0o077] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_patient_is_both_trained_on_and_scored(seed, tmp_path, monkeypatch):
+    """Whatever the columns' names, the order of the commands and the options left out."""
+    monkeypatch.chdir(tmp_path)
+    write_cohort(tmp_path, patients=24)
+    chance = random.Random(seed)
+    patient = chance.choice(["MRN", "patient", "person_id", "Patient ID"])
+    word = chance.choice(["holdout", "external", "Test set", "test"])
+    rows = [
+        {
+            "id": f"s{n:02}",
+            "text": DIAGNOSES[n % 2],
+            patient: str(n // 2).zfill(chance.choice([1, 5])),
+        }
+        | {"split": word if n in (0, 1, 3, 4, 7, 8) else "train"}
+        for n in range(24)
+    ]
+    save_rows(Path("reports.csv"), chance.sample(rows, len(rows)))
+
+    if seed % 2:
+        histonote.run("out", features="bags", reports="reports.csv", check=seed == 1)
+        histonote.run("out", seed=seed)
+        cohort = load_rows(Path("out/cohort.csv"))
+    else:
+        histonote.label("reports.csv", "labels.csv")
+        histonote.build_cohort(
+            "labels.csv", "joined.csv", features="bags", test_share=seed / 10 or None
+        )
+        histonote.train("joined.csv", "bags", "out/model")
+        cohort = load_rows(Path("joined.csv"))
+
+    tested = {int(row["slide_id"][1:]) // 2 for row in cohort if row["split"] == "test"}
+    assert tested
+    assert tested.isdisjoint(int(name[1:]) // 2 for name in trained_slides())

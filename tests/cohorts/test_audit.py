@@ -43,8 +43,8 @@ def test_a_sound_table(found):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"patient_id": "P0"}, {"patients_in_several_splits": ["p0"]}),
-        ({"patient_id": "p0", "split": ""}, {"patients_in_several_splits": ["p0"]}),
+        ({"patient_id": "P0"}, {"patients_in_several_splits": ["P0"]}),
+        ({"patient_id": "p0", "split": ""}, {}),
         ({"patient_id": "p50", "split": "Training"}, {}),
         ({"patient_id": ""}, {"slides_without_patient": ["s119"]}),
         ({"luad": 1}, {"contradictions": ["s119"]}),

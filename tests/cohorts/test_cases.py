@@ -1,0 +1,204 @@
+"""A hospital's cases: accession numbers, specimens, blocks, stains and splits."""
+
+import pandas
+import pytest
+
+from histonote import InputError, build_cohort
+from histonote.io.ids import block_in_name, stain_in_name, with_case_folder
+
+LUAD, LUSC, BENIGN = "1,0,0", "0,1,0", "0,0,1"
+
+
+@pytest.fixture
+def join(tmp_path):
+    """Returns the result, and for each slide the subtype that it was given."""
+
+    def join(slides, labels, *others, **options):
+        beside = {name: options.pop(name, None) for name in ("specimens", "blocks")}
+        for name, text in beside.items():
+            if text:
+                (tmp_path / f"labels.{name}.csv").write_text(text)
+        (tmp_path / "labels.csv").write_text(labels)
+        for slide in slides:
+            (path := tmp_path / "slides" / f"{slide}.svs").parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        tables = [*others, tmp_path / "labels.csv"]
+        result = build_cohort(tables, tmp_path / "c.csv", slides=tmp_path / "slides", **options)
+        return result, {
+            row.slide_id: "+".join(name for name, label in row.labels.items() if label > 0)
+            for row in result.rows
+        }
+
+    return join
+
+
+def reports(**labels):
+    rows = (f"{name.replace('_', '-')},{cells}\n" for name, cells in labels.items())
+    return "report_id,luad,lusc,benign\n" + "".join(rows)
+
+
+def listed(result, kind):
+    return {each.id for each in result.remarks if each.kind == kind}
+
+
+@pytest.mark.parametrize(
+    "slide",
+    ["S21_01237_A1", "S-21-1237", "s21 1237 HE", "S21-01237A1", "S2101237_B2", "HE_S21-1237_1"],
+)
+def test_an_accession_number_matches_across_padding_and_separators(join, slide):
+    _, found = join([slide], reports(S21_01237=LUAD, S21_123=LUSC, S22_1237=LUSC))
+
+    assert found == {slide: "luad"}
+
+
+@pytest.mark.parametrize(
+    ("slide", "table"),
+    [
+        ("21-5555_A1", "report_id,patient_id,luad\nS21-9,21,1\n"),
+        ("21-1234_A1", "report_id,patient_id,luad\n21,p,1\n1234,q,1\n"),
+        ("P7_S15-4321_A1", "report_id,patient_id,luad\nS21-9,P7,1\n"),
+        ("S21-1_1", "report_id,patient_id,luad\nS21-11,p,1\n"),
+        ("S21-07_A1", "report_id,patient_id,luad\nS21-7,p,1\nS21-007,q,1\n"),
+        ("S21-2_B1", "report_id,patient_id,luad\nS21-2,p,1\nS21-2-A1,p,0\n"),
+        ("2021/scan", "report_id,patient_id,luad\n2021,p,1\n"),
+    ],
+)
+def test_a_name_that_is_not_evidence_takes_no_report(join, slide, table):
+    _, found = join([slide, "z"], f"{table}z,z,1\n")
+
+    assert sorted(found.values()) == ["", "luad"]
+
+
+def test_a_folder_for_each_case(join):
+    _, found = join(["S21-7/scan0001", "S21-8/scan0002"], reports(S21_7=LUAD, S21_8=LUSC))
+
+    assert found == {"scan0001": "luad", "scan0002": "lusc"}
+
+
+def test_each_slide_takes_its_own_specimens_labels(join):
+    expected = {
+        "S21-1_A1_HE": "",
+        "S21-1_B1_HE": "benign",
+        "S21-1_C1_HE": "luad",
+        "S21-1_C2_normal": "",
+        "S21-1_C3_HE": "",
+        "S21-1_C1_TTF1": "",
+        "S21-1_C1_FS": "",
+        "S21-1_HE": "",
+        "S21-1_D1": "",
+        "S21-2_A1": "luad",
+        "S21-2_B1": "lusc",
+    }
+    specimens = "report_id,specimen,site,luad,lusc,benign\nS21-1,A,node,0,0,\n"
+    specimens += f"S21-1,B,lung,{BENIGN}\nS21-1,C,lung,{LUAD}\nS21-2,A,,{LUAD}\nS21-2,B,,{LUSC}\n"
+    blocks = "report_id,specimen,block,tumour\nS21-1,C,C1,1\nS21-1,C,C3,0\n"
+
+    result, found = join(
+        expected, reports(S21_1=LUAD, S21_2=",,0"), specimens=specimens, blocks=blocks
+    )
+
+    assert found == expected
+    assert listed(result, "ambiguous") == {"S21-1_HE", "S21-1_D1"}
+    assert listed(result, "other_stain") == {"S21-1_C1_TTF1", "S21-1_C1_FS"}
+    assert listed(result, "not_tumour") == {"S21-1_C2_normal", "S21-1_C3_HE"}
+    table = result.to_frame().set_index("slide_id")
+    assert table.loc["S21-1_C1_TTF1", ["specimen", "stain"]].tolist() == ["C", "ttf1"]
+
+
+def test_a_cohort_of_one_other_stain_keeps_its_labels(join):
+    _, found = join(["S21-1_PD-L1", "S21-2_PD-L1"], reports(S21_1=LUAD, S21_2=LUSC))
+
+    assert list(found.values()) == ["luad", "lusc"]
+
+
+def test_another_organs_slides_are_left_out_and_listed(join):
+    result, found = join(["a_1", "b_1"], "report_id,luad,other_organ\na,1,\nb,0,1\n")
+
+    assert (found, listed(result, "other_organ")) == ({"a_1": "luad"}, {"b_1"})
+
+
+def test_a_table_by_patient_gives_its_values_but_not_its_names(join):
+    clinical = pandas.DataFrame({"MRN": [7, 8], "Surname": ["Abc", "Def"], "EGFR": ["MUT", None]})
+
+    result, _ = join(["r1", "r2"], "report_id,patient_id,luad\nr1,007,1\nr2,008,1\n", clinical)
+
+    assert [row.values for row in result.rows] == [{"egfr": "MUT"}, {}]
+
+
+def test_clams_split_with_ids_that_became_decimals(join, tmp_path):
+    (tmp_path / "splits_0.csv").write_text(",train,val,test\n0,70468,70469.0,70470.0\n1,70471,,\n")
+    slides = [str(70468 + number) for number in range(4)]
+    labels = "slide_id,luad\n" + "".join(f"{slide},1\n" for slide in slides)
+
+    result, _ = join(slides, labels, mapping=tmp_path / "splits_0.csv")
+
+    assert [row.split for row in result.rows] == ["train", "val", "test", "train"]
+
+
+def test_a_held_out_row_without_a_slide_stops_the_job(join):
+    split = pandas.DataFrame({"slide_id": ["scan of b"], "split": ["test"]})
+
+    with pytest.raises(InputError) as caught:
+        join(["a", "b"], reports(a=LUAD, b=LUSC), mapping=split)
+
+    assert caught.value.source == "the DataFrame"
+
+
+def test_any_table_can_hold_a_slide_out(join):
+    split = pandas.DataFrame({"slide_id": ["a"], "split": ["train"]})
+
+    result, _ = join(["a"], "report_id,split,luad\na,holdout,1\n", mapping=split)
+
+    assert result.rows[0].split == "test"
+
+
+def test_a_table_that_the_user_wrote_is_never_lost(join, tmp_path):
+    (tmp_path / "c.csv").write_text(mine := "slide_id,luad,comment\na,0,checked twice\n")
+    with pytest.raises(InputError):
+        join(["a"], reports(a=LUAD))
+    assert (tmp_path / "c.csv").read_text() == mine
+
+    (tmp_path / "c.csv").write_text(mine := "slide_id,luad\na,0\n")
+    join(["a"], reports(a=LUAD))
+    assert [path.read_text() for path in (tmp_path / "edited").iterdir()] == [mine]
+
+
+@pytest.mark.parametrize(
+    ("name", "stain"),
+    [
+        ("S21-1_A1_H&E", "he"),
+        ("S21-1 A1 TTF-1", "ttf1"),
+        ("S21-1_A1_p40", "p40"),
+        ("S21-1_A1_PD-L1", "pdl1"),
+        ("S21-1_A1FS_HE", "frozen"),
+        ("TCGA-05-0001-01A-01-TS1", "frozen"),
+        ("TCGA-05-0001-01Z-00-DX1", ""),
+        ("P40_A1", ""),
+        ("case_P63", ""),
+        ("S21-1_passage", ""),
+    ],
+)
+def test_the_stain_in_a_name(name, stain):
+    assert stain_in_name(name) == stain
+
+
+@pytest.mark.parametrize(
+    ("rest", "block"),
+    [("_C3_HE", ("C", "C3")), ("-2B", ("2", "2B")), (" HE B-01", ("B", "B1")), ("_H&E", ("", ""))],
+)
+def test_the_block_in_a_name(rest, block):
+    assert block_in_name(rest) == block
+
+
+@pytest.mark.parametrize(
+    ("folder", "stem", "name"),
+    [
+        ("S21-7", "HE", "S21-7_HE"),
+        ("S21-7", "A1 TTF-1", "S21-7_A1 TTF-1"),
+        ("S21-7", "S21-7_A1", "S21-7_A1"),
+        ("S21-7", "1001", "1001"),
+        ("batch2", "1", "1"),
+    ],
+)
+def test_a_name_that_says_nothing_takes_its_cases_folder(folder, stem, name):
+    assert with_case_folder(stem, folder) == name
