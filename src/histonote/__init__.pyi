@@ -47,8 +47,11 @@ from .pipeline.run import run as run
 from .pipeline.summary import Disagreement as Disagreement
 from .pipeline.summary import RunResult as RunResult
 from .predictions import Prediction as Prediction
+from .reports.evidence import Block as Block
 from .reports.evidence import Evidence as Evidence
+from .reports.evidence import FieldValue as FieldValue
 from .reports.evidence import Reading as Reading
+from .reports.evidence import Specimen as Specimen
 from .reports.labels import LabelResult as LabelResult
 from .reports.labels import label as label
 from .reports.labels import label_text as label_text
