@@ -54,7 +54,7 @@ def test_other_field_names_and_numeric_ids(tmp_path):
 
 
 def test_bad_lines_are_numbered_and_the_rest_go_on(tmp_path, run):
-    lines = ['{"id": "a", "text": "secret', "", "[1]", '{"id": "b", "body": "secret"}']
+    lines = ['{"id": "a", "text": "secret', "", "[1]", '{"id": "b", "words": "secret"}']
     lines += ['{"id": "c", "text": null}', '{"id": "d", "text": 5}', '{"id": "e", "text": ""}']
     (tmp_path / "n.jsonl").write_text("\n".join(lines))
 
@@ -63,7 +63,7 @@ def test_bad_lines_are_numbered_and_the_rest_go_on(tmp_path, run):
     assert result.exit_code == 1
     assert (tmp_path / "out").read_text() == '{"id": "e", "headings": []}\n'
     assert [line.split("line ")[1][0] for line in errors(result)] == list("13456")
-    assert "(found id, body)" in result.stderr
+    assert "(found id, words)" in result.stderr
     assert "secret" not in result.stderr
 
 
@@ -87,18 +87,6 @@ def test_an_input_is_never_overwritten(tmp_path, run):
     assert (result.exit_code, (tmp_path / "a.txt").read_text()) == (2, "Plan: rest")
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [("\n", "holds no notes"), ('[\n{"id": 1},\n{"id": 2}\n]', "one JSON doc")],
-)
-def test_a_file_that_is_no_json_lines_gets_one_line(tmp_path, run, content, words):
-    (tmp_path / "n.jsonl").write_text(content)
-
-    [line] = errors(run("sections", tmp_path))
-
-    assert words in line
-
-
 def test_json_lines_under_another_name(tmp_path):
     (tmp_path / "export").write_text('{"id": "a", "text": "Plan: rest"}')
 
@@ -106,7 +94,7 @@ def test_json_lines_under_another_name(tmp_path):
 
 
 def test_a_wrong_field_name_is_not_reported_for_every_line(tmp_path):
-    (tmp_path / "n.jsonl").write_text('{"id": "a", "body": ""}\n' * 500)
+    (tmp_path / "n.jsonl").write_text('{"id": "a", "words": ""}\n' * 500)
     notes = histonote.sections(tmp_path)
 
     assert (list(notes), len(notes.failures)) == ([], 101)

@@ -130,7 +130,7 @@ def test_parquet_with_numbers_for_ids_and_a_missing_text(tmp_path):
     notes, [failure] = read(tmp_path, columns=("row_id", "text"))
 
     assert notes == [("1", NOTES[0][1]), ("2", "")]
-    assert "row 3: its row_id is empty" in failure
+    assert "row 3: its id is empty" in failure
 
 
 def test_a_workbook_that_goes_on_in_a_second_sheet(tmp_path):
@@ -150,7 +150,7 @@ def test_a_text_that_excel_cut_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["n.csv", "n.parquet", "n.xlsx", "n.jsonl"])
 def test_missing_columns_are_named_beside_those_found(tmp_path, name):
-    path, row = tmp_path / name, {"note_id": "a", "body": "secret"}
+    path, row = tmp_path / name, {"doc_number": "a", "free_text": "secret"}
     {
         "n.csv": lambda: path.write_text(as_csv([row, row.values()])),
         "n.parquet": lambda: pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), path),
@@ -161,7 +161,7 @@ def test_missing_columns_are_named_beside_those_found(tmp_path, name):
     [failure] = read(path)[1]
 
     assert (
-        "id or text column (found note_id, body); name the right one with --id-column and"
+        "id or text column (found doc_number, free_text); name the right one with --id-column and"
         in failure
     )
 

@@ -109,7 +109,8 @@ def read_with_ids(
     try:
         table = read_table(source, *names)
     except MissingColumnError as error:
-        found = _by_values(read_table(source, *error.found), slide_ids) if error.found else None
+        first = error.first_row
+        found = _by_values(read_table(source, *first), slide_ids) if first else None
         if found is None:
             error.remedy = "name the id column slide_id, report_id or patient_id, or use --column"
             raise

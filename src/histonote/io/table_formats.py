@@ -32,6 +32,11 @@ NumberedRow = tuple[int, list[str] | InputError]
 """A row's number, as a spreadsheet shows it, and its cells or the reason why it has none."""
 
 
+class BrokenRowError(InputError):
+    id: str = ""
+    """What stands where the row's id should."""
+
+
 class Request(NamedTuple):
     """What a reader is to look for."""
 
@@ -119,10 +124,21 @@ class _Layout(NamedTuple):
             lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict
         )
 
+    def has_escaped_quote(self, line: str) -> bool:
+        """Whether a quote after a backslash can neither end a cell nor be one of a pair."""
+        return bool(re.search(rf'\\"(?:"")*[^"\r\n{self.delimiter}]', line))
+
     def id_of(self, line: str) -> str | None:
         """What would be the id, if a row began with this line."""
         cells = next(self.split([line], strict=False))
         return cells[self.positions[0]] if len(cells) > max(self.positions) else None
+
+
+_BACKSLASHED = re.compile(r'\\(["\\\r\n])')
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return '""' if match[1] == '"' else match[1]
 
 
 class _DelimitedRows:
@@ -132,6 +148,8 @@ class _DelimitedRows:
         self._lines, self._layout, self._request = lines, layout, request
         self._again: deque[str] = deque()
         self._row: list[str] = []
+        self._backslashes = False
+        """Whether the file writes a quote as \\", as MySQL and Spark do, and not as two quotes."""
 
     def numbered(self, first: int, lines: Lines) -> Iterator[NumberedRow]:
         reader = self._layout.split(iter(self._line_of_row, ""), strict=True)
@@ -152,7 +170,12 @@ class _DelimitedRows:
             yield number, cells
 
     def _line(self) -> str:
-        return self._again.popleft() if self._again else next(self._lines, "")
+        if self._again:
+            return self._again.popleft()
+        line = next(self._lines, "")
+        if not self._backslashes and '\\"' in line:
+            self._backslashes = self._layout.has_escaped_quote(line)
+        return _BACKSLASHED.sub(_unescaped, line) if self._backslashes else line
 
     def _line_of_row(self) -> str:
         self._row.append(line := self._line())
@@ -170,7 +193,9 @@ class _DelimitedRows:
         self._again.appendleft(line)
         lines = f" ({lost} lines are lost)" if lost > 1 else ""
         cause = f"a quote is never closed, or stands within a cell{lines}"
-        return InputError(source, cause, "look for a stray or missing quote")
+        error = BrokenRowError(source, cause, "look for a stray or missing quote")
+        error.id = (broken or "").strip()
+        return error
 
 
 def _alike(cell: str | None, broken_id: str | None) -> bool:

@@ -118,8 +118,8 @@ _USUAL_NAME = re.compile(
 class MissingColumnError(InputError):
     absent: Sequence[str] = ()
     """The first name of each required column that the likeliest header lacks."""
-    found: Sequence[str] = ()
-    """The names in that header, as `column_name` gives them."""
+    first_row: Sequence[str] = ()
+    """The first of the widest rows, as `column_name` gives it. It may name a patient."""
 
 
 class EmptyTableError(InputError):
@@ -156,7 +156,11 @@ class Wanted(NamedTuple):
         if not filled:
             return EmptyTableError(source, "is empty", "export it again")
         headers = [row for row in filled if self._is_header(row, first=row is filled[0])]
-        return self.lacking(max(headers, key=lambda row: sum(map(bool, row)), default=()), source)
+        error = self.lacking(max(headers, key=_filled_cells, default=()), source)
+        error.first_row = [
+            name for name in map(column_name, max(filled, key=_filled_cells)) if name
+        ]
+        return error
 
     def lacking(self, header: Sequence[str], source: Path | str) -> MissingColumnError:
         """Explain which columns `header` lacks."""
@@ -164,18 +168,22 @@ class Wanted(NamedTuple):
         absent = [names[0] for names, position in pairs if position is None]
         cause = f"has no {' or '.join(absent)} column (found {listed(header)})"
         error = MissingColumnError(source, cause, f"name the id column {self.required[0][0]}")
-        error.absent, error.found = absent, [column_name(name) for name in header]
+        error.absent = absent
         return error
 
     def _is_header(self, row: Sequence[str], first: bool) -> bool:
         """Only a row that is surely a header may be quoted: any other can name a patient."""
-        if any(position is not None for position in self.find(row)):
+        if {column_name(names[0]) for names in self.required} & set(map(column_name, row)):
             return True
         cells = [cell for cell in map(str.strip, row) if cell and not cell.startswith("Unnamed: ")]
         names = list(map(column_name, cells))
         usual = sum(bool(_USUAL_NAME.fullmatch(name)) for name in names)
         known = any(map(_ID_NAME.fullmatch, names)) or (first and 2 * usual >= len(names))
         return known and all(map(_NAME.fullmatch, cells))
+
+
+def _filled_cells(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
 
 
 def listed(header: Iterable[str]) -> str:

@@ -82,15 +82,23 @@ class Lines(Iterator[str]):
 def open_stream(path: Path) -> Iterator[io.BufferedReader]:
     """Open a file for reading bytes, unpacked if it is gzipped."""
     try:
-        with cast(io.BufferedReader, path.open("rb", HEAD_BYTES)) as file:
+        with unpacked(cast(io.BufferedReader, path.open("rb", HEAD_BYTES)), path) as file:
+            yield file
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+@contextlib.contextmanager
+def unpacked(file: io.BufferedReader, source: Path | str) -> Iterator[io.BufferedReader]:
+    """Yield the stream, or its content if it is gzipped, and close it at the end."""
+    try:
+        with file:
             if file.peek(2).startswith(b"\x1f\x8b"):
                 yield io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=file)), HEAD_BYTES)
             else:
                 yield file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(path, "is a damaged or truncated gzip file", "copy it again") from error
-    except OSError as error:
-        raise unreadable(path, error) from error
+        raise InputError(source, "is a damaged or truncated gzip file", "copy it again") from error
 
 
 def read_toml(path: Path, known_version: int, remedy: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from histonote.notes.formats import (
     NoteInputs,
     as_sources,
     counting,
-    read_notes,
+    read_reports,
     refuse_to_overwrite,
 )
 from histonote.notes.headings import SectionedNote
@@ -176,7 +176,7 @@ def write_labels(
         check_replaceable(path, beginning)
 
     work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
-    notes = read_notes(sources, id_column, text_column, failures, columns=columns)
+    notes = read_reports(sources, id_column, text_column, failures, columns=columns)
     notes = _within_limit(notes, failures)
     read = map_sections(work, notes, load_detector(detector), workers, _READER_MB)
     with contextlib.closing(read), as_private_as(sources):

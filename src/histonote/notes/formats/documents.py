@@ -1,0 +1,182 @@
+"""Read a file, or a message's attachment, that is one note: text, HTML, RTF, DOCX, CDA or PDF."""
+
+import base64
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from histonote.errors import InputError
+from histonote.io.table_formats import OLD_OFFICE, ZIP
+from histonote.io.text import decode
+from histonote.notes.formats import markup
+from histonote.notes.formats.pdf import pdf_text
+from histonote.notes.formats.pieces import Piece, Source, sortable_time, with_titles
+
+MAX_DOCUMENT_BYTES = 512 << 20
+_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|GIF8")
+
+
+def read_document(source: Source) -> Iterator[Piece]:
+    if len(data := source.file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+        cause = f"is larger than the {MAX_DOCUMENT_BYTES >> 20} MiB that a document may have"
+        raise InputError(source.name, cause, "split it into one file a report")
+    yield _document(data, Piece(source.name, source.id, "", whole_file=True))
+
+
+def attachment_text(data: bytes, source: str) -> str:
+    return str(_document(data, Piece(source, "", "")).text)
+
+
+def from_base64(encoded: str, source: str) -> bytes:
+    try:
+        return base64.b64decode(
+            "".join(encoded.split()) + "=" * (-len("".join(encoded.split())) % 4), validate=True
+        )
+    except ValueError as error:
+        raise InputError(source, "its attachment is not valid Base64", "export it again") from error
+
+
+def _document(data: bytes, piece: Piece) -> Piece:
+    """The content decides, as a laboratory system's .doc is often RTF or HTML."""
+    source = piece.source
+    if re.match(rb"\s*%PDF-", data):
+        return piece._replace(text=pdf_text(data, source))
+    if data.startswith(ZIP):
+        return piece._replace(text=_docx_text(data, source))
+    if data.startswith(OLD_OFFICE):
+        cause = "is a Word 97 document, or an Office document with a password"
+        raise InputError(source, cause, "save it as DOCX without a password")
+    if _PICTURE.match(data):
+        raise InputError(source, "is a picture", "save it as a PDF, which can be read by OCR")
+    text = decode(data, source)
+    if len(re.findall(r"[\0-\x08]", text[:4096].rstrip("\0") or text[:3])) > 2:
+        raise InputError(source, "is binary data, and not text", "export it as UTF-8 text")
+    if re.match(r"\s*<(?:\?xml|(?:\w+:)?ClinicalDocument)", text) and "<html" not in text[:2000]:
+        return _cda(text, piece)
+    return piece._replace(text=markup.plain_text(text, source))
+
+
+def _cda(text: str, piece: Piece) -> Piece:
+    from lxml import etree
+
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, huge_tree=True)
+    try:
+        root = etree.fromstring(text.strip().encode(), parser)
+    except etree.XMLSyntaxError as error:
+        cause = f"is not well-formed XML (line {error.lineno})"
+        raise InputError(piece.source, cause, "export it again") from error
+    if etree.QName(root).localname != "ClinicalDocument":
+        remedy = "export it as CDA, HL7 v2, FHIR in JSON, or a table"
+        raise InputError(piece.source, "is XML, but not a CDA document", remedy)
+
+    def stated(*paths: str, attribute: str = "extension") -> str:
+        found = (each for path in paths for each in root.iterfind(re.sub(r"(\w+)", r"{*}\1", path)))
+        return next(filter(None, (each.get(attribute, "").strip() for each in found)), "")
+
+    order = "inFulfillmentOf/order/"
+    accession = stated(f"{order}accessionNumber", "documentationOf/serviceEvent/id", f"{order}id")
+    patient = stated("recordTarget/patientRole/id")
+    if not (body := "\n\n".join(filter(None, _cda_body(root, piece.source)))):
+        raise InputError(piece.source, "the CDA document has no text", "export it with its body")
+    # A document's own id is often a serial number, so a file's name that has digits is preferred.
+    name = piece.id if re.search(r"\d", piece.id) else stated("setId", "id") or piece.id
+    return piece._replace(
+        id=accession or name,
+        text=body,
+        metadata={"patient_id": patient} if patient else {},
+        time=sortable_time(stated("effectiveTime", attribute="value")),
+    )
+
+
+def _cda_body(root: Any, source: str) -> Iterator[str]:
+    for body in root.iterfind(".//{*}nonXMLBody/{*}text"):
+        content = "".join(body.itertext())
+        encoded = body.get("representation") == "B64"
+        yield attachment_text(from_base64(content, source) if encoded else content.encode(), source)
+    for section in root.iter("{*}section"):
+        code, body = section.find("{*}code"), section.find("{*}text")
+        named = "" if code is None else code.get("displayName", "")
+        title = " ".join((section.findtext("{*}title") or "").split()).rstrip(":")
+        text = "" if body is None else markup.element_text(body, keep_lines=len(body) == 0)
+        yield f"{title}:\n{text}".strip() if title else with_titles([(named, text)])
+
+
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_WORD_UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "Fallback"}
+_WORD_ENDS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-", "tr": "\n"}
+
+
+def _docx_text(data: bytes, source: str) -> str:
+    """The body with tracked changes accepted. Page headers and footers are left out."""
+    import docx
+
+    try:
+        document = docx.Document(io.BytesIO(data))
+        text = _WordText(document).of(document.element.body)
+    except Exception as error:  # a damaged archive can fail anywhere in zipfile and lxml
+        remedy = "save it again as DOCX"
+        raise InputError(source, "is not a readable Word document", remedy) from error
+    if not text.strip() and document.element.xpath("//w:drawing | //w:pict | //w:altChunk"):
+        cause = "has only pictures or embedded documents"
+        raise InputError(source, cause, "save it as a PDF, which can be read by OCR")
+    return text.replace("\xa0", " ")
+
+
+class _WordText:
+    """python-docx's own text leaves out tracked insertions, form fields and a list's letters."""
+
+    def __init__(self, document: Any) -> None:
+        self._document = document
+        self._counts: Counter[tuple[str, int]] = Counter()
+
+    def of(self, element: Any) -> str:
+        tag = str(element.tag).rpartition("}")[2]
+        if tag in _WORD_UNSEEN or (tag == "r" and self._is_unseen(element)):
+            return ""
+        if tag == "t":
+            return element.text or ""
+        if tag == "checkBox":
+            state = element.find(f"{_WORD}checked")
+            return markup.check_box(
+                _is_on(element.find(f"{_WORD}default") if state is None else state)
+            )
+        label = self._label(element) if tag == "p" else ""
+        text = "".join(map(self.of, element))
+        if tag == "tc":
+            return text.strip() + "\t"
+        return label + (text.rstrip("\t") if tag == "tr" else text) + _WORD_ENDS.get(tag, "")
+
+    @staticmethod
+    def _is_unseen(run: Any) -> bool:
+        styles = (run.find(f"{_WORD}rPr/{_WORD}{name}") for name in ("strike", "dstrike", "vanish"))
+        return any(map(_is_on, styles))
+
+    def _label(self, paragraph: Any) -> str:
+        """The number or letter that Word draws before an item of a list, such as a specimen."""
+        lists = [int(each) for each in paragraph.xpath("w:pPr/w:numPr/w:numId/@w:val")]
+        if not any(lists):
+            return ""
+        level = int([*paragraph.xpath("w:pPr/w:numPr/w:ilvl/@w:val"), 0][0])
+        definition = (
+            f"w:abstractNum[@w:abstractNumId=../w:num[@w:numId={lists[0]}]/w:abstractNumId/@w:val]"
+        )
+        numbering, path = (
+            self._document.part.numbering_part.element,
+            f"{definition}/w:lvl[@w:ilvl={level}]",
+        )
+        form, start = (
+            numbering.xpath(f"string({path}/w:{name}/@w:val)") for name in ("numFmt", "start")
+        )
+        self._counts[str(lists[0]), level] += 1
+        self._counts[str(lists[0]), level + 1] = 0
+        number = self._counts[str(lists[0]), level] + int(start or 1) - 1
+        if form not in ("decimal", "upperLetter", "lowerLetter"):
+            return "- "
+        label = markup.list_label(number, form != "decimal")
+        return f"{label.lower() if form == 'lowerLetter' else label}. "
+
+
+def _is_on(switch: Any) -> bool:
+    return switch is not None and switch.get(f"{_WORD}val") not in ("0", "false", "off")

@@ -1,0 +1,254 @@
+"""Read a PDF as a person sees it.
+
+Filled form fields stand where they are drawn, struck-out text is gone, and page headers do not
+interrupt a sentence. A scanned page is read by OCR, or the whole document is refused.
+"""
+
+import contextlib
+import ctypes
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from histonote.errors import InputError
+from histonote.notes.formats.markup import check_box
+from histonote.notes.formats.ocr import DPI, Line, read_scan
+
+if TYPE_CHECKING:
+    from pypdfium2 import PdfPage, PdfTextPage
+
+_MARGIN = 0.15
+"""The share of a page's height, at its top and its bottom, in which headers and footers stand."""
+_PAGE_NUMBER = re.compile(r"\b(?:page|pg\.?|p\.):? *\d+|^\W*\d+(?: *(?:of|/) *\d+)?\W*$", re.I)
+_ADMINISTRATIVE = re.compile(
+    r"^\W*(?:patient|name|mrn|dob|date of birth|accession|case|printed|lab)\b[ \w.]{0,12}[:#]"
+    r"|\(cont(?:inued|'d|\.)\)|^\W*continued\b",
+    re.I,
+)
+
+
+class _Box(NamedTuple):
+    """In points, from the page's bottom left."""
+
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+
+class _Glyph(NamedTuple):
+    text: str
+    box: _Box
+
+
+def pdf_text(data: bytes, source: str) -> str:
+    """Return the text of every page, with a form feed between pages."""
+    import pypdfium2
+
+    try:
+        with contextlib.closing(pypdfium2.PdfDocument(data)) as document:
+            document.init_forms()
+            pages = [_lines(page, f"{source}, page {n}") for n, page in enumerate(document, 1)]
+    except pypdfium2.PdfiumError as error:
+        if "password" in str(error).lower():
+            raise InputError(
+                source, "is locked by a password", "save a copy without one"
+            ) from error
+        raise InputError(source, "is not a readable PDF", "export it again") from error
+    text = "\f".join("\n".join(line.text for line in page) for page in _without_headers(pages))
+    if not text.strip():
+        raise InputError(source, "its pages are blank", "export or scan it again")
+    return text
+
+
+def _lines(page: "PdfPage", place: str) -> list[Line]:
+    with contextlib.closing(page), contextlib.closing(page.get_textpage()) as layer:
+        glyphs = list(_glyphs(layer))
+        if _is_scan(page, layer, glyphs):
+            scale = min(DPI / 72, 5000 / max(page.get_size()))
+            return read_scan(page.render(scale=scale, grayscale=True).to_pil(), place)
+        fields, strikes = _annotations(page)
+        strikes += [
+            box for box in _drawn(page, "PATH") if box.top - box.bottom < 4 < box.right - box.left
+        ]
+        _, bottom, _, top = page.get_bbox()
+    lines = _split(_unstruck(glyphs, strikes))
+    for field in sorted(fields, key=lambda each: (-each.box.top, each.box.left)):
+        _insert(field, lines)
+    heights = ((top - line[0].box.top) / (top - bottom) for line in lines)
+    return [
+        Line("".join(g.text for g in line).rstrip(), y)
+        for line, y in zip(lines, heights, strict=True)
+    ]
+
+
+def _glyphs(layer: "PdfTextPage") -> Iterator[_Glyph]:
+    from pypdfium2 import raw
+
+    box = raw.FS_RECTF()
+    for index in range(layer.count_chars()):
+        raw.FPDFText_GetLooseCharBox(layer.raw, index, box)
+        text = chr(min(raw.FPDFText_GetUnicode(layer.raw, index), 0x10FFFF))
+        # PDFium joins a word that was broken at a line's end, and leaves a mark for the hyphen.
+        for char in "-\n" if text in "\x02\ufffe" else text.strip("\r\0"):
+            yield _Glyph(char, _Box(box.left, box.bottom, box.right, box.top))
+
+
+def _split(glyphs: list[_Glyph]) -> list[list[_Glyph]]:
+    lines: list[list[_Glyph]] = [[]]
+    for glyph in glyphs:
+        if glyph.text == "\n":
+            lines.append([])
+        else:
+            lines[-1].append(glyph)
+    return [line for line in lines if line]
+
+
+def _drawn(page: "PdfPage", kind: str) -> Iterator[_Box]:
+    """Where the page's paths or images lie, also those within a group."""
+    from pypdfium2 import raw
+
+    for item in page.get_objects(filter=[getattr(raw, f"FPDF_PAGEOBJ_{kind}")]):
+        bounds = item.get_bounds()
+        while (item := item.container) is not None:
+            bounds = item.get_matrix().on_rect(*bounds)
+        yield _Box(*bounds)
+
+
+def _unstruck(glyphs: list[_Glyph], strikes: list[_Box]) -> list[_Glyph]:
+    """A line through the middle third of a letter strikes it out. An underline lies lower."""
+    crossing: dict[tuple[float, float], list[_Box]] = {}
+    kept = []
+    for glyph in glyphs:
+        left, bottom, right, top = glyph.box
+        if (bottom, top) not in crossing:
+            middle, reach = (bottom + top) / 2, (top - bottom) * 0.18
+            near = (s for s in strikes if abs((s.bottom + s.top) / 2 - middle) < reach)
+            crossing[bottom, top] = list(near)
+        struck = any(s.left < (left + right) / 2 < s.right for s in crossing[bottom, top])
+        if not struck or glyph.text == "\n":
+            kept.append(glyph)
+    return kept
+
+
+def _annotations(page: "PdfPage") -> tuple[list[_Glyph], list[_Box]]:
+    """The texts that were typed into fields or onto the page, and where it was struck out."""
+    from pypdfium2 import raw
+
+    fields, strikes = [], []
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation, rect, quad = (
+            raw.FPDFPage_GetAnnot(page, index),
+            raw.FS_RECTF(),
+            raw.FS_QUADPOINTSF(),
+        )
+        raw.FPDFAnnot_GetRect(annotation, rect)
+        box = _Box(rect.left, min(rect.bottom, rect.top), rect.right, max(rect.bottom, rect.top))
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        if raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            pass
+        elif kind == raw.FPDF_ANNOT_STRIKEOUT:
+            count = raw.FPDFAnnot_CountAttachmentPoints(annotation)
+            strikes += [] if count else [box]
+            for number in range(count):
+                raw.FPDFAnnot_GetAttachmentPoints(annotation, number, quad)
+                xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+                strikes.append(_Box(min(xs), min(ys), max(xs), max(ys)))
+        elif kind == raw.FPDF_ANNOT_FREETEXT:
+            fields.append(
+                _Glyph(_string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents"), box)
+            )
+        elif kind == raw.FPDF_ANNOT_WIDGET:
+            fields.append(_Glyph(_field_text(page.formenv, annotation), box))
+        raw.FPDFPage_CloseAnnot(annotation)
+    return [field for field in fields if field.text.strip()], strikes
+
+
+def _field_text(form: Any, widget: Any) -> str:
+    from pypdfium2 import raw
+
+    if form is None:  # the list of fields is lost when documents are merged
+        return _string(raw.FPDFAnnot_GetStringValue, widget, b"V")
+    kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
+    if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
+        return check_box(raw.FPDFAnnot_IsChecked(form, widget))
+    return _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
+
+
+def _string(getter: Any, *arguments: object) -> str:
+    buffer = (ctypes.c_ushort * (getter(*arguments, None, 0) // 2 + 1))()
+    getter(*arguments, buffer, 2 * len(buffer))
+    return re.sub(r"\r\n?", "\n", bytes(buffer).decode("utf-16-le", "replace").rstrip("\0"))
+
+
+def _insert(field: _Glyph, lines: list[list[_Glyph]]) -> None:
+    """Put a field's text into the line that it stands on, or else above the next one."""
+    left, bottom, _, top = field.box
+    for line in lines:
+        if max(bottom, top - 24) < (line[0].box.bottom + line[0].box.top) / 2 < top:
+            before = max(
+                (n for n, g in enumerate(line, 1) if g.box.left < left and g.text != " "), default=0
+            )
+            line.insert(before, _Glyph(" " * bool(before) + f"{field.text} ", field.box))
+            return
+    above = [(line[0].box.top, -n) for n, line in enumerate(lines, 1) if line[0].box.top > top]
+    lines.insert(-min(above, default=(0, 0))[1], [field])
+
+
+def _is_scan(page: "PdfPage", layer: "PdfTextPage", glyphs: list[_Glyph]) -> bool:
+    """Whether large pictures of paper have more ink than the page's own text accounts for.
+
+    So a typed footer does not hide a scan, and neither a letterhead, a micrograph nor a scan that
+    has been through OCR is taken for one. On a page without text, all that is drawn counts.
+    """
+    from PIL import Image, ImageDraw
+
+    width, height = page.get_size()
+    images = list(_drawn(page, "IMAGE"))
+    covered = (
+        sum((box.right - box.left) * (box.top - box.bottom) for box in images) / width / height
+    )
+    letters = sum(glyph.text.isalpha() for glyph in glyphs)
+    if covered < 0.08 and letters:
+        return False
+    bitmap = page.render(scale=1000 / max(width, height), grayscale=True, draw_annots=False)
+    picture, to_pixels = bitmap.to_pil().convert("L"), bitmap.get_posconv(page).to_bitmap
+    mask = Image.new("L", picture.size, 0 if letters else 255)
+
+    def paint(boxes: list[_Box], shade: int, margin: int) -> list[int]:
+        for box in boxes:
+            xs, ys = zip(
+                to_pixels(box.left, box.top), to_pixels(box.right, box.bottom), strict=True
+            )
+            corners = min(xs) - margin, min(ys) - margin, max(xs) + margin, max(ys) + margin
+            ImageDraw.Draw(mask).rectangle(corners, shade)
+        return list(picture.histogram(mask))
+
+    shades = paint(images, 255, 0)
+    untyped = paint([_Box(*layer.get_rect(n)) for n in range(layer.count_rects())], 0, 4)
+    paper = max(range(256), key=lambda shade: sum(shades[shade : shade + 8]))
+    ink, other_ink = (sum(counts[: paper * 3 // 4]) for counts in (shades, untyped))
+    is_paper = sum(shades[max(0, paper - 20) :]) > 0.6 * sum(shades) and paper > 128
+    return other_ink > max(150, ink / 2) and (is_paper or not letters)
+
+
+def _without_headers(pages: list[list[Line]]) -> list[list[Line]]:
+    """Drop the running headers and footers between pages. The first page keeps its letterhead."""
+    seen: dict[tuple[str, bool], set[int]] = {}
+
+    def key(line: Line) -> tuple[str, bool]:
+        return " ".join(line.text.split()), line.height < 0.5
+
+    for number, page in enumerate(pages):
+        for line in page:
+            if not _MARGIN < line.height < 1 - _MARGIN:
+                seen.setdefault(key(line), set()).add(number)
+
+    def is_running(line: Line, number: int) -> bool:
+        outer = number == 0 if line.height < 0.5 else number == len(pages) - 1
+        if outer or _MARGIN < line.height < 1 - _MARGIN:
+            return False
+        repeated = len(seen[key(line)]) > max(1, len(pages) / 3) and not line.text.endswith(":")
+        return repeated or bool(_PAGE_NUMBER.search(line.text) or _ADMINISTRATIVE.search(line.text))
+
+    return [[line for line in page if not is_running(line, n)] for n, page in enumerate(pages)]

@@ -1,0 +1,108 @@
+"""What every reader takes and gives. A note may arrive in pieces: lines, sections or versions."""
+
+import enum
+import io
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from histonote.errors import InputError
+
+MAX_NOTE_CHARS = 16_000_000
+"""About five thousand pages."""
+
+
+class Columns(NamedTuple):
+    """The columns of a table, or the keys of JSON objects, that the user has named."""
+
+    id: str
+    text: str
+    metadata: tuple[tuple[str, str], ...] = ()
+    """Pairs of our name and the user's."""
+
+
+class Source(NamedTuple):
+    """An open file, or a member of an archive."""
+
+    file: io.BufferedReader
+    name: str
+    """For messages."""
+    id: str
+    """The file's name without its extension, for a note that states no id."""
+    columns: Columns
+
+
+class Status(enum.IntEnum):
+    """Of a message from a laboratory system."""
+
+    PRELIMINARY = 0
+    FINAL = 1
+    ADDENDUM = 2
+    CORRECTED = 3
+    CANCELLED = 4
+
+
+class Piece(NamedTuple):
+    source: str
+    """The file, and the row or message."""
+    id: str
+    text: str | InputError
+    """An error spoils the whole note, as the lost piece may be the one that says "no"."""
+    metadata: Mapping[str, str] = {}
+    headings: object = None
+    """As the row gives them. They point into its text, which is so neither cleaned nor joined."""
+    line: float | None = None
+    section: str = ""
+    time: str = ""
+    """Digits, from the year down."""
+    status: Status | None = None
+    """Only a message has one."""
+    kind: str = ""
+    """The test that a message reports. A correction replaces only a report of its own test."""
+    whole_file: bool = False
+
+
+def too_long(source: Path | str) -> InputError:
+    cause = f"is longer than the {MAX_NOTE_CHARS:,} characters that a note may have"
+    return InputError(source, cause, "split it into its notes")
+
+
+def sortable_time(stated: str) -> str:
+    """The digits of a time that starts with its year. In 01/02/2024 the month is not known."""
+    return re.sub(r"\D", "", stated[:19])[:14] if re.match(r"(19|20)\d\d", stated) else ""
+
+
+ADDENDUM = re.compile(r"\W*(?:addend|amend|supplement|corrected|correction|revised)", re.I)
+"""The start of a text, or a section's name."""
+SECTION = re.compile(
+    r"diagnos|history|indication|clinical|gross|macro|micro|comment|synoptic|conclusion|impression"
+    r"|findings|interpretation|addend|amend|supplement|frozen|intra.?op|immuno|molecular"
+    r"|(?<![a-z])(?:f?dx|hx|hist|ihc|final)(?![a-z])",
+    re.I,
+)
+"""Found in the name of a report's section."""
+HEADING = re.compile(r"\s*([A-Za-z][A-Za-z /]{2,40}:|[A-Z][.):] )")
+"""A section's or a specimen's, at the start of a text."""
+
+_WRITTEN_OUT = {
+    r"F?DX|FINAL|FIN|CONCLUSION": "FINAL DIAGNOSIS",
+    r"(?:CLIN(?:ICAL)? |RELEVANT )?(?:HX|HIST)|CLIN(?:ICAL)?": "CLINICAL HISTORY",
+    r"GROSS(?: OBSERVATION)?|GDT|MACRO": "GROSS DESCRIPTION",
+    r"MICRO|MICROSCOPIC OBSERVATION|MDT": "MICROSCOPIC DESCRIPTION",
+    r"SUPPLEMENTAL REPORTS?|ADDENDUM \d+|ADDENDA|ADT": "ADDENDUM",
+}
+
+
+def with_titles(sections: Iterable[tuple[str, str]]) -> str:
+    """Join named texts. Each name becomes a heading, unless its text starts with that heading."""
+    parts = []
+    for name, text in sections:
+        title = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[\W_]+", " ", name).strip().upper()
+        title = re.sub(r"^PATH(?:OLOGY)? REPORT | TEXT$", "", title)
+        title = next((v for k, v in _WRITTEN_OUT.items() if re.fullmatch(k, title)), title)
+        title = re.sub(r"\bHX\b", "HISTORY", re.sub(r"\bDX\b", "DIAGNOSIS", title))
+        if text.strip():
+            own = not title or re.match(rf"\s*{re.escape(title)} *[:\r\n]", text, re.I)
+            parts.append(text.strip("\r\n") if own else f"{title}:\n{text.strip()}")
+    return "\n\n".join(parts)

@@ -1,0 +1,390 @@
+"""Read notes from the rows of tables, DataFrames, JSON Lines and JSON arrays."""
+
+import functools
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from histonote.errors import InputError
+from histonote.io.columns import USUAL_NAMES
+from histonote.io.table_formats import DELIMITERS, BrokenRowError, Grid
+from histonote.io.tables import (
+    ROUNDED_ID,
+    EmptyTableError,
+    MissingColumnError,
+    Wanted,
+    column_name,
+    parse_number,
+    rounded_id,
+    scan,
+    scan_frame,
+    trimmed,
+)
+from histonote.io.text import MAX_ROW_BYTES, Lines, decode
+from histonote.notes.formats import fhir
+from histonote.notes.formats.assemble import gathered
+from histonote.notes.formats.markup import plain_text
+from histonote.notes.formats.pieces import (
+    ADDENDUM,
+    SECTION,
+    Columns,
+    Piece,
+    Source,
+    sortable_time,
+    with_titles,
+)
+
+if TYPE_CHECKING:
+    import pandas
+
+# The usual names of columns, each in order of preference.
+_ID = (
+    *("id", "accession", "accession_number", "accession_no", "accession_num", "accession_id"),
+    *("accessionnumber", "accession_#", "report_id", "reportid", "case_number", "case_no"),
+    *("case_num", "specimen_number", "lab_number", "lab_no", "note_id", "noteid", "document_id"),
+    *("doc_id", "case_id", "row_id"),
+)
+_TEXT = (
+    *("text", "note_text", "report_text", "reporttext", "full_text", "result_text"),
+    *("document_text", "line_text", "section_text", "text_value", "pathology_report"),
+    "path_report",
+)
+_DIAGNOSIS = (
+    *("final_diagnosis", "finaldiagnosis", "diagnosis", "final_dx", "diagnosis_text"),
+    *("path_diagnosis", "pathologic_diagnosis", "pathological_diagnosis", "pathology_diagnosis"),
+    *("final_pathologic_diagnosis", "final_diagnosis_text", "microscopic_diagnosis", "conclusion"),
+    "impression",
+)
+_VAGUE_TEXT = ["report", "note", "body", "content", "narrative", "results_comp_cmt"]
+_LINE = (
+    *("line", "line_number", "line_no", "line_num", "line_nbr", "line_id", "linenumber", "lineno"),
+    *("line_comment", "seq", "seq_no", "seq_num", "sequence", "sequence_number", "sequence_no"),
+    "set_id",
+)
+_SECTION = (
+    *("section", "section_name", "section_title", "section_type", "sectionname", "heading"),
+    *("text_type", "component", "component_name", "field", "field_name", "part_type"),
+    *("report_type", "note_type", "note_title", "type"),
+)
+_TIME = (
+    *("signed_date", "signout_date", "sign_out_date", "report_date", "result_date", "result_time"),
+    *("issued", "note_datetime", "note_date", "date", "datetime"),
+)
+_NOT_PROSE = re.compile(r"(?:^|_)(?:id|date|time|code|codes|by|flag|count|status|icd\w*)(?:_|$)")
+_LOOKAHEAD_ROWS = 200
+
+
+def _wanted(columns: Columns) -> Wanted:
+    """The defaults `id` and `text` stand for the usual names too."""
+    ids = _ID if columns.id == "id" else [columns.id]
+    texts = [*_TEXT, *_DIAGNOSIS, *_VAGUE_TEXT]
+    if columns.text != "text":
+        texts = [columns.text, columns.text.partition(",")[0]]
+    return Wanted((tuple(ids), tuple(texts)), verbatim=True)
+
+
+def _explained(error: MissingColumnError, columns: Columns) -> InputError:
+    options = {columns.id: "--id-column", columns.text: "--text-column"}
+    remedy = f"name the right one with {' and '.join(options[name] for name in error.absent)}"
+    return InputError(error.source, error.cause, remedy)
+
+
+class _Layout(NamedTuple):
+    """The positions of the columns."""
+
+    header: tuple[str, ...]
+    id: int
+    texts: dict[int, str]
+    """With the heading that each gets, if a report is spread over several."""
+    metadata: dict[str, int]
+    line: int | None
+    section: int | None
+    time: int | None
+    headings: int | None
+
+
+@functools.lru_cache(maxsize=64)  # the keys of JSON objects may differ from line to line
+def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
+    if (required := _wanted(columns).in_header(header)) is None:
+        return None
+    names = list(map(column_name, header))
+
+    def places(candidates: Iterable[str]) -> list[int]:
+        return [names.index(name) for name in map(column_name, candidates) if name in names]
+
+    (id_at, text_at), named = required, columns.text.split(",")
+    prose = [
+        n for n, name in enumerate(names) if SECTION.search(name) and not _NOT_PROSE.search(name)
+    ]
+    if len(named) > 1 and column_name(columns.text) not in names:
+        texts = {place: header[place] for place in places(named)}
+        if len(texts) < len(named):
+            return None
+    elif columns.text == "text" and names[text_at] in _DIAGNOSIS and prose != [text_at]:
+        texts = {place: header[place] for place in prose}
+    else:
+        addenda = [n for n in prose if ADDENDUM.match(names[n]) and columns.text == "text"]
+        texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
+    usual = {**USUAL_NAMES, **{ours: (theirs,) for ours, theirs in columns.metadata}}
+    metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
+    line, section, time, headings = (
+        next((place for place in places(each) if place not in (id_at, *texts)), None)
+        for each in (_LINE, _SECTION, _TIME, ["headings"])
+    )
+    return _Layout(header, id_at, texts, metadata, line, section, time, headings)
+
+
+def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _Layout:
+    if (layout := _layout(header, columns)) is None:
+        if _wanted(columns).in_header(header):
+            cause = f"lacks one of the columns {columns.text}"
+            raise InputError(source, cause, "name the right ones with --text-column")
+        raise _explained(_wanted(columns).lacking(header, source), columns)
+    for ours, theirs in columns.metadata:
+        if ours not in layout.metadata:
+            raise InputError(source, f"has no column {theirs}", f"name the column of the {ours}")
+    return layout
+
+
+def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece:
+    """The cells of a table are text, and those of JSON may be anything."""
+
+    def cell(place: int | None) -> str:
+        return trimmed(cells[place]) if place is not None and isinstance(cells[place], str) else ""
+
+    metadata = {ours: value for ours, at in layout.metadata.items() if (value := cell(at))}
+    text: str | InputError
+    try:
+        for column, value in (("id", cell(layout.id)), *metadata.items()):
+            if ROUNDED_ID.fullmatch(value):
+                raise rounded_id(source, column)
+        text = _text(cells, layout, source)
+    except InputError as error:
+        text = error
+    if re.fullmatch(r"\d+\.0", metadata.get("patient_id", "")):  # pandas, if one is missing
+        metadata["patient_id"] = metadata["patient_id"][:-2]
+    if layout.headings is not None:
+        given = cells[layout.headings]
+        return Piece(source, cell(layout.id), text, metadata, "" if given is None else given)
+    line = math.nan if layout.line is None else parse_number(cell(layout.line))
+    section, time = cell(layout.section), sortable_time(cell(layout.time))
+    return Piece(
+        source,
+        cell(layout.id),
+        text,
+        metadata,
+        None,
+        None if math.isnan(line) else line,
+        section,
+        time,
+    )
+
+
+def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
+    sections = []
+    for place, title in layout.texts.items():
+        value = cells[place]
+        if isinstance(value, list) and all(type(line) is str for line in value):
+            value = "\n".join(value)
+        optional = bool(title) or layout.line is not None
+        if optional and (not isinstance(value, str) or _NO_TEXT.fullmatch(value)):
+            value = ""
+        elif type(value) is not str:
+            cause = f"its {layout.header[place]} is not text"
+            raise InputError(source, cause, "correct or remove it")
+        if value or not title:
+            sections.append(
+                (title, plain_text(value, source) if layout.headings is None else value)
+            )
+    return sections[0][1] if len(sections) == 1 and not sections[0][0] else with_titles(sections)
+
+
+_NO_TEXT = re.compile(r"NULL|\\N|NA|nan|[YN01]|True|False")
+
+
+def read_table(source: Source) -> Iterator[Piece | InputError]:
+    """Every sheet that has the columns is read, as a large export goes on in the next."""
+    return _grids(scan(source.file, source.name, _wanted(source.columns)), source.columns)
+
+
+def read_frame(frame: "pandas.DataFrame", columns: Columns) -> Iterator[Piece | InputError]:
+    return _grids(map(scan_frame, [frame], [_wanted(columns)]), columns)
+
+
+def _grids(grids: Iterator[Grid], columns: Columns) -> Iterator[Piece | InputError]:
+    try:
+        for grid in grids:
+            layout = _checked_layout(tuple(grid.header), columns, grid.place)
+            pieces = _table_rows(grid, layout)
+            yield from _in_order(_ids_filled_down(pieces))
+    except MissingColumnError as error:
+        raise _explained(error, columns) from error
+    except EmptyTableError:
+        return
+
+
+def _table_rows(grid: Grid, layout: _Layout) -> Iterator[Piece | InputError]:
+    width, padding = grid.width, [""] * len(grid.header)
+    for number, cells in grid.rows:
+        source = f"{grid.place}, row {number}"
+        if isinstance(cells, InputError):
+            yield Piece(source, cells.id, cells) if isinstance(cells, BrokenRowError) else cells
+        elif len(cells) < width or any(cells[len(grid.header) :]):
+            cause = f"has {len(cells)} cells, and the header {width}"
+            error = InputError(source, cause, "look for a stray or missing quote or separator")
+            yield Piece(source, trimmed((cells + padding)[layout.id]), error)
+        else:
+            yield _piece(cells, layout, source)
+
+
+def _ids_filled_down(pieces: Iterator[Piece | InputError]) -> Iterator[Piece | InputError]:
+    """Some exports give the id only in a report's first row. A stray empty id is an error."""
+    head = list(itertools.islice(pieces, _LOOKAHEAD_ROWS))
+    named = [
+        bool(p.id or p.metadata) for p in head if isinstance(p, Piece) and isinstance(p.text, str)
+    ]
+    continued = sum(this and not following for this, following in itertools.pairwise(named))
+    usual = named.count(False) > 1 and 2 * continued > named.count(True)
+    last = None
+    for piece in itertools.chain(head, pieces):
+        if usual and isinstance(piece, Piece):
+            if piece.id:
+                last, count = piece, itertools.count(1)
+                piece = piece._replace(line=0 if piece.line is None else piece.line)
+            elif last and piece.metadata.items() <= last.metadata.items():
+                piece = piece._replace(
+                    id=last.id, line=next(count) if piece.line is None else piece.line
+                )
+        yield piece
+
+
+def _in_order(pieces: Iterator[Piece | InputError]) -> Iterator[Piece | InputError]:
+    """A database gives its rows in any order. Whole notes are streamed, and parts are gathered."""
+    head = list(itertools.islice(pieces, _LOOKAHEAD_ROWS))
+    parts = any(
+        isinstance(p, Piece) and (p.line is not None or SECTION.search(p.section)) for p in head
+    )
+    yield from gathered(itertools.chain(head, pieces)) if parts else itertools.chain(head, pieces)
+
+
+def is_table(head: str, columns: Columns) -> bool:
+    """Whether a text file is a table of notes, with a header or not, and not one note."""
+    lines = [line for line in head.splitlines()[:50] if line.strip()]
+    for delimiter in DELIMITERS:
+        rows = [[cell.strip(' "') for cell in line.split(delimiter)] for line in lines]
+        headers = (row for row in rows[:4] if len(row) > 1 and max(map(len, row)) < 40)
+        if any(map(_wanted(columns).in_header, headers)):
+            return True
+        regular = delimiter in "|\t" and len(rows) > 1 and min(map(len, rows[:-1])) > 1
+        ids = [row[0] for row in rows[1:] if _LIKE_AN_ID.fullmatch(row[0])]
+        if regular and len(rows[-1]) > 1 and len(ids) == len(rows) - 1:
+            return True
+    return False
+
+
+_LIKE_AN_ID = re.compile(r"[A-Za-z]{1,4}-?\d[\w/-]*|\d{4,}|\d\d-\d{3,}")
+
+
+class _Number(str):
+    """A JSON number, as it was written: an id of 1.10 is not the id 1.1."""
+
+
+_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, strict=False)
+_DOCUMENT_START = re.compile(r'\s*(?:\[|\{\s*\n|\{[^\n]*[,\[{]\s*\n\s*"|\{[^\n]*(?:\[\s*\n|\Z))')
+
+
+def read_json(source: Source, head: str) -> Iterator[Piece | InputError]:
+    """Read an object a line, an array of objects, or FHIR resources in either form."""
+    whole = _DOCUMENT_START.match(head) and (
+        head.lstrip()[0] == "[" or "\n" in head or '"Bundle"' in head
+    )
+    pieces = _json_document(source, head) if whole else _json_lines(source)
+    return _in_order(pieces)
+
+
+def _json_lines(source: Source) -> Iterator[Piece | InputError]:
+    lines = Lines(source.file, source.name)
+    for number, raw in enumerate(lines, start=1):
+        place, line = f"{source.name}, line {number}", raw.removeprefix(lines.byte_order_mark)
+        if line := line.strip(" \t\r\n\0\x1a").removesuffix(","):  # an array's lines keep a comma
+            try:
+                yield from _json_value(
+                    _parsed(lines.decode(line, place), place), place, source.columns
+                )
+            except InputError as error:
+                yield error
+
+
+def _parsed(text: str, place: str) -> object:
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(place, "is not valid JSON", "correct or remove it") from error
+
+
+def _json_document(source: Source, head: str) -> Iterator[Piece | InputError]:
+    data = source.file.read(MAX_ROW_BYTES)
+    if source.file.peek(1):
+        yield from _large_json(source, head)
+        return
+    text, end = decode(data, source.name).rstrip("\0\x1a \t\r\n"), 0
+    while start := re.compile(r"[^\s,]").search(text, end):  # several may follow each other
+        try:
+            value, end = _DECODER.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            cause = f"is not valid JSON (line {error.lineno}, column {error.colno})"
+            raise InputError(source.name, cause, "export it again") from None
+        yield from _json_value(value, source.name, source.columns)
+
+
+def _large_json(source: Source, head: str) -> Iterator[Piece | InputError]:
+    import ijson
+
+    wrapper = re.search(r'"([^".]+)"\s*:\s*\[', head)
+    prefix = "item" if head.lstrip()[0] == "[" or not wrapper else f"{wrapper[1]}.item"
+    bundle = prefix != "item" and '"Bundle"' in head
+    try:
+        source.file.seek(0)
+        source.file.read(source.file.peek(3).startswith(b"\xef\xbb\xbf") * 3)
+        items = ijson.items(source.file, "entry.item" if bundle else prefix, multiple_values=True)
+        if bundle:
+            yield from fhir.read_entries(items, source.name)
+        else:  # through JSON again, so that numbers stay as they were written
+            values = (_DECODER.decode(json.dumps(item, default=str)) for item in items)
+            yield from _json_items(values, source.name, source.columns)
+    except (ijson.JSONError, ValueError):
+        raise InputError(source.name, "is not valid JSON in UTF-8", "export it again") from None
+
+
+def _json_items(
+    items: Iterable[object], place: str, columns: Columns
+) -> Iterator[Piece | InputError]:
+    for number, item in enumerate(items, start=1):
+        yield from _json_value(item, f"{place}, item {number}", columns)
+
+
+def _json_value(value: object, place: str, columns: Columns) -> Iterator[Piece | InputError]:
+    if isinstance(value, dict) and "resourceType" in value:
+        yield from fhir.read_resource(value, place)
+        return
+    if isinstance(value, dict) and not _layout(tuple(value), columns):
+        lists = list(filter(_are_objects, value.values()))  # as in {"count": 2, "reports": [...]}
+        if len(lists) == 1 and _layout(tuple(lists[0][0]), columns):
+            value = lists[0]
+    if isinstance(value, list) and _are_objects(value):
+        yield from _json_items(value, place, columns)
+    elif isinstance(value, dict):
+        try:
+            yield _piece(list(value.values()), _checked_layout(tuple(value), columns, place), place)
+        except InputError as error:
+            yield error
+    else:
+        remedy = f'write each note as {{"{columns.id}": "1", "{columns.text}": "..."}}'
+        yield InputError(place, "is not a JSON object", remedy)
+
+
+def _are_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
