@@ -43,6 +43,10 @@ from .pipeline.ablate import ablate as ablate
 from .pipeline.demo import demo as demo
 from .pipeline.predict import PredictResult as PredictResult
 from .pipeline.predict import predict as predict
+from .pipeline.regions import RegionsPredictResult as RegionsPredictResult
+from .pipeline.regions import RegionsTrainResult as RegionsTrainResult
+from .pipeline.regions import predict_regions as predict_regions
+from .pipeline.regions import train_regions as train_regions
 from .pipeline.run import run as run
 from .pipeline.summary import Disagreement as Disagreement
 from .pipeline.summary import RunResult as RunResult

@@ -11,6 +11,7 @@ import uvicorn
 from docs.manual import GUIDES, blocks, command_lines
 from encoder_inputs import write_tiny_bert
 from inputs import PINK, PURPLE, paint, save_rows, write_slide
+from regions.tissue import write_annotations
 
 import histonote
 
@@ -51,6 +52,9 @@ def users_files(tmp_path_factory):
     save_rows(
         folder / "clinical.csv", [{"slide_id": f"S-{n:02}"} | row for n, row in enumerate(clinical)]
     )
+    for name in ("S-01", "S-03"):
+        marks = [("stroma", 0, 0, 224, 448), ("tumour", 224, 0, 448, 224)]
+        write_annotations(folder / f"annotations/{name}.geojson", marks)
     (folder / "bert").mkdir()
     write_tiny_bert(folder / "bert")
     workbook = openpyxl.Workbook()

@@ -21,6 +21,7 @@ COMMANDS = {
     "extract": "slides",
     "train": "models",
     "predict": "models",
+    "regions": "regions",
     "evaluate": "evaluation",
     "ablate": "evaluation",
     "fetch": "slides",
