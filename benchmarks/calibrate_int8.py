@@ -1,4 +1,4 @@
-"""Measure the ranges of the default encoder's activations, and write the file that ships.
+"""Measure the activation ranges of both ResNet-18 encoders, and write the file that ships.
 
 It uses only training patches of the lung set. They are blurred and mostly violet, so most are
 re-stained at random, and some are shrunk fourfold in area to give the sharpness of a real scan.
@@ -6,7 +6,6 @@ re-stained at random, and some are shrunk fourfold in area to give the sharpness
 
 import argparse
 import csv
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,16 +15,15 @@ import torch
 from PIL import Image
 
 from histonote import slides
-from histonote.slides.encoders import resnet, resnet_int8
+from histonote.slides.encoders import resnet, resnet_int8, torch_models
 from histonote.slides.encoders.resnet_int8 import range_name
 from histonote.slides.encoders.resolve import find_encoder
-from histonote.slides.encoders.torch_models import TorchLayers, to_device
 
 TILES_OF_EACH_KIND = 80
 LARGEST: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(1))
 
 
-class Recording(TorchLayers):
+class Recording(torch_models.TorchLayers):
     def conv(self, conv, x, relu):
         y = super().conv(conv, x, relu)
         # What falls far below zero before a sum is lost to the ReLU after it anyway.
@@ -37,7 +35,7 @@ class Recording(TorchLayers):
 
     def join(self, block, residual, skip):
         y = super().join(block, residual, skip)
-        if block == resnet.BLOCKS[-1]:
+        if block == "layer4.1":
             self.record(f"{block}.conv2", skip)
         else:
             self.record(block, y)
@@ -77,20 +75,27 @@ def widened(largest: np.ndarray) -> list[float]:
     return [float(f"{value:.3g}") for value in np.sqrt(largest.clip(widest / 10) * widest)]
 
 
+@torch.no_grad()
+def measure(name: str, patches: Path) -> str:
+    """One encoder's entry in the file."""
+    LARGEST.clear()
+    files = find_encoder(name)
+    weights, convolutions = resnet.read_weights(files), torch_models.network(files).model
+    for tile in calibration_tiles(patches):
+        image = torch_models.normalised(tile[None].astype(np.float32), files.recipe)
+        image = torch.nn.functional.avg_pool2d(image, files.recipe.shrink)
+        resnet.features(Recording(convolutions, image), weights, files.recipe.layout)
+    lines = [f'  "{key}": {widened(values.numpy())}' for key, values in LARGEST.items()]
+    return f'"{files.sha256}": {{\n' + ",\n".join(lines) + "\n}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patches", type=Path, help="$DATA/lung_patches")
-    source = find_encoder(slides.ENCODER)
-    weights = resnet.read_weights(source)
-    parameters = to_device(weights, torch.device("cpu"))
-    for tile in calibration_tiles(parser.parse_args().patches):
-        image = (tile / 255 - source.recipe.mean) / source.recipe.deviation
-        images = torch.tensor(image[None], dtype=torch.float32).permute(0, 3, 1, 2)
-        resnet.last_map(Recording(parameters, images), weights)
-    lines = [f'  "{name}": {widened(values.numpy())}' for name, values in LARGEST.items()]
+    patches = parser.parse_args().patches
+    entries = [measure(name, patches) for name in (slides.RESNET, slides.ENCODER)]
     path = Path(resnet_int8.__file__).with_name(resnet_int8.RANGES_FILE)
-    head = f'"encoder": {json.dumps(source.name)}, "encoder_sha256": "{source.sha256}"'
-    path.write_text(f'{{{head}, "ranges": {{\n' + ",\n".join(lines) + "\n}}\n")
+    path.write_text("{" + ", ".join(entries) + "}\n")
     print(f"wrote {path}")
 
 

@@ -1,5 +1,6 @@
 """Makers of the extraction tests' encoders and slides, and faults to run in the child process."""
 
+import dataclasses
 import faulthandler
 import os
 import signal
@@ -55,6 +56,11 @@ def faulty_make_bag(job, progress):
             job.path.with_suffix(".pid").write_text(str(os.getpid()))
             time.sleep(600)
     return make_bag(job, progress)
+
+
+def make_bag_naming_its_gpu(job, progress):
+    warning = f"on GPU {os.environ['CUDA_VISIBLE_DEVICES']}"
+    return dataclasses.replace(make_bag(job, progress), warnings=(warning,))
 
 
 def contents(folder):

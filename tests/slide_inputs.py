@@ -42,6 +42,7 @@ class MeanColour:
     """An encoder whose features are a tile's mean red, green and blue."""
 
     batch_size = 2
+    side_px = 224
 
     def __call__(self, tiles):
         return tiles.mean(axis=(1, 2)).astype(np.float32)
@@ -49,7 +50,9 @@ class MeanColour:
 
 def encode(path, encoder=None, mpp=0.5, tile_px=224, stain="none", **options):
     settings = Extraction(encoder="mean", mpp=mpp, tile_px=tile_px, precision="exact", stain=stain)
-    return encode_slide(path, settings, encoder or MeanColour(), **options)
+    encoder = encoder or MeanColour()
+    encoder.side_px = tile_px
+    return encode_slide(path, settings, encoder, **options)
 
 
 def cells(encoded, side=224):

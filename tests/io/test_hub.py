@@ -11,7 +11,7 @@ from inputs import errors
 
 from histonote import InputError, fetch
 from histonote.io import hub
-from histonote.slides import ENCODER
+from histonote.slides import RESNET
 
 FILES = ["README.md", "config.json", "model.py", "pytorch_model.bin", "onnx/x.json", "vocab.txt"]
 
@@ -58,7 +58,7 @@ def test_a_cached_model_outlasts_a_new_commit_and_a_lost_network(server):
     server.fault = ConnectionError()
 
     assert fetch().models == (first,)
-    assert hub.model_folder(ENCODER, may_download=False) == first.folder
+    assert hub.model_folder(RESNET, may_download=False) == first.folder
 
 
 def test_what_a_killed_download_left_is_cleared(server, tmp_path):
@@ -121,5 +121,5 @@ def test_fetch_goes_on_past_a_gated_model_and_says_how_to_gain_access(server, ru
     [error] = errors(result)
     assert "ask for access at https://huggingface.co/MahmoodLab/UNI" in error
     assert (result.exit_code, "non-commercial" in result.stdout) == (1, True)
-    for name in (ENCODER, "owkin/phikon", "some/bert"):
+    for name in (RESNET, "owkin/phikon", "some/bert"):
         assert hub._cached(name, tmp_path / "carry")

@@ -13,9 +13,9 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from torch import nn
 
 from histonote import InputError
-from histonote.slides import ENCODER
+from histonote.slides import ENCODER, RESNET
+from histonote.slides.encoders import int8, onnx_models, resnet, resnet_int8, torch_models
 from histonote.slides.encoders import load as loading
-from histonote.slides.encoders import resnet_int8
 from histonote.slides.encoders.catalogue import (
     ENTRIES,
     Encoder,
@@ -26,9 +26,8 @@ from histonote.slides.encoders.catalogue import (
 )
 from histonote.slides.encoders.load import load_encoder
 from histonote.slides.encoders.resolve import find_encoder
-from histonote.slides.encoders.torch_models import torch_encoder
 
-TILES = synthetic_tiles(224)
+TILES, HALF_SIZE = synthetic_tiles(224), synthetic_tiles(112)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -38,6 +37,12 @@ def cache(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield folder / "histonote"
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "histonote"
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +55,11 @@ def load(name, precision="exact", tile_px=224):
     return load_encoder(find_encoder(str(name)), precision, tile_px)
 
 
-def test_the_resnet_gives_what_timm_gives(default):
+def test_the_whole_resnet_gives_what_timm_gives():
     y, x = np.indices((224, 224))
     tile = np.stack([y, x, x * y % 256], axis=-1).astype(np.uint8)
 
-    [features] = default["exact"](tile[None])
+    [features] = load(RESNET)(tile[None])
 
     # From timm 1.0.32 with the same weights and tile.
     assert features.sum() == pytest.approx(91.7056, abs=0.01)
@@ -63,35 +68,81 @@ def test_the_resnet_gives_what_timm_gives(default):
     )
 
 
-def test_the_default_encoders_identity_never_changes():
-    assert (
-        find_encoder(ENCODER).sha256
-        == "bb0c33cd3191a45e55e68aad5aec06c6d47e483ed42787b15690f0b4663debbb"
-    )
+def test_the_default_pools_the_early_blocks_of_the_same_weights(default):
+    files = find_encoder(ENCODER)
+    weights = resnet.read_weights(files)
+
+    def conv(name, x):
+        _, weight, bias, stride, _ = weights[name]
+        return torch.conv2d(
+            x, torch.tensor(weight), torch.tensor(bias), stride, weight.shape[2] // 2
+        )
+
+    def block(name, x, skip):
+        return (conv(f"{name}.conv2", conv(f"{name}.conv1", x).relu()) + skip).relu()
+
+    images = torch_models.normalised(HALF_SIZE, files.recipe)
+    one = torch.max_pool2d(conv("conv1", images).relu(), 3, 2, 1)
+    for name in ("layer1.0", "layer1.1"):
+        one = block(name, one, one)
+    two = block("layer2.0", one, conv("layer2.0.downsample.0", one))
+    three = block("layer3.0", two, conv("layer3.0.downsample.0", two))
+    pooled = [x.mean((2, 3)) for x in (one, two, three)]
+    pooled += [x.std((2, 3), correction=0) for x in (two, three)]
+
+    assert default["exact"].side_px == 112
+    np.testing.assert_allclose(default["exact"](HALF_SIZE), torch.cat(pooled, 1), atol=2e-4)
 
 
-@pytest.mark.parametrize("side", [32, 100, 224])
-def test_the_layers_for_cuda_give_the_same(side):
-    source, tiles = find_encoder(ENCODER), synthetic_tiles(side)[:2]
-
-    under_torch = loading._under_torch(source, False, side)
-
-    np.testing.assert_allclose(under_torch(tiles), load(ENCODER, "exact", side)(tiles), atol=2e-4)
+def test_the_hashes_that_bags_and_models_store_never_change():
+    assert [find_encoder(name).sha256[:32] for name in (RESNET, ENCODER)] == [
+        "bb0c33cd3191a45e55e68aad5aec06c6",
+        "8f719bbc972ad6a994a2cf78885f0d02",
+    ]
 
 
-def test_int8_is_close_on_tiles_unlike_those_of_its_check(default):
-    tiles = np.ascontiguousarray(TILES[..., [2, 1, 0]].swapaxes(1, 2))
+@pytest.mark.parametrize(("name", "side"), [(RESNET, 100), (ENCODER, 16), (ENCODER, 112)])
+def test_the_layers_for_cuda_give_the_same(name, side):
+    files, tiles = find_encoder(name), synthetic_tiles(side)[:2]
 
-    assert default["fast"].arithmetic == "int8"
-    assert cosine(default["fast"](tiles), default["exact"](tiles)).min() > 0.99
+    encoder = torch_models.torch_encoder(torch_models.network(files), files.recipe, "cpu", False)
+
+    np.testing.assert_allclose(encoder(tiles), load(name)(tiles), atol=2e-4)
 
 
-def test_no_int8_weights_can_saturate_a_processor_without_vnni(default, cache):
-    graph = onnx.load_from_string(resnet_int8._read(resnet_int8._cache_path(TILES)).model).graph
+def test_a_gpu_that_cannot_be_used_falls_back_to_the_cpu(default, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    monkeypatch.setattr(loading, "has_cuda", lambda: True)
+    monkeypatch.setattr(nn.Module, "to", refuse)
+
+    encoder = load(ENCODER, "fast")
+
+    assert "no kernel image" in encoder.warning
+    assert np.array_equal(encoder(HALF_SIZE), default["fast"](HALF_SIZE))
+
+
+@pytest.mark.parametrize(("name", "least"), [(RESNET, 0.99), (ENCODER, 0.999)])
+def test_int8_is_close_on_tiles_unlike_those_of_its_check(name, least):
+    fast = load(name, "fast")
+    tiles = np.ascontiguousarray(synthetic_tiles(fast.side_px)[..., [2, 1, 0]].swapaxes(1, 2))
+
+    assert fast.arithmetic == "int8"
+    assert cosine(fast(tiles), load(name)(tiles)).min() > least
+
+
+def int8_weights(path):
+    graph = onnx.load_from_string(int8.read(path).model).graph
     arrays = map(onnx.numpy_helper.to_array, graph.initializer)
-    weights = [array.astype(int) for array in arrays if array.ndim == 4]
+    return [array.astype(int) for array in arrays if array.dtype == np.int8 and array.ndim > 1]
 
-    assert len(weights) == 20
+
+def test_no_int8_weights_can_saturate_a_processor_without_vnni(own_cache):
+    load(ENCODER, "fast")
+    weights = int8_weights(*own_cache.iterdir())
+
+    assert len(weights) == 11
     assert max(np.abs(weight[:, ::2] + weight[:, 1::2]).max() for weight in weights) <= 128
 
 
@@ -128,12 +179,13 @@ def test_a_short_batch_is_filled_up():
     assert np.array_equal(encoder(TILES), TILES[:, 0, 0] + 3.0)
 
 
-def test_int8_is_built_once_and_again_if_its_cache_is_damaged(default, cache, monkeypatch):
-    path = resnet_int8._cache_path(TILES)
+def test_int8_is_built_once_and_again_if_its_cache_is_damaged(own_cache, monkeypatch):
+    first = load(ENCODER, "fast")
+    [path] = own_cache.iterdir()
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
         patch.delattr(resnet_int8, "build")
-        assert np.array_equal(load(ENCODER, "fast")(TILES), default["fast"](TILES))
+        assert np.array_equal(load(ENCODER, "fast")(TILES), first(TILES))
     path.write_bytes(whole[:-5000] + bytes(5000))
 
     assert load(ENCODER, "fast").arithmetic == "int8"
@@ -191,7 +243,7 @@ def test_the_simclr_checkpoint(simclr, tmp_path):
 
     expected = simclr.features(torch.from_numpy(TILES[:1]).permute(0, 3, 1, 2) / 255).flatten(1)
     np.testing.assert_allclose(encoder(TILES[:1]), expected.detach(), atol=1e-3)
-    assert (source.recipe.mpp, encoder.fallback) == (1.0, "it has no int8 ranges")
+    assert (source.recipe.mpp, encoder.fallback) == (1.0, "it has no int8 form")
     assert find_encoder(source.name) == source
 
 
@@ -246,13 +298,43 @@ def test_a_folder_brings_its_size_and_normalisation_and_needs_all_weights(tmp_pa
         load(tmp_path)
 
 
+def test_a_transformer_runs_in_int8_despite_huge_channels(tmp_path, own_cache, monkeypatch):
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 256, "image_size": 32, "patch_size": 8}
+    config = transformers.ViTConfig(
+        **sizes, num_hidden_layers=2, num_attention_heads=2, initializer_range=0.08
+    )
+    model = transformers.ViTModel(config)
+    for name, weight in model.named_parameters():
+        if "layernorm_after.weight" in name:
+            weight.data[3] = 200
+        elif weight.shape == (256, 64):
+            weight.data[:, 3] /= 200
+    model.save_pretrained(folder := tmp_path / "vit")
+    settings = {"size": 32, "image_mean": 0.5, "image_std": 0.5}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    tiles = np.ascontiguousarray(synthetic_tiles(48)[:, ::-1])
+    exact, built = (load(folder, precision, 48)(tiles) for precision in ("exact", "fast"))
+    monkeypatch.delattr(torch_models, "network")
+
+    cached = load(folder, "fast", 48)
+
+    assert (cached.arithmetic, cached(tiles[::-1])[::-1].tolist()) == ("int8", built.tolist())
+    assert cosine(built, exact).min() > 0.995
+    weights = int8_weights(*own_cache.iterdir())
+    assert max(np.abs(weight[::2] + weight[1::2]).max() for weight in weights) <= 128
+
+
 def test_gigapath_crops_its_tiles_where_uni_resizes():
     tile = np.pad(np.full((1, 224, 224, 3), 255, np.uint8), [(0, 0), (16, 16), (16, 16), (0, 0)])
 
     def whiteness(name):
         recipe = dataclasses.replace(ENTRIES[name].recipe, mean=(0,) * 3, deviation=(1,) * 3)
-        encoder = torch_encoder(lambda x: x.mean((2, 3)), recipe, torch.device("cpu"), half=False)
-        return encoder(tile)[0, 0]
+        exact = torch_models.normalised(tile, recipe).mean().item()
+        assert onnx_models.prepared(tile, recipe, np.float32).mean() == pytest.approx(exact, 1e-3)
+        return exact
 
     assert whiteness("gigapath") == pytest.approx(1)
     assert whiteness("uni") == pytest.approx((224 / 256) ** 2, abs=0.002)

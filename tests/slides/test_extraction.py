@@ -3,6 +3,7 @@
 import errno
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -15,7 +16,9 @@ from PIL import Image
 import histonote
 from histonote import InputError
 from histonote.io.bags import Extraction, read_bag, read_header
-from histonote.slides.extract import extract_like
+from histonote.slides import estimate, jobs
+from histonote.slides.extract import extract_slides
+from histonote.slides.settings import ExtractSettings, Overwrite
 
 pytestmark = pytest.mark.usefixtures("colour_encoder", "in_tmp_path")
 
@@ -41,10 +44,19 @@ def test_the_file_follows_the_format():
 
     with h5py.File("out/Biopsie é 1.v2.h5") as file:
         assert file["coords"][:].tolist() == [[0, 0], [224, 0], [0, 224], [224, 224]]
+        assert dict(file["coords"].attrs) == {
+            "patch_size": 112,
+            "patch_size_level0": 224,
+            "level0_magnification": 20,
+            "target_magnification": 10,
+            "overlap": 0,
+            "level0_width": 448,
+            "level0_height": 448,
+        }
         attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
     expected = {
         "format_version": 1,
-        "encoder": "timm/resnet18.a1_in1k",
+        "encoder": "resnet18-early",
         "precision": "fast",
         "arithmetic": "int8",
         "mpp": 1.0,
@@ -120,8 +132,9 @@ def test_a_finished_bag_is_untouched_even_if_its_slide_was_copied(overwrite):
         ({"mpp": 1.0}, "mpp 0.5, not 1.0"),
         ({"tile_px": 112}, "tile_px 224, not 112"),
         ({"precision": "exact"}, "precision fast, not exact"),
+        ({"max_tiles": 2}, "max_tiles all, not 2"),
         ({"stain": "macenko"}, "stain none, not macenko"),
-        ({"encoder": "e.onnx"}, "encoder timm/resnet18.a1_in1k, not "),
+        ({"encoder": "e.onnx"}, "encoder resnet18-early, not "),
     ],
 )
 def test_changed_settings_stop_the_run_before_it_starts(change, words):
@@ -142,6 +155,66 @@ def test_overwrite_replaces_a_bag_of_other_settings():
     result = extract_one(mpp=1.0, overwrite=True)
 
     assert (result.reused, result.tiles, read_bag(result.bag).extraction.mpp) == (False, 1, 1.0)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_folder_goes_on_with_the_encoder_that_its_bags_record(overwrite):
+    extract_one(encoder="timm/resnet18.a1_in1k")
+    write_tissue(Path("slides/0-new.tif"))
+
+    new, old = histonote.extract("slides", "out", overwrite=overwrite).slides
+
+    assert (old.reused, read_bag(new.bag).extraction.encoder) == (True, "timm/resnet18.a1_in1k")
+
+
+def test_replacing_changed_slides_never_replaces_bags_of_other_settings():
+    old = extract_one().bag.read_bytes()
+    write_tissue(Path("slides/a.tif"), seed=1)
+
+    with pytest.raises(InputError):
+        extract_slides("slides", "out", ExtractSettings(mpp=1), overwrite=Overwrite.CHANGED_SLIDES)
+    assert Path("out/a.h5").read_bytes() == old
+    extract_slides("slides", "out", ExtractSettings(), overwrite=Overwrite.CHANGED_SLIDES)
+    assert Path("out/a.h5").read_bytes() != old
+
+
+def test_a_reused_bag_has_the_same_row_of_status():
+    first, again = (histonote.extract("slides", "out").to_frame() for _ in range(2))
+
+    assert first.drop(columns="reused").equals(again.drop(columns="reused"))
+    [row] = load_rows(Path("out/status.csv"))
+    assert (row["stain"], row["slide"]) == ("he", str(Path("slides/a.tif").absolute()))
+    assert float(row["tissue_mm2"]) == pytest.approx(0.224**2, abs=0.002)
+
+
+def test_a_users_own_status_file_is_not_replaced():
+    Path("out").mkdir()
+    Path("out/status.csv").write_text("case,state\n1,open\n")
+
+    with pytest.raises(InputError):
+        extract_one()
+
+    assert contents(Path("out")) == {"status.csv": b"case,state\n1,open\n"}
+
+
+def test_the_time_estimate_scales_the_first_tiles_to_all_slides(monkeypatch, caplog):
+    for name, size in {"a": 999, "b": 2999, "c": 5999, "done": 10**6}.items():
+        Path(f"{name}.svs").write_bytes(bytes(size))
+    Path("done.h5").touch()
+    made = Extraction(encoder="", mpp=0.5, tile_px=224, precision="fast")
+    run = jobs.ExtractRun(Path(), made, None, None, False, Overwrite.NOTHING, None)
+    a, b, *_ = planned = jobs.plan(run, sorted(Path().glob("*.svs")), ExtractSettings())
+    clock, guess = SimpleNamespace(monotonic=lambda: now), estimate.TimeEstimate(planned, 1)
+    monkeypatch.setattr(estimate, "time", clock)
+    caplog.set_level("INFO")
+
+    watch = guess.watching(a, lambda *_: None)
+    for now in range(4):  # 10 tiles a second, so the first slide takes 600 s
+        watch("tiles encoded", 10 * now, 6000)
+    now = 2400
+    guess.timed(b, 1900)  # near enough to the 1,800 s that were expected
+
+    assert [record.args[1] for record in caplog.records] == ["100 minutes"]
 
 
 def test_a_newer_release_s_bag_is_not_overwritten():
@@ -211,6 +284,24 @@ def test_a_changed_pixel_size_is_noticed():
 
     assert extract_one(slide_mpp=0.5).reused
     assert "pixel size of 0.5" in extract_one(slide_mpp=0.25).message
+
+
+def test_a_bag_from_a_resolution_tag_is_not_kept_against_the_users_pixel_size():
+    write_tissue(Path("slides/a.tif"), mpp=1.0)
+    extract_one()
+
+    assert extract_one(slide_mpp=1.02).reused
+    assert extract_one(slide_mpp=0.5).status == "error"
+
+
+def test_a_remark_that_many_slides_share_is_counted(caplog):
+    for number in range(5):
+        write_tissue(Path(f"coarse/{number}.tif"), mpp=1.0)
+
+    result = histonote.extract("coarse", "out")
+
+    assert all(slide.message for slide in result.slides)
+    assert [record.args[0] for record in caplog.records if record.levelname == "WARNING"][3:] == [5]
 
 
 def test_a_table_of_pixel_sizes_overrules_the_file():
@@ -287,7 +378,7 @@ def test_a_fallback_is_said_once_and_recorded_and_resumed(caplog):
 
     [first, _] = histonote.extract("slides", "out", encoder=write_onnx("e.onnx")).slides
 
-    assert caplog.text.count("no int8 ranges, so --precision exact is used") == 1
+    assert caplog.text.count("no int8 form, so --precision exact is used") == 1
     assert read_bag(first.bag).extraction.precision == "exact"
     assert extract_one(encoder="e.onnx").reused
     assert extract_one(encoder="e.onnx", precision="exact").reused
@@ -298,18 +389,20 @@ def test_a_models_encoder_is_known_by_its_weights_wherever_it_lies():
     Path("e.onnx").rename("moved.onnx")
     write_onnx("e.onnx", note="other weights")
 
-    [result] = extract_like(made, "slides", "new", encoder="moved.onnx").slides
+    [result] = extract_slides(
+        "slides", "new", ExtractSettings(encoder="moved.onnx"), like=made
+    ).slides
 
     assert read_bag(result.bag).extraction.differences(made) == []
     with pytest.raises(InputError, match="is not the encoder"):
-        extract_like(made, "slides", "new")
+        extract_slides("slides", "new", ExtractSettings(), like=made)
 
 
 def test_a_model_does_not_choose_what_is_downloaded():
     made = Extraction(encoder="some/stranger", mpp=0.5, tile_px=224, precision="fast")
 
     with pytest.raises(InputError, match="run `histonote fetch some/stranger`"):
-        extract_like(made, "slides", "new")
+        extract_slides("slides", "new", ExtractSettings(), like=made)
 
 
 def test_verbose_shows_the_stages(run):

@@ -10,12 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from encoder_inputs import contents, faulty_make_bag, wait_for, write_onnx, write_tissue
+from encoder_inputs import (
+    contents,
+    faulty_make_bag,
+    make_bag_naming_its_gpu,
+    wait_for,
+    write_onnx,
+    write_tissue,
+)
 
 import histonote
 from histonote.io.storage import locked
-from histonote.slides import workers as local
-from histonote.slides import workers as making
+from histonote.slides import workers
 
 NAMES = ("a", "crash", "hang", "z")
 
@@ -56,11 +62,11 @@ def has_ended(pid):
 
 
 def test_a_crash_or_a_hang_costs_that_slide_alone(plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "make_bag", faulty_make_bag)
+    monkeypatch.setattr(workers, "make_bag", faulty_make_bag)
 
     def impatient_with_one(task, done, total):
         if task == "slides":
-            monkeypatch.setattr(local, "PATIENCE_S", 0.5 if done == NAMES.index("hang") else 120)
+            monkeypatch.setattr(workers, "PATIENCE_S", 0.5 if done == NAMES.index("hang") else 120)
 
     before = children()
 
@@ -97,6 +103,22 @@ def test_a_killed_script_leaves_no_child_and_the_next_run_finishes(plain, tmp_pa
     assert contents(output) == contents(plain / "out")
 
 
+def test_each_gpu_gets_a_worker_and_the_bags_are_the_same(plain, tmp_path, monkeypatch, caplog):
+    """The GPUs are pretended: the children are real, and compute on the CPU."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-1f,9")
+    monkeypatch.setattr(workers, "has_cuda", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr(workers, "make_bag", make_bag_naming_its_gpu)
+
+    extract(plain, tmp_path)
+
+    assert {message for message in caplog.messages if "on GPU" in message} == {
+        "on GPU 5",
+        "on GPU GPU-1f",
+    }
+    assert contents(tmp_path) == contents(plain / "out")
+
+
 def test_two_runs_on_one_folder_share_the_work(plain, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         runs = list(pool.map(lambda threads: extract(plain, tmp_path, threads=threads), (1, 3)))
@@ -126,14 +148,14 @@ def test_dask_gives_the_same_bags_although_a_worker_is_killed(plain, tmp_path):
             return stack.enter_context(python(*command, "--scheduler-file", file, cwd=tmp_path))
 
         start("scheduler", "--port", 0)
-        workers = [start("worker", "--no-nanny", "--nthreads", 1) for _ in range(2)]
+        nodes = [start("worker", "--no-nanny", "--nthreads", 1) for _ in range(2)]
         address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
         pool = stack.enter_context(ThreadPoolExecutor(1))
         run = pool.submit(extract, plain, output, scheduler=address)
-        busy = wait_for(lambda: run.done() or [each for each in workers if children(each.pid)])
+        busy = wait_for(lambda: run.done() or [each for each in nodes if children(each.pid)])
         busy[0].kill()
         result = run.result()
-        [survivor] = [each for each in workers if each is not busy[0]]
+        [survivor] = [each for each in nodes if each is not busy[0]]
         assert not children(survivor.pid)
 
     assert not result.failures

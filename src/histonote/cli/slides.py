@@ -28,10 +28,10 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 encoding_options = _options(
     click.option(
         "--encoder",
-        default=slides.ENCODER,
         metavar="NAME",
         help="A name such as phikon, uni, virchow, h-optimus or gigapath; a timm or transformers "
-        "model on the hub or in a folder; an ONNX file; or the SimCLR checkpoint.",
+        "model on the hub or in a folder; an ONNX file; or the SimCLR checkpoint. "
+        f"[default: that of the bags already there, or {slides.ENCODER}]",
     ),
     click.option(
         "--mpp",
@@ -51,6 +51,13 @@ encoding_options = _options(
     ),
     click.option(
         "--stain", type=click.Choice(slides.STAINS), default="none", help="Stain normalisation."
+    ),
+    click.option("--icc", is_flag=True, help="Apply the ICC profile of slides that have one."),
+    click.option(
+        "--max-tiles",
+        type=int,
+        metavar="N",
+        help="Encode at most N tiles of a slide, chosen to stand for all of them.",
     ),
 )
 slide_options = _options(

@@ -6,7 +6,9 @@ Positions are level-0 pixels, x before y, unless a name says otherwise. Scale is
 micrometres per pixel (`mpp`), never a magnification.
 """
 
-ENCODER = "timm/resnet18.a1_in1k"
+ENCODER = "resnet18-early"
+RESNET = "timm/resnet18.a1_in1k"
+"""The whole ResNet-18, whose weights the default encoder shares."""
 MPP = 0.5
 TILE_PX = 224
 FAST, EXACT = PRECISIONS = ("fast", "exact")

@@ -11,9 +11,10 @@ from typing import Any
 import histonote
 from histonote.errors import HistonoteError, InputError, missing_extra
 from histonote.runtime import silent, usable_cores
+from histonote.slides.estimate import TimeEstimate
 from histonote.slides.jobs import SlideJob, SlideOutcome
 from histonote.slides.watchdog import Child
-from histonote.slides.workers import run_job
+from histonote.slides.workers import LOADING, run_job
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +29,20 @@ def run_jobs(jobs: Sequence[SlideJob], scheduler: str) -> Generator[SlideOutcome
     """In the order in which they finish. Dask gives a lost worker's slides to the others."""
     token = secrets.token_hex(8)
     with _client(scheduler, len(jobs)) as client:
-        if not client.nthreads():
+        if not (threads := sum(client.nthreads().values())):
             log.info("%s has no workers yet; waiting for some.", scheduler)
         shared = {"token": token, "version": histonote.__version__}
         keys = [f"extract-{token}-{job.number}" for job in jobs]
         futures = client.map(_task, _portable(jobs), key=keys, **shared)
         pending = dict(zip(futures, jobs, strict=True))
+        estimate = TimeEstimate(jobs, threads)
         try:
             for future in _dask().as_completed(futures, loop=client.loop):
-                yield _outcome(future, pending[future], scheduler)
+                outcome = _outcome(future, job := pending[future], scheduler)
+                if outcome.result.bag and not outcome.result.reused:
+                    estimate.timed(job, sum(outcome.seconds.values()) - outcome.seconds[LOADING])
+                estimate.forget(job)
+                yield outcome
         finally:
             if client.status == "running":
                 with contextlib.suppress(OSError):

@@ -9,59 +9,46 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from histonote.io.bags import MAX_VALUES, Bag, Extraction
 from histonote.runtime import Progress, map_ahead, silent, usable_cores
-from histonote.slides.encoders.catalogue import Encoder
+from histonote.slides import budget
+from histonote.slides.encoders.catalogue import Encoder, Features
 from histonote.slides.formats.source import RECOPY
 from histonote.slides.reader import open_slide
-from histonote.slides.scale import pixel_size, scale_remarks
-from histonote.slides.stain import STAINS, Normalise
+from histonote.slides.scale import PixelSize, pixel_size, scale_remarks
+from histonote.slides.stain import STAINS, Normalise, SlideStain
 from histonote.slides.status import SlideError, SlideStatus
 from histonote.slides.tiles import Grid, Indices, TileReader, select_tiles
+
+TILES_ENCODED = "tiles encoded"
+"""The name of the task whose progress the time estimate follows."""
 
 _CACHE_BYTES = 64 << 20
 _BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
 _STAIN_SAMPLE_TILES = 128
 _TOLERATED_LOSS = 9  # tiles; one damaged JPEG block can touch so many, even in a small biopsy
+_MPP_AT_1X = 10.0  # by convention, 0.5 um/px is 20x
 
 
 class Encoded(NamedTuple):
     bag: Bag
     details: dict[str, object]
     """For the bag's attributes. No vendor tag is among them: those can name the patient."""
+    coords_attributes: dict[str, object]
     status: SlideStatus
     remarks: list[str]
     preview: Image.Image
-    """The slide with its chosen tiles outlined."""
+    """The slide with its tissue's tiles outlined."""
     seconds: dict[str, float]
     """By stage. Time that threads spend side by side is divided among them."""
-
-
-class _Batch(NamedTuple):
-    tried: int
-    indices: Indices
-    features: NDArray[np.float32] | None
-
-
-class _Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)
-        self._lock = threading.Lock()
-
-    @contextlib.contextmanager
-    def __call__(self, stage: str, threads: int = 1) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        with self._lock:
-            self.seconds[stage] += (time.perf_counter() - start) / threads
 
 
 def encode_slide(
@@ -69,6 +56,7 @@ def encode_slide(
     settings: Extraction,
     encoder: Encoder,
     *,
+    scout: Encoder | None = None,
     slide_mpp: float | None = None,
     overrule_mpp: bool = False,
     mask: Path | None = None,
@@ -78,39 +66,42 @@ def encode_slide(
     """Raises `InputError`, or its subclass `SlideError` where a status other than `error` fits.
 
     Args:
+        scout: With `max_tiles`, the cheap encoder that sees every tile. By default `encoder`.
         slide_mpp: The level-0 pixel size, if the file records no plausible one.
         overrule_mpp: Use `slide_mpp` whatever the file records.
         mask: An image or GeoJSON outline that takes the place of tissue finding.
         threads: By default, one for each core that this process may use.
     """
-    threads, timed = threads or usable_cores(), _Stopwatch()
+    work = _Threads(threads or usable_cores(), progress)
     with contextlib.ExitStack() as stack:
-        with timed("opening"):
-            slide = stack.enter_context(open_slide(path, cache_bytes=_CACHE_BYTES))
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="histonote")
-        stack.callback(pool.shutdown, cancel_futures=True)
+        with work.timed("opening"):
+            slide = stack.enter_context(
+                open_slide(path, icc=settings.icc, cache_bytes=_CACHE_BYTES)
+            )
+        stack.callback(work.pool.shutdown, cancel_futures=True)
         size = pixel_size(path, slide.source, slide_mpp, overrule_mpp)
         grid = Grid.over(slide, size, settings.tile_px * settings.mpp)
-        with timed("finding tissue"):
-            corners, preview, remarks, *_ = select_tiles(slide, size, grid, mask, pool, progress)
-        tiles = TileReader(slide, grid, corners, settings.tile_px)
-        normalise = _fit_stain(tiles, settings.stain, pool, timed)
+        with work.timed("finding tissue"):
+            tissue = select_tiles(slide, size, grid, mask, work.pool, progress)
+        tiles = TileReader(slide, grid, tissue.corners, encoder.side_px)
+        normalise = work.fit_stain(tiles, settings.stain)
+        if settings.max_tiles and len(tiles.corners) > settings.max_tiles:
+            bag, lost = _some_tiles(
+                work, tiles, encoder, normalise, scout or encoder, settings.max_tiles
+            )
+        else:
+            bag, lost = _all_tiles(work, tiles, encoder, normalise, bool(settings.max_tiles))
 
-        def encode(batch: Indices) -> _Batch:
-            with timed("reading", threads):
-                indices, pixels = tiles.read(batch)
-            if normalise:
-                with timed("normalising", threads):
-                    pixels = normalise(pixels)
-            with timed("encoding", threads):
-                return _Batch(len(batch), indices, encoder(pixels) if len(pixels) else None)
-
-        batches = map_ahead(pool, encode, tiles.plan(encoder.batch_size), _BATCHES_AHEAD * threads)
-        features, kept = _collect(path, batches, len(corners), progress)
-
-    remarks += [*slide.remarks, *scale_remarks(size, slide.source, slide_mpp, settings.mpp)]
-    if lost := len(corners) - len(features):
-        remarks.append(f"{lost} of {len(corners)} tiles are unreadable and left out; copy it again")
+    remarks = [
+        *tissue.remarks,
+        *slide.remarks,
+        *scale_remarks(size, slide.source, slide_mpp, settings.mpp),
+    ]
+    if tissue.quality.stain is SlideStain.OTHER:
+        remarks.append("its stain does not look like H&E")
+    if lost:
+        count = len(tissue.corners)
+        remarks.append(f"{lost} of {count} tiles are unreadable and left out; copy it again")
     details: dict[str, object] = {
         "slide_mpp": (size.x, size.y),
         "slide_mpp_source": size.source,
@@ -119,45 +110,141 @@ def encode_slide(
         "tissue_source": "user" if mask else "found",
         "reader": slide.source.reader,
         "unreadable_tiles": lost,
+        "slide_stain": str(tissue.quality.stain),
+        "tissue_mm2": tissue.quality.tissue_mm2,
+        "blur_share": tissue.quality.blur_share,
+        "ink_share": tissue.quality.ink_share,
     }
-    bag = Bag(features, corners[kept], settings, recorded_tile_size=grid.tile(0, 0)[2:])
-    status = SlideStatus.PARTIAL if lost else SlideStatus.OK
-    return Encoded(bag, details, status, remarks, preview, dict(timed.seconds))
+    return Encoded(
+        replace(bag, extraction=settings, recorded_tile_size=(grid.tile_width, grid.tile_height)),
+        details,
+        _trident_attributes(settings, size, grid),
+        SlideStatus.PARTIAL if lost else SlideStatus.OK,
+        remarks,
+        tissue.preview,
+        dict(work.seconds),
+    )
 
 
-def _fit_stain(
-    tiles: TileReader, method: str, pool: Executor, timed: _Stopwatch
-) -> Normalise | None:
-    if (fit := STAINS[method]) is None:
-        return None
-    count, step = len(tiles.corners), max(1, tiles.side_px // 56)
-    spread = np.linspace(0, count - 1, min(count, _STAIN_SAMPLE_TILES)).astype(np.intp)
-    with timed("normalising"):
-        samples = pool.map(
-            lambda one: tiles.read(one)[1][:, ::step, ::step].copy(), spread[:, None]
-        )
-        if normalise := fit(np.concatenate(list(samples))):
-            return normalise
-    cause = "its stain cannot be normalised, as its tissue does not show two stains"
-    raise SlideError(tiles.slide.path, cause, "check that it is H&E, or leave out --stain")
+def _all_tiles(
+    work: "_Threads",
+    tiles: TileReader,
+    encoder: Encoder,
+    normalise: Normalise | None,
+    weighted: bool,
+) -> tuple[Bag, int]:
+    """The bag, and the number of unreadable tiles."""
+    features, read = work.encode(TILES_ENCODED, tiles, encoder, normalise)
+    bag = Bag(features, tiles.corners[read])
+    if weighted:
+        bag = _standing_for(bag, tiles.corners[read], np.arange(len(read)))
+    return bag, len(tiles.corners) - len(read)
 
 
-def _collect(
-    path: Path, batches: Iterator[_Batch], count: int, progress: Progress
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """The features in the order of the tiles, and a mask of the tiles that could be read."""
-    features, kept = np.empty((0, 0), np.float32), np.zeros(count, bool)
-    done = lost = 0
-    for tried, indices, rows in batches:
-        done, lost = done + tried, lost + tried - len(indices)
-        if lost == count or lost > max(count / 2, _TOLERATED_LOSS):
-            raise SlideError(path, "the file is damaged: most of its tiles are unreadable", RECOPY)
-        if rows is not None:
-            if not features.size:
-                if count * rows.shape[1] > MAX_VALUES:
-                    cause = f"its {count:,} tiles would pass a bag's limit of {MAX_VALUES:,} values"
-                    raise SlideError(path, cause, "raise --mpp or --tile-px, or give a mask")
-                features = np.empty((count, rows.shape[1]), np.float32)
-            features[indices], kept[indices] = rows, True
-        progress("tiles encoded", done, count)
-    return features[kept] if lost else features, kept
+def _some_tiles(
+    work: "_Threads",
+    tiles: TileReader,
+    encoder: Encoder,
+    normalise: Normalise | None,
+    scout: Encoder,
+    max_tiles: int,
+) -> tuple[Bag, int]:
+    """A bag of the tiles that stand for the rest, and the number of unreadable tiles."""
+    cheap, seen = work.encode("tiles scanned", replace(tiles, side_px=scout.side_px), scout, None)
+    corners = tiles.corners[seen]
+    with work.timed("choosing tiles"):
+        points = budget.project(cheap)
+        chosen = budget.choose(points, min(max_tiles, len(seen)), work.progress)
+    few = replace(tiles, corners=corners[chosen])
+    features, read = work.encode(TILES_ENCODED, few, encoder, normalise)
+    bag = _standing_for(
+        Bag(features, few.corners[read]), corners, budget.assign(points, chosen[read])
+    )
+    return bag, len(tiles.corners) - len(seen) + len(chosen) - len(read)
+
+
+def _standing_for(bag: Bag, corners: np.ndarray, rows: Indices) -> Bag:
+    weights = np.bincount(rows).astype(np.float32)
+    return replace(bag, weights=weights, all_coords=corners, all_rows=rows.astype(np.int32))
+
+
+def _trident_attributes(settings: Extraction, size: PixelSize, grid: Grid) -> dict[str, object]:
+    """TRIDENT's slide encoders, such as TITAN and GigaPath, read these from `coords`."""
+    return {
+        "patch_size": settings.tile_px,
+        "patch_size_level0": grid.tile_width,
+        "level0_magnification": _MPP_AT_1X / size.x,
+        "target_magnification": _MPP_AT_1X / settings.mpp,
+        "overlap": 0,
+        "level0_width": grid.slide_size[0],
+        "level0_height": grid.slide_size[1],
+    }
+
+
+class _Threads:
+    """The threads that work on one slide, and the time that they spend on each stage."""
+
+    def __init__(self, count: int, progress: Progress) -> None:
+        self.count, self.progress = count, progress
+        self.pool = ThreadPoolExecutor(count, thread_name_prefix="histonote")
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def timed(self, stage: str, threads: int = 1) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        with self._lock:
+            self.seconds[stage] += (time.perf_counter() - start) / threads
+
+    def fit_stain(self, tiles: TileReader, method: str) -> Normalise | None:
+        if (fit := STAINS[method]) is None:
+            return None
+        count, step = len(tiles.corners), max(1, tiles.side_px // 56)
+        spread = np.linspace(0, count - 1, min(count, _STAIN_SAMPLE_TILES)).astype(np.intp)
+        with self.timed("normalising"):
+            samples = self.pool.map(
+                lambda one: tiles.read(one)[1][:, ::step, ::step].copy(), spread[:, None]
+            )
+            if normalise := fit(np.concatenate(list(samples))):
+                return normalise
+        cause = "its stain cannot be normalised, as its tissue does not show two stains"
+        raise SlideError(tiles.slide.path, cause, "check that it is H&E, or leave out --stain")
+
+    def encode(
+        self, task: str, tiles: TileReader, encoder: Encoder, normalise: Normalise | None
+    ) -> tuple[Features, Indices]:
+        """The features of the tiles that could be read, and those tiles' indices, in order."""
+
+        def one(batch: Indices) -> tuple[int, Indices, Features | None]:
+            with self.timed("reading", self.count):
+                indices, pixels = tiles.read(batch)
+            if normalise:
+                with self.timed("normalising", self.count):
+                    pixels = normalise(pixels)
+            with self.timed("encoding" if task == TILES_ENCODED else "scanning", self.count):
+                return len(batch), indices, encoder(pixels) if len(pixels) else None
+
+        path, count = tiles.slide.path, len(tiles.corners)
+        features, read = np.empty((0, 0), np.float32), np.zeros(count, bool)
+        done = lost = 0
+        self.progress(task, 0, count)
+        batches = tiles.plan(encoder.batch_size)
+        for tried, indices, rows in map_ahead(self.pool, one, batches, _BATCHES_AHEAD * self.count):
+            done, lost = done + tried, lost + tried - len(indices)
+            if lost == count or lost > max(count / 2, _TOLERATED_LOSS):
+                cause = "the file is damaged: most of its tiles are unreadable"
+                raise SlideError(path, cause, RECOPY)
+            if rows is not None:
+                if not features.size:
+                    features = _room_for(path, count, rows.shape[1])
+                features[indices], read[indices] = rows, True
+            self.progress(task, done, count)
+        return features[read] if lost else features, np.flatnonzero(read)
+
+
+def _room_for(path: Path, tiles: int, width: int) -> Features:
+    if tiles * width > MAX_VALUES:
+        cause = f"its {tiles:,} tiles would pass a bag's limit of {MAX_VALUES:,} values"
+        raise SlideError(path, cause, "raise --mpp or --tile-px, or give a mask")
+    return np.empty((tiles, width), np.float32)

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING, Any
 from histonote import slides as defaults
 from histonote.errors import Failures, InputError, checked_settings
 from histonote.io.bags import Extraction
-from histonote.io.storage import PathLike, Paths, clear_leftovers, locked, prepare_folder
+from histonote.io.storage import (
+    PathLike,
+    Paths,
+    as_private_as,
+    check_replaceable,
+    clear_leftovers,
+    locked,
+    prepare_folder,
+)
 from histonote.io.tables import TableLike, to_frame
 from histonote.runtime import Progress, silent
 from histonote.slides import cluster, reuse, workers
@@ -28,13 +36,14 @@ from histonote.slides.jobs import (
     refuse_repeated_ids,
 )
 from histonote.slides.settings import ExtractSettings, Overwrite
-from histonote.slides.status import STATUS_FILE, SlideResult, write_status
+from histonote.slides.status import STATUS_FILE, STATUS_START, SlideResult, write_status
 
 if TYPE_CHECKING:
     import pandas
 
 log = logging.getLogger(__name__)
 
+_REPEATS_SHOWN = 3  # of one remark, which a whole scanner's slides may share
 _STATUS_TIME_SHARE = 0.02
 """`status.csv` is kept up to date as far as that takes no more than this share of the time."""
 
@@ -64,11 +73,13 @@ def extract(
     slides: Paths,
     output: PathLike,
     *,
-    encoder: PathLike = defaults.ENCODER,
+    encoder: PathLike | None = None,
     mpp: float | None = None,
     tile_px: int | None = None,
     precision: str = defaults.FAST,
     stain: str = "none",
+    icc: bool = False,
+    max_tiles: int | None = None,
     slide_mpp: float | None = None,
     slide_mpp_table: TableLike | None = None,
     masks: PathLike | None = None,
@@ -86,12 +97,15 @@ def extract(
         slides: Slide files, or folders to search.
         output: The folder for the bags.
         encoder: A named encoder such as "uni", a timm or transformers model on the hub or in a
-            folder, an ONNX file, or the SimCLR checkpoint.
+            folder, an ONNX file, or the SimCLR checkpoint. By default the encoder that made the
+            bags already in `output`, or else "resnet18-early".
         mpp: Micrometres per pixel of the tiles; 0.5 unless the encoder has a scale of its own.
         tile_px: Their side in pixels; 224 unless the encoder has a size of its own.
         precision: "fast" is int8 on a CPU and float16 on CUDA, where that is accurate. "exact" is
             float32.
         stain: "macenko" normalises each slide's stain.
+        icc: Convert the colours of slides that have an ICC profile to sRGB.
+        max_tiles: Encode at most so many tiles of a slide, chosen to stand for all of them.
         slide_mpp: The level-0 pixel size of those slides that record no plausible one.
         slide_mpp_table: A table of `slide_id` and `mpp`, which overrules what the slides record.
         masks: A folder of mask images or GeoJSON outlines, named after their slides.
@@ -114,6 +128,8 @@ def extract(
         tile_px=tile_px,
         precision=precision,
         stain=stain,
+        icc=icc,
+        max_tiles=max_tiles,
         slide_mpp=slide_mpp,
         slide_mpp_table=slide_mpp_table,
         masks=masks,
@@ -143,19 +159,24 @@ def extract_slides(
     folder = Path(output)
     files = _encoder_files(settings.encoder, like, folder)
     extraction = _extraction(files, like or settings)
-    run = ExtractRun(folder, extraction, files, settings.previews, overwrite, settings.threads)
+    scout = find_encoder(defaults.ENCODER) if extraction.max_tiles else None
+    run = ExtractRun(
+        folder, extraction, files, scout, settings.previews, overwrite, settings.threads
+    )
     jobs = plan(run, slides, settings)
-    prepare_folder(folder)
+    check_replaceable(folder / STATUS_FILE, STATUS_START)
     reuse.check_folder(run, jobs)
     wanted, refused = refuse_repeated_ids(jobs)
     scheduler = settings.scheduler
     work = cluster.run_jobs(wanted, scheduler) if scheduler else workers.run_jobs(wanted, progress)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(as_private_as([job.path for job in jobs]))
+        prepare_folder(folder)
         for each in (folder, folder / PREVIEWS_FOLDER):
             stack.callback(clear_leftovers, each)  # from a child that was ended while it wrote
         stack.callback(work.close)
         outcomes = itertools.chain((_noting_old_bag(each, jobs) for each in work), refused)
-        return _collect(folder, outcomes, len(jobs), progress)
+        return _collect(folder, outcomes, jobs, progress)
 
 
 def extract_like(
@@ -182,7 +203,7 @@ def _encoder_files(given: PathLike | None, like: Extraction | None, folder: Path
         recorded = like or reuse.recorded_extraction(folder)
         name = recorded.encoder if recorded else defaults.ENCODER
         # A model or a bag may come from anyone, and must not choose what this machine downloads.
-        files = find_encoder(name, may_download=name == defaults.ENCODER)
+        files = find_encoder(name, may_download=name in (defaults.ENCODER, defaults.RESNET))
     if like and like.encoder_sha256 not in (None, files.sha256):
         cause = f"is not the encoder that the model's features came from ({like.encoder})"
         raise InputError(files.name, cause, "give the same weights that were used for training")
@@ -213,11 +234,12 @@ def _noting_old_bag(outcome: SlideOutcome, jobs: Sequence[SlideJob]) -> SlideOut
 
 
 def _collect(
-    folder: Path, outcomes: Iterable[SlideOutcome], total: int, progress: Progress
+    folder: Path, outcomes: Iterable[SlideOutcome], jobs: Sequence[SlideJob], progress: Progress
 ) -> ExtractResult:
     results: dict[int, SlideResult] = {}
     seconds: dict[str, float] = defaultdict(float)
     failures, warned = Failures(), set[str]()
+    remarks, total = Counter[str](), len(jobs)
     save_at = _save_status(folder, results)
     try:
         progress("slides", 0, total)
@@ -226,7 +248,11 @@ def _collect(
             if outcome.failure:
                 failures.add(outcome.failure)
             elif result.message and not result.reused:
-                log.warning("%s", result.message)
+                remarks[
+                    remark := result.message.removeprefix(f"{jobs[outcome.number].path}: ")
+                ] += 1
+                if remarks[remark] <= _REPEATS_SHOWN:
+                    log.warning("%s", result.message)
             for warning in [each for each in outcome.warnings if each not in warned]:
                 log.warning("%s", warning)
                 warned.add(warning)
@@ -237,6 +263,11 @@ def _collect(
                 save_at = _save_status(folder, results)
     finally:
         _save_status(folder, results)
+    for remark, count in remarks.items():
+        if count > _REPEATS_SHOWN:
+            log.warning(
+                "%d slides, which %s lists, have this remark: %s", count, STATUS_FILE, remark
+            )
     return ExtractResult(folder, _in_order(results), tuple(failures), dict(seconds))
 
 

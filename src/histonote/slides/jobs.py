@@ -1,9 +1,10 @@
 """Planning an extraction: one job for each slide, with its mask and its given pixel size."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from histonote.errors import InputError
 from histonote.io.bags import Extraction
@@ -28,6 +29,7 @@ from histonote.slides.status import SlideError, SlideResult, SlideStatus
 log = logging.getLogger(__name__)
 
 PREVIEWS_FOLDER = "previews"
+_QUALITY = ("tissue_mm2", "blur_share", "ink_share")
 _MPP_COLUMNS = ("slide_mpp", "mpp")
 
 
@@ -39,6 +41,8 @@ class ExtractRun:
     extraction: Extraction
     """With the precision that was asked for, which an encoder may be unable to give."""
     encoder: EncoderFiles
+    scout: EncoderFiles | None
+    """With a budget of tiles, the cheap encoder that chooses them."""
     previews: bool
     overwrite: Overwrite
     threads: int | None
@@ -78,14 +82,26 @@ class SlideJob:
     def preview(self) -> Path:
         return self.run.folder / PREVIEWS_FOLDER / f"{self.slide_id}{PREVIEW_SUFFIX}"
 
-    def done(self, status: SlideStatus, tiles: int, remarks: str, reused: bool) -> SlideResult:
-        message = f"{self.path}: {remarks}." if remarks else ""
-        return SlideResult(self.slide_id, status, tiles, message, self.bag, reused)
+    def done(self, tiles: int, details: Mapping[str, Any], reused: bool) -> SlideResult:
+        """The result for a bag with these attributes."""
+        remarks = details.get("remarks")
+        quality = {name: round(details[name], 3) for name in _QUALITY if name in details}
+        return SlideResult(
+            self.slide_id,
+            SlideStatus.PARTIAL if details.get("unreadable_tiles") else SlideStatus.OK,
+            tiles,
+            f"{self.path}: {remarks}." if remarks else "",
+            self.bag,
+            reused,
+            stain=details.get("slide_stain"),
+            slide=self.path.absolute(),
+            **quality,
+        )
 
     def failed(self, error: InputError) -> SlideOutcome:
         status = error.status if isinstance(error, SlideError) else SlideStatus.ERROR
         picklable = InputError(error.source, error.cause, error.remedy)
-        result = SlideResult(self.slide_id, status, 0, str(error), None)
+        result = SlideResult(self.slide_id, status, 0, str(error), None, slide=self.path.absolute())
         return SlideOutcome(self.number, result, picklable)
 
 

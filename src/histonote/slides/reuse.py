@@ -15,8 +15,8 @@ from histonote.io.bags import DamagedBagError, Extraction, Header, read_header
 from histonote.runtime import Progress
 from histonote.slides import identity
 from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
+from histonote.slides.scale import conflicts
 from histonote.slides.settings import Overwrite
-from histonote.slides.status import SlideStatus
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,7 @@ def earlier_outcome(job: SlideJob) -> SlideOutcome | None:
         if overwrite >= (Overwrite.EVERYTHING if other_settings else Overwrite.CHANGED_SLIDES):
             return None
         raise InputError(job.bag, f"was made {' and '.join(changes)}", _REMEDY)
-    status = SlideStatus.PARTIAL if header.details.get("unreadable_tiles") else SlideStatus.OK
-    remarks = header.details.get("remarks", "")
-    return SlideOutcome(job.number, job.done(status, header.tiles, remarks, reused=True))
+    return SlideOutcome(job.number, job.done(header.tiles, header.details, reused=True))
 
 
 def input_details(job: SlideJob, stamp_before: str, progress: Progress) -> dict[str, object]:
@@ -127,4 +125,6 @@ def _other_pixel_size(made: Mapping[str, Any], job: SlideJob) -> bool:
     same = all(math.isclose(mpp, job.slide_mpp or 0) for mpp in made["slide_mpp"])
     if job.overrule_mpp:
         return not same
+    if made["slide_mpp_source"] == "tag":  # it may be a placeholder, which the user now corrects
+        return conflicts(made["slide_mpp"][0], job.slide_mpp)
     return made["slide_mpp_source"] == "user" and (not same or made["slide_mpp_overruled"])

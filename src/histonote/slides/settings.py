@@ -19,6 +19,7 @@ class ExtractSettings:
     tile_px: int | None = None
     precision: str = slides.FAST
     stain: str = "none"
+    icc: bool = False
     max_tiles: int | None = None
     slide_mpp: float | None = None
     slide_mpp_table: TableLike | None = None

@@ -9,7 +9,12 @@ from histonote.errors import InputError
 from histonote.io.tables import id_key, read_table, write_table
 
 STATUS_FILE = "status.csv"
-_COLUMNS = ("slide_id", "status", "tiles", "message")
+STATUS_START = r"\ufeff?\W?slide_id\W+status"
+"""How any `status.csv` of histonote's begins, even after a spreadsheet has saved it."""
+_COLUMNS = (
+    *("slide_id", "status", "tiles", "message"),
+    *("stain", "tissue_mm2", "blur_share", "ink_share", "slide"),
+)
 
 
 class SlideStatus(enum.StrEnum):
@@ -44,6 +49,15 @@ class SlideResult:
     bag: Path | None
     reused: bool = False
     """An earlier run made the bag, from the same slide and with the same settings."""
+    stain: str | None = None
+    """`he` or `other`. This and the next three are None without a bag, or with one from 0.1.0."""
+    tissue_mm2: float | None = None
+    blur_share: float | None = None
+    """The share of the tiles that is out of focus, from 0 to 1."""
+    ink_share: float | None = None
+    """The area of ink over that of ink and tissue together, from 0 to 1."""
+    slide: Path | None = None
+    """The slide's absolute path."""
 
 
 def write_status(folder: Path, results: Sequence[SlideResult]) -> None:

@@ -13,7 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import IO, Any, TypeVar
 
@@ -42,9 +42,10 @@ class ChildLostError(HistonoteError):
 
 
 class Child:
-    """Starts at the first call, and again after it was lost."""
+    """Starts at the first call, and again after it was lost, with `environment` added to ours."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = {**_ONE_THREAD, **(environment or {})}
         self._process: subprocess.Popen[bytes] | None = None
         self._inbox = _Inbox()
         self._closed = False
@@ -90,7 +91,8 @@ class Child:
         if self._process is None or self._process.poll() is not None:
             self._stop()
             self._inbox, started = _Inbox(), Future[subprocess.Popen[bytes]]()
-            threading.Thread(target=_attend, args=(started, self._inbox), daemon=True).start()
+            arguments = self._environment, started, self._inbox
+            threading.Thread(target=_attend, args=arguments, daemon=True).start()
             self._process = started.result()
         return self._process
 
@@ -105,7 +107,9 @@ class Child:
                 process.stdin.close()
 
 
-def _attend(started: Future[subprocess.Popen[bytes]], inbox: _Inbox) -> None:
+def _attend(
+    environment: dict[str, str], started: Future[subprocess.Popen[bytes]], inbox: _Inbox
+) -> None:
     """Start a child and pass on its messages. Linux ends it with this thread, not the caller's."""
     try:
         # Without warnings: a damaged file provokes them, and gets its one error message anyway.
@@ -113,7 +117,7 @@ def _attend(started: Future[subprocess.Popen[bytes]], inbox: _Inbox) -> None:
             [sys.executable, "-P", "-Wignore", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | environment,
         )
     except OSError as error:
         started.set_exception(error)

@@ -6,8 +6,11 @@ import errno
 import functools
 import logging
 import math
+import os
+import queue
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
@@ -15,13 +18,14 @@ from PIL import Image
 from histonote import slides
 from histonote.errors import InputError, unreadable
 from histonote.io.bags import write_bag
-from histonote.io.storage import BusyError, atomic_path, locked
-from histonote.runtime import Progress, silent
+from histonote.io.storage import BusyError, as_private_as, atomic_path, locked
+from histonote.runtime import Progress, has_cuda, silent, usable_cores
 from histonote.slides import identity, reuse
 from histonote.slides.encode import encode_slide
 from histonote.slides.encoders.catalogue import Encoder
 from histonote.slides.encoders.load import load_encoder
 from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
+from histonote.slides.estimate import TimeEstimate
 from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.tiles import NoTissueError
 from histonote.slides.watchdog import Child, ChildLostError
@@ -30,21 +34,74 @@ log = logging.getLogger(__name__)
 
 PATIENCE_S = 300.0
 """How long a slide may go without any progress before its reader is taken to hang."""
+LOADING = "loading the encoder"
+"""The stage that only a child's first slide spends time on."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOutcome, None, None]:
-    """One slide at a time. Those that another run is working on come last, so runs share work."""
-    with contextlib.closing(Child()) as child:
-        taken = []
-        for job in jobs:
-            try:
-                yield run_job(job, child, progress, wait=False)
-            except BusyError:
-                taken.append(job)
-        for job in taken:
-            log.info("%s: waiting for another run that was extracting it.", job.path)
-            yield run_job(job, child, progress, wait=True)
+    """One slide at a time, or with several GPUs one on each."""
+    gpus = visible_gpus()[: len(jobs)]
+    estimate = TimeEstimate(jobs, len(gpus))
+    if len(gpus) > 1:
+        yield from _on_each_gpu(jobs, gpus, estimate)
+    else:
+        with contextlib.closing(Child()) as child:
+            yield from _in_turn(jobs, child, progress, estimate)
+
+
+def visible_gpus() -> list[str]:
+    """As `CUDA_VISIBLE_DEVICES` names them."""
+    if not has_cuda():
+        return []
+    import torch
+
+    count = torch.cuda.device_count()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else [str(number) for number in range(count)]
+
+
+def _on_each_gpu(
+    jobs: Sequence[SlideJob], gpus: Sequence[str], estimate: TimeEstimate
+) -> Iterator[SlideOutcome]:
+    """Each GPU's child takes the next slide when it is free, and has its share of the cores."""
+    threads = jobs[0].run.threads or max(1, usable_cores() // len(gpus))
+    run = dataclasses.replace(jobs[0].run, threads=threads)
+    waiting = iter([dataclasses.replace(job, run=run) for job in jobs])
+    outcomes = queue.SimpleQueue[SlideOutcome | Exception]()
+
+    def serve(child: Child) -> None:
+        try:
+            for outcome in _in_turn(waiting, child, silent, estimate):
+                outcomes.put(outcome)
+        except Exception as error:
+            outcomes.put(error)
+
+    with ThreadPoolExecutor(len(gpus)) as pool, contextlib.ExitStack() as stack:
+        for gpu in gpus:
+            child = Child({"CUDA_VISIBLE_DEVICES": gpu})
+            stack.callback(child.close)  # which also ends its thread
+            pool.submit(serve, child)
+        for _ in jobs:
+            if isinstance(outcome := outcomes.get(), Exception):
+                raise outcome
+            yield outcome
+
+
+def _in_turn(
+    jobs: Iterable[SlideJob], child: Child, progress: Progress, estimate: TimeEstimate
+) -> Iterator[SlideOutcome]:
+    """Slides that another run is working on come last, so that runs share the work."""
+    taken = []
+    for job in jobs:
+        try:
+            yield run_job(job, child, estimate.watching(job, progress), wait=False)
+        except BusyError:
+            taken.append(job)
+        estimate.forget(job)
+    for job in taken:
+        log.info("%s: waiting for another run that was extracting it.", job.path)
+        yield run_job(job, child, progress, wait=True)
 
 
 def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
@@ -71,7 +128,7 @@ def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
     except ChildLostError as error:
         remedy = "check that it fits in memory"
         raise InputError(job.run.encoder.name, f"loading it {error}", remedy) from error
-    seconds = {"loading the encoder": time.perf_counter() - start}
+    seconds = {LOADING: time.perf_counter() - start}
     try:
         outcome = child.call(functools.partial(make_bag, job), progress, PATIENCE_S)
     except ChildLostError as error:
@@ -84,25 +141,34 @@ def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
 
 
 def warm_up(run: ExtractRun, progress: Progress) -> None:
-    """Load the encoder. If that fails, no slide can be done."""
-    _encoder(run.encoder, run.extraction.precision, run.extraction.tile_px)
+    """Load the encoders. If that fails, no slide can be done."""
+    _encoders(run.encoder, run.scout, run.extraction.precision, run.extraction.tile_px)
 
 
 @functools.lru_cache(maxsize=1)
-def _encoder(files: EncoderFiles, precision: str, tile_px: int) -> Encoder:
+def _encoders(
+    chosen: EncoderFiles, scout: EncoderFiles | None, precision: str, tile_px: int
+) -> tuple[Encoder, Encoder | None]:
+    # The scout always runs in the same way, so that neither precision nor a GPU changes its choice.
+    cheap = scout and load_encoder(_on_this_machine(scout), slides.FAST, slides.TILE_PX, gpu=False)
+    return load_encoder(_on_this_machine(chosen), precision, tile_px), cheap
+
+
+def _on_this_machine(files: EncoderFiles) -> EncoderFiles:
     # A worker on another machine can have a cache of models of its own.
     here = files if files.path.exists() else find_encoder(files.name)
     if here.sha256 != files.sha256:
         raise InputError(
             files.name, "a worker has different weights for it", "fetch it again there"
         )
-    return load_encoder(here, precision, tile_px)
+    return here
 
 
 def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     """Raises only if the disk is full, since every later slide would be encoded in vain."""
     try:
-        return _make_bag(job, progress)
+        with as_private_as(job.path):
+            return _make_bag(job, progress)
     except InputError as error:
         if getattr(error.__cause__, "errno", None) in _NO_ROOM:
             raise InputError(error.source, error.cause, "make room, and run again") from error
@@ -117,7 +183,9 @@ def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
 def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     run, warnings = job.run, []
     settings, stamp = run.extraction, identity.stamp(job.path)
-    encoder = _encoder(run.encoder, settings.precision, settings.tile_px)
+    encoder, scout = _encoders(run.encoder, run.scout, settings.precision, settings.tile_px)
+    if encoder.warning:
+        warnings.append(f"{run.encoder.name}: {encoder.warning}.")
     if encoder.fallback:
         settings = settings.model_copy(update={"precision": slides.EXACT})
         warnings.append(f"{run.encoder.name}: {encoder.fallback}, so --precision exact is used.")
@@ -126,6 +194,7 @@ def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
             job.path,
             settings,
             encoder,
+            scout=scout,
             slide_mpp=job.slide_mpp,
             overrule_mpp=job.overrule_mpp,
             mask=job.mask,
@@ -144,10 +213,9 @@ def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     _write_preview(job, encoded.preview)  # first, so that a bag that exists has one
     if job.bag.is_file() and not run.overwrite:
         warnings.append(f"{job.bag}: was damaged, and is made again.")
-    write_bag(
-        job.bag, encoded.bag, details | {"arithmetic": encoder.arithmetic, "remarks": remarks}
-    )
-    result = job.done(encoded.status, len(encoded.bag.features), remarks, reused=False)
+    details |= {"arithmetic": encoder.arithmetic, "remarks": remarks}
+    write_bag(job.bag, encoded.bag, details, encoded.coords_attributes)
+    result = job.done(len(encoded.bag.features), details, reused=False)
     seconds = encoded.seconds | {"hashing and writing": time.perf_counter() - start}
     return SlideOutcome(job.number, result, None, tuple(warnings), seconds)
 

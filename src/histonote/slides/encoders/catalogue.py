@@ -11,8 +11,30 @@ from PIL import Image
 from histonote import slides
 
 
+class ResNetLayout(NamedTuple):
+    """Which blocks of a ResNet-18 run, and which of their maps are pooled into the features."""
+
+    blocks: tuple[str, ...]
+    means: tuple[str, ...]
+    deviations: tuple[str, ...] = ()
+    """The standard deviation over the tile tells even tissue from patchy tissue."""
+
+
+WHOLE = ResNetLayout(
+    tuple(f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1)), ("layer4.1",)
+)
+# The later blocks specialise in ImageNet's objects, and describe tissue worse for more work.
+EARLY = ResNetLayout(
+    blocks=("layer1.0", "layer1.1", "layer2.0", "layer3.0"),
+    means=("layer1.1", "layer2.0", "layer3.0"),
+    deviations=("layer2.0", "layer3.0"),
+)
+
+
 @dataclass(frozen=True)
 class EncoderRecipe:
+    """How a network's weights are loaded, its tiles prepared, and its output pooled."""
+
     loader: str
     """A key of `load.LOADERS`."""
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
@@ -30,6 +52,11 @@ class EncoderRecipe:
     """The first token that is a patch. If given, the patches' mean follows the class token."""
     arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """For `timm.create_model`. Layers are given by name."""
+    layout: ResNetLayout = WHOLE
+    shrink: int = 1
+    """Tiles are read with their side divided by this, and so from fewer pixels."""
+    min_cosine: float = 0.99
+    """How closely int8 or float16 has to agree with float32 to be used."""
 
 
 class EncoderEntry(NamedTuple):
@@ -70,8 +97,12 @@ _GIGAPATH = replace(_TIMM, tile_px=256, border_px=16, interpolation="bicubic")
 _NO_DERIVATIVES = "CC BY-NC-ND 4.0"
 _OWKIN = "Owkin's non-commercial licence"
 
-# Arguments, pooling and normalisation are those that TRIDENT and LazySlide use.
+# Its features share a large mean, so even a poor copy of them has a cosine of 0.99.
+_EARLY = EncoderRecipe("resnet18", layout=EARLY, shrink=2, min_cosine=0.999)
+
+# The foundation models' arguments, pooling and normalisation are those of TRIDENT and LazySlide.
 ENTRIES = {
+    slides.ENCODER: EncoderEntry(slides.RESNET, "Apache-2.0", _EARLY),
     # DSMIL's ResNet-18 (Li et al., 2021) was trained at 10x, on RGB that was not normalised.
     "simclr": EncoderEntry(None, "MIT", EncoderRecipe("simclr", (0.0,) * 3, (1.0,) * 3, mpp=1.0)),
     "phikon": EncoderEntry("owkin/phikon", _OWKIN, _PHIKON),
@@ -91,7 +122,11 @@ ENTRIES = {
 _ALIASES = {
     "h-optimus": "h-optimus-0",
     "prov-gigapath": "gigapath",
-    **{entry.repository.lower(): name for name, entry in ENTRIES.items() if entry.repository},
+    **{
+        entry.repository.lower(): name
+        for name, entry in ENTRIES.items()
+        if entry.repository and entry.repository != slides.RESNET
+    },
 }
 
 
@@ -120,6 +155,9 @@ class Encoder:
     arithmetic: str = "float32"
     fallback: str = ""
     """Why it computes in float32, although `fast` was asked for."""
+    warning: str = ""
+    side_px: int = slides.TILE_PX
+    """The side at which it has to be given its tiles."""
 
     @property
     def batch_size(self) -> int:
@@ -135,7 +173,6 @@ class Encoder:
         return np.concatenate([self.encode(tiles[at : at + self.step]) for at in starts])[:count]
 
 
-MIN_COSINE = 0.99
 # Optical densities in red, green and blue (Ruifrok and Johnston, 2001).
 _HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.07, 0.99, 0.11])
 

@@ -22,6 +22,7 @@ TILES = "tiles"
 """The name of a graph's input, which is uint8 (tiles, side, side, channels)."""
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
+FLOAT = 1  # onnx.TensorProto.FLOAT, without the import
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
 _EXPORT = "export it with one input, of shape (tiles, 3, side, side) or (tiles, side, side, 3)"
 
@@ -137,19 +138,21 @@ def _beside(path: Path, name: str) -> Path:
     return file
 
 
-def load(path: Path, recipe: EncoderRecipe) -> Encoder:
+def load(model: str | bytes, recipe: EncoderRecipe) -> Encoder:
+    """A user's file, which runs on CUDA where it can, or the bytes of an int8 transformer."""
     import onnxruntime
 
     providers = ["CPUExecutionProvider"]
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers() and has_cuda():
+    offered = onnxruntime.get_available_providers()
+    if isinstance(model, str) and "CUDAExecutionProvider" in offered and has_cuda():
         providers.insert(0, "CUDAExecutionProvider")
-    session = open_session(str(path), providers)
+    session = open_session(model, providers)
     [wanted], output = session.get_inputs(), session.get_outputs()[0].name
     if wanted.type not in _TYPES:
-        raise InputError(path, f"its input is a {wanted.type}", "export it for float or uint8")
+        raise TypeError(f"its input is a {wanted.type}, not float or uint8")
 
     def encode(tiles: Tiles) -> Features:
-        images = _prepared(tiles, recipe, _TYPES[wanted.type])
+        images = prepared(tiles, recipe, _TYPES[wanted.type])
         if wanted.shape[1] == 3:
             images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
         return _pooled(session.run([output], {wanted.name: images})[0])
@@ -157,10 +160,14 @@ def load(path: Path, recipe: EncoderRecipe) -> Encoder:
     return Encoder(encode, step=wanted.shape[0] if isinstance(wanted.shape[0], int) else 1)
 
 
-def _prepared(tiles: Tiles, recipe: EncoderRecipe, kind: type) -> NDArray[Any]:
-    if (side := recipe.input_px) and side != tiles.shape[1]:
-        size, method = (side, side), Image.Resampling.BILINEAR
-        tiles = np.array([Image.fromarray(tile).resize(size, method) for tile in tiles])
+def prepared(tiles: Tiles, recipe: EncoderRecipe, kind: type) -> NDArray[Any]:
+    """Resized and cropped as the recipe says, and normalised unless `kind` is uint8."""
+    if recipe.input_px:
+        start, side = recipe.border_px, recipe.input_px + 2 * recipe.border_px
+        if side != tiles.shape[1]:
+            method = Image.Resampling[recipe.interpolation.upper()]
+            tiles = np.array([Image.fromarray(tile).resize((side, side), method) for tile in tiles])
+        tiles = tiles[:, start : side - start, start : side - start]
     if kind is np.uint8:
         return tiles
     mean, deviation = (255 * np.array(v, np.float32) for v in (recipe.mean, recipe.deviation))

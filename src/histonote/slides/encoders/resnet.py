@@ -1,6 +1,6 @@
 """ResNet-18 (He et al., 2016) without torchvision or timm: its layout, weights and float32 graph.
 
-`last_map` states the network once. A `Layers` object computes it: in float32 here, in int8 in
+`features` states the network once. A `Layers` object computes it: in float32 here, in int8 in
 `resnet_int8`, and under torch in `torch_models`.
 """
 
@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 
 from histonote.errors import InputError
 from histonote.slides.encoders.catalogue import (
+    WHOLE,
     Encoder,
     EncoderRecipe,
+    ResNetLayout,
 )
-from histonote.slides.encoders.onnx_models import TILES, Graph, runner
+from histonote.slides.encoders.onnx_models import FLOAT, TILES, Graph, runner
 from histonote.slides.encoders.resolve import EncoderFiles
 
 STEM = "conv1"
-BLOCKS = tuple(f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1))
 EPSILON = 1e-5
 _Value = TypeVar("_Value")
 _Tensors = Mapping[str, NDArray[Any]]
@@ -56,24 +57,31 @@ class Layers(Protocol[_Value]):
     def join(self, block: str, residual: _Value, skip: _Value) -> _Value:
         """ReLU(residual + skip)."""
 
+    def mean(self, x: _Value) -> _Value:
+        """Each channel's mean over the tile: (tiles, channels)."""
 
-def last_map(layers: Layers[_Value], weights: Weights) -> _Value:
-    """The last block's output. Its mean over the tile is the features."""
-    x = layers.stem(weights[STEM])
-    for block in BLOCKS:
+    def deviation(self, x: _Value) -> _Value:
+        """Each channel's standard deviation over the tile."""
+
+
+def features(layers: Layers[_Value], weights: Weights, layout: ResNetLayout) -> list[_Value]:
+    """The pooled maps that, side by side, are the features."""
+    x, maps = layers.stem(weights[STEM]), {}
+    for block in layout.blocks:
         inner = layers.conv(weights[f"{block}.conv1"], x, relu=True)
         residual = layers.conv(weights[f"{block}.conv2"], inner, relu=False)
         if shortcut := weights.get(f"{block}.downsample.0"):
             x = layers.conv(shortcut, x, relu=False)
-        x = layers.join(block, residual, x)
-    return x
+        x = maps[block] = layers.join(block, residual, x)
+    means = [layers.mean(maps[block]) for block in layout.means]
+    return means + [layers.deviation(maps[block]) for block in layout.deviations]
 
 
 def convolutions() -> Iterator[tuple[str, tuple[int, ...], int]]:
     """The name, shape and stride of each."""
     yield STEM, (64, 3, 7, 7), 2
     inputs = 64
-    for index, block in enumerate(BLOCKS):
+    for index, block in enumerate(WHOLE.blocks):
         outputs = 64 << index // 2
         yield f"{block}.conv1", (outputs, inputs, 3, 3), outputs // inputs
         yield f"{block}.conv2", (outputs, outputs, 3, 3), 1
@@ -135,27 +143,24 @@ def _checkpoint(path: Path) -> _Tensors:
         raise InputError(path, cause, "give the checkpoint as DSMIL published it") from error
 
 
-_FLOAT = 1  # onnx.TensorProto.FLOAT
-
-
 def float32_encoder(weights: Weights, recipe: EncoderRecipe) -> Encoder:
     graph = Graph()
-    x = last_map(_Float32Layers(graph, recipe), weights)
-    return Encoder(runner(graph.finish(graph.add("Flatten", graph.add("GlobalAveragePool", x)))))
+    parts = features(_Float32Layers(graph, recipe), weights, recipe.layout)
+    return Encoder(runner(graph.finish(graph.add("Concat", *parts, axis=1))))
 
 
 class _Float32Layers:
     def __init__(self, graph: Graph, recipe: EncoderRecipe) -> None:
         self.add = graph.add
-        self.mean, self.deviation = (
+        self.centre, self.spread = (
             255 * np.array(values, np.float32).reshape(3, 1, 1)
             for values in (recipe.mean, recipe.deviation)
         )
 
     def stem(self, conv: Conv) -> str:
-        x = self.add("Cast", self.add("Transpose", TILES, perm=[0, 3, 1, 2]), to=_FLOAT)
-        scaled = conv._replace(weight=conv.weight / self.deviation)
-        x = self.conv(scaled, self.add("Sub", x, self.mean), relu=True)
+        x = self.add("Cast", self.add("Transpose", TILES, perm=[0, 3, 1, 2]), to=FLOAT)
+        scaled = conv._replace(weight=conv.weight / self.spread)
+        x = self.conv(scaled, self.add("Sub", x, self.centre), relu=True)
         return self.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
 
     def conv(self, conv: Conv, x: str, relu: bool) -> str:
@@ -168,3 +173,10 @@ class _Float32Layers:
 
     def join(self, block: str, residual: str, skip: str) -> str:
         return self.add("Relu", self.add("Add", residual, skip))
+
+    def mean(self, x: str) -> str:
+        return self.add("Flatten", self.add("GlobalAveragePool", x))
+
+    def deviation(self, x: str) -> str:
+        centred = self.add("Sub", x, self.add("GlobalAveragePool", x))
+        return self.add("Sqrt", self.mean(self.add("Mul", centred, centred)))

@@ -4,56 +4,43 @@ Every channel has its own step, which is folded into the weights on either side 
 graph's own scales are 1, and it computes in whole numbers from the pixels to the last block.
 """
 
-import contextlib
-import dataclasses
-import functools
-import hashlib
 import json
-import os
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 
-from histonote.errors import InputError
-from histonote.io.storage import atomic_path, prepare_folder
-from histonote.slides.encoders import onnx_models
 from histonote.slides.encoders.catalogue import (
-    MIN_COSINE,
+    WHOLE,
     Encoder,
     EncoderRecipe,
-    Features,
     Tiles,
-    cosine,
-    synthetic_tiles,
 )
-from histonote.slides.encoders.onnx_models import CONTRIB, TILES, Graph
-from histonote.slides.encoders.resnet import (
-    BLOCKS,
-    Conv,
-    Weights,
-    float32_encoder,
-    last_map,
-    read_weights,
-)
+from histonote.slides.encoders.int8 import weight_steps
+from histonote.slides.encoders.onnx_models import CONTRIB, FLOAT, TILES, Graph, runner
+from histonote.slides.encoders.resnet import Conv, Weights, features
 from histonote.slides.encoders.resolve import EncoderFiles
+
+RANGES_FILE = "ranges.json"
 
 Array = NDArray[np.float64]
 Ranges = Mapping[str, Array]
 """The largest magnitude of each channel, under the names that `range_name` gives."""
 
 _ONE, _MIDDLE = np.float32(1), 128
+_LAST_BLOCK = WHOLE.blocks[-1]
 _KERNEL = 7  # the stem's
 _TISSUE = np.array([190, 140, 190])
 """A typical stained pixel. The stem's rounding errors are made to cancel at this colour."""
 
 
 class _Bytes(NamedTuple):
-    """A uint8 tensor (tiles, rows, columns, channels) that stands for (byte - zero) * step."""
+    """A tensor (tiles, rows, columns, channels) whose bytes stand for (byte - zero) * step.
+
+    The last block's sum and the pooled maps are float32 instead, with a step of 1.
+    """
 
     name: str
     step: Array
@@ -66,16 +53,27 @@ def range_name(name: str) -> str:
     Tensors that are added share one, so a stage has one for all of them. The last block's sum is
     far larger than the rest, and is made in float32.
     """
-    if name.startswith(BLOCKS[-1]) or name.endswith(".conv1"):
+    if name.startswith(_LAST_BLOCK) or name.endswith(".conv1"):
         return name
     return name.partition(".")[0] if "." in name else "layer1"
+
+
+def ranges_of(files: EncoderFiles) -> Ranges | None:
+    """None unless they were measured for these very weights (`benchmarks/calibrate_int8.py`)."""
+    measured = json.loads(Path(__file__).with_name(RANGES_FILE).read_bytes()).get(files.sha256)
+    return measured and {name: np.array(values) for name, values in measured.items()}
 
 
 def build(weights: Weights, recipe: EncoderRecipe, ranges: Ranges) -> bytes:
     """The model. It takes tiles that went through `windows`."""
     graph = Graph()
-    x = last_map(_Int8Layers(graph, recipe, ranges), weights)
-    return graph.finish(graph.add("ReduceMean", x.name, axes=[1, 2], keepdims=0))
+    parts = features(_Int8Layers(graph, recipe, ranges), weights, recipe.layout)
+    return graph.finish(graph.add("Concat", *(part.name for part in parts), axis=1))
+
+
+def encoder(model: bytes, recipe: EncoderRecipe) -> Encoder:
+    run = runner(model)
+    return Encoder(lambda tiles: run(windows(tiles, recipe)), arithmetic="int8")
 
 
 def windows(tiles: Tiles, recipe: EncoderRecipe) -> Tiles:
@@ -130,7 +128,7 @@ class _Int8Layers:
         return _Bytes(name, step, zero)
 
     def join(self, block: str, residual: _Bytes, skip: _Bytes) -> _Bytes:
-        if block == BLOCKS[-1]:
+        if block == _LAST_BLOCK:
             total = self.add("Add", self._real(residual), self._real(skip))
             return _Bytes(self.add("Relu", total), np.ones(1), 0)
         step = self.ranges[range_name(block)] / 255
@@ -139,6 +137,25 @@ class _Int8Layers:
         ]
         name = self.add("QLinearAdd", *terms[0], *terms[1], _ONE, np.uint8(0), domain=CONTRIB)
         return _Bytes(name, step, 0)
+
+    def mean(self, x: _Bytes) -> _Bytes:
+        return self._scaled(self._mean(self._float(x)), x.step)
+
+    def deviation(self, x: _Bytes) -> _Bytes:
+        # Sums of small whole numbers are exact in any order, so all processors agree on them.
+        whole = self._float(x)
+        mean, square = self._mean(whole), self._mean(self.add("Mul", whole, whole))
+        variance = self.add("Relu", self.add("Sub", square, self.add("Mul", mean, mean)))
+        return self._scaled(self.add("Sqrt", variance), x.step)
+
+    def _float(self, x: _Bytes) -> str:
+        return self.add("Cast", x.name, to=FLOAT)
+
+    def _mean(self, name: str) -> str:
+        return self.add("ReduceMean", name, axes=[1, 2], keepdims=0)
+
+    def _scaled(self, name: str, step: Array) -> _Bytes:
+        return _Bytes(self.add("Mul", name, step.astype(np.float32)), np.ones(1), 0)
 
     def _convolve(
         self, x: _Bytes, whole: Array, unit: Array, bias: Array, zero: int, **shape: list[int]
@@ -162,14 +179,7 @@ def _by_window(weight: Array) -> Array:
 
 
 def _unit(weight: Array) -> Array:
-    """What a whole weight of 1 stands for in each filter.
-
-    Without VNNI, x86 adds the products of two neighbouring channels in 16 bits. They saturate
-    unless the two weights add up to 128 at most, and rounding can add 1 to each.
-    """
-    pairs = weight[:, ::2] + weight[:, 1::2]
-    largest = np.maximum(*(np.abs(values).max(axis=(1, 2, 3)) for values in (weight, pairs)))
-    unit: Array = np.maximum(largest / 126, 1e-5)  # the floor keeps a dead filter's bias in range
+    unit: Array = np.maximum(weight_steps(weight), 1e-5)  # keeps a dead filter's bias in range
     return unit
 
 
@@ -185,80 +195,3 @@ def _rounded(weight: Array) -> Array:
     path = weight.reshape(-1, kernel**2)[:, snake.ravel()]
     whole: Array = np.diff(np.rint(path.cumsum(axis=1)), axis=1, prepend=0)
     return whole[:, snake.ravel()].reshape(weight.shape)  # the snake is its own inverse
-
-
-RANGES_FILE = "ranges.json"
-_CHECK_PX = 224
-
-
-class _Built(NamedTuple):
-    model: bytes
-    reference: Features
-    """What float32 gives for the synthetic tiles."""
-
-
-def has_ranges(files: EncoderFiles) -> bool:
-    return bool(_ranges()["encoder_sha256"] == files.sha256)
-
-
-def checked_encoder(files: EncoderFiles, tile_px: int) -> Encoder:
-    """The int8 encoder if it agrees with float32 here, and else the float32 one.
-
-    One home folder can serve machines with different processors. So neither the verdict nor ONNX
-    Runtime's optimised graph is cached, only a model that is right for any of them.
-    """
-    made = synthetic_tiles(min(tile_px, _CHECK_PX))
-    path = _cache_path(made)
-    built = _read(path) or _build(files, made, path)
-    run = onnx_models.runner(built.model)
-    encoder = Encoder(lambda tiles: run(windows(tiles, files.recipe)), arithmetic="int8")
-    agreement = float(np.mean(cosine(encoder(made), built.reference)))
-    if agreement >= MIN_COSINE:
-        return encoder
-    exact = float32_encoder(read_weights(files), files.recipe)
-    return dataclasses.replace(exact, fallback=f"int8 is inaccurate here (cosine {agreement:.3f})")
-
-
-@functools.cache
-def _ranges() -> dict[str, Any]:
-    return dict(json.loads(resources.files(__package__).joinpath(RANGES_FILE).read_bytes()))
-
-
-def _cache_path(tiles: Tiles) -> Path:
-    """Named after all that makes the model, so that no upgrade finds an older one's."""
-    digest = hashlib.sha256(tiles.tobytes() + json.dumps(_ranges()).encode())
-    for source in (__file__, onnx_models.__file__):
-        digest.update(Path(source).read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
-    return Path(home, "histonote", f"resnet18-int8-{digest.hexdigest()[:16]}.safetensors")
-
-
-def _read(path: Path) -> _Built | None:
-    """None if it is missing or damaged."""
-    with contextlib.suppress(OSError, KeyError, safetensors.SafetensorError):
-        arrays = safetensors.numpy.load_file(path)
-        built = _Built(arrays["model"].tobytes(), arrays["reference"])
-        if arrays["sha256"].tobytes() == _sha256(built):
-            return built
-    return None
-
-
-def _build(files: EncoderFiles, tiles: Tiles, path: Path) -> _Built:
-    weights = read_weights(files)
-    ranges = {name: np.array(values) for name, values in _ranges()["ranges"].items()}
-    reference = float32_encoder(weights, files.recipe)(tiles)
-    built = _Built(build(weights, files.recipe, ranges), reference)
-    arrays: dict[str, Any] = {
-        "model": np.frombuffer(built.model, np.uint8),
-        "reference": reference,
-        "sha256": np.frombuffer(_sha256(built), np.uint8),
-    }
-    with contextlib.suppress(InputError):  # without a cache it is built each time
-        prepare_folder(path.parent)
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(safetensors.numpy.save(arrays))
-    return built
-
-
-def _sha256(built: _Built) -> bytes:
-    return hashlib.sha256(built.model + built.reference.tobytes()).digest()

@@ -13,7 +13,7 @@ from histonote.errors import InputError, unreadable
 from histonote.io import hub
 from histonote.io.storage import read_bytes
 from histonote.slides.encoders import onnx_models
-from histonote.slides.encoders.catalogue import ENTRIES, EncoderRecipe, entry_name
+from histonote.slides.encoders.catalogue import ENTRIES, WHOLE, EncoderRecipe, entry_name
 
 _PREPROCESSOR_FILE = "preprocessor_config.json"
 _CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
@@ -127,7 +127,8 @@ def _identified(
 ) -> EncoderFiles:
     # Bags and models store this hash, so what goes into it must never change.
     use = (recipe.mean, recipe.deviation, recipe.input_px, recipe.border_px, recipe.patches_from)
-    digest = hashlib.sha256(json.dumps(use).encode())
+    partial = () if recipe.layout == WHOLE else (recipe.layout, recipe.shrink)
+    digest = hashlib.sha256(json.dumps(use + partial).encode())
     for file in parts:
         try:
             with file.open("rb") as stream:
