@@ -1,7 +1,7 @@
-"""The whole `extract` command on each slide, from start to exit: tiles a second and peak memory.
+"""The whole `extract` command on each input, from start to exit: tiles a second and peak memory.
 
-`fast` and `exact` are the precisions of the default ResNet-18, and `lazyslide` does the same work
-with the same network. `reading` has an encoder that costs nothing, and so shows all the rest.
+An input is a slide or a folder of slides. `lazyslide` and `resnet` (int8) run the whole ResNet-18.
+`default` and `exact` are the default encoder, a part of that network, in int8 and in float32.
 Each program first runs untimed on a small slide, to compile and cache what it needs.
 """
 
@@ -15,15 +15,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-PROGRAMS = ("lazyslide", "fast", "exact", "reading")
-# 512 features, like the ResNet's, so that the bags are as large.
-FREE_ENCODER = """<ir_version: 9, opset_import: ["" : 17]>
-free (uint8[n, 224, 224, 3] tiles) => (float[n, 512] features)
-<int64[1] start = {0}, int64[1] end = {512}, int64[1] axis = {1}> {
-    flat = Flatten(tiles)
-    some = Slice(flat, start, end, axis)
-    features = Cast<to = 1>(some)
-}"""
+from histonote.slides.discovery import find_slides
+
+OPTIONS = {
+    "default": [],
+    "exact": ["--precision", "exact"],
+    "resnet": ["--encoder", "timm/resnet18.a1_in1k"],
+}
+PROGRAMS = ("lazyslide", *OPTIONS)
 
 
 class Run(NamedTuple):
@@ -34,16 +33,11 @@ class Run(NamedTuple):
     """Of the largest process."""
 
 
-def command(program: str, slide: Path, folder: Path, peer: Path) -> list[object]:
+def command(program: str, slides: Path, folder: Path, peer: Path) -> list[object]:
     if program == "lazyslide":
-        return [peer, Path(__file__).with_name("lazyslide_extract.py"), slide, folder / "a.zarr"]
-    extract = [sys.executable, "-m", "histonote", "extract", slide, "-o", folder]
-    if program != "reading":
-        return [*extract, "--precision", program]
-    import onnx.parser
-
-    onnx.save(onnx.parser.parse_model(FREE_ENCODER), folder / "free.onnx")
-    return [*extract, "--precision", "exact", "--encoder", folder / "free.onnx"]
+        files = find_slides(slides)
+        return [peer, Path(__file__).with_name("lazyslide_extract.py"), folder, *files]
+    return [sys.executable, "-m", "histonote", "extract", slides, "-o", folder, *OPTIONS[program]]
 
 
 def run(program: str, slide: Path, peer: Path) -> Run:
@@ -60,7 +54,7 @@ def run(program: str, slide: Path, peer: Path) -> Run:
             tiles = output.split()[-1]
         else:
             with Path(folder, "status.csv").open(newline="", encoding="utf-8") as file:
-                tiles = next(csv.DictReader(file))["tiles"]
+                tiles = sum(int(row["tiles"]) for row in csv.DictReader(file))
     return Run(int(tiles), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
@@ -68,15 +62,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slides", type=Path, nargs="+")
     parser.add_argument("--small", type=Path, required=True, help="the slide of the untimed run")
-    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS[:3])
+    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS[:2])
     parser.add_argument("--peer", default=sys.executable, help="a Python that has LazySlide")
     args = parser.parse_args()
 
     for program in args.programs:
         run(program, args.small, args.peer)
-    baseline = None
-    print("slide, program, tiles, s, tiles/s, ratio to the first row, CPU ms a tile, peak MB")
+    print("slide, program, tiles, s, tiles/s, ratio to the first program, CPU ms a tile, peak MB")
     for slide in args.slides:
+        baseline = None
         for program in args.programs:
             tiles, seconds, cpu_seconds, peak_mb = run(program, slide, args.peer)
             rate = tiles / seconds

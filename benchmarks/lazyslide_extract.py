@@ -1,12 +1,13 @@
 """LazySlide's way from a slide to features. `extraction.py` runs it in LazySlide's environment."""
 
 import sys
+from pathlib import Path
 
 import lazyslide as zs
 from wsidata import open_wsi
 
 
-def main(slide: str, store: str) -> None:
+def extract(slide: str, store: str) -> int:
     wsi = open_wsi(slide, store=store)
     zs.pp.find_tissues(wsi)
     zs.pp.tile_tissues(wsi, 224, mpp=0.5)
@@ -14,8 +15,9 @@ def main(slide: str, store: str) -> None:
         wsi, "resnet18.a1_in1k", key_added="features", device="cpu", pbar=False
     )
     wsi.write()
-    print(len(wsi["tiles"]))
+    return len(wsi["tiles"])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    folder, *slides = sys.argv[1:]
+    print(sum(extract(slide, str(Path(folder, f"{n}.zarr"))) for n, slide in enumerate(slides)))

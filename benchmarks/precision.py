@@ -50,7 +50,8 @@ def encode_patches(folder: Path, split: str, step: int) -> tuple[dict[str, np.nd
         rows = [row for row in csv.DictReader(file) if row["split"] == split][::step]
     features, seconds = {name: [] for name in ENCODERS}, Counter()
     for row in rows:
-        tile = np.asarray(Image.open(folder / row["path"]).convert("RGB"))
+        image = Image.open(folder / row["path"]).convert("RGB")
+        tile = np.asarray(image.reduce(SOURCE.recipe.shrink))
         for name, encoder in ENCODERS.items():
             start = time.process_time()
             features[name].append(encoder(tile[None])[0])
