@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from histonote.io.tables import id_key, read_table
 from histonote.label_columns import LabelReader
+from histonote.reports.evidence import sibling_path
 from histonote.scheme import Label, Scheme
 
 _NOT_TUMOUR = re.compile(
@@ -31,13 +32,13 @@ class CaseParts:
 def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
     """Read the tables of specimens and blocks that `label` has written beside `labels`."""
     cases: dict[str, CaseParts] = defaultdict(CaseParts)
-    if (path := labels.with_suffix(".specimens.csv")).is_file():
+    if (path := sibling_path(labels, "specimens")).is_file():
         table = read_table(path, "report_id")
         reader = LabelReader(table, scheme)
         for row in table.rows:
             if specimen := row.cells.get("specimen", "").upper():
                 cases[id_key(row.cells["report_id"])].specimens[specimen] = reader.read(row)
-    if (path := labels.with_suffix(".blocks.csv")).is_file():
+    if (path := sibling_path(labels, "blocks")).is_file():
         for row in read_table(path, "report_id").rows:
             if row.cells.get("tumour") == "0":
                 cases[id_key(row.cells["report_id"])].without_tumour.add(row.cells["block"].upper())

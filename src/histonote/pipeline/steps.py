@@ -59,9 +59,7 @@ class Steps:
 
     def label(self) -> None:
         folder, settings = self.folder, self.settings
-        beside = [
-            folder.labels.with_suffix(f".{name}.csv") for name in ("specimens", "fields", "blocks")
-        ]
+        beside = [folder.specimens, folder.fields, folder.blocks]
         outputs = [folder.labels, folder.evidence, folder.sections, *beside]
         if not settings.reports:
             for path in (*outputs, folder.patients):  # of reports that were cleared
@@ -105,7 +103,7 @@ class Steps:
     def learned_fields(self) -> bool:
         """Whether the target is one of the fields that are read from the reports."""
         column = column_name((self.settings.target or "").partition(":")[0])
-        return bool(self.settings.reports) and column in getattr(self.scheme, "fields", ())
+        return bool(self.settings.reports) and column in self.scheme.fields
 
     def join(self, inventory: Inventory, files: Counter[str]) -> tuple[JoinedCohort, list[str]]:
         """Return the cohort, and the ids of the reports."""
@@ -118,7 +116,7 @@ class Steps:
             self.scheme,
             self.failures,
         )
-        own = [folder.labels.with_suffix(".fields.csv")] * self.learned_fields + [folder.labels]
+        own = [folder.fields] * self.learned_fields + [folder.labels]
         reported, _ = read_tables(
             own if settings.reports else [], [], {}, slides, self.scheme, self.failures
         )
@@ -148,7 +146,7 @@ class Steps:
         content = [
             list(map(_row, joined.slides)),
             list(map(_row, joined.uncorrected)),
-            joined.remarks,
+            [(each.kind, each.id, Path(each.table).name, each.detail) for each in joined.remarks],
             reports,
         ]
         self.save(

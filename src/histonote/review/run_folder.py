@@ -31,6 +31,11 @@ class RunFolder:
         self.sections = root / "sections.jsonl"
         self.labels = root / "labels.csv"
         self.evidence = evidence_path(self.labels)
+        self.specimens = root / "labels.specimens.csv"
+        self.fields = root / "labels.fields.csv"
+        self.blocks = root / "labels.blocks.csv"
+        self.patient_predictions = root / "patients.csv"
+        self.manuscript = root / "manuscript"
         self.patients = root / "labels.patients.csv"
         self.cohort = root / "cohort.csv"
         self.remarks = root / "cohort.remarks.csv"
