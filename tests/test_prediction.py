@@ -43,4 +43,4 @@ def test_a_conditional_that_is_no_probability_loses_its_row(tmp_path):
     [kept] = read_predictions(path, LABELS, failures)
 
     assert kept.given("solid", "luad") == 0.5
-    assert "solid_given_luad is no probability" in failures[0].cause
+    assert failures[0].source.endswith("row 2")

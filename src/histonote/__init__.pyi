@@ -74,3 +74,8 @@ from .slides.status import SlideResult as SlideResult
 from .slides.status import SlideStatus as SlideStatus
 
 __version__: str
+from .evaluation.provenance import Card as Card
+from .evaluation.provenance import Transfer as Transfer
+from .models.share import share as share
+from .pipeline.calibrate import CalibrateResult as CalibrateResult
+from .pipeline.calibrate import calibrate as calibrate

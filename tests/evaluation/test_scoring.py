@@ -155,11 +155,11 @@ def test_without_a_record_the_cohort_raises_the_suspicion(patterns, run):
 def test_a_damaged_record_is_not_ignored_in_silence(patterns, tmp_path, run):
     (tmp_path / "predictions.json").write_text('{"trained_patients": [')
 
-    assert "is no record of a model's training" in run("evaluate", *patterns).stderr
+    assert "predictions.json" in run("evaluate", *patterns).stderr
 
 
 def test_a_newer_record_is_refused(patterns, tmp_path, run):
-    (tmp_path / "predictions.json").write_text('{"format_version": 2}')
+    (tmp_path / "predictions.json").write_text('{"format_version": 99}')
 
     assert "upgrade" in errors(run("evaluate", *patterns))[0]
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from histonote.io.bags import Origin
 from histonote.models.hierarchy import Hierarchy
-from histonote.models.model import EnsembleModel
+from histonote.models.model import LabelModel
 from histonote.models.network import Members
 from histonote.models.settings import EnsembleRecipe, Settings
 from histonote.scheme import Label, Scheme
@@ -40,7 +40,9 @@ def any_model(rng):
         origin=Origin(width=1),
         recipe=RECIPE,
     )
-    return EnsembleModel(chosen, Members(RECIPE, 1, outputs)), outputs
+    members = Members(RECIPE, 1, outputs)
+    members.mixing[:outputs].fill_diagonal_(1)
+    return LabelModel(chosen, members), outputs
 
 
 @settings(max_examples=200)
@@ -50,8 +52,8 @@ def test_calls_never_contradict_the_scheme_and_no_child_outdoes_its_parent(seed)
     model, outputs = any_model(rng)
     scheme = model.settings.scheme
 
-    for scores in rng.choice([-800, -2, 0, 0.5, 2, 800], (5, 2, outputs)):  # with ties and extremes
-        prediction = model.conclude("s", scores, 0, out_of_fold=False)
+    for scores in rng.choice([-800, -2, 0, 0.5, 2, 800], (5, 2, 3 * outputs)):  # with ties
+        prediction = model.conclude("s", scores, (0, 0), out_of_fold=False)
 
         calls = {name: Label(call) for name, call in prediction.calls.items()}
         assert scheme.contradictions(calls) == []

@@ -1,6 +1,5 @@
 """The default model, end to end, on made-up bags in which each label has tiles of its own."""
 
-import dataclasses
 import logging
 
 import numpy as np
@@ -12,7 +11,7 @@ import histonote
 from histonote.errors import Failures
 from histonote.evaluation.metrics import Ranking
 from histonote.io.bags import Bag, write_bag
-from histonote.models import data
+from histonote.models import sampling
 from histonote.models.folder import read_record
 from histonote.models.model import load_model
 from histonote.predictions import read_predictions
@@ -46,7 +45,7 @@ def train(folder, slides=None, **options):
 
 
 def ask(model, **counts):
-    return model.predict("new", bag(np.random.default_rng(7), **counts))
+    return model.explain(bag(np.random.default_rng(7), **counts))
 
 
 def called(prediction):
@@ -92,7 +91,7 @@ def test_a_slide_may_be_none_of_the_subtypes(model):
 def test_answers_obey_the_scheme_on_any_bag(model):
     rng = np.random.default_rng(0)
     for counts in rng.integers(0, 4, (60, len(KINDS))) ** 2 + np.eye(6, dtype=int)[0]:
-        answer = model.predict("s", bag(rng, **dict(zip(KINDS, counts, strict=True)))).prediction
+        answer = model.predict(bag(rng, **dict(zip(KINDS, counts, strict=True))))
 
         assert len(called(answer) & {"luad", "lusc", "benign"}) <= 1
         assert answer.calls["luad"] == bool(called(answer) & set(PATTERNS))
@@ -101,10 +100,10 @@ def test_answers_obey_the_scheme_on_any_bag(model):
             assert answer.probabilities[name] == joint
 
 
-@pytest.mark.parametrize("fold", [None, 3])
+@pytest.mark.parametrize("fold", [None, [3]])
 @pytest.mark.parametrize("tiles", [1, 5000])
 def test_tiles_and_bias_add_up_to_the_logit(model, fold, tiles):
-    answer = model.predict("s", bag(np.random.default_rng(0), lusc=tiles, solid=tiles // 2), fold)
+    answer = model.explain(bag(np.random.default_rng(0), lusc=tiles, solid=tiles // 2), "s", fold)
 
     reported = answer.prediction.probabilities | answer.prediction.conditionals
     total = answer.tiles.sum(axis=0, dtype=float) + list(answer.bias.values())
@@ -125,7 +124,7 @@ def test_neither_order_nor_repetition_of_tiles_matters(model):
     one = bag(np.random.default_rng(0), benign=9, acinar=4)
     many = Bag(np.tile(one.features[::-1], (400, 1)))
 
-    first, second = (model.predict("s", each).prediction.probabilities for each in (one, many))
+    first, second = (model.predict(each).probabilities for each in (one, many))
 
     assert second == pytest.approx(first, abs=1e-4)
 
@@ -134,7 +133,7 @@ def test_neither_order_nor_repetition_of_tiles_matters(model):
 def test_strange_features_are_flagged(model, change):
     strange = Bag(change(bag(np.random.default_rng(0), benign=8, lusc=8).features))
 
-    assert "unfamiliar_features" in model.predict("s", strange).prediction.flags
+    assert "unfamiliar_features" in model.predict(strange).flags
 
 
 def test_members_far_apart_across_a_threshold_are_flagged(model):
@@ -143,7 +142,8 @@ def test_members_far_apart_across_a_threshold_are_flagged(model):
     def flags(*lusc):
         logits = np.full((len(lusc), len(slopes)), -5.0)
         logits[:, 1] = logit(model.settings.thresholds["lusc"]) + np.array(lusc)
-        return model.conclude("s", (logits - intercepts) / slopes, 24, False).flags
+        streams = (logits - intercepts) / slopes @ np.linalg.pinv(model.network.mixing.numpy())
+        return model.conclude("s", streams, (24, 0), False).flags
 
     assert (flags(-2, 2), flags(-0.1, 0.1), flags(1, 9)) == (("members_disagree",), (), ())
 
@@ -159,11 +159,16 @@ def test_the_out_of_fold_table_is_what_each_fold_predicts(folder, model):
     )
     for row in saved:
         features = model.read(folder / f"bags/{row.slide_id}.h5")
-        again = model.predict(row.slide_id, features, record.fold(row.slide_id)).prediction
+        again = model.explain(features, row.slide_id, [row.fold]).prediction
         assert again.probabilities == pytest.approx(row.probabilities, abs=1e-6)
         assert again.out_of_fold
-        numbers = {"probabilities": row.probabilities, "conditionals": row.conditionals}
-        assert dataclasses.replace(again, **numbers) == row
+        assert again.linear == pytest.approx(row.linear, abs=1e-6)
+        assert (again.calls, again.predominant, again.flags) == (
+            row.calls,
+            row.predominant,
+            row.flags,
+        )
+        assert row.fold == record.fold(row.slide_id)
 
 
 def test_no_member_sees_its_own_fold(tmp_path):
@@ -177,7 +182,7 @@ def test_no_member_sees_its_own_fold(tmp_path):
 
     held_out = [float(row["lusc"]) for row in load_rows(tmp_path / "model/out_of_fold.csv")]
     paths = sorted((tmp_path / "bags").iterdir())
-    seen = [model.predict("s", model.read(p)).prediction.probabilities["lusc"] for p in paths]
+    seen = [model.predict(p).probabilities["lusc"] for p in paths]
     truth = np.arange(40) % 2
     assert Ranking(truth, np.array(held_out)).auc < 0.7 < 0.95 < Ranking(truth, np.array(seen)).auc
 
@@ -263,10 +268,10 @@ def test_folds_by_site_keep_sites_whole(tmp_path):
 
 def test_a_sample_on_disk_gives_the_model_that_one_in_memory_does(tmp_path, monkeypatch):
     in_memory = train(tmp_path, LUNG * 2, epochs=2).weights()
-    monkeypatch.setattr(data, "_IN_MEMORY_BYTES", 100)
+    monkeypatch.setattr(sampling, "_IN_MEMORY_BYTES", 100)
 
     assert train(tmp_path, epochs=2).weights() == in_memory
-    assert len(list((tmp_path / "model").iterdir())) == 4
+    assert len(list((tmp_path / "model").iterdir())) == 6
 
 
 def test_the_command_prints_findings_and_what_only_ranks(tmp_path, run):
@@ -276,16 +281,16 @@ def test_the_command_prints_findings_and_what_only_ranks(tmp_path, run):
     result = run("train", table, "--features", bags, "-o", tmp_path / "m", "--epochs", 1)
 
     assert "No luad slide is marked negative for acinar, papillary, solid" in result.stderr
-    assert "only ranks slides: acinar, papillary, solid." in result.stdout
+    assert "findings: acinar, papillary, solid." in result.stdout
 
 
 @pytest.mark.parametrize("features", [np.zeros((3, 4)), np.ones((1, 1))])
-def test_features_that_never_vary_give_the_base_rate(tmp_path, features):
+def test_features_that_never_vary_give_no_model(tmp_path, features):
     write(tmp_path, LUNG[:2] * 5)
     for path in (tmp_path / "bags").iterdir():
         write_bag(path, Bag(features.astype(np.float32)), {})
 
-    model = train(tmp_path, epochs=2)
+    with pytest.raises(histonote.InputError):
+        train(tmp_path, epochs=2)
 
-    prediction = model.predict("s", model.read(path)).prediction
-    assert prediction.probabilities["lusc"] == pytest.approx(0.5, abs=0.05)
+    assert not (tmp_path / "model/model.json").exists()

@@ -4,7 +4,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from histonote.cohort import Cohort, SlideRecord
-from histonote.models.data import assign_folds, groups, learnable_cases, validation_slides
+from histonote.models.data import (
+    assign_folds,
+    groups,
+    label_marks,
+    learnable_cases,
+    validation_slides,
+)
 from histonote.scheme import Label
 
 
@@ -18,8 +24,9 @@ def case(slide, patient, split="", subtype="luad"):
 )
 def test_no_patient_is_on_two_sides(rows, seed):
     cases = tuple(case(slide, patient, split) for slide, (patient, split) in enumerate(rows))
+    tested = {each.patient for each in cases if each.split == "test"}
+    assume(len({each.patient for each in cases} - tested) > 1)
     learnable = learnable_cases(Cohort(Path("cohort.csv"), ("luad",), cases))
-    assume(len({each.patient_id for each in learnable}) > 1)
 
     held_out = validation_slides(learnable, ["luad"], 0.2, seed)
 
@@ -56,7 +63,8 @@ def test_no_patient_or_site_is_in_two_folds(rows):
     ]
 
     numbers = groups(cases, "site", Path("cohort.csv"))
-    folds = assign_folds(cases, numbers, ["luad"], 5, 0)
+    drawn = assign_folds(numbers, label_marks(cases, ["luad"]), 5, 0)
+    folds = {each.slide_id: fold for each, fold in zip(cases, drawn, strict=True)}
 
     assert set(folds.values()) == set(range(min(5, len(set(numbers)))))
     for key in (lambda each: each.patient_id, lambda each: each.site or each.slide_id):
@@ -69,7 +77,7 @@ def test_no_patient_or_site_is_in_two_folds(rows):
 def test_a_rare_label_reaches_every_fold(seed):
     cases = [case(n, n, subtype="benign" if n < 5 else "luad") for n in range(50)]
 
-    folds = list(assign_folds(cases, range(50), ["luad", "benign"], 5, seed).values())
+    folds = list(assign_folds(range(50), label_marks(cases, ["luad", "benign"]), 5, seed))
 
     assert sorted(folds[:5]) == [0, 1, 2, 3, 4]
     assert all(9 <= folds.count(fold) <= 11 for fold in range(5))

@@ -66,7 +66,7 @@ def test_test_rows_have_no_effect(rows, tmp_path):
     first = contents(train("first").folder)
     for row in rows[-6:]:
         row["luad"] = 1 - row["luad"]
-        (tmp_path / "bags" / f"{row['slide_id']}.pt").unlink()
+        torch.save(torch.full((8, 6), math.nan), tmp_path / "bags" / f"{row['slide_id']}.pt")
     save_rows(tmp_path / "cohort.csv", rows)
 
     assert contents(train("again").folder) == first
@@ -165,7 +165,7 @@ def test_bags_of_another_scale_are_refused_in_training_and_prediction(rows, tmp_
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda row: row | {"split": "test"}, "no labelled slide"),
+        (lambda row: row | {"split": "test"}, "held out"),
         (lambda row: row | {"patient_id": row["split"]}, "only one patient"),
         (lambda row: row | {"slide_id": row["slide_id"] + "-a"}, "without its extension"),
     ],
@@ -206,7 +206,7 @@ def test_a_bad_setting_is_named(rows, option):
 def test_cuda_and_the_cpu_agree_on_a_saved_model(rows, tmp_path, monkeypatch, preset):
     def probabilities(folder):
         model = load_model(folder)
-        return model.predict("s", model.read(tmp_path / "bags/s00.pt")).prediction.probabilities
+        return model.predict(tmp_path / "bags/s00.pt").probabilities
 
     folder = train(preset=preset).folder
     on_cuda = probabilities(folder)

@@ -78,7 +78,7 @@ def test_a_kill_never_pairs_a_table_with_another_models_record(model, monkeypatc
     monkeypatch.setattr(Path, "replace", watched)
     histonote.predict(model, "bags/s01.pt", "out")
 
-    assert seen == [["predictions.csv"]] * 2
+    assert seen == [["predictions.csv"]] * 3 + [["predictions.csv", "predictions.json"]]
 
 
 def test_an_earlier_runs_pictures_below_the_input_are_no_slides(model, tmp_path):

@@ -97,7 +97,7 @@ def test_results_that_something_else_has_changed_are_kept_and_made_again():
 
     assert run_on_bags().redone == ("train", "predict")
     assert Path("out/predictions.csv").read_text() == whole
-    assert [path.read_text() for path in Path("out/edited").iterdir()] == [other]
+    assert [path.read_text() for path in Path("out/edited").glob("pred*.csv")] == [other]
 
 
 @pytest.mark.usefixtures("hospital")
@@ -158,8 +158,8 @@ def test_adenocarcinomas_alone_teach_patterns_and_test_slides_may_lack_labels(ho
 @pytest.mark.usefixtures("colour_encoder")
 def test_bags_that_no_run_made_are_used_but_never_replaced(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in "ab":
-        write_slide(Path(f"{name}.tif"), paint([[PINK] * 2] * 2))
+    for name, colour in {"a": PINK, "b": PURPLE}.items():
+        write_slide(Path(f"{name}.tif"), paint([[colour] * 2] * 2))
     write_reports(dict(zip("ab", DIAGNOSES, strict=True)))
     histonote.extract(".", "out/bags", tile_px=112)
     bags = {path: path.read_bytes() for path in Path("out/bags").glob("*.h5")}
@@ -223,8 +223,8 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
     ("diagnoses", "options", "message"),
     [
         ({"other": DIAGNOSES[0]}, [], "no row matches a slide"),
-        ({"a": DIAGNOSES[0], "b": DIAGNOSES[0]}, [], "nothing to learn"),
-        ({"a": DIAGNOSES[0]}, [], "fewer than two patients"),
+        ({"a": DIAGNOSES[0], "b": DIAGNOSES[0]}, [], "do not differ"),
+        ({"a": DIAGNOSES[0]}, [], "only one patient"),
         ({"a": DIAGNOSES[0]}, ["--column", "patient_id=MRN"], "--column"),
         (dict(zip("ab", DIAGNOSES, strict=True)), ["--group-by", "site"], "no column site"),
     ],

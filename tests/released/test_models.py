@@ -61,11 +61,11 @@ def test_the_records_name_whom_the_model_saw(tmp_path, model):
 @pytest.mark.parametrize("name", ["model/model.json", "model/training.json", "predictions.json"])
 def test_a_newer_file_asks_for_an_upgrade_whatever_else_has_changed(tmp_path, name):
     folder = shutil.copytree(FOLDER / "default", tmp_path / "default")
-    (folder / name).write_text(json.dumps({"format_version": 2, "scheme": "elsewhere"}))
+    (folder / name).write_text(json.dumps({"format_version": 99, "scheme": "elsewhere"}))
 
     def use():
         histonote.predict(folder / "model", FOLDER / "inputs", tmp_path)
         histonote.evaluate(folder, FOLDER / "cohort.csv")
 
-    with pytest.raises(histonote.InputError, match=r"format version 2.*upgrade histonote"):
+    with pytest.raises(histonote.InputError, match=r"format version 99.*upgrade histonote"):
         use()

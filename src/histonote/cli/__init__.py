@@ -22,6 +22,8 @@ COMMANDS = {
     "train": "models",
     "predict": "models",
     "regions": "regions",
+    "calibrate": "models",
+    "share": "models",
     "evaluate": "evaluation",
     "ablate": "evaluation",
     "fetch": "slides",

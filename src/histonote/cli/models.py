@@ -1,14 +1,16 @@
-"""The commands for models: `train`, `predict` and `ablate`."""
+"""The commands for models: `train`, `predict`, `calibrate` and `share`."""
 
 import shlex
+import textwrap
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 import histonote
-from histonote.cli.evaluation import figures_table
+from histonote.cli.evaluation import columns, figures_table
 from histonote.cli.slides import slide_options
 from histonote.cli.terminal import (
     PATH,
@@ -19,23 +21,48 @@ from histonote.cli.terminal import (
     say,
     scheme_option,
 )
+from histonote.errors import printable
 from histonote.models.settings import PARTS, PRESETS
 
-_PART = "Train the paper's network with this part."
+_PART = "Train Batchkala et al.'s network with this part."
 _OVERRULES = "In place of the preset's."
 
 
-@click.command(epilog="Example: histonote train cohort.csv --features bags/ -o model/")
-@click.argument("cohort", type=PATH)
-@click.option(
+def target_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --target, --survival and --repeats, which `train` and `run` share."""
+    target = click.option(
+        "--target",
+        metavar="COLUMN[:KIND]",
+        help="Learn this column. KIND is binary, classes or number, if its values leave that open.",
+    )
+    survival = click.option(
+        "--survival", metavar="TIME,EVENT", help="Learn a risk from these two columns."
+    )
+    repeats = click.option(
+        "--repeats",
+        type=int,
+        help="Repeat the cross-validation.  [default: 3 for an outcome in a small cohort, else 1]",
+    )
+    return target(survival(repeats(command)))
+
+
+_features_option = click.option(
     "--features", required=True, type=PATH, help="Folder of bags, ours or another tool's."
 )
+
+
+@click.command(
+    epilog="Example: histonote train clinical.csv --features bags/ --target EGFR -o model/"
+)
+@click.argument("cohort", type=PATH)
+@_features_option
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the model.")
+@target_options
 @click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),
     default="default",
-    help="Our ensemble, or one of the first paper's networks.",
+    help="Our ensemble, or one of Batchkala et al.'s networks.",
 )
 @scheme_option
 @labels_option
@@ -47,11 +74,11 @@ _OVERRULES = "In place of the preset's."
 @click.option("--learning-rate", type=float, help=_OVERRULES)
 @click.option("--seed", default=0, help="One seed gives one model.")
 def train(cohort: Path, features: Path, output: Path, **options: Any) -> None:
-    """Learn a cohort's labels from feature bags.
+    """Learn labels, a clinical column or survival from feature bags.
 
-    COHORT has the columns slide_id, patient_id, optionally site and split, and one for each label
-    to learn: 1 present, 2 predominant, 0 absent, empty unknown. Patients with a test slide are left
-    out.
+    COHORT has a row for each slide or each patient, and optionally the columns site and split.
+    Without --target or --survival, its columns of the scheme's labels are learned: 1 present,
+    2 predominant, 0 absent, empty unknown. Patients with a test slide are left out.
     """
     with reporting() as progress:
         result = histonote.train(cohort, features, output, **options, progress=progress)
@@ -60,33 +87,64 @@ def train(cohort: Path, features: Path, output: Path, **options: Any) -> None:
 
 
 def _summary(result: "histonote.TrainResult", cohort: Path) -> str:
-    slides = counted(len(result.trained_slides), "slide")
-    if result.folds:
-        head = (
-            f"Trained {result.folds} members on {slides}. Each slide is scored by the member that "
-            "never saw it.\nThese scores also chose the thresholds, so subset accuracy flatters."
+    card = result.card
+    size = (
+        counted(card.slides, "slide")
+        + f" of {counted(card.patients, 'patient')}" * card.patients_named
+    )
+    lines = [f"Trained on {size}: {card.outcome}."]
+    if card.left_out:
+        lines.append(
+            "Slides left out: "
+            + "; ".join(f"{n:,} {why}" for why, n in card.left_out.items())
+            + "."
         )
+    if not result.folds:
+        lines.append(
+            "The figures are of the validation slides, which chose the epoch, so they run high."
+        )
+    elif card.patients_named:
+        lines.append("The figures are out of fold: no patient is scored by a model that saw them.")
     else:
-        head = (
-            f"Trained on {slides}, validation included.\n"
-            "The validation slides chose the epoch and thresholds, so their scores flatter."
+        lines.append(
+            "The figures are out of fold, but not every slide names its patient. If one person"
         )
-    parts = [head, figures_table({"model": result.figures})]
+        lines.append("has several slides, they are too high: add a column patient_id.")
+    parts = ["\n".join(map(printable, lines))]
+    if result.figures:
+        parts.append(figures_table({"model": result.figures}))
+    else:
+        rows = [
+            [
+                name,
+                *(
+                    f"{each[name]:.3f}" if name in each else ""
+                    for each in (card.performance, card.linear_performance)
+                ),
+            ]
+            for name in card.performance
+        ]
+        parts.append(columns([["", "model", "linear model"], *rows]))
     if result.ranks_only:
-        parts.append(
-            f"Not calibrated, so the score only ranks slides: {', '.join(result.ranks_only)}."
-        )
-    ending = f"The model is in {result.folder}"
+        parts.append(_only_ranks(result.ranks_only))
+    ending = f"The model is in {result.folder}, and MODEL_CARD.md there gives its limits."
     if result.folds:
         command = shlex.join(["histonote", "evaluate", str(result.folder), str(cohort)])
-        ending += f"\nFor intervals, and predictors to compare with: {command}"
+        ending += f"\nFor intervals, and whether this beats guessing: {command}"
     return "\n\n".join([*parts, ending])
+
+
+def _only_ranks(names: tuple[str, ...]) -> str:
+    return printable(
+        f"These scores only rank slides, so their calls are not findings: {', '.join(names)}."
+    )
 
 
 @click.command(epilog="Example: histonote predict model/ new_slides/ -o results/ --heatmaps")
 @click.argument("model", type=PATH)
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for predictions.csv.")
+@click.option("--patients", type=PATH, help="A table that gives each slide's patient.")
 @click.option("--heatmaps", is_flag=True, help="Also write tile scores, pictures and GeoJSON.")
 @click.option(
     "--encoder", type=PATH, help="The model's encoder, if it has moved or must be downloaded."
@@ -94,7 +152,7 @@ def _summary(result: "histonote.TrainResult", cohort: Path) -> str:
 @click.option("--scheme", type=PATH, help="Refuse a model of another scheme than this one.")
 @slide_options
 def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
-    """Predict each label for slides or bags.
+    """Predict for slides or bags, and say whether the model suits them.
 
     An INPUT is a slide, a bag, or a folder of either. A slide that comes without its bag is
     extracted with the encoder and scale that MODEL was trained on.
@@ -102,11 +160,51 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
     with reporting() as progress:
         result = histonote.predict(model, inputs, output, **options, progress=progress)
         if result.table:
+            say(textwrap.fill(result.transfer.message, 100))
             say(f"Predicted {counted(len(result.predictions), 'slide')}; see {result.table}")
             flags = Counter(flag for each in result.predictions for flag in each.flags)
             for flag, count in flags.items():
                 say(f"Flagged {flag}: {counted(count, 'slide')}")
+            if unnamed := sum(not each.patient_id for each in result.predictions):
+                say(
+                    f"No patient is known for {counted(unnamed, 'slide')}, so each has its own row "
+                    "in patients.csv; --patients names them."
+                )
             if result.ranks_only:
-                names = ", ".join(result.ranks_only)
-                say(f"The scores for {names} only rank the slides; they are not probabilities.")
+                say(_only_ranks(result.ranks_only))
     finish(len(result.predictions), result.failures)
+
+
+@click.command(
+    epilog="Example: histonote calibrate model/ local.csv --features bags/ -o local_model/"
+)
+@click.argument("model", type=PATH)
+@click.argument("cohort", type=PATH)
+@_features_option
+@click.option("-o", "--output", required=True, type=PATH, help="Folder for the calibrated model.")
+def calibrate(model: Path, cohort: Path, features: Path, output: Path) -> None:
+    """Refit a model's calibration and thresholds on local labels.
+
+    COHORT has the columns that MODEL was trained on. Patients with a test slide are left out, so
+    that they can show whether it helped. The order of the slides' scores does not change.
+    """
+    with reporting() as progress:
+        result = histonote.calibrate(model, cohort, features, output, progress=progress)
+        say(
+            printable(
+                f"Calibrated {', '.join(result.refitted)} on {counted(result.patients, 'patient')}."
+            )
+        )
+        if result.unchanged:
+            say(f"Left as they were, for too few local labels: {', '.join(result.unchanged)}.")
+        say(f"The model is in {result.folder}. Evaluate it on other patients than these.")
+    finish(1, result.failures)
+
+
+@click.command(epilog="Example: histonote share model/ -o model_to_send/")
+@click.argument("model", type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="Folder for the copy.")
+def share(model: Path, output: Path) -> None:
+    """Copy a model without the ids of its patients and slides."""
+    with reporting():
+        say(f"The model in {histonote.share(model, output)} names no patient and no slide.")

@@ -21,7 +21,6 @@ from histonote.evaluation.figures import (
 )
 from histonote.evaluation.findings import no_negatives
 from histonote.evaluation.provenance import (
-    OUT_OF_FOLD_FILE,
     Provenance,
     check_exposure,
     read_provenance,
@@ -31,7 +30,13 @@ from histonote.evaluation.truth import Predictor, Truth, read_selected
 from histonote.io.columns import split_name
 from histonote.io.storage import PathLike
 from histonote.io.tables import TableLike, table_name
-from histonote.predictions import PREDICTIONS_FILE, Prediction, read_predictions, read_ranks_only
+from histonote.predictions import (
+    OUT_OF_FOLD_FILE,
+    PREDICTIONS_FILE,
+    Prediction,
+    read_predictions,
+    read_ranks_only,
+)
 from histonote.scheme import Scheme, load_scheme
 
 _MISTAKES = 20

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -141,7 +141,11 @@ class Truth:
 
 
 def read_selected(
-    source: TableLike, scheme: Scheme, labels: str | Sequence[str] | None, failures: Failures
+    source: TableLike,
+    scheme: Scheme,
+    labels: str | Sequence[str] | None,
+    failures: Failures,
+    slide_ids: Collection[str] | None = None,
 ) -> tuple[Cohort, Scheme]:
     """Read a cohort, keeping only the chosen `labels`. Returns it and a scheme that has them all.
 
@@ -149,7 +153,7 @@ def read_selected(
     """
     extended = _extended(scheme, labels)
     wanted = extended.choose(labels)
-    cohort = read_cohort(source, extended, failures)
+    cohort = read_cohort(source, extended, failures, slide_ids=slide_ids)
     path = cohort.path
     absent = [name for name in wanted if name not in cohort.labels]
     unknown = [name for name in absent if name not in scheme.labels]

@@ -4,29 +4,84 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from histonote.evaluation.metrics import best_threshold
-from histonote.models.hierarchy import Targets
+from histonote.models.hierarchy import LabelTargets
 from histonote.models.settings import Calibration
-
-_Array = NDArray[np.float64]
+from histonote.targets import Floats, Target
 
 _LEAST_SLOPE = 0.05
 """In logits for a standard deviation. Above 0, so that scores keep their order."""
 
 
+_PRIOR_SLOPE, _PRIOR_INTERCEPT = 0.5, 3.0
+"""How far a hospital is expected to move a calibration, as standard deviations."""
+
+
 class Line(NamedTuple):
-    """A fit to scores in standard deviations."""
+    """A calibration of all of a target's outputs, which share one slope."""
+
+    slope: float
+    intercepts: Floats
+    loss: float
+
+    def apply(self, scores: Floats) -> Floats:
+        return self.slope * scores + self.intercepts
+
+    @property
+    def calibration(self) -> tuple[Calibration, ...]:
+        return tuple(Calibration(slope=self.slope, intercept=each) for each in self.intercepts)
+
+
+def fit_line(
+    target: Target,
+    scores: Floats,
+    values: Floats,
+    weights: Floats | None = None,
+    *,
+    calibrated: bool = False,
+) -> Line:
+    """Fit `scores`, (U, O), to `values` by the target's own loss. The slope stays positive.
+
+    Args:
+        calibrated: The scores were calibrated elsewhere, so a prior draws the line towards the
+            identity. Otherwise it only keeps the slope finite where the classes do not overlap.
+    """
+    weights = np.ones(len(scores)) if weights is None else weights
+    values, scale, offset = target.standardised(values)
+    centre, spread = scores.mean(axis=0), max(float(scores.std(axis=0).mean()), 1e-6)
+    standard, count = (scores - centre) / spread, scores.shape[1]
+    start = (
+        np.append(spread, centre - offset) / scale if calibrated else np.append(1.0, [0] * count)
+    )
+    widths = np.array(
+        [_PRIOR_SLOPE * start[0], *[_PRIOR_INTERCEPT] * count] if calibrated else [3, *[30] * count]
+    )
+
+    def cost(parameters: Floats) -> tuple[float, Floats]:
+        loss, gradient = target.loss(parameters[0] * standard + parameters[1:], values, weights)
+        away = (parameters - start) / widths
+        return loss + away @ away / 2, np.append(
+            (gradient * standard).sum(), gradient.sum(axis=0)
+        ) + away / widths
+
+    bounds = [(min(_LEAST_SLOPE, start[0]), math.inf), *[(-math.inf, math.inf)] * count]
+    fit = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    slope = float(fit.x[0]) * scale / spread
+    return Line(slope, fit.x[1:] * scale + offset - slope * centre, float(fit.fun))
+
+
+class _Platt(NamedTuple):
+    """One label's fit to its scores in standard deviations."""
 
     slope: float
     intercept: float
     loss: float
 
 
-def calibrate(scores: _Array, targets: Targets) -> list[tuple[Calibration, float]]:
+def calibrate(scores: Floats, targets: LabelTargets) -> list[tuple[Calibration, float]]:
     """Each output's calibration and threshold, from `scores`, (S, O).
 
     An output that only ranks is fitted to what it was trained on, unnamed children and all. Such
@@ -45,7 +100,7 @@ def calibrate(scores: _Array, targets: Targets) -> list[tuple[Calibration, float
     return [results[o] for o in sorted(results)]
 
 
-def _flat(targets: Targets, output: int) -> tuple[Calibration, float]:
+def _flat(targets: LabelTargets, output: int) -> tuple[Calibration, float]:
     """With one class there is only its rate to report. It is always called, or never."""
     values, weights = targets.for_scoring(output)
     rate = (weights @ values + 0.5) / (weights.sum() + 1)
@@ -53,7 +108,7 @@ def _flat(targets: Targets, output: int) -> tuple[Calibration, float]:
 
 
 def _fitted(
-    scores: _Array, targets: Targets, output: int, slope: float | None
+    scores: Floats, targets: LabelTargets, output: int, slope: float | None
 ) -> tuple[Calibration, float]:
     line, (centre, spread) = platt(scores, targets, output, slope), _scale(scores, targets, output)
     slope = line.slope / spread
@@ -64,7 +119,7 @@ def _fitted(
     return calibration, best_threshold(classes, expit(slope * scores + calibration.intercept))
 
 
-def platt(scores: _Array, targets: Targets, output: int, slope: float | None = None) -> Line:
+def platt(scores: Floats, targets: LabelTargets, output: int, slope: float | None = None) -> _Platt:
     """Platt scaling, whose softened targets keep a clean split finite. A given `slope` is kept."""
     values, weights = targets.for_scoring(output)
     positives, negatives = weights @ values, weights @ (1 - values)
@@ -72,24 +127,24 @@ def platt(scores: _Array, targets: Targets, output: int, slope: float | None = N
     centre, spread = _scale(scores, targets, output)
     design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
 
-    def loss(parameters: _Array) -> tuple[float, _Array]:
+    def loss(parameters: Floats) -> tuple[float, Floats]:
         logits = design @ parameters
         value = weights @ (np.logaddexp(0, logits) - soft * logits)
         return value, (weights * (expit(logits) - soft)) @ design
 
     bounds = [(slope or _LEAST_SLOPE, slope or math.inf), (-math.inf, math.inf)]
     fit = minimize(loss, [slope or 1.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds)
-    return Line(float(fit.x[0]), float(fit.x[1]), float(fit.fun))
+    return _Platt(float(fit.x[0]), float(fit.x[1]), float(fit.fun))
 
 
-def _scale(scores: _Array, targets: Targets, output: int) -> tuple[float, float]:
+def _scale(scores: Floats, targets: LabelTargets, output: int) -> tuple[float, float]:
     applicable = scores[targets.applies[:, output]]
     return float(applicable.mean()), max(float(applicable.std()), 1e-6)
 
 
 _LINEAR_SHARES = (0.1, 0.5, 1.0)
 _EVIDENCE = 2.0
-"""The log-likelihood that each output must gain to leave the usual blend, lest noise choose."""
+"""The log-likelihood that each output must gain over the usual blend, to rule out noise."""
 
 
 class Blend(NamedTuple):
@@ -98,8 +153,8 @@ class Blend(NamedTuple):
 
 
 def choose_mixing(
-    streams: _Array, targets: Targets, borrowing: float
-) -> tuple[_Array, list[Blend]]:
+    streams: Floats, targets: LabelTargets, borrowing: float
+) -> tuple[Floats, list[Blend]]:
     """The matrix, (2 O, O), that makes scores of `streams`, (S, 2 O), and each family's blend.
 
     As a rule, labels without a parent rest mostly on attention. Children have fewer and weaker
@@ -118,8 +173,8 @@ def choose_mixing(
 
 
 def _best(
-    streams: _Array, targets: Targets, outputs: list[int], usual: Blend
-) -> tuple[Blend, _Array]:
+    streams: Floats, targets: LabelTargets, outputs: list[int], usual: Blend
+) -> tuple[Blend, Floats]:
     applicable = streams[targets.applies[:, outputs[0]]]
 
     def cost(blend: Blend) -> float:
@@ -132,7 +187,7 @@ def _best(
     return best, _matrix(applicable, best)
 
 
-def _matrix(streams: _Array, blend: Blend) -> _Array:
+def _matrix(streams: Floats, blend: Blend) -> Floats:
     """Mix the two streams at one scale, then let the siblings borrow from each other.
 
     Siblings often differ along one axis, as patterns do by grade. Multiplying by I + b S / tr S,

@@ -1,7 +1,4 @@
-"""Fitting the default model: an ensemble over folds whose logits are sums over tiles.
-
-It has O outputs: one for each label, and then one for each child that can be predominant.
-"""
+"""Fitting the default model: an ensemble over folds, whose scores are sums over tiles."""
 
 import math
 from collections.abc import Sequence
@@ -9,156 +6,239 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import scipy.linalg
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from histonote.errors import InputError
 from histonote.io.bags import read_bag
-from histonote.models.calibration import Blend, calibrate, choose_mixing
-from histonote.models.data import Example, Samples, sampled
-from histonote.models.hierarchy import Targets
+from histonote.models.linear import fit_ridge
 from histonote.models.network import Attention, Members
-from histonote.models.settings import Calibration, EnsembleRecipe
+from histonote.models.objectives import Head, Objective
+from histonote.models.sampling import Samples, sampled
+from histonote.models.settings import BATCH_UNITS, EnsembleRecipe
 from histonote.runtime import Progress, best_device
+from histonote.targets import Floats
 
-_Array = NDArray[np.float64]
-
-_SITE_PRIOR_PATIENTS = 5
-"""A site's offset is shrunk as if it had this many more patients, all average."""
-
-
-def fit_linear(
-    means: _Array,
-    targets: Targets,
-    sites: Sequence[str],
-    seen: NDArray[np.bool_],
-    recipe: EnsembleRecipe,
-) -> tuple[_Array, _Array]:
-    """One member's weights, (O, E), and biases, (O,), from the `seen` rows of `means`, (S, E)."""
-    values, weights, features = targets.values[seen], targets.weights[seen], means[seen]
-    features = features / _length(features)
-    explained = np.column_stack([np.ones(len(values)), values])
-    axes, variances = _site_axes(features, explained, np.array(sites)[seen], targets.shares[seen])
-    shrinkage = 1 - (1 + recipe.site_penalty * variances) ** -0.5
-
-    def shrunk(vectors: _Array) -> _Array:
-        return vectors - (vectors @ axes.T * shrinkage) @ axes
-
-    features = shrunk(means[seen])
-    length = _length(features)
-    fits = [
-        _ridge(features / length, value, weight, recipe.ridge)
-        for value, weight in zip(values.T, weights.T, strict=True)
-    ]
-    slopes, biases = zip(*fits, strict=True)
-    return shrunk(np.array(slopes)) / length, np.array(biases)
-
-
-def _length(vectors: _Array) -> float:
-    return float(np.sqrt(np.square(vectors).sum(axis=1).mean())) or 1.0
-
-
-def _site_axes(
-    features: _Array, explained: _Array, sites: NDArray[np.str_], shares: _Array
-) -> tuple[_Array, _Array]:
-    """The principal axes and variances of what sites add, beyond their mix of labels."""
-    residuals = features - explained @ np.linalg.lstsq(explained, features, rcond=None)[0]
-    membership = (np.unique(sites[sites != ""])[:, None] == sites) * shares
-    patients = membership.sum(axis=1, keepdims=True)
-    offsets = membership @ residuals / (patients + _SITE_PRIOR_PATIENTS)
-    _, deviations, axes = np.linalg.svd(
-        offsets * np.sqrt(patients / shares.sum()), full_matrices=False
-    )
-    return axes, np.square(deviations)
-
-
-def _ridge(
-    features: _Array, values: _Array, weights: _Array, penalty: float
-) -> tuple[_Array, float]:
-    """Weighted least squares with a free intercept, solved on the smaller side."""
-    taught = weights > 0
-    if not taught.any():
-        return np.zeros(features.shape[1]), 0.0
-    features, values, weights = features[taught], values[taught], weights[taught]
-    centre, mean = weights @ features / weights.sum(), weights @ values / weights.sum()
-    x, y = (features - centre) * np.sqrt(weights)[:, None], (values - mean) * np.sqrt(weights)
-
-    def solve(gram: _Array, right: _Array) -> _Array:
-        factor = scipy.linalg.cho_factor(gram + penalty * np.eye(len(gram)))
-        return np.asarray(scipy.linalg.cho_solve(factor, right))
-
-    slopes = x.T @ solve(x @ x.T, y) if len(x) < x.shape[1] else solve(x.T @ x, x.T @ y)
-    return slopes, float(mean - slopes @ centre)
-
-
-_BATCH_BAGS = 32
-_EPOCHS, _FEWEST_STEPS = 50, 150
+_FAMILIAR_TILES = 8192
+"""About how many tiles describe what is familiar."""
+_LEAST_SPREAD = 0.1
+"""As a share of the mean feature's. A feature that hardly varied is not blown up."""
 _WARM_UP = 0.1
+_CENTRING_UNITS = 512
+
+_Folds = NDArray[np.int64]
 
 
-def default_epochs(slides: int) -> int:
-    return max(_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(slides / _BATCH_BAGS)))
+@dataclass(frozen=True)
+class Fit:
+    members: Members
+    recipe: EnsembleRecipe
+    """With the schedule that was chosen."""
+    head: Head
+    streams: Floats
+    """(S, repeats, 3 O): each slide's scores by the member of each repeat that never saw it."""
+    distances: Floats
+    """(S, 2), out of fold too."""
+    folds: _Folds
+    """(repeats, S)."""
+    losses: list[float]
+    """Of the first repeat, by epoch."""
+    penalties: list[float]
 
 
-def descend(
-    members: Members,
-    samples: Samples,
-    values: NDArray[np.float64],
-    weights: NDArray[np.float64],
+def fit(
     recipe: EnsembleRecipe,
+    objective: Objective,
+    paths: Sequence[Path],
+    sites: Sequence[str],
+    folds: _Folds,
+    scratch: Path,
     progress: Progress,
-) -> list[float]:
-    """Learn `values`, (S, O), under each member's `weights`, (M, S, O). Returns each epoch's loss.
+) -> Fit:
+    """Train each repeat's member k on the units outside its fold k.
 
-    Random numbers are drawn on the CPU whatever the device.
+    Args:
+        sites: (U,).
+        folds: (repeats, U).
+        scratch: A folder with room to spare.
     """
-    device, slides = members.centre.device, len(values)
-    targets, masks = (torch.from_numpy(each).float().to(device) for each in (values, weights))
-    means = members.standardise(torch.from_numpy(samples.means).float().to(device)).cpu()
-    epochs = recipe.epochs or default_epochs(slides)
-    batches = math.ceil(slides / _BATCH_BAGS)
-    steps, losses = epochs * batches, [0.0] * epochs
-    optimiser = _start(members, targets, masks, recipe)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
-    )
-    for epoch in range(epochs):
-        for batch in torch.randperm(slides).tensor_split(batches):
-            drawn = torch.from_numpy(samples.draw(batch.tolist(), samples.tiles_a_step))
-            tiles = _disturbed(members.standardise(drawn.to(device)), means, recipe)
-            logits = _logits(members.attention, tiles)
-            loss = binary_cross_entropy_with_logits(
-                logits, targets[batch].expand_as(logits), masks[:, batch], reduction="sum"
+    rng = np.random.default_rng(recipe.seed)
+    slide_folds = np.empty((len(folds), len(paths)), np.int64)
+    for unit, its_folds in zip(objective.units, folds.T, strict=True):
+        slide_folds[:, list(unit)] = its_folds[:, None]
+    with (
+        torch.random.fork_rng(devices=[]),  # the caller's generator is restored
+        sampled(paths, objective.units, scratch, rng, progress) as samples,
+    ):
+        if (samples.slide_means == samples.slide_means[0]).all():
+            cause = "all the bags to train on hold the same features"
+            raise InputError(paths[0].parent, cause, "extract the slides again")
+        torch.default_generator.manual_seed(recipe.seed)
+        members = Members(recipe, len(samples.spread), objective.weights.shape[1])
+        means = _describe_features(members, samples, folds[0], slide_folds[0])
+        trainer = _Trainer(objective, members, samples, objective.pooled(means), recipe, progress)
+        penalties = trainer.fit_linear_streams(np.array(sites), folds)
+        members.to(best_device())
+        recipe, losses = trainer.fit_attention(folds)
+
+    streams, distances = _held_out(members, paths, slide_folds, progress)
+    head = objective.head(objective.pooled(streams.mean(axis=1)), recipe)
+    members.mixing.copy_(torch.from_numpy(head.mixing))
+    members.set_limits(distances)
+    return Fit(members, recipe, head, streams, distances, slide_folds, losses, penalties)
+
+
+def _describe_features(
+    members: Members, samples: Samples, unit_folds: _Folds, slide_folds: _Folds
+) -> Floats:
+    """Set the standardisation and what is familiar. Returns the standardised slide means."""
+    spread = samples.spread.clip(min=_LEAST_SPREAD * samples.spread.mean() or 1)
+    members.centre.copy_(torch.from_numpy(samples.slide_means.mean(axis=0)))
+    members.scale.copy_(torch.from_numpy(1 / spread))
+    means = members.standardise(torch.from_numpy(samples.slide_means))
+    units = len(unit_folds)
+    tiles = samples.draw(range(units), max(1, _FAMILIAR_TILES // units))
+    for fold in range(members.folds):
+        familiar = members.standardise(torch.from_numpy(tiles[unit_folds != fold]))
+        members.describe(fold, familiar.flatten(0, 1), means[slide_folds != fold].float())
+    return means.numpy()
+
+
+def _held_out(
+    members: Members, paths: Sequence[Path], folds: _Folds, progress: Progress
+) -> tuple[Floats, Floats]:
+    """Each whole bag's streams and distances, from the members that never saw it."""
+    totals, distances = [], []
+    for done, (path, its_folds) in enumerate(zip(paths, folds.T.tolist(), strict=True), start=1):
+        streams = members.streams(read_bag(path), its_folds)
+        totals.append(streams.totals)
+        distances.append(streams.distances)
+        progress("bags held out", done, len(paths))
+    return np.array(totals), np.array(distances)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    objective: Objective
+    members: Members
+    samples: Samples
+    means: Floats
+    """(U, E), standardised."""
+    recipe: EnsembleRecipe
+    progress: Progress
+
+    def _seen(self, folds: _Folds) -> NDArray[np.bool_]:
+        """(members, U), from the folds of one repeat or of several."""
+        seen = np.arange(self.recipe.folds)[:, None] != folds[..., None, :]
+        return np.asarray(seen.reshape(-1, folds.shape[-1]))
+
+    def fit_linear_streams(self, sites: NDArray[np.str_], folds: _Folds) -> list[float]:
+        """Fit both linear streams of every member. Returns the penalty that each was given."""
+        objective, seen = self.objective, self._seen(folds)
+        penalties, chosen = objective.penalties(self.recipe), []
+        responses = [objective.start(rows)[1] for rows in seen]
+        count = objective.weights.shape[1]
+        for stream, site_penalty in enumerate((self.recipe.site_penalty, 0.0)):
+            fits, scores = [], np.zeros((len(penalties), len(self.means), count))
+            for rows, residuals in zip(seen, responses, strict=True):
+                known = (objective.weights[rows], sites[rows], objective.shares[rows])
+                slopes, biases = fit_ridge(
+                    self.means[rows], residuals, *known, penalties, site_penalty
+                )
+                scores[:, ~rows] += self.means[~rows] @ slopes.transpose(0, 2, 1) + biases[:, None]
+                fits.append((slopes, biases))
+            best, outputs = (
+                objective.choose(list(scores)),
+                slice(stream * count, (stream + 1) * count),
             )
-            optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
-            schedule.step()
-            losses[epoch] += loss.item() / max(weights.sum(), 1)
-            progress("training steps", schedule.last_epoch, steps)
-        if not math.isfinite(losses[epoch]):
-            remedy = "check the scale of the features, or lower --learning-rate"
-            raise InputError("train", "the loss overflowed", remedy)
-    return losses
+            for member, (slopes, biases) in enumerate(fits):
+                self.members.linear[member, outputs] = torch.from_numpy(slopes[best])
+                self.members.linear_bias[member, outputs] = torch.from_numpy(biases[best])
+            chosen.append(penalties[best])
+        return chosen
 
+    def fit_attention(self, folds: _Folds) -> tuple[EnsembleRecipe, list[float]]:
+        """The first repeat chooses the schedule, and the others follow it."""
+        schedules = self.objective.schedules(self.recipe)
+        trials = [self._descend(schedule, folds[0]) for schedule in schedules]
+        best = 0
+        if len(trials) > 1:
+            best = self.objective.choose([self._out_of_fold(net, folds[0]) for net, _ in trials])
+        later = [self._descend(schedules[best], repeat)[0] for repeat in folds[1:]]
+        self.members.attention.join([trials[best][0], *later])
+        return schedules[best], trials[best][1]
 
-def _start(
-    members: Members, targets: Tensor, masks: Tensor, recipe: EnsembleRecipe
-) -> torch.optim.Optimizer:
-    """Draw the first weights. Each bias starts at its output's log odds."""
-    network = members.attention
-    with torch.no_grad():
-        network.hidden.copy_(torch.randn(network.hidden.shape) / (3 * len(network.hidden)) ** 0.5)
-        network.heads.copy_(torch.randn(network.heads.shape) * 0.1 / recipe.hidden**0.5)
-        network.bias.copy_((((masks * targets).sum(dim=1) + 1) / (masks.sum(dim=1) + 2)).logit())
-    groups = [
-        {"params": [network.hidden, network.heads], "weight_decay": recipe.weight_decay},
-        {"params": [network.hidden_bias, network.bias], "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, lr=recipe.learning_rate, fused=True)
+    def _descend(self, recipe: EnsembleRecipe, folds: _Folds) -> tuple[Attention, list[float]]:
+        """Train one repeat's members side by side. Returns them, and each epoch's loss.
+
+        Random numbers are drawn on the CPU whatever the device.
+        """
+        objective, seen, units = self.objective, self._seen(folds), len(folds)
+        network = self._untrained(recipe, seen)
+        epochs, batches = recipe.epochs_for(units), math.ceil(units / BATCH_UNITS)
+        steps, losses = epochs * batches, [0.0] * epochs
+        groups = [
+            {"params": [network.hidden, network.heads], "weight_decay": recipe.weight_decay},
+            {"params": [network.hidden_bias, network.bias], "weight_decay": 0},
+        ]
+        optimiser = torch.optim.AdamW(groups, lr=recipe.learning_rate, fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
+        )
+        means = torch.from_numpy(self.means).float()
+        for epoch in range(epochs):
+            for batch in np.array_split(torch.randperm(units).numpy(), batches):
+                tiles = self._standardised(
+                    self.samples.draw(batch.tolist(), self.samples.tiles_a_step)
+                )
+                scores = network.pooled(_disturbed(tiles, means, recipe))
+                rows = zip(scores.detach().double().cpu().numpy(), seen[:, batch], strict=True)
+                loss, gradient = zip(
+                    *(objective.loss(each, batch, own) for each, own in rows), strict=True
+                )
+                optimiser.zero_grad()
+                scores.backward(torch.from_numpy(np.array(gradient)).to(scores))  # type: ignore[no-untyped-call]
+                optimiser.step()
+                schedule.step()
+                losses[epoch] += sum(loss) / seen.sum()
+                self.progress("training steps", schedule.last_epoch, steps)
+            if not math.isfinite(losses[epoch]):
+                remedy = "check the scale of the features, or lower --learning-rate"
+                raise InputError("train", "the loss overflowed", remedy)
+        if not objective.target.has_intercept:
+            self._centre(network)
+        return network, losses
+
+    @torch.no_grad()
+    def _untrained(self, recipe: EnsembleRecipe, seen: NDArray[np.bool_]) -> Attention:
+        """Random weights. Each bias starts at the best constant score."""
+        width, outputs = self.means.shape[1], self.objective.weights.shape[1]
+        network = Attention(recipe.folds, width, recipe.hidden, outputs)
+        network.hidden.normal_(std=(3 * width) ** -0.5)
+        network.heads.normal_(std=0.1 / recipe.hidden**0.5)
+        network.bias.copy_(
+            torch.from_numpy(np.array([self.objective.start(rows)[0] for rows in seen]))
+        )
+        return network.to(self.members.centre.device)
+
+    @torch.no_grad()
+    def _centre(self, network: Attention) -> None:
+        """Give every member a mean score of 0, so that the folds' scores can be pooled."""
+        units = np.unique(np.linspace(0, len(self.means) - 1, _CENTRING_UNITS).astype(int))
+        network.bias.sub_(torch.stack([self._score(network, unit) for unit in units]).mean(dim=0))
+
+    @torch.no_grad()
+    def _out_of_fold(self, network: Attention, folds: _Folds) -> Floats:
+        scores = [self._score(network, unit)[fold] for unit, fold in enumerate(folds)]
+        return torch.stack(scores).double().cpu().numpy()
+
+    def _score(self, network: Attention, unit: int) -> Tensor:
+        """(members, O), from all the tiles that were kept of the unit."""
+        return network.pooled(self._standardised(self.samples.whole(unit)[None]))[:, 0]
+
+    def _standardised(self, tiles: NDArray[np.float32]) -> Tensor:
+        return self.members.standardise(torch.from_numpy(tiles).to(self.members.centre.device))
 
 
 def _disturbed(tiles: Tensor, means: Tensor, recipe: EnsembleRecipe) -> Tensor:
@@ -172,97 +252,3 @@ def _disturbed(tiles: Tensor, means: Tensor, recipe: EnsembleRecipe) -> Tensor:
     shifts = others * torch.randn(bags, 1, 1) * recipe.shift
     kept = (torch.rand(bags, 1, width) >= recipe.feature_dropout) / (1 - recipe.feature_dropout)
     return tiles.add_(shifts.to(tiles.device)).mul_(kept.to(tiles.device))
-
-
-def _logits(network: Attention, tiles: Tensor) -> Tensor:
-    """(M, bags, O), from (bags, N, E)."""
-    scores, attention = (
-        each.unflatten(2, tiles.shape[:2]) for each in network(tiles.flatten(0, 1))
-    )
-    pooled: Tensor = (scores * attention.softmax(dim=3)).sum(dim=3)
-    return pooled.mT + network.bias[:, None]
-
-
-_FAMILIAR_TILES = 8192
-"""About how many tiles describe what is familiar."""
-_LEAST_SPREAD = 0.1
-"""As a share of the mean feature's. A feature that hardly varied is not blown up."""
-
-
-@dataclass(frozen=True)
-class Fit:
-    members: Members
-    calibration: tuple[Calibration, ...]
-    thresholds: tuple[float, ...]
-    """For each output, like `calibration`."""
-    scores: NDArray[np.float64]
-    """(S, O), out of fold like `distances`."""
-    distances: NDArray[np.float64]
-    blends: list[Blend]
-    losses: list[float]
-
-
-def fit(
-    recipe: EnsembleRecipe,
-    examples: Sequence[Example],
-    folds: Sequence[int],
-    targets: Targets,
-    scratch: Path,
-    progress: Progress,
-) -> Fit:
-    """Train member k on the examples outside fold k. `scratch` is a folder with room to spare."""
-    seen = np.arange(recipe.folds)[:, None] != folds
-    paths, rng = [each.path for each in examples], np.random.default_rng(recipe.seed)
-    # The caller's generator is restored.
-    with torch.random.fork_rng(devices=[]), sampled(paths, scratch, rng, progress) as samples:
-        torch.default_generator.manual_seed(recipe.seed)
-        members = Members(recipe, samples.means.shape[1], targets.values.shape[1])
-        sites = [each.case.site.casefold() for each in examples]
-        _fit_directly(members, samples, targets, sites, seen, recipe)
-        weights = targets.weights * targets.varied * seen[:, :, None]
-        members.to(best_device())
-        losses = descend(members, samples, targets.values, weights, recipe, progress)
-
-    streams, distances = _held_out(members, paths, folds, progress)
-    mixing, blends = choose_mixing(streams, targets, recipe.borrowing)
-    members.mixing.copy_(torch.from_numpy(mixing))
-    members.familiarity.set_limits(distances)
-    scores = streams @ mixing
-    calibration, thresholds = zip(*calibrate(scores, targets), strict=True)
-    return Fit(members, calibration, thresholds, scores, distances, blends, losses)
-
-
-def _fit_directly(
-    members: Members,
-    samples: Samples,
-    targets: Targets,
-    sites: Sequence[str],
-    seen: NDArray[np.bool_],
-    recipe: EnsembleRecipe,
-) -> None:
-    """The parts that need no descent: standardisation, the linear stream and what is familiar."""
-    spread = samples.spread.clip(min=_LEAST_SPREAD * samples.spread.mean() or 1)
-    members.centre.copy_(torch.from_numpy(samples.means.mean(axis=0)))
-    members.scale.copy_(torch.from_numpy(1 / spread))
-    means = members.standardise(torch.from_numpy(samples.means)).numpy()
-    tiles = samples.draw(range(len(means)), max(1, _FAMILIAR_TILES // len(means)))
-    for member, rows in enumerate(seen):
-        slopes, biases = fit_linear(means, targets, sites, rows, recipe)
-        members.linear[member] = torch.from_numpy(slopes)
-        members.linear_bias[member] = torch.from_numpy(biases)
-        familiar = members.standardise(torch.from_numpy(tiles[rows])).flatten(0, 1)
-        members.familiarity.fit(member, familiar)
-
-
-def _held_out(
-    members: Members, paths: Sequence[Path], folds: Sequence[int], progress: Progress
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each whole bag's streams, (S, 2 O), and distance, from the member that never saw it."""
-    totals, distances = [], []
-    for done, (path, fold) in enumerate(zip(paths, folds, strict=True), start=1):
-        tiles = torch.from_numpy(read_bag(path).features).to(members.centre.device)
-        streams = members.streams(tiles, fold)
-        totals.append(streams.totals[0])
-        distances.append(streams.distance)
-        progress("bags held out", done, len(paths))
-    return np.array(totals), np.array(distances)

@@ -30,6 +30,7 @@ class Hierarchy:
 
     @cached_property
     def contenders(self) -> tuple[str, ...]:
+        """The children that can be predominant."""
         return tuple(child for children in self.families.values() for child in children)
 
     def joint(self, conditional: Mapping[str, float]) -> dict[str, float]:
@@ -45,7 +46,8 @@ class Hierarchy:
         joint: Mapping[str, float],
         passed: Collection[str],
         dominance: Mapping[str, float],
-        undeniable: Collection[str],
+        not_ruled_out: Collection[str],
+        parents: Collection[str] | None = None,
     ) -> tuple[set[str], dict[str, str]]:
         """The labels to call, and the predominant child of each parent that is present.
 
@@ -53,7 +55,8 @@ class Hierarchy:
             joint: Of two labels that exclude each other, the more probable is called.
             passed: The labels that have reached their thresholds.
             dominance: How likely each contender is to be predominant.
-            undeniable: Children that may be predominant, and so called, where no sibling passed.
+            not_ruled_out: Children that may be predominant, and so called, if no sibling passed.
+            parents: Those for which a predominant child may be named; by default all.
         """
         called: set[str] = set()
         predominant: dict[str, str] = {}
@@ -63,8 +66,9 @@ class Hierarchy:
                 called.add(name)
         for parent in sorted(self.families, key=lambda name: len(self._above(name))):
             children = self.families[parent]
-            if parent in called or called.intersection(children):
-                possible = [name for name in children if name in called or name in undeniable]
+            present = parent in called or called.intersection(children)
+            if present and (parents is None or parent in parents):
+                possible = [name for name in children if name in called or name in not_ruled_out]
                 if possible := [name for name in possible if self._fits(name, called)]:
                     ranks = {name: (name in called, dominance[name]) for name in possible}
                     predominant[parent] = max(ranks, key=ranks.__getitem__)
@@ -106,11 +110,13 @@ _Known = Mapping[str, Label]
 
 
 @dataclass(frozen=True)
-class Targets:
+class LabelTargets:
+    """What each slide's labels give each output to learn."""
+
     values: NDArray[np.float64]
     """(S, O), from 0 to 1."""
     weights: NDArray[np.float64]
-    """(S, O); 0 where a slide teaches nothing. A patient's slides share one weight."""
+    """(S, O); 0 where a slide says nothing of the output. A patient's slides share one weight."""
     shares: NDArray[np.float64]
     """(S,): one over the patient's number of slides."""
     applies: NDArray[np.bool_]
@@ -125,8 +131,8 @@ class Targets:
     @property
     def varied(self) -> NDArray[np.bool_]:
         """(O,): there is more than one class to learn from."""
-        taught = np.ma.masked_where(self.weights == 0, self.values)
-        return np.asarray((taught.max(axis=0) > taught.min(axis=0)).filled(False))
+        learned = np.ma.masked_where(self.weights == 0, self.values)
+        return np.asarray((learned.max(axis=0) > learned.min(axis=0)).filled(False))
 
     def for_scoring(self, output: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Values and weights: the labels themselves if trusted, or else what was trained on."""
@@ -139,19 +145,21 @@ class Targets:
         values, weights = self.for_scoring(output)
         return np.where(weights > 0, values > 0, -1)
 
-    def among(self, slides: NDArray[np.bool_]) -> "Targets":
-        """The same, with only `slides` left to teach."""
+    def among(self, slides: NDArray[np.bool_]) -> "LabelTargets":
+        """The same, learning only from `slides`."""
         return replace(self, weights=self.weights * slides[:, None])
 
 
-def make_targets(cases: Sequence[SlideRecord], hierarchy: Hierarchy) -> Targets:
+def make_targets(
+    slides: Sequence[SlideRecord], hierarchy: Hierarchy, fewest_patients: int = _FEWEST_PATIENTS
+) -> LabelTargets:
     """A child learns only where its parent is present, so its output is a conditional."""
     scheme, labels = hierarchy.scheme, hierarchy.labels
-    known = [scheme.implied(case.labels) for case in cases]
-    slides = Counter(case.patient for case in cases)
-    shares = np.array([1 / slides[case.patient] for case in cases])
+    known = [scheme.implied(slide.labels) for slide in slides]
+    per_patient = Counter(slide.patient for slide in slides)
+    shares = np.array([1 / per_patient[slide.patient] for slide in slides])
     outputs = (*labels, *hierarchy.contenders)
-    values, weights = np.zeros((2, len(cases), len(outputs)))
+    values, weights = np.zeros((2, len(slides), len(outputs)))
     applies, trusted = np.zeros((2, *values.shape), bool)
     families: dict[tuple[str | None, bool], list[int]] = {}
     for column, name in enumerate(outputs):
@@ -164,20 +172,20 @@ def make_targets(cases: Sequence[SlideRecord], hierarchy: Hierarchy) -> Targets:
         values[:, column], weight = np.transpose([rule(row, name, siblings) for row in known])
         weight *= applies[:, column]
         if of_presence:
-            passed_over = _passed_over(known, name, siblings)
-            if passed_over or (weight.any() and values[weight > 0, column].all()):
+            omitted = _mostly_omitted(known, name, siblings)
+            if omitted or (weight.any() and values[weight > 0, column].all()):
                 within = np.array([parent is not None and _present(row, parent) for row in known])
                 weight[within & (weight == 0)] = SILENT
-            if passed_over:
+            if omitted:
                 fair, fewest = _settled(known, siblings, labels), _FEWEST_SETTLED
             else:
-                fair, fewest = np.array([name in row for row in known]), _FEWEST_PATIENTS
+                fair, fewest = np.array([name in row for row in known]), fewest_patients
             fair &= applies[:, column]
             patients = np.bincount(values[fair, column] > 0, shares[fair], minlength=2)
             trusted[:, column] = fair & (patients.min().round() >= fewest)
         weights[:, column] = weight * shares
     roots = tuple(families.get((None, True), ()))
-    return Targets(values, weights, shares, applies, trusted, tuple(families.values()), roots)
+    return LabelTargets(values, weights, shares, applies, trusted, tuple(families.values()), roots)
 
 
 def _present(row: _Known, name: str) -> bool:
@@ -206,10 +214,10 @@ def _dominance(row: _Known, name: str, siblings: Sequence[str]) -> tuple[float, 
     return 0, 0
 
 
-def _passed_over(known: Sequence[_Known], name: str, siblings: Sequence[str]) -> bool:
-    """Beside a named sibling, the child is more often unknown than absent.
+def _mostly_omitted(known: Sequence[_Known], name: str, siblings: Sequence[str]) -> bool:
+    """Whether the table omits the child more often than it rules it out, where a sibling is named.
 
-    So it is in reports, which name what is present. Calibrating on every known cell would then make
+    Reports do that, as they name what is present. Calibrating on every known cell would then make
     each child near certain.
     """
     beside = [row.get(name) for row in known if _names_any(row, siblings)]

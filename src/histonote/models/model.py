@@ -1,9 +1,9 @@
 """A trained model: what it says of a bag, and which tiles made it say so."""
 
+import dataclasses
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,24 +12,26 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from scipy.special import expit
-from torch import Tensor, nn
+from torch import nn
 
 from histonote.errors import InputError
-from histonote.io.bags import Bag, read_bag
+from histonote.evaluation.provenance import MODEL_FILE, RESTORE, Card
+from histonote.io.bags import Bag, bag_id, read_bag
+from histonote.io.storage import PathLike, as_path
 from histonote.models.data import check_origin
-from histonote.models.folder import MODEL_FILE, RESTORE, read_folder
+from histonote.models.folder import read_folder
 from histonote.models.hierarchy import Hierarchy
 from histonote.models.network import Members
-from histonote.models.paper.network import Network
-from histonote.models.settings import PaperRecipe, Settings
-from histonote.predictions import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
+from histonote.models.paper.network import Network, every_tile
+from histonote.models.settings import Calibration, PaperRecipe, Settings
+from histonote.predictions import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction, from_scores
 from histonote.runtime import best_device
+from histonote.targets import Floats, Labels
 
 log = logging.getLogger(__name__)
 
 _DISAGREEMENT = 0.4
-"""How far apart members' probabilities must lie, on either side of the threshold, for a flag."""
+"""How far apart members' probabilities must lie, on either side of a call, for a flag."""
 
 
 class Explanation(NamedTuple):
@@ -37,17 +39,52 @@ class Explanation(NamedTuple):
 
     prediction: Prediction
     tiles: NDArray[np.float32]
-    """(tiles, labels)."""
+    """(tiles, outputs)."""
     kind: Literal["contribution", "attention"]
-    """A label's contributions and its `bias` add up to its logit: for a child, that given its
-    parent. Attention adds up to 1, and does not say for or against."""
+    """An output's contributions and its `bias` add up to its score: a logit (for a child label,
+    that given its parent), a number or a risk. Attention adds up to 1, and has no sign."""
     bias: dict[str, float]
 
 
-@dataclass(frozen=True)
 class Model(ABC):
-    settings: Settings
-    network: nn.Module = field(repr=False)
+    """A trained model, as `load_model` returns it."""
+
+    def __init__(self, settings: Settings, network: nn.Module) -> None:
+        self.settings, self.network = settings, network
+
+    def __repr__(self) -> str:
+        origin = self.settings.origin
+        features = origin.maker or f"{origin.width} features"
+        return f"<Model: {self.settings.target.name}; from {features}>"
+
+    @property
+    def card(self) -> Card | None:
+        """What it learned from, and how well it did. None for a model of release 0.1.0."""
+        return self.settings.card
+
+    def predict(self, bag: Bag | PathLike) -> Prediction:
+        """Return the `Prediction` for one bag, or for the bag in a file."""
+        return self.explain(bag).prediction
+
+    @torch.no_grad()
+    def explain(
+        self, bag: Bag | PathLike, slide_id: str = "", folds: Sequence[int] | None = None
+    ) -> Explanation:
+        """Return the prediction together with each tile's score for each output.
+
+        Args:
+            folds: The slide's fold in each repeat. Only the members that never saw it then answer.
+        """
+        if not isinstance(bag, Bag):
+            slide_id, bag = slide_id or bag_id(as_path(bag)), self.read(as_path(bag))
+        source = slide_id or "the bag"
+        check_origin(bag.origin, self.settings.origin, source, "the model's")
+        bag = dataclasses.replace(bag, features=np.ascontiguousarray(bag.features, np.float32))
+        with np.errstate(invalid="ignore", over="ignore"):
+            result = self._explain(slide_id, bag, folds)
+        if not np.isfinite([result.tiles.sum(), *result.prediction.scores.values()]).all():
+            raise InputError(source, "its features overflow the model", "check their scale")
+        return result
 
     def read(self, path: Path) -> Bag:
         """The bag at `path`, unless its features are of another kind than the model's."""
@@ -58,31 +95,23 @@ class Model(ABC):
             log.warning(message, path.parent, origin.maker)
         return bag
 
-    @torch.no_grad()
-    def predict(self, slide_id: str, bag: Bag, fold: int | None = None) -> Explanation:
-        """With a `fold`, only the member that never saw that fold answers."""
-        result = self._explain(slide_id, torch.from_numpy(bag.features).to(best_device()), fold)
-        if not np.isfinite([result.tiles.sum(), *result.prediction.probabilities.values()]).all():
-            raise InputError(slide_id, "its features overflow the model", "check their scale")
-        return result
-
     def weights(self) -> bytes:
         tensors = self.network.state_dict()
         return safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
 
     @abstractmethod
-    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation: ...
+    def _explain(self, slide_id: str, bag: Bag, folds: Sequence[int] | None) -> Explanation: ...
 
 
 class PaperModel(Model):
-    """Each label is called on its own, as in the paper."""
+    """One of Batchkala et al.'s networks. Each label is called on its own."""
 
-    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation:
-        if fold is not None:
-            raise ValueError("the paper's presets have no folds")
-        labels, output = self.settings.labels, self.network(tiles)
+    def _explain(self, slide_id: str, bag: Bag, folds: Sequence[int] | None) -> Explanation:
+        tiles, rows = every_tile(bag)
+        labels, output = self.settings.labels, self.network(tiles.to(best_device()))
+        attention = np.zeros((len(bag.features), len(labels)), np.float32)
+        np.add.at(attention, rows, output.attention.T.cpu().numpy())
         prediction = self.conclude(slide_id, output.probabilities.tolist())
-        attention = output.attention.T.cpu().numpy()
         return Explanation(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
 
     def conclude(self, slide_id: str, probabilities: Sequence[float]) -> Prediction:
@@ -92,92 +121,138 @@ class PaperModel(Model):
 
 
 class EnsembleModel(Model):
+    """The default model, for a column or for survival."""
+
     network: Members
 
-    def _explain(self, slide_id: str, tiles: Tensor, fold: int | None) -> Explanation:
-        labels, streams = self.settings.labels, self.network.streams(tiles, fold)
-        scores = streams.totals @ self.network.mixing.cpu().numpy()
-        prediction = self.conclude(slide_id, scores, streams.distance, fold is not None)
-        slopes, intercepts = self._calibration
-        mixing = (self.network.mixing.cpu().numpy() * slopes)[:, : len(labels)]
-        bias = streams.bias @ mixing + intercepts[: len(labels)]
+    def _explain(self, slide_id: str, bag: Bag, folds: Sequence[int] | None) -> Explanation:
+        names, streams = self.settings.labels, self.network.streams(bag, folds)
+        prediction = self.conclude(slide_id, streams.totals, streams.distances, folds is not None)
+        slopes, intercepts = _lines(self.settings.calibration)
+        mixing = (self._mixing * slopes)[:, : len(names)]
+        bias = streams.bias @ mixing + intercepts[: len(names)]
         contributions = (streams.tiles @ mixing).astype(np.float32)
-        biases = dict(zip(labels, bias.tolist(), strict=True))
+        biases = dict(zip(names, bias.tolist(), strict=True))
         return Explanation(prediction, contributions, "contribution", biases)
 
     def conclude(
-        self, slide_id: str, scores: NDArray[np.float64], distance: float, out_of_fold: bool
+        self, slide_id: str, streams: Floats, distances: Sequence[float], out_of_fold: bool
     ) -> Prediction:
-        """From the members' scores, (M, O), and the bag's distance from the training tiles."""
-        settings, hierarchy = self.settings, self._hierarchy
-        labels, (slopes, intercepts) = settings.labels, self._calibration
-        logits = scores * slopes + intercepts
-        values = expit(logits.mean(axis=0)).tolist()
+        """From the members' streams, (M, streams), and the bag's two distances."""
+        settings = self.settings
+        prediction, disagree = self._decide(self.calibrated(streams))
+        raised = {
+            MEMBERS_DISAGREE: disagree,
+            UNFAMILIAR_FEATURES: not self.network.knows(distances),
+        }
+        flags = tuple(flag for flag, is_raised in raised.items() if is_raised)
+        linear = {}
+        if settings.linear_calibration:
+            slopes, intercepts = _lines(settings.linear_calibration)
+            scores = streams[:, -len(slopes) :].mean(axis=0, keepdims=True) * slopes + intercepts
+            linear = dict(self._decide(scores)[0].scores)
+        # A model that was stored without `predominant_parents` goes on answering as it did.
+        withheld = flags and settings.predominant_parents is not None
+        return dataclasses.replace(
+            prediction,
+            slide_id=slide_id,
+            predominant={} if withheld else prediction.predominant,
+            flags=flags,
+            out_of_fold=out_of_fold,
+            linear=linear,
+        )
+
+    def calibrated(self, streams: Floats) -> Floats:
+        """Each member's scores, (M, O), on the scale that the target's link takes."""
+        slopes, intercepts = _lines(self.settings.calibration)
+        return np.asarray(streams @ self._mixing * slopes + intercepts)
+
+    def _decide(self, scores: Floats) -> tuple[Prediction, bool]:
+        """The prediction from the members' calibrated scores, and whether they disagree."""
+        target = self.settings.target
+        each = target.link(scores)
+        split = len({tuple(target.calls(row).values()) for row in each}) > 1
+        apart = target.gives_probabilities and np.ptp(each, axis=0).max() >= _DISAGREEMENT
+        return from_scores("", target, target.link(scores.mean(axis=0)).tolist()), bool(
+            split and apart
+        )
+
+    @cached_property
+    def _mixing(self) -> Floats:
+        return self.network.mixing.cpu().numpy()
+
+
+class LabelModel(EnsembleModel):
+    """The default model, for the scheme's nested labels."""
+
+    def _decide(self, scores: Floats) -> tuple[Prediction, bool]:
+        settings, hierarchy = self.settings, self.hierarchy
+        labels, thresholds, link = settings.labels, settings.thresholds, settings.target.link
+        values = link(scores.mean(axis=0)).tolist()
         conditional = dict(zip(labels, values, strict=False))
         dominance = dict(zip(hierarchy.contenders, values[len(labels) :], strict=True))
         joint = hierarchy.joint(conditional)
-        passed = [name for name in labels if conditional[name] >= settings.thresholds[name]]
-        called, predominant = hierarchy.decide(joint, passed, dominance, self._undeniable)
-        flags = {
-            MEMBERS_DISAGREE: self._disagree(expit(logits), called),
-            UNFAMILIAR_FEATURES: not self.network.familiarity.knows(distance),
-        }
-        return Prediction(
-            slide_id,
-            joint,
-            {name: name in called for name in labels},
-            {name: conditional[name] for name in labels if hierarchy.ancestors[name]},
-            predominant,
-            tuple(flag for flag, raised in flags.items() if raised),
-            out_of_fold,
+        passed = [name for name in labels if conditional[name] >= thresholds[name]]
+        # A score that only ranks cannot rule a child out, unless the child was never seen.
+        possible = [name for name in settings.ranks_only if thresholds[name] < 1]
+        parents = settings.predominant_parents
+        called, predominant = hierarchy.decide(joint, passed, dominance, possible, parents)
+        each = link(scores)
+        disagree = any(
+            low < thresholds[name] <= high and high - low >= _DISAGREEMENT
+            for name, low, high in zip(labels, each.min(axis=0), each.max(axis=0), strict=False)
+            if called.issuperset(hierarchy.ancestors[name])  # a child counts only under its parent
         )
-
-    def _disagree(self, probabilities: NDArray[np.float64], called: set[str]) -> bool:
-        """A child counts only where its parent is called."""
-        spans = zip(probabilities.min(axis=0), probabilities.max(axis=0), strict=True)
-        return any(
-            low < self.settings.thresholds[name] <= high and high - low >= _DISAGREEMENT
-            for name, (low, high) in zip(self.settings.labels, spans, strict=False)
-            if called.issuperset(self._hierarchy.ancestors[name])
-        )
+        conditionals = {name: conditional[name] for name in labels if hierarchy.ancestors[name]}
+        calls = {name: name in called for name in labels}
+        return Prediction("", joint, calls, conditionals, predominant), disagree
 
     @cached_property
-    def _hierarchy(self) -> Hierarchy:
+    def hierarchy(self) -> Hierarchy:
+        assert self.settings.scheme is not None
         return Hierarchy(self.settings.scheme, self.settings.labels)
 
-    @cached_property
-    def _calibration(self) -> NDArray[np.float64]:
-        """(2, O): slopes and intercepts."""
-        return np.array([(each.slope, each.intercept) for each in self.settings.calibration]).T
 
-    @cached_property
-    def _undeniable(self) -> list[str]:
-        """A score that only ranks cannot rule a child out, unless the child was never seen."""
-        return [name for name in self.settings.ranks_only if self.settings.thresholds[name] < 1]
+def _lines(calibration: Sequence[Calibration]) -> Floats:
+    """(2, O): slopes and intercepts."""
+    return np.array([(each.slope, each.intercept) for each in calibration]).T
 
 
-def load_model(folder: Path) -> Model:
+def ensemble_model(settings: Settings, members: Members) -> EnsembleModel:
+    return (LabelModel if isinstance(settings.target, Labels) else EnsembleModel)(settings, members)
+
+
+def load_model(path: PathLike) -> Model:
+    """Load the model in a folder that `train`, `calibrate` or `share` wrote.
+
+    Returns:
+        A `Model`. Its `predict(bag)` gives a `Prediction`, `explain(bag)` adds each tile's scores,
+        and `card` says what it was trained on.
+
+    >>> model = histonote.load_model("model")
+    >>> prediction = model.predict("bags/S-00.h5")
+    >>> prediction.slide_id, 0 < prediction.probabilities["luad"] < 1
+    ('S-00', True)
+    """
+    folder = as_path(path)
     settings, weights = read_folder(folder)
     try:
-        with torch.device("meta"):  # allocates nothing, whatever sizes the settings claim
+        with torch.device("meta"):  # allocates nothing, as the weights replace every tensor
             model = _untrained(settings)
-        tensors, wanted = safetensors.torch.load(weights), model.network.state_dict()
-        # Assigning would take over the file's number types.
-        for name, tensor in tensors.items():
-            if tensor.dtype != wanted[name].dtype or not tensor.isfinite().all():
-                raise ValueError(f"{name} is of another type, or not finite")
-        model.network.load_state_dict(tensors, assign=True)
-    except (KeyError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        model.network.load_state_dict(safetensors.torch.load(weights), assign=True)
+    except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(folder / MODEL_FILE, "does not describe its weights", RESTORE) from error
     model.network.to(best_device()).eval()
     return model
 
 
 def _untrained(settings: Settings) -> Model:
-    recipe = settings.recipe
+    recipe, outputs = settings.recipe, len(settings.labels)
     if isinstance(recipe, PaperRecipe):
-        return PaperModel(settings, Network(recipe, settings.width, len(settings.labels)))
-    outputs = len(settings.labels) + len(Hierarchy(settings.scheme, settings.labels).contenders)
+        return PaperModel(settings, Network(recipe, settings.width, outputs))
+    if settings.scheme is not None:
+        outputs += len(Hierarchy(settings.scheme, settings.labels).contenders)
     if len(settings.calibration) != outputs:
         raise ValueError("each output needs a calibration")
-    return EnsembleModel(settings, Members(recipe, settings.width, outputs))
+    version = 2 if settings.linear_calibration else 1
+    return ensemble_model(settings, Members(recipe, settings.width, outputs, version))

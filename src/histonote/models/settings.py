@@ -1,12 +1,17 @@
 """What to train, and the settings that a trained model stores. This module needs no torch."""
 
-from typing import Literal, Self
+import math
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from histonote.errors import check_choice, checked_settings
+from histonote.errors import InputError, check_choice, checked_settings
+from histonote.evaluation.provenance import Card
 from histonote.io.bags import Extraction, Origin
 from histonote.scheme import Scheme
+from histonote.targets import AnyTarget, Labels
+
+BATCH_UNITS = 32
 
 PARTS = {
     "aggregator": ("abmil", "dsmil"),
@@ -17,7 +22,7 @@ PARTS = {
 
 
 class PaperRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The defaults are those of the paper's section 4. A batch is always one bag."""
+    """The defaults are those of Batchkala et al.'s section 4. A batch is always one bag."""
 
     kind: Literal["paper"] = "paper"
     aggregator: str
@@ -33,10 +38,12 @@ class PaperRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class EnsembleRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The default model. docs/results/models.md has the comparisons behind these values."""
+    """The default model. Its values were chosen by cross-validation on TCGA."""
 
     kind: Literal["ensemble"] = "ensemble"
     folds: int = Field(default=5, ge=2)
+    repeats: int | None = Field(default=None, ge=1, le=100)
+    """Of the cross-validation. None leaves it to the target and the size of the cohort."""
     hidden: int = Field(default=64, ge=1)
     epochs: int | None = Field(default=None, ge=1)
     """None leaves it to the size of the cohort."""
@@ -52,6 +59,10 @@ class EnsembleRecipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     borrowing: float = 5.0
     """How far siblings' scores are drawn towards the directions in which they vary together."""
     seed: int = Field(default=0, ge=0, lt=2**63)
+
+    def epochs_for(self, units: int, usual: int = 50, fewest_steps: int = 150) -> int:
+        """The epochs that were asked for; or else `usual`, and more for a small cohort."""
+        return self.epochs or max(usual, math.ceil(fewest_steps / math.ceil(units / BATCH_UNITS)))
 
 
 Recipe = EnsembleRecipe | PaperRecipe
@@ -74,6 +85,9 @@ def make_recipe(preset: str, **changes: str | float | None) -> Recipe:
     for part in parts:
         check_choice(part, str(given[part]), PARTS[part])
     base = PRESETS["paper-dsmil" if parts and preset == "default" else preset]
+    if isinstance(base, PaperRecipe) and given.pop("repeats", 1) != 1:
+        cause = "Batchkala et al.'s networks have no cross-validation to repeat"
+        raise InputError("--repeats", cause, "leave it out, or use --preset default")
     return checked_settings(type(base), base.model_dump() | given, "train")
 
 
@@ -83,24 +97,40 @@ class TrainOptions(BaseModel, frozen=True, extra="forbid"):
     recipe: Recipe = Field(default=EnsembleRecipe(), discriminator="kind")
     group_by: str | None = None
     """A column, such as "site", whose groups each stay in one fold."""
+    target: str | None = None
+    survival: str | None = None
+    """Like `target`, as the user wrote it. With neither, the scheme's labels are learned."""
 
 
 class Calibration(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The logit of a probability is `slope` times the model's score, plus `intercept`."""
+    """A logit, a number or a risk is `slope` times the model's score, plus `intercept`."""
 
     slope: float = Field(ge=0)
     intercept: float
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    scheme: Scheme
+    """What `model.json` holds."""
+
+    target: AnyTarget
+    scheme: Scheme | None
+    """None unless the target is the scheme's labels."""
     labels: tuple[str, ...] = Field(min_length=1)
+    """The target's outputs."""
     thresholds: dict[str, float]
-    """What a probability must reach for a call; in the default model, that given the parent."""
+    """What a label's probability must reach for a call; in the default model, that given the
+    parent. Any other target holds its own threshold."""
     ranks_only: tuple[str, ...]
-    """The labels whose scores are not calibrated."""
+    """The outputs whose scores are not calibrated."""
     calibration: tuple[Calibration, ...] = ()
     """For each output of the default model."""
+    linear_calibration: tuple[Calibration, ...] = ()
+    """The same for its plain linear stream, which format 1 does not have."""
+    predominant_parents: tuple[str, ...] | None = None
+    """The parents for which a predominant child is named. Format 1 names one for all."""
+    he_only: bool = False
+    """Slides of other stains were left out of training."""
+    card: Card | None = None
     origin: Origin
     recipe: Recipe = Field(discriminator="kind")
 
@@ -113,11 +143,18 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         """None for another tool's features."""
         return self.origin.extraction
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_target(cls, fields: Any) -> Any:
+        """Format 1 has no `target`, as it knows only the scheme's labels."""
+        return {"target": {"kind": "labels", "columns": fields.get("labels")}} | dict(fields)
+
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:
         labels = set(self.labels)
-        if len(labels) < len(self.labels):
-            raise ValueError("a label is listed twice")
-        if not set(self.ranks_only) <= labels == self.thresholds.keys() <= set(self.scheme.labels):
+        if len(labels) < len(self.labels) or self.labels != self.target.outputs:
+            raise ValueError("the labels are not the target's outputs")
+        in_scheme = set(self.scheme.labels if self.scheme else ())
+        if isinstance(self.target, Labels) and not labels == self.thresholds.keys() <= in_scheme:
             raise ValueError("the labels, their thresholds and the scheme disagree")
         return self

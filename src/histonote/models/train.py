@@ -3,36 +3,42 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from scipy.special import bdtr
 
-from histonote.cohort import Cohort, SlideRecord
+from histonote.cohort import Cohort, SlideRecord, read_cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.figures import Figures, measure
 from histonote.evaluation.findings import examine
-from histonote.evaluation.provenance import OUT_OF_FOLD_FILE, RECORD_FILE
+from histonote.evaluation.provenance import RECORD_FILE, Card, write_json
 from histonote.evaluation.truth import Predictor, Truth, read_selected
 from histonote.io.bags import Origin, bags_in
-from histonote.io.storage import PathLike, prepare_folder
-from histonote.io.tables import TableLike
+from histonote.io.barcodes import read_barcode
+from histonote.io.storage import PathLike, as_path, as_private_as
+from histonote.io.tables import TableLike, to_frame, write_table
 from histonote.models import ensemble
+from histonote.models.card import make_card
 from histonote.models.data import (
     Example,
+    Plan,
     assign_folds,
     find_examples,
-    group_column,
     groups,
-    learnable_cases,
     one_fold,
+    plan_training,
     validation_slides,
+    without_other_stains,
 )
-from histonote.models.folder import Record, write_folder, write_json
-from histonote.models.hierarchy import Hierarchy, Targets, make_targets
-from histonote.models.model import EnsembleModel, Model, PaperModel
+from histonote.models.folder import SLIDE_PATIENTS_FILE, Record, prepare_model_folder, write_folder
+from histonote.models.hierarchy import Hierarchy, make_targets
+from histonote.models.model import LabelModel, Model, PaperModel, ensemble_model
+from histonote.models.objectives import ColumnObjective, LabelObjective, Objective
 from histonote.models.paper import training as paper
 from histonote.models.settings import (
     EnsembleRecipe,
@@ -41,148 +47,24 @@ from histonote.models.settings import (
     TrainOptions,
     make_recipe,
 )
-from histonote.predictions import Prediction, write_predictions
+from histonote.predictions import OUT_OF_FOLD_FILE, REPEATS_FILE, Prediction, tabulate
 from histonote.runtime import Progress, silent
-from histonote.scheme import Scheme, load_scheme
+from histonote.scheme import Label, Scheme, load_scheme
+from histonote.targets import AnyTarget, Labels
+
+if TYPE_CHECKING:
+    import pandas
 
 log = logging.getLogger(__name__)
 
 MAX_COMMUNICATOR_WIDTH = 8192
 """Its weights grow with the square of the width: here 1 GiB, and five times that in training."""
-_ONE_CLASS = "%s: only one class to train on for %s, so those scores mean nothing."
-
-
-@dataclass(frozen=True)
-class Job:
-    cohort: Cohort
-    scheme: Scheme
-    examples: Sequence[Example]
-    origin: Origin
-    group_by: str | None
-    folder: Path
-    progress: Progress
-
-    @property
-    def cases(self) -> list[SlideRecord]:
-        return [example.case for example in self.examples]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    model: Model
-    held_out: Sequence[Prediction]
-    """Of slides that set no weights of what predicted them: out of fold, or for validation."""
-    details: dict[str, Any]
-    folds: dict[str, int] = dataclasses.field(default_factory=dict)
-
-
-def train_ensemble(job: Job, recipe: EnsembleRecipe) -> Outcome:
-    cases = job.cases
-    numbers = groups(cases, job.group_by, job.cohort.path)
-    folds = assign_folds(cases, numbers, job.cohort.labels, recipe.folds, recipe.seed)
-    recipe = recipe.model_copy(update={"folds": len(set(folds.values()))})
-    labels = _known_labels(job.cohort, cases)
-    targets = make_targets(cases, Hierarchy(job.scheme, labels))
-    _warn_of_weak_labels(job, labels, targets, list(folds.values()))
-    fit = ensemble.fit(recipe, job.examples, [*folds.values()], targets, job.folder, job.progress)
-    settings = Settings(
-        scheme=job.scheme,
-        labels=labels,
-        thresholds=dict(zip(labels, fit.thresholds, strict=False)),
-        ranks_only=tuple(n for o, n in enumerate(labels) if not targets.trusted[:, o].any()),
-        calibration=fit.calibration,
-        origin=job.origin,
-        recipe=recipe,
-    )
-    model = EnsembleModel(settings, fit.members)
-    predictions = [
-        model.conclude(case.slide_id, scores[None], distance, out_of_fold=True)
-        for case, scores, distance in zip(cases, fit.scores, fit.distances, strict=True)
-    ]
-    blends = [
-        {"labels": [labels[column] for column in family], **blend._asdict()}
-        for family, blend in zip(targets.families, fit.blends, strict=True)
-        if family[0] < len(labels)
-    ]
-    return Outcome(model, predictions, {"losses": fit.losses, "blends": blends}, folds)
-
-
-def _warn_of_weak_labels(
-    job: Job, labels: Sequence[str], targets: Targets, folds: Sequence[int]
-) -> None:
-    varied, path = targets.varied, job.cohort.path
-    if constant := [name for column, name in enumerate(labels) if not varied[column]]:
-        log.warning(_ONE_CLASS, path, ", ".join(constant))
-    seen_by_all = np.all([targets.among(np.not_equal(folds, k)).varied for k in set(folds)], axis=0)
-    if lonely := [name for o, name in enumerate(labels) if varied[o] and not seen_by_all[o]]:
-        message = (
-            "%s: one fold holds a whole class of %s, so its out-of-fold scores and its threshold "
-            "mean little; label more patients%s."
-        )
-        others = f" with another {job.group_by}" if job.group_by else ""
-        log.warning(message, path, ", ".join(lonely), others)
-
-
-def train_paper(job: Job, recipe: PaperRecipe) -> Outcome:
-    if recipe.communicator != "identity" and job.origin.width > MAX_COMMUNICATOR_WIDTH:
-        cause = f"takes features up to {MAX_COMMUNICATOR_WIDTH:,} wide, not {job.origin.width:,}"
-        raise InputError(f"the {recipe.communicator} communicator", cause, "use --preset default")
-    held_out = _validation(job, recipe)
-    training = [example for example in job.examples if example.case.slide_id not in held_out]
-    validation = [example for example in job.examples if example.case.slide_id in held_out]
-    cases = [example.case for example in training]
-    labels = _known_labels(job.cohort, cases)
-    classes = {name: {case.targets([name])[0] for case in cases} - {-1} for name in labels}
-    if constant := [name for name in labels if len(classes[name]) == 1]:
-        log.warning(_ONE_CLASS, job.cohort.path, ", ".join(constant))
-    if not any(each.case.labels.keys() & labels for each in validation):
-        cause = "the validation and training patients share no known label"
-        raise InputError(job.cohort.path, cause, "label more slides")
-
-    fit = paper.fit(recipe, job.origin.width, labels, training, validation, job.progress)
-    settings = Settings(
-        scheme=job.scheme,
-        labels=labels,
-        thresholds=fit.best.thresholds,
-        ranks_only=labels,
-        origin=job.origin,
-        recipe=recipe,
-    )
-    details = {
-        "chosen_epoch": fit.best.number,
-        "epochs": [dataclasses.asdict(epoch) for epoch in fit.history],
-        "validation_slides": sorted(held_out),
-    }
-    model = PaperModel(settings, fit.network)
-    predictions = [
-        model.conclude(example.case.slide_id, probabilities)
-        for example, probabilities in zip(validation, fit.probabilities, strict=True)
-    ]
-    return Outcome(model, predictions, details)
-
-
-def _validation(job: Job, recipe: PaperRecipe) -> set[str]:
-    if job.group_by:
-        return one_fold(job.cases, job.group_by, job.cohort, recipe.validation_share, recipe.seed)
-    names = job.cohort.labels
-    subtypes = set(names) - job.scheme.parents(names).keys()
-    return validation_slides(job.cases, subtypes, recipe.validation_share, recipe.seed)
-
-
-def _known_labels(cohort: Cohort, cases: Sequence[SlideRecord]) -> tuple[str, ...]:
-    """The labels known on some training slide. Any other output would be an untrained guess."""
-    known = {name for case in cases for name in case.labels}
-    if not known.intersection(cohort.labels):
-        cause = f"no training slide has a known {' or '.join(cohort.labels)}"
-        raise InputError(cohort.path, cause, "label more slides")
-    if unseen := [name for name in cohort.labels if name not in known]:
-        message = "%s: no training slide has a known %s, so the model leaves that out."
-        log.warning(message, cohort.path, " or ".join(unseen))
-    return tuple(name for name in cohort.labels if name in known)
-
-
+_SMALL_COHORT, _SMALL_COHORT_REPEATS = 1000, 3
+"""With fewer patients, one split's out-of-fold scores are too noisy to choose the blend."""
+_FEWEST_TO_CALIBRATE = 5
 _NO_CONCERN = ("repeated_slides", "too_few_test_positives")
 """The audit's findings that do not bear on training."""
+_ONE_CLASS = "%s: only one class to train on for %s, so those scores mean nothing."
 
 
 @dataclass(frozen=True)
@@ -191,17 +73,30 @@ class TrainResult:
 
     folder: Path
     labels: tuple[str, ...]
-    """Those that the model has learned."""
+    """The score columns of the model's predictions."""
     ranks_only: tuple[str, ...]
-    """The labels whose scores are not calibrated."""
+    """Those whose scores are not calibrated."""
     trained_slides: tuple[str, ...]
     folds: int
-    """0 for the paper's presets, which validate on one share of the patients."""
-    figures: Figures
-    """Out of fold, or on the validation slides; without intervals. These slides also chose the
-    thresholds, so the figures of the calls flatter."""
+    """0 for Batchkala et al.'s networks, which validate on one share of the patients."""
+    figures: Figures | None
+    """For the scheme's labels: out of fold or on the validation slides, without intervals. Those
+    slides also chose the thresholds, so the figures of the calls are a little too high."""
     failures: tuple[InputError, ...]
     """The rows and bags that were left out."""
+    card: Card
+    """The cohort, the main figure and the limits. `print` shows it."""
+    _table: tuple[list[str], list[list[object]]] = field(compare=False)
+
+    def __repr__(self) -> str:
+        figures = "".join(
+            f"; {name} {x:.3f}" for name, x in list(self.card.performance.items())[:3]
+        )
+        return f"<TrainResult: {self.card.outcome}; {self.card.slides:,} slides{figures}>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the held-out predictions of the training slides, as in `out_of_fold.csv`."""
+        return to_frame(*self._table)
 
 
 def train(
@@ -209,6 +104,9 @@ def train(
     features: PathLike,
     output: PathLike,
     *,
+    target: str | None = None,
+    survival: str | Sequence[str] | None = None,
+    repeats: int | None = None,
     preset: str = "default",
     scheme: PathLike | None = None,
     labels: str | Sequence[str] | None = None,
@@ -221,49 +119,69 @@ def train(
     seed: int = 0,
     progress: Progress = silent,
 ) -> TrainResult:
-    """Learn the label columns that `cohort` has, from patients who have no `test` slide.
-
-    Faulty rows and bags are left out and listed in `failures`.
+    """Learn the scheme's labels, a column or survival, from the patients with no test slide.
 
     Args:
-        cohort: The table of slides, patients and labels.
+        cohort: A table with a row for each slide or for each patient.
         features: The folder of bags, each named after its slide.
         output: The model folder to write.
+        target: A column to learn, as "COLUMN", "COLUMN:binary", "COLUMN:classes" or
+            "COLUMN:number". "COLUMN:binary=MUT" names the positive value, and
+            "COLUMN:classes=A,B" the only classes to learn.
+        survival: The columns of the time and of the event, as "TIME,EVENT".
+        repeats: How often to repeat the cross-validation. By default three times for a column or
+            survival with under 1,000 patients, and otherwise once.
         preset: "default", an ensemble over folds; or "paper-abmil" or "paper-dsmil".
-        scheme: A TOML file of labels; the lung scheme for None.
+        scheme: A scheme's name or TOML file; the lung scheme for None.
         labels: Only these labels, or tasks such as "comb-3". A column that the scheme lacks
             becomes a label.
         group_by: A column, such as "site", whose groups stay in one fold, as patients always do.
-        aggregator: "abmil" or "dsmil". This and the next two choose one of the paper's networks.
+        aggregator: "abmil" or "dsmil". This and the next two choose a network of Batchkala et al.
         communicator: "identity", "bahdanau" or "transformer".
         head: "linear", "communicating" or "depthwise".
         epochs: In place of the preset's, like `learning_rate`.
         seed: Sets the folds, the first weights and the order of the bags.
+
+    Returns:
+        The model's `card`, the rows and bags that were left out in `failures`, and the held-out
+        predictions from `to_frame()`.
+
+    >>> result = histonote.train("clinical.csv", "bags", "egfr", target="EGFR", epochs=1)
+    >>> result.labels, "EGFR_call" in result.to_frame()
+    (('EGFR',), True)
     """
+    parts = {"aggregator": aggregator, "communicator": communicator, "head": head}
     recipe = make_recipe(
-        preset,
-        aggregator=aggregator,
-        communicator=communicator,
-        head=head,
-        epochs=epochs,
-        learning_rate=learning_rate,
-        seed=seed,
+        preset, **parts, epochs=epochs, learning_rate=learning_rate, seed=seed, repeats=repeats
     )
-    failures, folder = Failures(), Path(output)
-    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
-    bags = bags_in(Path(features))
-    options = TrainOptions(recipe=recipe, group_by=group_by)
-    trained = fit(table, loaded_scheme, bags, options, failures, progress, scratch=folder)
-    trained.save(folder)
-    settings, record = trained.model.settings, trained.record
+    if survival is not None and not isinstance(survival, str):
+        survival = ",".join(survival)
+    options = TrainOptions(recipe=recipe, group_by=group_by, target=target, survival=survival)
+    failures, folder, bags = Failures(), as_path(output), bags_in(as_path(features))
+    loaded_scheme = load_scheme(scheme)
+    if target is None and survival is None:
+        table, loaded_scheme = read_selected(
+            cohort, loaded_scheme, labels, failures, slide_ids=bags
+        )
+    elif labels:
+        raise InputError("--labels", "does not go with --target or --survival", "give one of them")
+    else:
+        table = read_cohort(cohort, loaded_scheme, failures, slide_ids=bags, labelled=False)
+    with as_private_as([cohort, features]):
+        trained = fit(table, loaded_scheme, bags, options, failures, progress, scratch=folder)
+        trained.save(folder)
+    settings = trained.model.settings
+    assert settings.card is not None
     return TrainResult(
         folder,
         settings.labels,
         settings.ranks_only,
-        trained_slides=record.trained_slides or (),
-        folds=len(set(record.slide_folds.values())),
+        trained_slides=trained.record.trained_slides or (),
+        folds=settings.card.folds,
         figures=trained.figures,
         failures=tuple(failures),
+        card=settings.card,
+        _table=_table_of(trained.held_out, settings),
     )
 
 
@@ -274,21 +192,44 @@ class Trained:
     model: Model
     record: Record
     held_out: Sequence[Prediction]
-    figures: Figures
+    """Out of fold, or of the validation slides."""
+    repeats: Sequence[Prediction]
+    """The same for each repeat on its own; empty if there is only one."""
+    figures: Figures | None
+    slide_patients: Sequence[tuple[str, str, int]]
+    """The table's slides with their patients and their bags' sizes, for `predict` to know them."""
 
     def save(self, folder: Path) -> None:
         settings = self.model.settings
-        companions = {RECORD_FILE: functools.partial(write_json, content=self.record)}
-        if self.record.slide_folds:
-            companions[OUT_OF_FOLD_FILE] = functools.partial(
-                write_predictions,
-                predictions=self.held_out,
-                labels=settings.labels,
-                scheme=settings.scheme,
-                out_of_fold=True,
-                ranks_only=settings.ranks_only,
-            )
-        write_folder(folder, settings, self.model.weights(), companions)
+        tables: dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]] = {
+            OUT_OF_FOLD_FILE: _table_of(self.held_out if self.record.slide_folds else (), settings),
+            REPEATS_FILE: _table_of(self.repeats, settings),
+            SLIDE_PATIENTS_FILE: (("slide_id", "patient_id", "bag_bytes"), self.slide_patients),
+        }
+        writers: dict[str, Callable[[Path], None]] = {
+            name: functools.partial(write_table, columns=columns, rows=rows)
+            for name, (columns, rows) in tables.items()
+            if rows
+        }
+        writers = {RECORD_FILE: functools.partial(write_json, content=self.record), **writers}
+        write_folder(folder, settings, self.model.weights(), writers)
+
+
+def _table_of(
+    rows: Sequence[Prediction], settings: Settings
+) -> tuple[list[str], list[list[object]]]:
+    return tabulate(rows, settings.target, settings.scheme, ranks_only=settings.ranks_only)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    model: Model
+    held_out: Sequence[Prediction]
+    details: dict[str, Any]
+    repeats: Sequence[Prediction] = ()
+    folds: Sequence[Sequence[int]] = ()
+    """For each repeat, each slide's fold."""
+    linear_share: float | None = None
 
 
 def fit(
@@ -301,45 +242,215 @@ def fit(
     *,
     scratch: Path,
 ) -> Trained:
-    """`train` on objects. `scratch` is a folder for a large cohort's sample of tiles."""
-    table = _without_silent_rows(cohort.named_as(bags), scheme)
-    cases = learnable_cases(table)
-    if not cases:
-        cause = "has no labelled slide outside the test patients"
-        raise InputError(table.path, cause, "label some rows whose split is not test")
-    column = group_column(table, options.group_by)
-    for finding in examine(table, scheme):
-        if finding.kind not in (*_NO_CONCERN, f"predicted_by_{column}"):
-            log.warning("%s: %s", table.path, finding)
-    features = next(iter(bags.values()))[0].parent
-    examples, origin = find_examples(cases, bags, features, failures, progress)
-    if len({example.case.patient for example in examples}) < 2:
-        cause = "only one patient has labels and a usable bag"
-        raise InputError(table.path, cause, "give at least two: one to train and one to validate")
-    prepare_folder(scratch)
+    """`train` on objects. `scratch` is the model's folder, which holds a large sample of tiles."""
+    cohort = cohort.named_as(bags)
+    plan, he_only = without_other_stains(plan_training(cohort, scheme, options), bags)
+    for finding in examine(cohort, scheme):
+        if finding.kind not in (*_NO_CONCERN, f"predicted_by_{plan.group_by}"):
+            log.warning("%s: %s", cohort.path, finding)
+    examples, origin = find_examples(plan.slides, bags, failures, progress)
+    plan = plan.keeping([example.slide for example in examples], "no usable bag")
+    plan.check()
+    prepare_model_folder(scratch)
 
-    job = Job(table, scheme, examples, origin, column, scratch, progress)
     if isinstance(options.recipe, PaperRecipe):
-        outcome = train_paper(job, options.recipe)
+        outcome = _train_paper(plan, examples, origin, options.recipe, progress)
     else:
-        outcome = train_ensemble(job, options.recipe)
-    record = Record.of(scheme, job.cases, outcome.folds, column, outcome.details)
-    return Trained(outcome.model, record, outcome.held_out, _figures(outcome, job))
+        outcome = _train_ensemble(plan, examples, origin, options.recipe, scratch, progress)
+    model = outcome.model
+    card = make_card(plan, model.settings, outcome.held_out, outcome.linear_share)
+    model.settings = model.settings.model_copy(update={"card": card, "he_only": he_only})
+    record = Record.made(model.settings, plan.slides, outcome.folds, plan.group_by, outcome.details)
+    patients = {
+        (slide.slide_id, slide.patient_id, bags[slide.slide_id][0].stat().st_size)
+        for slide in cohort.slides
+        if slide.slide_id in bags
+        and slide.patient_id not in ("", read_barcode(slide.slide_id).patient)
+    }
+    figures = _figures(plan, outcome)
+    return Trained(model, record, outcome.held_out, outcome.repeats, figures, sorted(patients))
 
 
-def _without_silent_rows(cohort: Cohort, scheme: Scheme) -> Cohort:
-    """A row that says nothing of the chosen labels, even by implication, loses its others."""
-    cases = tuple(
-        case
-        if scheme.implied(case.labels).keys() & cohort.labels
-        else dataclasses.replace(case, labels={})
-        for case in cohort.slides
+def _train_ensemble(
+    plan: Plan,
+    examples: Sequence[Example],
+    origin: Origin,
+    recipe: EnsembleRecipe,
+    scratch: Path,
+    progress: Progress,
+) -> _Outcome:
+    slides = plan.slides
+    objective, ranks_only, usual_repeats = _objective(plan)
+    numbers = groups(slides, plan.group_by, plan.cohort.path)
+    unit_groups = [numbers[unit[0]] for unit in objective.units]
+    seeds = np.random.default_rng(recipe.seed).integers(2**63, size=recipe.repeats or usual_repeats)
+    folds = np.array([assign_folds(unit_groups, objective.marks, recipe.folds, s) for s in seeds])
+    recipe = recipe.model_copy(update={"folds": int(folds.max()) + 1, "repeats": len(folds)})
+    _warn_of_lonely_classes(plan, objective.lonely(folds[0]))
+    paths, sites = (
+        [each.path for each in examples],
+        [slides[u[0]].site.casefold() for u in objective.units],
     )
-    return dataclasses.replace(cohort, slides=cases)
+    fitted = ensemble.fit(recipe, objective, paths, sites, folds, scratch, progress)
+
+    head = fitted.head
+    settings = Settings(
+        target=cast("AnyTarget", head.target),
+        scheme=plan.scheme if isinstance(head.target, Labels) else None,
+        labels=head.target.outputs,
+        thresholds=head.thresholds,
+        ranks_only=ranks_only,
+        calibration=head.calibration,
+        linear_calibration=head.linear_calibration,
+        origin=origin,
+        recipe=fitted.recipe,
+    )
+    model = ensemble_model(settings, fitted.members)
+
+    def out_of_fold(repeat: int | None) -> list[Prediction]:
+        streams = fitted.streams if repeat is None else fitted.streams[:, repeat, None]
+        rows = zip(
+            slides, streams, fitted.distances, fitted.folds[repeat or 0].tolist(), strict=True
+        )
+        return [
+            dataclasses.replace(
+                model.conclude(slide.slide_id, scores, distances, out_of_fold=True),
+                patient_id=slide.patient_id,
+                fold=fold,
+                repeat=repeat,
+            )
+            for slide, scores, distances, fold in rows
+        ]
+
+    if isinstance(model, LabelModel):
+        parents = _predominant_parents(model, slides, out_of_fold(None))
+        model.settings = settings.model_copy(update={"predominant_parents": parents})
+    repeats = [row for n in range(len(folds)) if len(folds) > 1 for row in out_of_fold(n)]
+    details = {"losses": fitted.losses, "blends": head.blends, "ridge": fitted.penalties}
+    return _Outcome(
+        model, out_of_fold(None), details, repeats, fitted.folds.tolist(), head.linear_share
+    )
 
 
-def _figures(outcome: Outcome, job: Job) -> Figures:
+def _objective(plan: Plan) -> tuple[Objective, tuple[str, ...], int]:
+    """What to fit, the outputs that will only rank, and the usual number of repeats."""
+    target = plan.target
+    if isinstance(target, Labels):
+        labels = _known_labels(plan.cohort, plan.slides)
+        table = make_targets(plan.slides, Hierarchy(plan.scheme, labels))
+        if constant := [
+            name for name, varied in zip(labels, table.varied, strict=False) if not varied
+        ]:
+            log.warning(_ONE_CLASS, plan.cohort.path, ", ".join(constant))
+        ranks_only = tuple(name for n, name in enumerate(labels) if not table.trusted[:, n].any())
+        return LabelObjective.of(Labels(columns=labels), plan.slides, table), ranks_only, 1
+    objective = ColumnObjective.of(target, plan.slides, plan.values)
+    scarce = target.gives_probabilities and objective.marks.sum(axis=0).min() < _FEWEST_TO_CALIBRATE
+    repeats = _SMALL_COHORT_REPEATS if len(objective.units) < _SMALL_COHORT else 1
+    return objective, target.outputs if scarce else (), repeats
+
+
+def _warn_of_lonely_classes(plan: Plan, lonely: Sequence[str]) -> None:
+    if lonely:
+        message = (
+            "%s: one fold holds a whole class of %s, so its out-of-fold scores and its threshold "
+            "mean little; add patients%s."
+        )
+        others = f" with another {plan.group_by}" if plan.group_by else ""
+        log.warning(message, plan.cohort.path, ", ".join(lonely), others)
+
+
+def _predominant_parents(
+    model: LabelModel, slides: Sequence[SlideRecord], held_out: Sequence[Prediction]
+) -> tuple[str, ...]:
+    """The parents whose predominant child the model names better than always the commonest.
+
+    The test is McNemar's exact one, one-sided at 5%, with one slide of each patient.
+    """
+    parents = []
+    for parent, children in model.hierarchy.families.items():
+        pairs = {}
+        for slide, prediction in zip(slides, held_out, strict=True):
+            marked = [name for name in children if slide.labels.get(name) is Label.PREDOMINANT]
+            if len(marked) == 1 and parent in prediction.predominant:
+                pairs[slide.patient] = (marked[0], prediction.predominant[parent])
+        for commonest, _ in Counter(truth for truth, _ in pairs.values()).most_common(1):
+            wins = sum(truth == named != commonest for truth, named in pairs.values())
+            losses = sum(truth == commonest != named for truth, named in pairs.values())
+            if wins and bdtr(losses, wins + losses, 0.5) < 0.05:
+                parents.append(parent)
+    return tuple(parents)
+
+
+def _train_paper(
+    plan: Plan, examples: Sequence[Example], origin: Origin, recipe: PaperRecipe, progress: Progress
+) -> _Outcome:
+    path = plan.cohort.path
+    if recipe.communicator != "identity" and origin.width > MAX_COMMUNICATOR_WIDTH:
+        cause = f"takes features up to {MAX_COMMUNICATOR_WIDTH:,} wide, not {origin.width:,}"
+        raise InputError(f"the {recipe.communicator} communicator", cause, "use --preset default")
+    held_out = _validation(plan, recipe)
+    training = [example for example in examples if example.slide.slide_id not in held_out]
+    validation = [example for example in examples if example.slide.slide_id in held_out]
+    slides = [example.slide for example in training]
+    labels = _known_labels(plan.cohort, slides)
+    constant = [name for name in labels if len({s.targets([name])[0] for s in slides} - {-1}) == 1]
+    if len(constant) == len(labels):
+        cause = f"outside the validation patients, no slides differ in {', '.join(labels)}"
+        raise InputError(path, cause, "add slides with other labels")
+    if constant:
+        log.warning(_ONE_CLASS, path, ", ".join(constant))
+    if not any(each.slide.labels.keys() & labels for each in validation):
+        cause = "the validation and training patients share no known label"
+        raise InputError(path, cause, "label more slides")
+
+    fitted = paper.fit(recipe, origin.width, labels, training, validation, progress)
+    settings = Settings(
+        target=Labels(columns=labels),
+        scheme=plan.scheme,
+        labels=labels,
+        thresholds=fitted.best.thresholds,
+        ranks_only=labels,
+        origin=origin,
+        recipe=recipe,
+    )
+    details = {
+        "chosen_epoch": fitted.best.number,
+        "epochs": [dataclasses.asdict(epoch) for epoch in fitted.history],
+        "validation_slides": sorted(held_out),
+    }
+    model = PaperModel(settings, fitted.network)
+    predictions = [
+        model.conclude(example.slide.slide_id, probabilities)
+        for example, probabilities in zip(validation, fitted.probabilities, strict=True)
+    ]
+    return _Outcome(model, predictions, details)
+
+
+def _validation(plan: Plan, recipe: PaperRecipe) -> set[str]:
+    share, names = recipe.validation_share, plan.cohort.labels
+    if plan.group_by:
+        return one_fold(plan.slides, plan.group_by, plan.cohort, share, recipe.seed)
+    subtypes = set(names) - plan.scheme.parents(names).keys()
+    return validation_slides(plan.slides, subtypes, share, recipe.seed)
+
+
+def _known_labels(cohort: Cohort, slides: Sequence[SlideRecord]) -> tuple[str, ...]:
+    """The labels known on some training slide. Any other output would be an untrained guess."""
+    known = {name for slide in slides for name in slide.labels}
+    if not known.intersection(cohort.labels):
+        cause = f"no training slide has a known {' or '.join(cohort.labels)}"
+        raise InputError(cohort.path, cause, "label more slides")
+    if unseen := [name for name in cohort.labels if name not in known]:
+        message = "%s: no training slide has a known %s, so the model leaves that out."
+        log.warning(message, cohort.path, " or ".join(unseen))
+    return tuple(name for name in cohort.labels if name in known)
+
+
+def _figures(plan: Plan, outcome: _Outcome) -> Figures | None:
+    if not isinstance(plan.target, Labels):
+        return None
     labels, predicted = outcome.model.settings.labels, {p.slide_id: p for p in outcome.held_out}
-    cases = [c for c in job.cases if c.slide_id in predicted and c.labels.keys() & labels]
-    truth = Truth.of(cases, labels, job.scheme)
-    return measure(truth, Predictor.of([predicted[case.slide_id] for case in cases], truth))
+    slides = [s for s in plan.slides if s.slide_id in predicted and s.labels.keys() & labels]
+    truth = Truth.of(slides, labels, plan.scheme)
+    return measure(truth, Predictor.of([predicted[slide.slide_id] for slide in slides], truth))

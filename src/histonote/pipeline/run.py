@@ -8,11 +8,10 @@ from importlib import metadata
 from platform import python_version
 
 from histonote.cohort import Cohort
-from histonote.errors import Failures, InputError
+from histonote.errors import Failures
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
 from histonote.io.tables import TableLike, id_key
-from histonote.models.data import group_column, groups, learnable_cases
-from histonote.models.hierarchy import Hierarchy, make_targets
+from histonote.models.data import plan_training
 from histonote.models.settings import TrainOptions, make_recipe
 from histonote.pipeline.inventory import find_slide_files, take_inventory, with_failures
 from histonote.pipeline.ownership import claimed
@@ -145,7 +144,10 @@ def run(
 
 def _train_options(settings: RunSettings) -> TrainOptions:
     return TrainOptions(
-        recipe=make_recipe("default", seed=settings.seed), group_by=settings.group_by
+        recipe=make_recipe("default", seed=settings.seed, repeats=settings.repeats),
+        group_by=settings.group_by,
+        target=settings.target,
+        survival=settings.survival,
     )
 
 
@@ -175,11 +177,4 @@ def _check_cohort(cohort: Cohort, steps: Steps, options: TrainOptions) -> None:
     if labelled < slides / 2:
         message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
         log.warning(message, steps.folder.remarks)
-    column, taught = group_column(cohort, options.group_by), learnable_cases(cohort)
-    if len({case.patient for case in taught}) < 2:
-        cause = "fewer than two patients have labels and no test slide"
-        raise InputError(cohort.path, cause, "add other cases")
-    if not make_targets(taught, Hierarchy(steps.scheme, cohort.labels)).varied.any():
-        cause = "the labelled slides do not differ in any label, so there is nothing to learn"
-        raise InputError(cohort.path, cause, "add other cases")
-    groups(taught, column, cohort.path)
+    plan_training(cohort, steps.scheme, options)

@@ -22,11 +22,11 @@ from histonote.cohorts.build import (
 )
 from histonote.cohorts.sources import KeyedTable, own_columns
 from histonote.errors import Failures, InputError
-from histonote.evaluation.provenance import RECORD_FILE
+from histonote.evaluation.provenance import MODEL_FILE, RECORD_FILE
 from histonote.io.columns import USUAL_NAMES
 from histonote.io.storage import atomic_text, find_files, prepare_folder, together
 from histonote.io.tables import column_name, id_key, write_table
-from histonote.models.folder import MODEL_FILE, read_record
+from histonote.models.folder import read_record
 from histonote.models.settings import TrainOptions
 from histonote.notes.formats import NOTE_SUFFIXES
 from histonote.pipeline.inventory import COLUMNS, Inventory, inventory_rows, with_results
@@ -272,7 +272,7 @@ class Steps:
         predictions = batch.predict_slides(
             model, slides, failures, self.progress, held_out=record, explain=explain
         )
-        batch.save_predictions(folder.root, predictions, model, record)
+        batch.save_predictions(folder.root, predictions, model, record, model_folder=folder.model)
         predicted = {each.slide_id for each in predictions}
         for table in folder.tiles.glob("*.csv"):
             if id_key(table.stem) not in predicted:  # it is an earlier model's

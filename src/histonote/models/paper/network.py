@@ -1,6 +1,6 @@
 """The network of Batchkala et al. (Figure 1): aggregator, class communicator, then head.
 
-None has a residual connection, normalisation or a class embedding, in the paper or in its code.
+No part has a residual connection, normalisation or a class embedding, in the paper or in its code.
 
 The paper's two convolutions have a kernel as long as their input, so each is one product. They are
 written as such, and start from the distribution that `nn.Conv1d` would give them.
@@ -10,13 +10,25 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from histonote.io.bags import Bag
 from histonote.models.settings import PaperRecipe
 
 HIDDEN = 128
 """Width of the attention and query layers; from the authors' code."""
+
+
+def every_tile(bag: Bag) -> tuple[Tensor, NDArray[np.int64]]:
+    """The features with each row once for every tile that it stands for, and which row each is."""
+    rows = np.arange(len(bag.features))
+    if bag.weights is None:
+        return torch.from_numpy(bag.features), rows
+    rows = rows.repeat(bag.weights.round().astype(int).clip(min=1))
+    return torch.from_numpy(bag.features[rows]), rows
 
 
 class Aggregate(NamedTuple):

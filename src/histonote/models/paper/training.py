@@ -15,7 +15,7 @@ from histonote.errors import InputError
 from histonote.evaluation.metrics import Ranking, best_threshold, called_right
 from histonote.io.bags import read_bag
 from histonote.models.data import Example
-from histonote.models.paper.network import Network, Output
+from histonote.models.paper.network import Network, Output, every_tile
 from histonote.models.settings import PaperRecipe
 from histonote.runtime import Progress, best_device
 
@@ -109,8 +109,8 @@ def fit(
 
 
 def _run(network: Network, example: Example, labels: Sequence[str]) -> tuple[Output, Tensor]:
-    output = network(torch.from_numpy(read_bag(example.path).features).to(network.device))
-    targets = torch.tensor(example.case.targets(labels), device=network.device)
+    output = network(every_tile(read_bag(example.path))[0].to(network.device))
+    targets = torch.tensor(example.slide.targets(labels), device=network.device)
     loss = masked_cross_entropy(output.logits, targets)
     if not loss.isfinite():
         remedy = "check the scale of its features, or lower --learning-rate"
@@ -136,7 +136,7 @@ def _judge(
 ) -> tuple[float, dict[str, float | None], dict[str, float]]:
     """Subset accuracy, and each label's AUC and threshold."""
     probabilities = np.array(rows)
-    targets = np.array([example.case.targets(labels) for example in examples])
+    targets = np.array([example.slide.targets(labels) for example in examples])
     columns = dict(zip(labels, zip(targets.T, probabilities.T, strict=True), strict=True))
     thresholds = {name: best_threshold(*column) for name, column in columns.items()}
     right = called_right(targets, probabilities >= list(thresholds.values()))

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from histonote.cohort import SlideRecord
 from histonote.models.calibration import calibrate
-from histonote.models.ensemble import fit_linear
 from histonote.models.hierarchy import MINOR, SILENT, UNNAMED, Hierarchy, make_targets
-from histonote.models.settings import EnsembleRecipe
+from histonote.models.linear import fit_ridge
 from histonote.scheme import Label, load_scheme
 
 LUNG = load_scheme()
@@ -79,12 +78,12 @@ def test_without_sites_the_linear_stream_is_ridge_regression(slides):
     means = np.random.default_rng(0).normal(size=(slides, 8))
     made = targets([{"luad": n % 2} for n in range(slides)], ("luad",))
 
-    [slopes], [bias] = fit_linear(
-        means, made, [""] * slides, np.ones(slides, bool), EnsembleRecipe()
-    )
+    sites = np.array([""] * slides)
+
+    [[slopes]], [[bias]] = fit_ridge(means, made.values, made.weights, sites, made.shares, [3], 300)
 
     residuals = made.values[:, 0] - means @ slopes - bias
-    penalty = EnsembleRecipe().ridge * np.square(means).sum(axis=1).mean()
+    penalty = 3 * np.square(means).sum(axis=1).mean()
     assert residuals.sum() == pytest.approx(0, abs=1e-9)
     assert means.T @ residuals == pytest.approx(penalty * slopes)
 
@@ -94,11 +93,11 @@ def test_the_linear_stream_leans_less_on_a_feature_in_which_sites_differ():
     luad, sites = np.arange(60) % 2, np.arange(60) // 10
     means = luad[:, None] + rng.normal(size=(60, 2)) / 2
     means[:, 1] += sites - 2.5
-    made, everyone = targets([{"luad": int(y)} for y in luad], ("luad",)), np.ones(60, bool)
+    made = targets([{"luad": int(y)} for y in luad], ("luad",))
 
     blind, wary = (
-        fit_linear(means, made, names, everyone, EnsembleRecipe(ridge=20))[0][0]
-        for names in ([""] * 60, sites.astype(str))
+        fit_ridge(means, made.values, made.weights, names, made.shares, [20], 300)[0][0, 0]
+        for names in (np.array([""] * 60), sites.astype(str))
     )
 
     assert abs(wary[1] / wary[0]) < blind[1] / blind[0] / 2
