@@ -14,7 +14,7 @@ from pathlib import Path
 from histonote.cohorts.build import build_cohort
 from histonote.errors import Failures
 from histonote.io.tables import read_table, write_table
-from histonote.notes.formats import read_notes
+from histonote.notes.formats import read_notes, read_reports
 from histonote.scheme import load_scheme
 
 
@@ -29,6 +29,14 @@ def make(folder, count):
     notes = [{"id": f"N{n}", "text": "".join(chance.choices(lines, k=28))} for n in range(count)]
     write_table(folder / "notes.csv", ["id", "text"], (note.values() for note in notes))
     (folder / "notes.jsonl").write_text("".join(json.dumps(note) + "\n" for note in notes))
+    (folder / "notes.json").write_text(json.dumps(notes))
+    by_line = [(n["id"], *line) for n in notes for line in enumerate(n["text"].splitlines())]
+    chance.shuffle(by_line)
+    write_table(folder / "reports.csv", ["id", "line", "text"], by_line)
+    with (folder / "reports.hl7").open("w") as file:
+        for note in notes:
+            file.write(f"MSH|^~\\&|||||2024||ORU^R01\rPID|1||7\rOBR|1||{note['id']}\r")
+            file.writelines(f"OBX|1|TX|R||{line}||||||F\r" for line in note["text"].splitlines())
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(notes), folder / "notes.parquet")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
@@ -46,6 +54,8 @@ def make(folder, count):
 def work(path):
     if path.stem == "notes":
         return sum(1 for _ in read_notes(path, "id", "text", Failures()))
+    if path.stem == "reports":
+        return sum(1 for _ in read_reports(path, "id", "text", Failures()))
     if path.stem == "cohort":
         return len(read_table(path, "slide_id").rows)
     labels, output = path.with_name("labels.csv"), path.with_name("cohort.csv")
@@ -53,9 +63,9 @@ def work(path):
 
 
 def usage():
-    """CPU seconds and peak megabytes, with those of a workbook's process."""
-    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return sum(u.ru_utime + u.ru_stime for u in both), sum(u.ru_maxrss for u in both) / 1024
+    """CPU seconds and peak megabytes."""
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
 def measure(title, path):
@@ -73,7 +83,9 @@ def alone(job, *arguments):
 
 if __name__ == "__main__":
     usual = int(sys.argv[1]) if sys.argv[1:] else 10_000
-    jobs = {f"notes in {kind}": f"notes.{kind}" for kind in ("jsonl", "csv", "parquet", "xlsx")}
+    kinds = ("jsonl", "json", "csv", "parquet", "xlsx")
+    jobs = {f"notes in {kind}": f"notes.{kind}" for kind in kinds}
+    jobs |= {"reports in HL7": "reports.hl7", "shuffled lines in csv": "reports.csv"}
     jobs |= {"cohort, with a split": "slides.csv", "reading that cohort": "cohort.csv"}
     for size in (usual, 10 * usual):
         with tempfile.TemporaryDirectory() as scratch:

@@ -75,6 +75,7 @@ def encoded(content):
 )
 def test_markup_in_a_cell(read, cell):
     assert read("r.csv", table(("id", "text"), ("a", cell))) == {"a": TEXT}
+    assert read.notes[0].converted
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_markup_in_a_cell(read, cell):
 def test_plain_text_is_never_changed(read, text):
     read("r.jsonl", json.dumps({"id": "a", "text": text}))
 
-    assert read.notes[0].text == text
+    assert (read.notes[0].text, read.notes[0].converted) == (text, False)
 
 
 def test_a_text_with_given_headings_is_not_cleaned(tmp_path):
@@ -107,6 +108,8 @@ SECTIONS = [("History", LINES[1]), ("Diagnosis", "\n".join(LINES[3:]))]
     [
         [("Accession No", "LINE", "note_text"), *NUMBERED[::-1], NUMBERED[2]],
         [("id", "text"), *(("a", line) for line in LINES)],
+        [("id", "report_id", "line", "text"), *((row[1], *row) for row in NUMBERED)],
+        [("id", "type", "text"), *(("a", *section) for section in SECTIONS)],
         [("id", "text"), *(("a" * (line == LINES[0]), line) for line in LINES)],
         [("id", "section", "text"), *(("a", *section) for section in SECTIONS)],
         [("id", "text"), *(("a", f"{name.upper()}:\n{text}") for name, text in SECTIONS)],
@@ -125,6 +128,15 @@ SECTIONS = [("History", LINES[1]), ("Diagnosis", "\n".join(LINES[3:]))]
 def test_a_report_spread_over_rows_or_columns(read, rows):
     assert read("r.csv", table(*rows))["a"].removeprefix("CLINICAL ") == TEXT
     assert (len(read.notes), read.failures) == (1, [])
+
+
+@pytest.mark.parametrize("row", ["{}|{}\n", "{}\t{}\tF\r\n"])
+def test_line_breaks_in_a_table_that_never_quotes(read, row):
+    rows = [("id", "text"), ("S1", TEXT.replace("\nD", "\n\nD")), ("S2", "Scar"), ("S3", TEXT)]
+
+    texts = read("r.txt", "".join(row.format(*each) for each in rows) + "\n(3 rows affected)\n")
+
+    assert (texts, read.failures) == ({"S1": TEXT, "S2": "Scar", "S3": TEXT}, [])
 
 
 def test_lines_of_many_reports_in_any_order():
@@ -224,6 +236,7 @@ def message(*results, accession="S1", status="F", patient="7^^^^MR", kind="ORU^R
         message(*(f"TX|R^Report||{line}" for line in LINES)),
         message("TX|R||" + "~".join(LINES).replace("&", "\\T\\")).replace("\r", "\r\n"),
         message("FT|R||\\H\\" + "\\.br\\".join(LINES) + "\\N\\").translate({124: "#", 94: "*"}),
+        message(*(f"ST|{n}^Line {n}||{line}" for n, line in enumerate(LINES))),
         message("TX|R||" + TEXT.replace("Granu", "Granu\rADD|")),
         message(f"TX|H^History||{LINES[1]}", f"TX|D^Diagnosis||{LINES[3]}~{LINES[4]}"),
         message(f"TX|R||{RTF}".replace("\\", "\\E\\")),
@@ -431,7 +444,7 @@ def pdf(*pages):
 
 def test_a_pdfs_headers_do_not_interrupt_a_sentence(read):
     first = {30: "Page 1 of 2", 800: "General Hospital", 700: "DIAGNOSIS:", 60: "No evidence of"}
-    second = {800: "General Hospital", 785: "MRN: 7", 760: "adenocarcinoma."}
+    second = {800: "General Hospital", 785: "MRN: 7", 815: "DOE, JANE", 760: "adenocarcinoma."}
 
     text = read("a.pdf", pdf(first, second))["a"]
 

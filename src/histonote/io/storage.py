@@ -58,20 +58,26 @@ def bare(name: str) -> str:
 _FILE_SUFFIX = re.compile(r"\S\.[A-Za-z]\w{1,7}$")
 
 
-def as_path(given: PathLike) -> Path:
-    """Return the path. A report's text given in its place is refused, and never quoted."""
+def as_path(given: PathLike, may_be_new: bool = True) -> Path:
+    """Return the path. A report's text given in its place is refused, and never quoted.
+
+    Args:
+        may_be_new: If not, even a few words that name no file are taken for a text.
+    """
     text = os.fspath(given)
     if (len(text) > 255 or len(text.split()) > 1) and not os.path.lexists(text):
-        start = PurePath(text).parts[0]
-        in_folder = start != text and os.path.lexists(start)
-        if "\n" in text or len(text) > 4096 or not (in_folder or _FILE_SUFFIX.search(text)):
+        start, *_ = parts = PurePath(text).parts
+        plausible = may_be_new or _FILE_SUFFIX.search(text) or os.path.lexists(start)
+        if "\n" in text or max(map(len, parts)) > 255 or not plausible:
             remedy = "check the path, or pass texts as a DataFrame with the columns id and text"
-            raise InputError(f"a text of {len(text):,} characters", "is no file or folder", remedy)
+            source = f"a text of {len(text):,} characters"
+            raise InputError(source, "is not a file or a folder", remedy)
     return Path(text)
 
 
 def as_paths(inputs: Paths) -> list[Path]:
-    return list(map(as_path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    items = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return [as_path(item, may_be_new=False) for item in items]
 
 
 def find_files(inputs: Paths, suffixes: Sequence[str]) -> list[Path]:
@@ -217,7 +223,7 @@ def _readers_of(inputs: object) -> Iterator[_Readers]:
 def _paths_among(inputs: object) -> list[PathLike]:
     if isinstance(inputs, list | tuple | set):
         return [path for item in inputs for path in _paths_among(item)]
-    return [inputs] if isinstance(inputs, str | os.PathLike) else []
+    return [inputs] if isinstance(inputs, str | os.PathLike) and os.path.lexists(inputs) else []
 
 
 def restrict(path: Path) -> None:

@@ -107,7 +107,8 @@ def _read_delimited(file: io.BufferedReader, request: Request) -> Iterator[Grid]
             if positions := request.locate(header):
                 spaced = line.count(delimiter) == line.count(f"{delimiter} ")
                 below = itertools.chain(head[start + reader.line_num :], lines)
-                layout = _Layout(delimiter, spaced or not request.verbatim, positions)
+                width = Grid(source, header, iter(())).width
+                layout = _Layout(delimiter, spaced or not request.verbatim, positions, width)
                 rows = _DelimitedRows(below, layout, request)
                 yield Grid(source, header, rows.numbered(start + 2, lines))
                 return
@@ -118,6 +119,7 @@ class _Layout(NamedTuple):
     spaced: bool
     """Spaces after a delimiter are not part of the next cell."""
     positions: list[int]
+    width: int
 
     def split(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
         return csv.reader(
@@ -148,6 +150,7 @@ class _DelimitedRows:
         self._lines, self._layout, self._request = lines, layout, request
         self._again: deque[str] = deque()
         self._row: list[str] = []
+        self._unquoted_lines = False
         self._backslashes = False
         """Whether the file writes a quote as \\", as MySQL and Spark do, and not as two quotes."""
 
@@ -162,6 +165,8 @@ class _DelimitedRows:
             except csv.Error:
                 reader = self._layout.split(iter(self._line_of_row, ""), strict=True)
                 cells = self._recover(source)
+            if self._request.verbatim and isinstance(cells, list) and len(cells) > 1:
+                cells = self._with_further_lines(cells)
             if isinstance(cells, list) and not all(map(str.isascii, cells)):
                 try:
                     cells = [lines.decode(cell, source) for cell in cells]
@@ -181,6 +186,27 @@ class _DelimitedRows:
         self._row.append(line := self._line())
         return line
 
+    def _with_further_lines(self, cells: list[str]) -> list[str]:
+        """Some databases never quote, so a text's further lines follow its row as they are."""
+        first, layout = self._row[0], self._layout
+        if first.startswith('"') or re.search(f'[{layout.delimiter}] *"', first):
+            return cells
+        lines, own_id = [first], layout.id_of(first)
+        while line := self._line():
+            start, *others = line.split(layout.delimiter, layout.width)
+            full = len(others) + 1 >= layout.width
+            if full and (self._unquoted_lines or (others[0][:1] == " " and not layout.spaced)):
+                full = _alike(layout.id_of(line), own_id)  # a sentence can have commas
+            if full or (re.search(r"\d", start) and _form(start) == _form(cells[0])):
+                break
+            lines.append(line)
+        self._again.appendleft(line)
+        while re.fullmatch(r"[\s\0\x1a]*|`+\s*|\(\d+ rows?( affected)?\)\s*", lines[-1]):
+            if re.fullmatch(r"[\s\0\x1a]*", end := lines.pop()):
+                self._again.appendleft(end)  # an empty row, which counts in the rows' numbers
+        self._unquoted_lines |= len(lines) > 1
+        return "".join(lines).rstrip("\r\n").split(layout.delimiter) if lines[1:] else cells
+
     def _recover(self, source: str) -> list[str] | InputError:
         """Read a row with a stray quote, or else skip to the next row."""
         first, *swallowed = filter(None, self._row)
@@ -196,6 +222,10 @@ class _DelimitedRows:
         error = BrokenRowError(source, cause, "look for a stray or missing quote")
         error.id = (broken or "").strip()
         return error
+
+
+def _form(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell.strip())
 
 
 def _alike(cell: str | None, broken_id: str | None) -> bool:

@@ -319,7 +319,7 @@ def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
     """
     wanted = Wanted(((key, *other_keys),))
     if isinstance(source, str | os.PathLike):
-        with open_stream(path := as_path(source)) as file:
+        with open_stream(path := as_path(source, may_be_new=False)) as file:
             grids = scan(file, path, wanted)
             table = _table(next(grids))
             _check_other_sheets(table, grids)

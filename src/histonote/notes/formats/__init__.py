@@ -60,6 +60,8 @@ class Note(NamedTuple):
     """Those that the row itself gives, in order."""
     metadata: Mapping[str, str] = {}
     """The `patient_id`, `site` and `split`, where the source has them."""
+    converted: bool = False
+    """The text was taken from markup or joined, so offsets do not point into the input itself."""
 
 
 def read_notes(
@@ -101,7 +103,7 @@ def as_sources(inputs: NoteInputs) -> list[Union[Path, "pandas.DataFrame"]]:
     """Return the inputs as a list of paths and DataFrames."""
     single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "columns")
     items = cast(Iterable[TableLike], [inputs] if single else inputs)
-    return [item if hasattr(item, "columns") else as_path(item) for item in items]
+    return [item if hasattr(item, "columns") else as_path(item, may_be_new=False) for item in items]
 
 
 def counting(notes: Iterable[_Item], progress: Progress) -> Iterator[_Item]:
@@ -262,7 +264,9 @@ def _notes(pieces: _Pieces, failures: Failures, annotated: bool) -> Iterator[Not
             has_headings = annotated and piece.headings not in (None, "")
             given = _spans(piece.headings, piece.text, piece.source) if has_headings else None
             split = piece.metadata.get("split", "").lower() or None
-            yield Note(piece.id, piece.text, split, given, piece.metadata)
+            yield Note(
+                piece.id, piece.text, split, given, piece.metadata, piece.text != piece.stored
+            )
         except InputError as error:
             failures.add(error)
 

@@ -100,13 +100,24 @@ def _text(piece: Piece) -> str:
 
 def _is_addendum(piece: Piece) -> bool:
     text = piece.text if isinstance(piece.text, str) else ""
-    return piece.status is Status.ADDENDUM or any(map(ADDENDUM.match, (piece.section, text)))
+    return piece.status is Status.ADDENDUM or any(
+        map(ADDENDUM.match, (piece.section, piece.kind, text))
+    )
 
 
 def _parts(group: list[Piece]) -> list[Piece]:
     """Join the rows that are lines or sections. What is left are whole texts."""
     rows = [piece for piece in group if piece.status is None and not piece.whole_file]
     others = [piece for piece in group if piece.status is not None or piece.whole_file]
+    # A row's type names its section if it is an addendum, or if all the types are sections.
+    kinds = {piece.kind for piece in rows if not ADDENDUM.match(piece.kind)}
+    sectioned = len(kinds) > 1 and all(map(SECTION.search, kinds))
+    rows = [
+        piece._replace(section=piece.section or piece.kind)
+        if sectioned or ADDENDUM.match(piece.kind)
+        else piece
+        for piece in rows
+    ]
     if any(piece.line is not None for piece in rows):
         rows = _joined_lines(rows)
     # With a row for each line, an addendum's heading is just another line.

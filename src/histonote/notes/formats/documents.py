@@ -55,7 +55,7 @@ def _document(data: bytes, piece: Piece) -> Piece:
         raise InputError(source, "is binary data, and not text", "export it as UTF-8 text")
     if re.match(r"\s*<(?:\?xml|(?:\w+:)?ClinicalDocument)", text) and "<html" not in text[:2000]:
         return _cda(text, piece)
-    return piece._replace(text=markup.plain_text(text, source))
+    return piece._replace(text=markup.plain_text(text, source), stored=text)
 
 
 def _cda(text: str, piece: Piece) -> Piece:
@@ -80,8 +80,10 @@ def _cda(text: str, piece: Piece) -> Piece:
     patient = stated("recordTarget/patientRole/id")
     if not (body := "\n\n".join(filter(None, _cda_body(root, piece.source)))):
         raise InputError(piece.source, "the CDA document has no text", "export it with its body")
-    # A document's own id is often a serial number, so a file's name that has digits is preferred.
-    name = piece.id if re.search(r"\d", piece.id) else stated("setId", "id") or piece.id
+    # A document's own id is often a serial number, and the file's name the accession number.
+    own = stated("setId", "id")
+    named = re.search(r"\d", piece.id) and not re.fullmatch(r"[A-Z]{1,4}-?\d+[-/]\d+", own)
+    name = piece.id if named else own or piece.id
     return piece._replace(
         id=accession or name,
         text=body,

@@ -223,8 +223,8 @@ def _observation(segment: _Segment) -> tuple[str, str]:
     name = _SECTIONS.get(code, "") if not name or name.startswith("Path report.") else name
     name = name or segment.value(3, 2) or code.rpartition("&")[2]
     kind = segment.value(2)
-    if kind in ("TX", "FT", "ST", ""):
-        return name, _lines(segment, 5)
+    if kind in ("TX", "FT", "ST", ""):  # "Line 1" and "Line 2" are one section
+        return re.sub(r"(?<![A-Z])\d+", "", name), _lines(segment, 5)
     coded = kind in ("CE", "CWE", "CNE", "CF")
     values = (row[1] or row[0] if coded else "".join(row) for row in segment.components(5))
     value = f"{', '.join(values)} {segment.value(6)}".strip()

@@ -16,8 +16,10 @@ _UNSEEN_TAGS = {"head", "script", "style", "template", "s", "strike", "del"}
 _UNSEEN_STYLE = re.compile(
     r"line-through|display\s*:\s*none|visibility\s*:\s*hidden|^delete$", re.I
 )
-HTML_TAG = re.compile(
-    rf"</?(?:{_BLOCKS}|b|br|del|em|font|i|s|span|strike|strong|u)(?:\s+[\w-]+=[^<>]*)?\s*/?>", re.I
+_HTML_TAG = re.compile(
+    rf"</(?:{_BLOCKS}|b|del|em|font|i|s|span|strike|strong|u)>"
+    r"|<(?:br|div|hr|html|li|p|tr)(?:\s+[\w-]+=[^<>]*)?\s*/?>",
+    re.I,
 )
 _BREAK = "\uffff"  # where a block starts or ends; several in a row are one line break
 
@@ -140,9 +142,9 @@ def plain_text(text: str, source: str) -> str:
         text = _ESCAPED_BREAK.sub("\n", text)
         if len(_LITERAL_BREAK.findall(text)) > text.count("\n"):
             text = _LITERAL_BREAK.sub("\n", text).replace("\\t", "\t")
-    if "&lt;" in text and not HTML_TAG.search(text) and HTML_TAG.search(html.unescape(text)):
+    if "&lt;" in text and not _HTML_TAG.search(text) and _HTML_TAG.search(html.unescape(text)):
         text = html.unescape(text)  # markup that was escaped once more
-    if "<" in text and HTML_TAG.search(text):
+    if "<" in text and _HTML_TAG.search(text):
         return html_text(text, keep_lines=not re.search("<(?:html|body)", text, re.I))
     while "&" in text and text != (plain := _ENTITY.sub(lambda m: html.unescape(m[0]), text)):
         text = plain.replace("\xa0", " ")

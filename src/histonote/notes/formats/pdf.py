@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from histonote.errors import InputError
 from histonote.notes.formats.markup import check_box
 from histonote.notes.formats.ocr import DPI, Line, read_scan
+from histonote.notes.formats.pieces import SECTION
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfPage, PdfTextPage
 
 _MARGIN = 0.15
 """The share of a page's height, at its top and its bottom, in which headers and footers stand."""
-_PAGE_NUMBER = re.compile(r"\b(?:page|pg\.?|p\.):? *\d+|^\W*\d+(?: *(?:of|/) *\d+)?\W*$", re.I)
+_PAGE_NUMBER = re.compile(r"(?<!\bon )(?<!see )\b(?:page|pg\.?):? *\d+", re.I)
 _ADMINISTRATIVE = re.compile(
     r"^\W*(?:patient|name|mrn|dob|date of birth|accession|case|printed|lab)\b[ \w.]{0,12}[:#]"
     r"|\(cont(?:inued|'d|\.)\)|^\W*continued\b",
@@ -47,6 +48,8 @@ def pdf_text(data: bytes, source: str) -> str:
 
     try:
         with contextlib.closing(pypdfium2.PdfDocument(data)) as document:
+            if document.get_formtype() == pypdfium2.raw.FORMTYPE_XFA_FULL:
+                raise InputError(source, "is a dynamic (XFA) form", "print it to a new PDF")
             document.init_forms()
             pages = [_lines(page, f"{source}, page {n}") for n, page in enumerate(document, 1)]
     except pypdfium2.PdfiumError as error:
@@ -233,22 +236,31 @@ def _is_scan(page: "PdfPage", layer: "PdfTextPage", glyphs: list[_Glyph]) -> boo
 
 
 def _without_headers(pages: list[list[Line]]) -> list[list[Line]]:
-    """Drop the running headers and footers between pages. The first page keeps its letterhead."""
-    seen: dict[tuple[str, bool], set[int]] = {}
-
-    def key(line: Line) -> tuple[str, bool]:
-        return " ".join(line.text.split()), line.height < 0.5
-
+    """Drop the headers and footers between pages. The first page keeps its letterhead."""
+    places: dict[tuple[str, ...], list[tuple[int, float]]] = {}
     for number, page in enumerate(pages):
         for line in page:
             if not _MARGIN < line.height < 1 - _MARGIN:
-                seen.setdefault(key(line), set()).add(number)
+                places.setdefault(tuple(line.text.split()), []).append((number, line.height))
 
     def is_running(line: Line, number: int) -> bool:
-        outer = number == 0 if line.height < 0.5 else number == len(pages) - 1
-        if outer or _MARGIN < line.height < 1 - _MARGIN:
-            return False
-        repeated = len(seen[key(line)]) > max(1, len(pages) / 3) and not line.text.endswith(":")
-        return repeated or bool(_PAGE_NUMBER.search(line.text) or _ADMINISTRATIVE.search(line.text))
+        others = places.get(tuple(line.text.split()), ())
+        repeated = any(n != number and abs(height - line.height) < 0.01 for n, height in others)
+        bare_number = re.fullmatch(rf"\W*{number + 1}(?: *(?:of|/) *{len(pages)})?\W*", line.text)
+        known = bare_number or _PAGE_NUMBER.search(line.text) or _ADMINISTRATIVE.search(line.text)
+        return bool(known or (repeated and not line.text.endswith(":")))
 
-    return [[line for line in page if not is_running(line, n)] for n, page in enumerate(pages)]
+    def body(page: list[Line], number: int) -> list[Line]:
+        """What stands further out than a running line goes with it, unless it names a section."""
+        running = [line for line in page if is_running(line, number)]
+        heights = [line.height for line in running]
+        top = max((y for y in heights if y < _MARGIN and number > 0), default=-1)
+        last = number == len(pages) - 1
+        bottom = min((y for y in heights if y > 1 - _MARGIN and not last), default=2)
+        return [
+            line
+            for line in page
+            if top < line.height < bottom or (line not in running and SECTION.search(line.text))
+        ]
+
+    return [body(page, number) for number, page in enumerate(pages)]

@@ -59,8 +59,10 @@ class Piece(NamedTuple):
     status: Status | None = None
     """Only a message has one."""
     kind: str = ""
-    """The test that a message reports. A correction replaces only a report of its own test."""
+    """A row's type of note, or a message's test. A correction replaces only its own test."""
     whole_file: bool = False
+    stored: object = None
+    """The cell or the file that the text comes from, if it is a single one."""
 
 
 def too_long(source: Path | str) -> InputError:

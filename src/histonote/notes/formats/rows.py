@@ -67,8 +67,8 @@ _LINE = (
 _SECTION = (
     *("section", "section_name", "section_title", "section_type", "sectionname", "heading"),
     *("text_type", "component", "component_name", "field", "field_name", "part_type"),
-    *("report_type", "note_type", "note_title", "type"),
 )
+_KIND = ("report_type", "note_type", "note_title", "type", "report_status", "status")
 _TIME = (
     *("signed_date", "signout_date", "sign_out_date", "report_date", "result_date", "result_time"),
     *("issued", "note_datetime", "note_date", "date", "datetime"),
@@ -102,6 +102,7 @@ class _Layout(NamedTuple):
     metadata: dict[str, int]
     line: int | None
     section: int | None
+    kind: int | None
     time: int | None
     headings: int | None
 
@@ -130,11 +131,13 @@ def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
         texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
     usual = {**USUAL_NAMES, **{ours: (theirs,) for ours, theirs in columns.metadata}}
     metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
-    line, section, time, headings = (
+    line, section, kind, time, headings = (
         next((place for place in places(each) if place not in (id_at, *texts)), None)
-        for each in (_LINE, _SECTION, _TIME, ["headings"])
+        for each in (_LINE, _SECTION, _KIND, _TIME, ["headings"])
     )
-    return _Layout(header, id_at, texts, metadata, line, section, time, headings)
+    if columns.id == "id" and (line, section) != (None, None):
+        id_at = [*places(_ID[1:]), id_at][0]  # `id` may be the row's own, and not its report's
+    return _Layout(header, id_at, texts, metadata, line, section, kind, time, headings)
 
 
 def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _Layout:
@@ -166,20 +169,19 @@ def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece:
         text = error
     if re.fullmatch(r"\d+\.0", metadata.get("patient_id", "")):  # pandas, if one is missing
         metadata["patient_id"] = metadata["patient_id"][:-2]
-    if layout.headings is not None:
-        given = cells[layout.headings]
-        return Piece(source, cell(layout.id), text, metadata, "" if given is None else given)
     line = math.nan if layout.line is None else parse_number(cell(layout.line))
-    section, time = cell(layout.section), sortable_time(cell(layout.time))
+    given = None if layout.headings is None else cells[layout.headings]
     return Piece(
         source,
         cell(layout.id),
         text,
         metadata,
-        None,
-        None if math.isnan(line) else line,
-        section,
-        time,
+        headings="" if given is None and layout.headings is not None else given,
+        line=None if math.isnan(line) else line,
+        section=cell(layout.section),
+        kind=cell(layout.kind),
+        time=sortable_time(cell(layout.time)),
+        stored=cells[next(iter(layout.texts))],
     )
 
 
@@ -190,7 +192,7 @@ def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
         if isinstance(value, list) and all(type(line) is str for line in value):
             value = "\n".join(value)
         optional = bool(title) or layout.line is not None
-        if optional and (not isinstance(value, str) or _NO_TEXT.fullmatch(value)):
+        if optional and (not isinstance(value, str) or _NO_TEXT[bool(title)].fullmatch(value)):
             value = ""
         elif type(value) is not str:
             cause = f"its {layout.header[place]} is not text"
@@ -202,7 +204,8 @@ def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
     return sections[0][1] if len(sections) == 1 and not sections[0][0] else with_titles(sections)
 
 
-_NO_TEXT = re.compile(r"NULL|\\N|NA|nan|[YN01]|True|False")
+# An empty line of a report, and an empty section. A column `amended` may hold only a flag.
+_NO_TEXT = (re.compile(r"NULL|\\N"), re.compile(r"NULL|\\N|NA|nan|[YN01]|True|False|Yes|No"))
 
 
 def read_table(source: Source) -> Iterator[Piece | InputError]:
@@ -278,14 +281,15 @@ def is_table(head: str, columns: Columns) -> bool:
         headers = (row for row in rows[:4] if len(row) > 1 and max(map(len, row)) < 40)
         if any(map(_wanted(columns).in_header, headers)):
             return True
-        regular = delimiter in "|\t" and len(rows) > 1 and min(map(len, rows[:-1])) > 1
-        ids = [row[0] for row in rows[1:] if _LIKE_AN_ID.fullmatch(row[0])]
-        if regular and len(rows[-1]) > 1 and len(ids) == len(rows) - 1:
-            return True
+        below = [len(row) > 1 and bool(_LIKE_AN_ID.fullmatch(row[0])) for row in rows[1:]]
+        if below and len(rows[0]) > 1:
+            named = all(map(str.isidentifier, rows[0])) and len(rows[1]) >= len(rows[0])
+            if (named and below[0]) or (delimiter in "|\t" and all(below)):
+                return True
     return False
 
 
-_LIKE_AN_ID = re.compile(r"[A-Za-z]{1,4}-?\d[\w/-]*|\d{4,}|\d\d-\d{3,}")
+_LIKE_AN_ID = re.compile(r"[A-Za-z]{1,4}-?\d[\w/-]*|\d{3,}|\d\d-\d{3,}")
 
 
 class _Number(str):
