@@ -175,7 +175,7 @@ def test_bags_that_no_run_made_are_used_but_never_replaced(tmp_path, monkeypatch
     assert "extract" not in histonote.run("out").redone
     assert "extract" in histonote.run("out", clear="tile_px").redone
     assert len([*Path("out/earlier-bags").glob("*/*.h5")]) == 2
-    histonote.extract("a.tif", "mine/bags")
+    histonote.extract("a.tif", "mine/bags", tile_px=112)
     with pytest.raises(histonote.InputError, match="choose another folder"):
         histonote.predict("out/model", "a.tif", "mine")
 

@@ -131,7 +131,7 @@ def _by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[st
         keys = {accession_key(cell) for cell in cells if not re.fullmatch(r"[\d.]{0,3}", cell)}
         if len(keys & slides) > len(cells) / 2:
             found[column] = "slide_id"
-        elif len(keys & patients) > min(len(cells), len(slides)) / 2 or (
+        elif len(keys & (patients | slides)) > min(len(cells), len(slides)) / 2 or (
             cells and all(read_barcode(cell).patient == cell.upper() != "" for cell in cells)
         ):
             found[column] = "patient_id"

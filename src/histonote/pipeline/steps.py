@@ -38,7 +38,7 @@ from histonote.review.run_folder import RunFolder
 from histonote.runtime import Progress
 from histonote.scheme import Scheme
 from histonote.slides.extract import ExtractResult, extract_slides
-from histonote.slides.reuse import OtherSettingsError
+from histonote.slides.reuse import OtherSettingsError, recorded_extraction
 from histonote.slides.settings import ExtractSettings, Overwrite
 from histonote.slides.status import STATUS_FILE
 
@@ -172,7 +172,8 @@ class Steps:
 
     def extract(self, inventory: Inventory) -> Inventory:
         """Each bag records what it was made from, so this step needs no entry in the cache."""
-        result = self._extract([slide.slide for slide in inventory.values() if slide.slide])
+        files = [slide.slide for slide in inventory.values() if slide.slide]
+        result = self._extract(files, extract_settings(self.settings))
         self.cache.facts.pop(FEATURES_CHANGED, None)
         self.failures.extend(result.failures)
         if any(slide.bag and not slide.reused for slide in result.slides):
@@ -184,9 +185,9 @@ class Steps:
             raise InputError("--slides", "no slide could be extracted", remedy)
         return inventory
 
-    def _extract(self, files: Sequence[Path]) -> ExtractResult:
+    def _extract(self, files: Sequence[Path], settings: ExtractSettings) -> ExtractResult:
         """Bags of other settings are never replaced. If new ones are asked for, they move."""
-        folder, settings = self.folder.bags, extract_settings(self.settings)
+        folder = self.folder.bags
         ours = claim_bags(folder, "run")
         overwrite = Overwrite.CHANGED_SLIDES if ours else Overwrite.NOTHING
         try:
@@ -197,12 +198,14 @@ class Steps:
             if not ours or not self.cache.facts.get(FEATURES_CHANGED):
                 remedy = "give the options that made these bags, or choose another folder"
                 raise InputError(error.source, error.cause, remedy) from error
+        if settings.encoder is None and (made := recorded_extraction(folder)):
+            settings = dataclasses.replace(settings, encoder=made.encoder)
         prepare_folder(earlier := self.folder.root / EARLIER_BAGS_FOLDER)
         kept = folder.rename(
             earlier / f"{time.strftime('%Y%m%d-%H%M%S')}-{len([*earlier.iterdir()]) + 1}"
         )
         log.warning("%s: the bags of the earlier settings are kept here.", kept)
-        return self._extract(files)
+        return self._extract(files, settings)
 
     def train(
         self, joined: JoinedCohort, cohort: Cohort, inventory: Inventory, options: TrainOptions
@@ -308,8 +311,7 @@ class Steps:
 
 
 def extract_settings(settings: RunSettings) -> ExtractSettings:
-    known = {field.name for field in dataclasses.fields(ExtractSettings)}
-    return ExtractSettings(**settings.model_dump(include=known & {*EXTRACT_OPTIONS}))
+    return ExtractSettings(**settings.model_dump(include={*EXTRACT_OPTIONS}))
 
 
 def _row(slide: SlideRecord) -> list[object]:
