@@ -42,3 +42,13 @@ def test_a_name_that_says_little_follows_its_cases_folder(tmp_path):
     names = "S21-7/HE.svs", "S21-7/S21-7_A1.svs", "slides/HE.svs"
 
     assert [slide_id(tmp_path / name) for name in names] == ["S21-7_HE", "S21-7_A1", "HE"]
+
+
+def test_dicom_files_without_an_extension_are_found(tmp_path):
+    pixels = section(64, 64)
+    slides = [write_dicom(tmp_path / name, pixels, (1, 1), name) for name in ("1.2.30", "1.2.31")]
+    write_dicom(tmp_path / "IM0001", pixels, (1, 1), "1.9", "AXIAL")
+    (tmp_path / "README").touch()
+
+    assert find_slides(tmp_path) == slides
+    assert [slide_id(path) for path in slides] == ["1.2.30", "1.2.31"]

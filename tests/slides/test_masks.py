@@ -112,6 +112,7 @@ def test_qupath_counts_from_the_scanned_part(slide):
         (feature([[0, 0], [1, float("nan")], [2, 2]]), "feature 1"),
         (feature([[0], [1], [2]]), "feature 1"),
         (feature([[0, 0], [1, 10**400], [2, 2]]), "feature 1"),
+        ([feature([[0, 0]]), feature(ring(0, 0), classification="Fold")], "feature 1"),
         (feature(ring(50, 50)), "covers no tissue"),
     ],
 )

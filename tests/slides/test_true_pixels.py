@@ -320,6 +320,7 @@ def test_a_zeiss_slide_that_openslide_refuses(tmp_path, monkeypatch):
     path = write_czi(tmp_path / "a.czi", PLANES)
 
     assert check(path, remarks=1).mpp == pytest.approx((0.5, 0.5))
+    check(write_czi(tmp_path / "12 bits.czi", [PIXELS.astype("u2") * 16]))
     (cut := tmp_path / "cut.czi").write_bytes(path.read_bytes()[:300_000])
     with pytest.raises(InputError, match="truncated"):
         open_slide(cut)

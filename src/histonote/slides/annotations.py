@@ -107,6 +107,8 @@ def _annotation(name: str, feature: Any, offset: tuple[int, int]) -> Annotation:
             outlines.append([_points(ring) + shift for ring in coordinates])
         elif kind == "Point":
             marks.append(coordinates)
+        elif kind != "LineString":
+            raise ValueError("no such geometry, or an empty one")
     # A stray click leaves a ring of one or two points, alone or as a part of a good outline.
     polygons = [
         [ring for ring in rings if len(ring) > 2] for rings in outlines if len(rings[0]) > 2

@@ -9,6 +9,7 @@ from histonote.io.storage import (
     SLIDE_SUFFIXES,
     Paths,
     as_paths,
+    each_once,
     file_id,
     find_files,
 )
@@ -23,7 +24,7 @@ def find_slides(inputs: Paths) -> list[Path]:
     A picture found in a folder is skipped if it is the preview or a part of another slide.
     """
     named = as_paths(inputs)
-    paths = find_files(named, SLIDE_SUFFIXES)
+    paths = each_once(file for place in named for file in _slide_files(place))
     scans = [path for path in paths if path.suffix.lower() not in PICTURE_SUFFIXES]
     folders = {path.parent for path in scans if is_dicom(path)}
     series = {path: members for folder in folders for path, members in series_in(folder).items()}
@@ -61,6 +62,21 @@ def slide_id(path: Path) -> str:
         folder = path.parent.resolve()
         return (folder.parent if folder.name.lower() == "dicom" else folder).name
     return _name(members[0].path)
+
+
+def _slide_files(place: Path) -> list[Path]:
+    """An archive exports DICOM under names without an extension, such as `IM0001` or a UID."""
+    files = find_files(place, [""])
+    unnamed = [file for file in files if not file.suffix.strip(".0123456789") and is_dicom(file)]
+    series = {
+        f: m for folder in {file.parent for file in unnamed} for f, m in series_in(folder).items()
+    }
+    levels = {file for file in unnamed if file in series and series[file][0].size[0]}
+    return [
+        file
+        for file in files
+        if file.name.lower().endswith(SLIDE_SUFFIXES) or file in levels or file.is_dir()
+    ] or [place]
 
 
 def _name(path: Path) -> str:

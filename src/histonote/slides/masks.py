@@ -108,7 +108,7 @@ def _tiff_mask(path: Path, size: Size) -> Image.Image:
             palette = palette_of(page) if page.photometric == PHOTOMETRIC.PALETTE else None
             shape, is_lossy = (page.imagewidth, page.imagelength), page.compression in (6, 7)
             return _foreground(_tiff_pieces(page), shape, size, palette, is_lossy)
-    except (RuntimeError, ValueError) as error:  # every codec's error is a RuntimeError
+    except Exception as error:  # a damaged directory can fail anywhere in tifffile
         raise InputError(
             path, "the mask cannot be decoded", f"{RECOPY}, or save it as PNG"
         ) from error
@@ -152,10 +152,12 @@ def _foreground(
 def _outlines(path: Path, slide: Slide, size: Size) -> UserMask:
     features, broken = read_annotations(path, slide.offset)
     shapes = [feature for feature in features if feature.polygons]
-    if not shapes:
-        raise broken[0] if broken else InputError(path, "holds no polygon", "draw closed outlines")
     unwanted = [shape for shape in shapes if _is_unwanted(shape.class_name)]
     wanted = [shape for shape in shapes if not _is_unwanted(shape.class_name)]
+    if broken and not wanted:  # it may have been the one that the user wanted
+        raise broken[0]
+    if not shapes:
+        raise InputError(path, "holds no polygon", "draw closed outlines")
     outside = [shape.name for shape in shapes if not _touches(shape, slide)]
     kept = {shape.class_name or "unclassified" for shape in wanted}
     remarks = {

@@ -47,13 +47,14 @@ def identify_stain(overview: Pixels, tissue: Mask, glass: NDArray[np.float32]) -
     # At this percentile H&E has 0.2 to 0.6, and immunostains with DAB have under 0.1.
     lacks_eosin = np.percentile(np.minimum(reddish, bluish), 75) < 0.16
     # A red chromogen has eosin's hue. But it is dense and lies on a pale, blue counterstain,
-    # whereas in H&E the pink is the paler of the two.
+    # whereas in H&E the pink is the paler of the two. Blood absorbs more blue than it does.
     pale, dense = green <= np.percentile(green, 33), green >= np.percentile(green, 85)
-    counterstain = (green < 0.4) & (reddish < 0.25) & (bluish > 0.2) & (bluish < 0.45)
+    counterstain = (green < 0.4) & (reddish < 0.2) & (bluish > 0.2) & (bluish < 0.45)
     has_red_chromogen = (
-        counterstain.mean() > 0.12
+        counterstain.mean() > 0.1
         and np.median(reddish[dense]) > np.median(reddish[pale]) + 0.18
-        and np.median(green[dense]) > 3 * np.median(green[pale])
+        and np.median(green[dense]) > max(0.5, 3 * np.median(green[pale]))
+        and np.median(bluish[dense]) > 0.27
     )
     return SlideStain.OTHER if lacks_eosin or has_red_chromogen else SlideStain.HE
 

@@ -109,7 +109,7 @@ def find_tissue(rgb: Pixels, each: Map = map) -> Tissue:
     counts = np.sum(list(each(fill, corners)), axis=0)
     mask = kinds >= _Kind.BLURRED.value
     if counts[_Kind.TEXTURED_INK] > counts[_Kind.BLURRED :].sum():  # so it is the stain
-        mask |= kinds == _Kind.TEXTURED_INK.value
+        mask |= grown(kinds == _Kind.TEXTURED_INK.value, _MARGIN_PX) & (kinds != _Kind.GLASS.value)
     strokes = mask & _pen_strokes(kinds)
     mask &= ~strokes
     ink = counts[_Kind.INK :].sum() - np.count_nonzero(mask)

@@ -42,7 +42,9 @@ def open_czi(path: Path, store: Store) -> Source:
     try:
         from pylibCZIrw import czi
     except ImportError as error:
-        raise missing_extra(path, "czi") from error
+        needed = missing_extra(path, "czi")
+        cause = f"is a Zeiss CZI file of a kind, such as JPEG XR, that {needed.cause}"
+        raise SlideError(path, cause, needed.remedy) from error
     try:
         reader = czi.CziReader(
             str(path),
@@ -52,12 +54,11 @@ def open_czi(path: Path, store: Store) -> Source:
         store.callback(reader.close)
         metadata = ElementTree.fromstring(reader.raw_metadata)
         extent, pixel_type = Box(*reader.total_bounding_rectangle_no_pyramid), reader.pixel_types[0]
+        shift = _spare_bits(reader, extent) if pixel_type == "Bgr48" else 0
     except (ElementTree.ParseError, RuntimeError) as error:
         raise SlideError(path, "the file is damaged or truncated", RECOPY) from error
     if pixel_type not in ("Bgr24", "Bgr48"):
         raise not_colour(path, "greyscale or fluorescence")
-    bits = int(positive(metadata.findtext(".//Image/ComponentBitCount")) or 16)
-    shift = max(0, bits - 8) if pixel_type == "Bgr48" else 0
 
     def level(plane: int, step: int) -> Level:
         size = -(-extent.width // step), -(-extent.height // step)
@@ -77,6 +78,12 @@ def open_czi(path: Path, store: Store) -> Source:
         size_pair(x and x * 1e6, y and y * 1e6),  # recorded in metres
         remarks=plane_remarks(planes),
     )
+
+
+def _spare_bits(reader: Any, extent: Box) -> int:
+    """Return how many bits over 8 the samples use. A camera puts 12 or 14 into the 16."""
+    overview = reader.read(zoom=min(1, _CHUNK_PX / max(extent[2:])))
+    return max(0, int(np.percentile(overview, 99.9)).bit_length() - 8)
 
 
 def _decode(
