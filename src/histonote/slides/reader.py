@@ -166,7 +166,7 @@ def open_slide(path: PathLike, *, icc: bool = False, cache_bytes: int = 32 << 20
     cause if the file cannot be read. With `icc`, colours are converted to sRGB by the slide's
     embedded ICC profile, if it has one.
 
-    >>> with open_slide(min(Path("slides").iterdir())) as slide:
+    >>> with histonote.open_slide("slides/S-00.tif") as slide:
     ...     slide.read(0, 0, 448, 448, size=(224, 224)).size
     (224, 224)
     """
