@@ -149,9 +149,11 @@ def warm_up(run: ExtractRun, progress: Progress) -> None:
 def _encoders(
     chosen: EncoderFiles, scout: EncoderFiles | None, precision: str, tile_px: int
 ) -> tuple[Encoder, Encoder | None]:
+    encoder = load_encoder(_on_this_machine(chosen), precision, tile_px)
+    if scout is None:
+        return encoder, None
     # The scout always runs in the same way, so that neither precision nor a GPU changes its choice.
-    cheap = scout and load_encoder(_on_this_machine(scout), slides.FAST, slides.TILE_PX, gpu=False)
-    return load_encoder(_on_this_machine(chosen), precision, tile_px), cheap
+    return encoder, load_encoder(_on_this_machine(scout), slides.FAST, slides.TILE_PX, gpu=False)
 
 
 def _on_this_machine(files: EncoderFiles) -> EncoderFiles:

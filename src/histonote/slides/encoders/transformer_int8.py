@@ -75,7 +75,8 @@ class _Int8Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x * self.gain
         scale = x.abs().amax(dim=-1, keepdim=True).clamp(min=1e-12)
-        y: Tensor = _QuantisedProduct.apply(x / scale, self.whole, self.steps) * scale
+        multiply: Any = _QuantisedProduct.apply
+        y: Tensor = multiply(x / scale, self.whole, self.steps) * scale
         return y if self.bias is None else y + self.bias
 
 
