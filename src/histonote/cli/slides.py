@@ -1,5 +1,6 @@
 """The commands for slides: `extract` and `fetch`."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import click
 import histonote
 from histonote import slides
 from histonote.cli.terminal import PATH, counted, finish, reporting, say
+from histonote.slides.watchdog import starting_early
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -90,7 +92,7 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
     again to finish an interrupted job: finished bags are kept.
     """
     start = time.perf_counter()
-    with reporting() as progress:
+    with reporting() as progress, _worker_started(options["scheduler"]):
         from histonote.slides.status import STATUS_FILE
 
         result = histonote.extract(slides, output, **options, progress=progress)
@@ -103,6 +105,14 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
         slides_given = counted(len(result.slides), "slide")
         say(f"Extracted {bags:,} of {slides_given} ({tiles}){earlier}; see {output / STATUS_FILE}")
     finish(bags, result.failures)
+
+
+def _worker_started(scheduler: str | None) -> contextlib.AbstractContextManager[None]:
+    """Both processes take half a second to import, which is a third of a small slide's time."""
+    worker = "histonote.slides.workers"
+    if scheduler or worker in sys.modules:
+        return contextlib.nullcontext()
+    return starting_early(worker, "onnxruntime")
 
 
 def _timings(result: "histonote.ExtractResult", elapsed: float) -> str:

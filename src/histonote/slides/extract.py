@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from histonote import slides as defaults
 from histonote.errors import Failures, InputError, checked_settings
@@ -177,22 +177,6 @@ def extract_slides(
         stack.callback(work.close)
         outcomes = itertools.chain((_noting_old_bag(each, jobs) for each in work), refused)
         return _collect(folder, outcomes, jobs, progress)
-
-
-def extract_like(
-    made: Extraction,
-    slides: Paths,
-    output: PathLike,
-    *,
-    overwrite: bool = False,
-    progress: Progress = silent,
-    **options: Any,
-) -> ExtractResult:
-    """`extract_slides` with a model's settings."""
-    settings = ExtractSettings(**options)
-    return extract_slides(
-        slides, output, settings, like=made, overwrite=overwrite, progress=progress
-    )
 
 
 def _encoder_files(given: PathLike | None, like: Extraction | None, folder: Path) -> EncoderFiles:

@@ -6,6 +6,7 @@ methods run the user's script again unless it has a main guard.
 
 import contextlib
 import ctypes
+import importlib
 import os
 import pickle
 import queue
@@ -13,9 +14,9 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from histonote.errors import HistonoteError
 from histonote.runtime import Progress
@@ -50,6 +51,11 @@ class Child:
         self._inbox = _Inbox()
         self._closed = False
 
+    def start(self, *modules: str) -> None:
+        """Let it import `modules` now, while the caller does something else."""
+        with contextlib.suppress(OSError):  # the first call starts another
+            _send(self._running().stdin, modules)
+
     def close(self) -> None:
         """End it for good. Another thread may be in a call, which then fails."""
         self._closed = True
@@ -60,7 +66,6 @@ class Child:
     ) -> _Result:
         """What `work(progress)` returns or raises there. It is ended if it is silent too long."""
         process = self._running()
-        assert process.stdin is not None
         with contextlib.suppress(OSError, ValueError):  # a dead child is noticed below
             _send(process.stdin, work)
         while message := self._next_message(patience_s):
@@ -107,6 +112,25 @@ class Child:
                 process.stdin.close()
 
 
+_started_early: list[Child] = []
+
+
+@contextlib.contextmanager
+def starting_early(*modules: str) -> Iterator[None]:
+    """Start the child that `next_child` gives, so that it imports while this process does."""
+    with contextlib.closing(child := Child()):
+        child.start(*modules)
+        _started_early.append(child)
+        try:
+            yield
+        finally:
+            _started_early.clear()
+
+
+def next_child() -> Child:
+    return _started_early.pop() if _started_early else Child()
+
+
 def _attend(
     environment: dict[str, str], started: Future[subprocess.Popen[bytes]], inbox: _Inbox
 ) -> None:
@@ -142,6 +166,9 @@ def serve() -> None:
 
     with contextlib.suppress(BrokenPipeError):
         while work := requests.get():
+            if isinstance(work, tuple):  # from `start`, which waits for no answer
+                list(map(importlib.import_module, work))
+                continue
             try:
                 _send(answers, ("returned", work(progress)))
             except HistonoteError as error:
@@ -149,7 +176,7 @@ def serve() -> None:
     os._exit(0)
 
 
-def _send(pipe: IO[bytes], message: object) -> None:
+def _send(pipe: Any, message: object) -> None:
     pipe.write(pickle.dumps(message))
     pipe.flush()
 

@@ -28,7 +28,7 @@ from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
 from histonote.slides.estimate import TimeEstimate
 from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.tiles import NoTissueError
-from histonote.slides.watchdog import Child, ChildLostError
+from histonote.slides.watchdog import Child, ChildLostError, next_child
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOut
     if len(gpus) > 1:
         yield from _on_each_gpu(jobs, gpus, estimate)
     else:
-        with contextlib.closing(Child()) as child:
+        with contextlib.closing(next_child()) as child:
             yield from _in_turn(jobs, child, progress, estimate)
 
 

@@ -73,7 +73,8 @@ def build(weights: Weights, recipe: EncoderRecipe, ranges: Ranges) -> bytes:
 
 def encoder(model: bytes, recipe: EncoderRecipe) -> Encoder:
     run = runner(model)
-    return Encoder(lambda tiles: run(windows(tiles, recipe)), arithmetic="int8")
+    step = recipe.shrink**2  # small tiles go several to a call, which has a cost of its own
+    return Encoder(lambda tiles: run(windows(tiles, recipe)), step, "int8")
 
 
 def windows(tiles: Tiles, recipe: EncoderRecipe) -> Tiles:
