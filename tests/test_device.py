@@ -24,3 +24,13 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores
         (tmp_path / name).write_text(text)
 
     assert runtime.usable_cores() == cores
+
+
+def test_a_gpu_that_cannot_compute_is_not_used(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.ones", fail)
+
+    assert runtime.best_device().type == "cpu"

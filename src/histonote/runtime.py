@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import math
 import os
 from collections import deque
@@ -13,16 +14,25 @@ from typing import TYPE_CHECKING, TypeVar
 if TYPE_CHECKING:
     import torch
 
+log = logging.getLogger(__name__)
+
 _CGROUP = Path("/sys/fs/cgroup")
 # The time that a container may compute in each period, and that period: in cgroups 2 and 1.
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def best_device() -> "torch.device":
-    """CUDA where there is one. An empty `CUDA_VISIBLE_DEVICES` keeps the work on the CPU."""
+    """CUDA where it works. An empty `CUDA_VISIBLE_DEVICES` keeps the work on the CPU."""
     import torch
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device="cuda").add(1).item()
+        except (RuntimeError, AssertionError):  # too old for this torch, full, or another user's
+            log.warning("The GPU cannot be used, so the work is done on the CPU.")
+        else:
+            return torch.device("cuda")
+    return torch.device("cpu")
 
 
 def has_cuda() -> bool:
@@ -33,7 +43,9 @@ def has_cuda() -> bool:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError:
         return False
-    return best_device().type == "cuda"
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def usable_cores() -> int:

@@ -255,6 +255,13 @@ def test_hl7(read, content):
     assert [note.metadata for note in read.notes] == [{"patient_id": "7"}]
 
 
+def test_messages_and_documents_in_cells(read):
+    body = f"<nonXMLBody><text>{TEXT.replace('&', '&amp;')}</text></nonXMLBody>"
+    rows = [("id", "text"), ("a", message(f"TX|R||{TEXT}")), ("b", CDA.format(body))]
+
+    assert read("r.csv", table(*rows)) == {"a": TEXT, "b": TEXT}
+
+
 def test_hl7s_coded_sections_and_values(read):
     results = ("TX|22636-5||Mass", "CE|1^Type||8140^Acinar", "NM|2^Size||1.5|cm")
 
@@ -381,7 +388,10 @@ CDA = """<?xml version="1.0"?><ClinicalDocument xmlns="urn:hl7-org:v3"><id exten
     ],
 )
 def test_cda(read, body):
-    assert read("r.xml", CDA.format(body)) == {"S1": TEXT}
+    earlier = CDA.format("<nonXMLBody><text>Diagnosis: carcinoma</text></nonXMLBody>")
+    later = CDA.replace("<component>", '<relatedDocument typeCode="RPLC"/><component>')
+
+    assert read("r.xml", later.format(body), **{"s.xml": earlier}) == {"S1": TEXT}
     assert read.notes[0].metadata == {"patient_id": "7"}
 
 
@@ -421,6 +431,7 @@ def test_word_with_tracked_changes_a_table_and_lettered_specimens(read):
         ("r.docx", zipped({"word/a.xml": "", "[Content_Types].xml": ""})),
         ("r.zip", zipped({"a.txt": TEXT})[:-30]),
         ("r.pdf", "%PDF-1.7"),
+        ("r.html", ""),
         ("r.txt", "S21-1|Adenocarcinoma\nS21-2|Hamartoma\n"),
     ],
     ids=lambda value: value if len(value) < 8 else "",
@@ -466,6 +477,23 @@ def test_a_pdfs_fields_are_read_in_place_and_what_is_struck_out_is_not(read):
     assert read("a.pdf", data) == {"a": "Scar\nDiagnosis: Hamartoma\nBenign\n[ ] Solid"}
 
 
+def test_a_printed_form_and_two_columns_are_read_in_order(read):
+    def at(x, lines):
+        return lambda canvas: [canvas.drawString(x, y, line) for y, line in lines.items()] and ()
+
+    labels = {700: "DIAGNOSIS:", 650: "HISTORY:", 600: "COMMENT:"}
+    form = [labels, at(200, {700: "No", 686: "tumour"}), {636: "Cough"}]
+    columns = [
+        {700: "One", 686: "Two:", 672: "Three"},
+        at(300, {700: "Four", 686: "Five", 672: "Six"}),
+    ]
+
+    assert read("a.pdf", pdf(form), **{"b.pdf": pdf(columns)}) == {
+        "a": "DIAGNOSIS: No\ntumour\nHISTORY:\nCough\nCOMMENT:",
+        "b": "One\nTwo:\nThree\nFour\nFive\nSix",
+    }
+
+
 def scan_of(lines):
     import pypdfium2
 
@@ -498,3 +526,27 @@ def test_a_scan_is_read_by_ocr(read):
     ]
 
     assert text.split("\n") == ["Scar", *AMENDMENT.values(), "No evidence of spread."]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("r.hl7", message(f"TX|R||{TEXT}", f"ED|R||^A^HTML^Base64^{encoded(HTML)}", "CE|1^a||2^b")),
+        ("r.json", json.dumps(bundle(report(presentedForm=[attachment(RTF)]), *OBSERVATIONS))),
+        ("r.xml", CDA.format("<section><title>A</title><text><list>b</list></text></section>")),
+        ("r.rtf", RTF),
+        ("r.html", f"<ol type='A' start='2'><li>a</ol><input value=b>{HTML}"),
+        ("r.txt", table(("id", "line", "text"), *NUMBERED, ("b", 1, TEXT), delimiter="|")),
+        ("r.zip", zipped({"a.txt": TEXT, "b.csv.gz": gzip.compress(b"id,text\na,b", mtime=0)})),
+    ],
+    ids=lambda value: value if len(value) < 8 else "",
+)
+def test_a_damaged_file_gives_notes_or_messages(read, name, content):
+    chance, whole = random.Random(0), content.encode() if isinstance(content, str) else content
+    for _ in range(40):
+        start, source = chance.randrange(len(whole)), chance.randrange(len(whole))
+        patch = whole[source : source + chance.choice([0, 1, 4])]
+
+        texts = read(name, whole[:start] + patch + whole[start + chance.choice([1, 3, 40]) :])
+
+        assert texts or read.failures

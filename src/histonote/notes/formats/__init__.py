@@ -160,7 +160,15 @@ def _read_json(source: Source) -> _Pieces:
 
 
 def _read_text(source: Source) -> _Pieces:
-    return (read_table if is_table(_head(source.file), source.columns) else read_document)(source)
+    if is_table(head := _head(source.file), source.columns):
+        return read_table(source)
+    if re.search(r"[\r\n\x0b]MSH\|\^~", head):  # below a title, or after a truncated message
+        return read_hl7(source)
+    return read_document(source) if source.file.peek(1) else _empty_note(source)
+
+
+def _empty_note(source: Source) -> _Pieces:
+    yield Piece(source.name, source.id, "", whole_file=True, stored="")
 
 
 FORMATS: dict[str, _Reader] = {

@@ -22,7 +22,7 @@ _MAX_PIECES = 100_000  # of one note; a column of one value may have been given 
 def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputError]:
     """Bring the pieces of each id together, in the order in which the ids first come.
 
-    An addendum filed as S21-2-A1 takes the id S21-2 if a report has that. Beyond 100 MB, SQLite
+    An addendum filed as S21-2-A1 takes the id S21-2 if a report has that. Beyond 50 MB, SQLite
     keeps the pieces in a temporary file that has no name and that only its owner can open.
     """
     import sqlite3
@@ -30,7 +30,7 @@ def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputErro
     with contextlib.closing(sqlite3.connect("")) as database:
         try:
             database.executescript("""
-                PRAGMA cache_size = -100000; PRAGMA journal_mode = OFF;
+                PRAGMA cache_size = -50000; PRAGMA journal_mode = OFF;
                 CREATE TABLE pieces (piece); CREATE TABLE keys (id, base);
             """)
             for piece in pieces:
@@ -38,14 +38,14 @@ def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputErro
                     yield piece
                     continue
                 base = _ADDENDUM_SUFFIX.sub("", piece.id) if _is_addendum(piece) else None
-                database.execute("INSERT INTO pieces VALUES (?)", (pickle.dumps(piece),))
+                database.execute("INSERT INTO pieces VALUES (?)", (pickle.dumps(tuple(piece)),))
                 keys = id_key(piece.id), base and id_key(base)
                 database.execute("INSERT INTO keys VALUES (?, ?)", keys)
             database.execute("UPDATE keys SET id = base WHERE base IN (SELECT id FROM keys)")
             order = "SELECT rowid, id FROM keys ORDER BY min(rowid) OVER (PARTITION BY id), rowid"
             for row, name in database.execute(order):
                 [(data,)] = database.execute("SELECT piece FROM pieces WHERE rowid = ?", (row,))
-                piece = cast(Piece, pickle.loads(data))
+                piece = Piece._make(pickle.loads(data))
                 yield piece if id_key(piece.id) == name else piece._replace(id=name)
         except sqlite3.OperationalError as error:
             remedy = "free some space there, or set TMPDIR to a larger folder"
@@ -100,9 +100,8 @@ def _text(piece: Piece) -> str:
 
 def _is_addendum(piece: Piece) -> bool:
     text = piece.text if isinstance(piece.text, str) else ""
-    return piece.status is Status.ADDENDUM or any(
-        map(ADDENDUM.match, (piece.section, piece.kind, text))
-    )
+    named = ADDENDUM.match(piece.section or piece.kind)
+    return piece.status is Status.ADDENDUM or bool(named or ADDENDUM.match(text))
 
 
 def _parts(group: list[Piece]) -> list[Piece]:

@@ -12,9 +12,17 @@ from histonote.io.table_formats import OLD_OFFICE, ZIP
 from histonote.io.text import decode
 from histonote.notes.formats import markup
 from histonote.notes.formats.pdf import pdf_text
-from histonote.notes.formats.pieces import Piece, Source, sortable_time, with_titles
+from histonote.notes.formats.pieces import (
+    ACCESSION,
+    Piece,
+    Source,
+    Status,
+    sortable_time,
+    with_titles,
+)
 
 MAX_DOCUMENT_BYTES = 512 << 20
+_RELATIONS = {"RPLC": Status.CORRECTED, "APND": Status.ADDENDUM}
 _PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|GIF8")
 
 
@@ -22,7 +30,8 @@ def read_document(source: Source) -> Iterator[Piece]:
     if len(data := source.file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
         cause = f"is larger than the {MAX_DOCUMENT_BYTES >> 20} MiB that a document may have"
         raise InputError(source.name, cause, "split it into one file a report")
-    yield _document(data, Piece(source.name, source.id, "", whole_file=True))
+    if data:
+        yield _document(data, Piece(source.name, source.id, "", whole_file=True))
 
 
 def attachment_text(data: bytes, source: str) -> str:
@@ -82,13 +91,14 @@ def _cda(text: str, piece: Piece) -> Piece:
         raise InputError(piece.source, "the CDA document has no text", "export it with its body")
     # A document's own id is often a serial number, and the file's name the accession number.
     own = stated("setId", "id")
-    named = re.search(r"\d", piece.id) and not re.fullmatch(r"[A-Z]{1,4}-?\d+[-/]\d+", own)
+    named = re.search(r"\d", piece.id) and not ACCESSION.fullmatch(own)
     name = piece.id if named else own or piece.id
     return piece._replace(
         id=accession or name,
         text=body,
         metadata={"patient_id": patient} if patient else {},
         time=sortable_time(stated("effectiveTime", attribute="value")),
+        status=_RELATIONS.get(stated("relatedDocument", attribute="typeCode"), Status.FINAL),
     )
 
 
@@ -120,8 +130,9 @@ def _docx_text(data: bytes, source: str) -> str:
     except Exception as error:  # a damaged archive can fail anywhere in zipfile and lxml
         remedy = "save it again as DOCX"
         raise InputError(source, "is not a readable Word document", remedy) from error
-    if not text.strip() and document.element.xpath("//w:drawing | //w:pict | //w:altChunk"):
-        cause = "has only pictures or embedded documents"
+    unread = "//w:altChunk | //wp:extent[@cy > 7000000]"  # a picture of over 19 cm is a page
+    if document.element.xpath(unread if text.strip() else "//w:altChunk | //w:drawing | //w:pict"):
+        cause = "has a scanned page or an embedded document"
         raise InputError(source, cause, "save it as a PDF, which can be read by OCR")
     return text.replace("\xa0", " ")
 

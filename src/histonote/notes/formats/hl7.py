@@ -14,6 +14,7 @@ from histonote.io.text import Lines
 from histonote.notes.formats.documents import attachment_text, from_base64
 from histonote.notes.formats.markup import plain_text
 from histonote.notes.formats.pieces import (
+    ACCESSION,
     SECTION,
     Piece,
     Source,
@@ -61,7 +62,10 @@ class _Segment:
         return [[*(self.unescaped(each).strip() for each in row), *[""] * 5] for row in split]
 
     def value(self, number: int, component: int = 1) -> str:
-        return self.components(number)[0][component - 1]
+        if number >= len(self.fields) or not self.fields[number]:
+            return ""
+        parts = self.fields[number].partition(self._delimiters[2])[0].split(self._delimiters[1])
+        return self.unescaped(parts[component - 1]).strip() if component <= len(parts) else ""
 
     def unescaped(self, text: str) -> str:
         if text == '""':  # HL7's null
@@ -94,7 +98,9 @@ class _Order:
 
     @property
     def accession(self) -> str:
-        return next(filter(None, itertools.starmap(self.value, _ACCESSION)), "")
+        """Some systems give their order's number as the filler's, and the accession in OBR-20."""
+        stated = next(filter(None, itertools.starmap(self.value, _ACCESSION)), "")
+        return next(filter(ACCESSION.match, (stated, self.value("OBR", 20))), stated)
 
 
 def read_hl7(source: Source) -> Iterator[Piece | InputError]:
@@ -107,6 +113,19 @@ def read_hl7(source: Source) -> Iterator[Piece | InputError]:
             )
         except InputError as error:
             yield error
+
+
+def message_text(message: str, place: str) -> str:
+    """Return the report of a message that stands in a table's cell."""
+    lines = [line.strip(_FRAMING) for line in re.split(r"[\r\n]+", message.strip())]
+    reports = list(_reports(_segments(lines, place), place))
+    if len(reports) != 1:
+        cause = f"its text is an HL7 message with {len(reports)} reports"
+        raise InputError(place, cause, "export the messages as an HL7 file")
+    text = reports[0] if isinstance(reports[0], InputError) else reports[0].text
+    if isinstance(text, InputError):
+        raise text
+    return text
 
 
 def _messages(lines: Lines) -> Iterator[list[str]]:

@@ -75,14 +75,13 @@ def _lines(page: "PdfPage", place: str) -> list[Line]:
             box for box in _drawn(page, "PATH") if box.top - box.bottom < 4 < box.right - box.left
         ]
         _, bottom, _, top = page.get_bbox()
+        upright = page.get_rotation() == 0
     lines = _split(_unstruck(glyphs, strikes))
+    lines = _in_reading_order(lines) if upright else lines
     for field in sorted(fields, key=lambda each: (-each.box.top, each.box.left)):
         _insert(field, lines)
     heights = ((top - line[0].box.top) / (top - bottom) for line in lines)
-    return [
-        Line("".join(g.text for g in line).rstrip(), y)
-        for line, y in zip(lines, heights, strict=True)
-    ]
+    return [Line(_text(line), y) for line, y in zip(lines, heights, strict=True)]
 
 
 def _glyphs(layer: "PdfTextPage") -> Iterator[_Glyph]:
@@ -105,6 +104,42 @@ def _split(glyphs: list[_Glyph]) -> list[list[_Glyph]]:
         else:
             lines[-1].append(glyph)
     return [line for line in lines if line]
+
+
+def _text(line: list[_Glyph]) -> str:
+    return "".join(glyph.text for glyph in line).rstrip()
+
+
+def _in_reading_order(lines: list[list[_Glyph]]) -> list[list[_Glyph]]:
+    """A printed form draws its labels first and its values last. Columns keep their own order."""
+    placed: list[list[_Glyph]] = []
+    cursor, in_column = 0, False
+    for line in lines:
+        box = line[0].box
+        reach = (box.top - box.bottom) / 2
+        gaps = [other[0].box.bottom - box.bottom for other in placed]
+        beside = [n for n, gap in enumerate(gaps) if abs(gap) < reach]
+        above = min(
+            (n for n, gap in enumerate(gaps) if gap >= reach), key=gaps.__getitem__, default=None
+        )
+        label = placed[beside[0]] if beside else []
+        is_value = _text(label).endswith(":") and label[-1].box.left <= box.left
+        if is_value and not in_column and not _text(line).endswith(":"):
+            label += [_Glyph(" ", box), *line]
+            cursor = beside[0] + 1
+            continue
+        in_column = bool(beside)
+        if not beside and above is None:
+            cursor = 0
+        elif not beside and above is not None and _share_a_column(placed[above], line):
+            cursor = above + 1
+        placed.insert(cursor, line)
+        cursor += 1
+    return placed
+
+
+def _share_a_column(upper: list[_Glyph], lower: list[_Glyph]) -> bool:
+    return upper[0].box.left < lower[-1].box.right and lower[0].box.left < upper[-1].box.right
 
 
 def _drawn(page: "PdfPage", kind: str) -> Iterator[_Box]:
@@ -187,7 +222,7 @@ def _string(getter: Any, *arguments: object) -> str:
 def _insert(field: _Glyph, lines: list[list[_Glyph]]) -> None:
     """Put a field's text into the line that it stands on, or else above the next one."""
     left, bottom, _, top = field.box
-    for line in lines:
+    for line in filter(_text, lines):
         if max(bottom, top - 24) < (line[0].box.bottom + line[0].box.top) / 2 < top:
             before = max(
                 (n for n, g in enumerate(line, 1) if g.box.left < left and g.text != " "), default=0
@@ -229,10 +264,10 @@ def _is_scan(page: "PdfPage", layer: "PdfTextPage", glyphs: list[_Glyph]) -> boo
 
     shades = paint(images, 255, 0)
     untyped = paint([_Box(*layer.get_rect(n)) for n in range(layer.count_rects())], 0, 4)
-    paper = max(range(256), key=lambda shade: sum(shades[shade : shade + 8]))
+    paper = max(range(128, 256), key=lambda shade: sum(shades[shade : shade + 8]))
     ink, other_ink = (sum(counts[: paper * 3 // 4]) for counts in (shades, untyped))
-    is_paper = sum(shades[max(0, paper - 20) :]) > 0.6 * sum(shades) and paper > 128
-    return other_ink > max(150, ink / 2) and (is_paper or not letters)
+    is_paper = sum(shades[max(0, paper - 20) :]) > 0.6 * sum(shades)
+    return other_ink > max(150, ink / 2) and (is_paper or covered > 0.6 or not letters)
 
 
 def _without_headers(pages: list[list[Line]]) -> list[list[Line]]:

@@ -75,6 +75,8 @@ def sortable_time(stated: str) -> str:
     return re.sub(r"\D", "", stated[:19])[:14] if re.match(r"(19|20)\d\d", stated) else ""
 
 
+ACCESSION = re.compile(r"[A-Z]{1,4}-?\d{2,4}[-/]\d+")
+"""A pathology laboratory's usual form of id, such as S21-1234."""
 ADDENDUM = re.compile(r"\W*(?:addend|amend|supplement|corrected|correction|revised)", re.I)
 """The start of a text, or a section's name."""
 SECTION = re.compile(

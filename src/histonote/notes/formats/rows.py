@@ -25,7 +25,9 @@ from histonote.io.tables import (
 )
 from histonote.io.text import MAX_ROW_BYTES, Lines, decode
 from histonote.notes.formats import fhir
-from histonote.notes.formats.assemble import gathered
+from histonote.notes.formats.assemble import assembled, gathered
+from histonote.notes.formats.documents import attachment_text
+from histonote.notes.formats.hl7 import message_text
 from histonote.notes.formats.markup import plain_text
 from histonote.notes.formats.pieces import (
     ADDENDUM,
@@ -198,10 +200,16 @@ def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
             cause = f"its {layout.header[place]} is not text"
             raise InputError(source, cause, "correct or remove it")
         if value or not title:
-            sections.append(
-                (title, plain_text(value, source) if layout.headings is None else value)
-            )
+            sections.append((title, _cleaned(value, source) if layout.headings is None else value))
     return sections[0][1] if len(sections) == 1 and not sections[0][0] else with_titles(sections)
+
+
+def _cleaned(cell: str, source: str) -> str:
+    if cell.startswith(("MSH|", "\x0bMSH|")):
+        return message_text(cell, source)
+    if cell.startswith(("<?xml", "<ClinicalDocument")):
+        return attachment_text(cell.encode(errors="replace"), source)
+    return plain_text(cell, source)
 
 
 # An empty line of a report, and an empty section. A column `amended` may hold only a flag.
@@ -270,7 +278,8 @@ def _in_order(pieces: Iterator[Piece | InputError]) -> Iterator[Piece | InputErr
     parts = any(
         isinstance(p, Piece) and (p.line is not None or SECTION.search(p.section)) for p in head
     )
-    yield from gathered(itertools.chain(head, pieces)) if parts else itertools.chain(head, pieces)
+    pieces = itertools.chain(head, pieces)
+    yield from assembled(gathered(pieces)) if parts else pieces
 
 
 def is_table(head: str, columns: Columns) -> bool:
