@@ -10,7 +10,7 @@ from wsidata import open_wsi
 def extract(slide: str, store: str) -> int:
     wsi = open_wsi(slide, store=store)
     zs.pp.find_tissues(wsi)
-    zs.pp.tile_tissues(wsi, 224, mpp=0.5)
+    zs.pp.tile_tissues(wsi, 224, mpp=max(0.5, wsi.properties.mpp))  # it cannot enlarge tiles
     zs.tl.feature_extraction(
         wsi, "resnet18.a1_in1k", key_added="features", device="cpu", pbar=False
     )

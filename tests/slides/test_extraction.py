@@ -167,6 +167,16 @@ def test_a_folder_goes_on_with_the_encoder_that_its_bags_record(overwrite):
     assert (old.reused, read_bag(new.bag).extraction.encoder) == (True, "timm/resnet18.a1_in1k")
 
 
+def test_a_folder_whose_encoder_is_gone_is_named():
+    extract_one(encoder=write_onnx("e.onnx"))
+    Path("e.onnx").rename("moved.onnx")
+
+    with pytest.raises(InputError) as caught:
+        extract_one()
+
+    assert (caught.value.source, extract_one(encoder="moved.onnx").reused) == ("out", True)
+
+
 def test_replacing_changed_slides_never_replaces_bags_of_other_settings():
     old = extract_one().bag.read_bytes()
     write_tissue(Path("slides/a.tif"), seed=1)
@@ -209,8 +219,9 @@ def test_the_time_estimate_scales_the_first_tiles_to_all_slides(monkeypatch, cap
     caplog.set_level("INFO")
 
     watch = guess.watching(a, lambda *_: None)
-    for now in range(4):  # 10 tiles a second, so the first slide takes 600 s
-        watch("tiles encoded", 10 * now, 6000)
+    for batch in range(20):  # four threads each encode 10 tiles in 4 s, so the slide takes 600 s
+        now = -(-batch // 4) * 4
+        watch("tiles encoded", 10 * batch, 6000)
     now = 2400
     guess.timed(b, 1900)  # near enough to the 1,800 s that were expected
 
@@ -338,8 +349,12 @@ def test_a_damaged_bag_is_made_again_but_another_tools_is_kept(caplog):
     with h5py.File("out/a.h5", "w") as file:
         file["features"] = np.ones((2, 2))
 
-    with pytest.raises(InputError, match="by another tool"):
-        extract_one()
+    theirs = Path("out/a.h5").read_bytes()
+
+    for overwrite in (False, True):
+        with pytest.raises(InputError):
+            extract_one(overwrite=overwrite)
+    assert Path("out/a.h5").read_bytes() == theirs
 
 
 def test_a_full_disk_ends_the_run_and_the_next_one_finishes(monkeypatch):

@@ -33,18 +33,12 @@ class TimeEstimate:
 
     def watching(self, job: SlideJob, progress: Progress) -> Progress:
         """`progress`, which also times the job from its first report to its first tiles."""
-        first: dict[str, float] = {}
-        measured = False
+        clock = _Clock()
 
         def watch(task: str, done: int, total: int | None) -> None:
-            nonlocal measured
             progress(task, done, total)
-            now = time.monotonic()
-            in_task = now - first.setdefault(task, now)
-            if task != TILES_ENCODED or not (done and total) or measured:
-                return
-            if measured := done == total or in_task >= _MEASURED_S:
-                self.timed(job, now - min(first.values()), (total - done) * in_task / done)
+            if seconds := clock.report(task, done, total or 0):
+                self.timed(job, *seconds)
 
         return watch
 
@@ -71,6 +65,28 @@ class TimeEstimate:
         opening = "Extraction" if self._promised_at is None else "The rest of the extraction"
         log.info("%s will take about %s.", opening, in_words(left_s))
         self._promised_at = time.monotonic() + left_s
+
+
+class _Clock:
+    """Times one slide. Threads finish their batches in bursts, so it counts from burst to burst."""
+
+    def __init__(self) -> None:
+        self._started: dict[str, float] = {}
+        self._first_batch: tuple[float, int] | None = None
+        self._answered = False
+
+    def report(self, task: str, done: int, total: int) -> tuple[float, float] | None:
+        """Once, as soon as they can be told: the seconds spent on the slide, and those ahead."""
+        now = time.monotonic()
+        start = self._started.setdefault(task, now)
+        if task != TILES_ENCODED or not done or self._answered:
+            return None
+        then, done_then = self._first_batch = self._first_batch or (now, done)
+        if done < total and now - then < max(_MEASURED_S, 1.5 * (then - start)):
+            return None
+        self._answered = True
+        ahead = (total - done) * (now - then) / max(1, done - done_then)
+        return now - min(self._started.values()), ahead
 
 
 def _likely_to_run(job: SlideJob) -> bool:

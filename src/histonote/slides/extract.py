@@ -183,15 +183,25 @@ def _encoder_files(given: PathLike | None, like: Extraction | None, folder: Path
     """The encoder that was given, or else the model's, the folder's or the default."""
     if given is not None:
         files = find_encoder(str(given))
+    elif like:
+        files = _recorded_encoder(like.encoder)
+    elif made := reuse.recorded_extraction(folder):
+        try:
+            files = _recorded_encoder(made.encoder)
+        except InputError as error:
+            cause = f"the encoder of its bags cannot be found ({error.source}: {error.cause})"
+            raise InputError(folder, cause, "give it with --encoder") from error
     else:
-        recorded = like or reuse.recorded_extraction(folder)
-        name = recorded.encoder if recorded else defaults.ENCODER
-        # A model or a bag may come from anyone, and must not choose what this machine downloads.
-        files = find_encoder(name, may_download=name in (defaults.ENCODER, defaults.RESNET))
+        files = find_encoder(defaults.ENCODER)
     if like and like.encoder_sha256 not in (None, files.sha256):
         cause = f"is not the encoder that the model's features came from ({like.encoder})"
         raise InputError(files.name, cause, "give the same weights that were used for training")
     return files
+
+
+def _recorded_encoder(name: str) -> EncoderFiles:
+    """A model or a bag may come from anyone, and must not choose what this machine downloads."""
+    return find_encoder(name, may_download=name in (defaults.ENCODER, defaults.RESNET))
 
 
 def _extraction(files: EncoderFiles, chosen: ExtractSettings | Extraction) -> Extraction:

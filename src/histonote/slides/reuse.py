@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from histonote.errors import InputError, NewerFormatError
+from histonote.errors import InputError
 from histonote.io.bags import DamagedBagError, Extraction, Header, read_header
 from histonote.runtime import Progress
 from histonote.slides import identity
@@ -23,22 +23,24 @@ log = logging.getLogger(__name__)
 _REMEDY = "choose another folder, or replace its bags with --overwrite"
 
 
+class OtherSettingsError(InputError):
+    """The folder holds bags that were made with other settings."""
+
+
 def earlier_outcome(job: SlideJob) -> SlideOutcome | None:
     """None if the bag has to be made. Raises if one is in the way."""
     if not job.bag.is_file():
         return None
-    overwrite = job.run.overwrite
+    job.bag.open("rb").close()  # one that this user may not read is not damaged
     try:
         header = read_header(job.bag)
     except DamagedBagError:
         return None
-    except InputError as error:
-        if overwrite is Overwrite.EVERYTHING and not isinstance(error, NewerFormatError):
-            return None
-        raise
+    _check_ours(job.bag, header)
     other_settings = _setting_changes(header, job.run.extraction)
     if changes := other_settings or _input_changes(header.details, job):
-        if overwrite >= (Overwrite.EVERYTHING if other_settings else Overwrite.CHANGED_SLIDES):
+        needed = Overwrite.EVERYTHING if other_settings else Overwrite.CHANGED_SLIDES
+        if job.run.overwrite >= needed:
             return None
         raise InputError(job.bag, f"was made {' and '.join(changes)}", _REMEDY)
     return SlideOutcome(job.number, job.done(header.tiles, header.details, reused=True))
@@ -63,21 +65,24 @@ def recorded_extraction(folder: Path) -> Extraction | None:
     return first[1].origin.extraction if first else None
 
 
-class OtherSettingsError(InputError):
-    """The folder holds bags that were made with other settings."""
-
-
 def check_folder(run: ExtractRun, jobs: Sequence[SlideJob]) -> None:
     """Notice changed settings before any work, so that a folder does not end up with two kinds.
 
     One bag stands for the folder here. Each is checked again when its slide's turn comes.
     """
     names, bags = {job.bag.name for job in jobs}, _bags_in(run.folder)
-    cause = _first_change((bag for bag in bags if bag.name in names), run)
+    if first := _first_readable(bag for bag in bags if bag.name in names):
+        _check_ours(*first)
+    cause = _first_change(first, run)
     if cause and run.overwrite is not Overwrite.EVERYTHING:
         raise OtherSettingsError(run.folder, cause, _REMEDY)
-    if cause := _first_change((bag for bag in bags if bag.name not in names), run):
+    if cause := _first_change(_first_readable(bag for bag in bags if bag.name not in names), run):
         log.warning("%s: %s; one model cannot use both kinds.", run.folder, cause)
+
+
+def _check_ours(bag: Path, header: Header) -> None:
+    if header.origin.extraction is None:
+        raise InputError(bag, "was made by another tool", "choose another folder")
 
 
 def _bags_in(folder: Path) -> list[Path]:
@@ -91,8 +96,8 @@ def _first_readable(bags: Iterable[Path]) -> tuple[Path, Header] | None:
     return None
 
 
-def _first_change(bags: Iterable[Path], run: ExtractRun) -> str | None:
-    if (first := _first_readable(bags)) and (changes := _setting_changes(first[1], run.extraction)):
+def _first_change(first: tuple[Path, Header] | None, run: ExtractRun) -> str | None:
+    if first and (changes := _setting_changes(first[1], run.extraction)):
         return f"its bag {first[0].name} was made {' and '.join(changes)}"
     return None
 

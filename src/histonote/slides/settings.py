@@ -43,4 +43,4 @@ class Overwrite(enum.IntEnum):
     CHANGED_SLIDES = 1
     """Those whose slide, mask or given pixel size has changed."""
     EVERYTHING = 2
-    """Also those that were made with other settings, or by another tool."""
+    """Also those that were made with other settings. Another tool's files are never replaced."""
