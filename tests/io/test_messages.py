@@ -77,3 +77,11 @@ def test_predictions_without_a_label_name_their_columns(tmp_path):
 def test_the_text_cannot_be_the_id_too(tmp_path):
     with pytest.raises(InputError, match="the text's column too"):
         list(read_notes(tmp_path, "Text", "text", Failures()))
+
+
+def test_names_that_are_the_keys_of_json_are_never_quoted(tmp_path, caplog):
+    (tmp_path / "n.json").write_text('{"Jane Secret": "Hamartoma", "John Secret": "Scar"}')
+
+    assert list(read_notes(tmp_path, "id", "text", failures := Failures())) == []
+    assert failures
+    assert "secret" not in caplog.text.lower()

@@ -108,6 +108,8 @@ SECTIONS = [("History", LINES[1]), ("Diagnosis", "\n".join(LINES[3:]))]
     [
         [("Accession No", "LINE", "note_text"), *NUMBERED[::-1], NUMBERED[2]],
         [("id", "text"), *(("a", line) for line in LINES)],
+        [("id", "version", "text"), ("a", 2, TEXT), ("a", 1, "Adenocarcinoma")],
+        [("id", "status", "text"), ("a", "Final", TEXT), ("a", "Preliminary", "Adenocarcinoma")],
         [("id", "report_id", "line", "text"), *((row[1], *row) for row in NUMBERED)],
         [("id", "type", "text"), *(("a", *section) for section in SECTIONS)],
         [("id", "text"), *(("a" * (line == LINES[0]), line) for line in LINES)],
@@ -160,6 +162,12 @@ def test_a_broken_line_spoils_its_own_report_only(read):
     rows = "id,line,text\na,1,Lung, no evidence of\na,2,adenocarcinoma\nb,1,Hamartoma\n"
 
     assert (read("r.csv", rows), read.failures) == ({"b": "Hamartoma"}, ["r.csv, row 2"])
+
+
+def test_a_text_that_a_stray_quote_cuts_short_is_refused(read):
+    rows = 'id,text\na,"Adenocarcinoma? Core of 2"\nshows only a scar"\nb,Hamartoma\n'
+
+    assert (read("r.csv", rows), read.failures) == ({"b": "Hamartoma"}, ["r.csv, row 3"])
 
 
 def test_addenda_find_their_reports_in_any_row_or_file(read):
@@ -243,7 +251,7 @@ def message(*results, accession="S1", status="F", patient="7^^^^MR", kind="ORU^R
         message(f"ED|R||^TEXT^HTML^Base64^{encoded(HTML)}"),
         "FHS|^~\\&\rBHS|^~\\&\r\x0b" + message(f"TX|R||{TEXT}") + "\x1c\rBTS|1\rFTS|1\r",
         message("TX|R||Adenocarcinoma?", kind="ORM^O01") + message(f"TX|R||{TEXT}"),
-        message(f"TX|R||{TEXT}", kind="MDM^T02").replace("OBR|1||", "TXA" + "|" * 12),
+        message(f"TX|R||{TEXT}", kind="MDM^T02").replace("OBR|1||", "TXA" + "|" * 13),
         message(f"TX|R||{TEXT}") + message("TX|R||Diagnosis: carcinoma", status="P", time=2020),
         message(f"TX|R||{TEXT}", status="C", time=2022) + message("TX|R||Diagnosis: carcinoma"),
         message(f"TX|R||{TEXT}") * 2,
@@ -432,6 +440,7 @@ def test_word_with_tracked_changes_a_table_and_lettered_specimens(read):
         ("r.zip", zipped({"a.txt": TEXT})[:-30]),
         ("r.pdf", "%PDF-1.7"),
         ("r.html", ""),
+        ("r.txt", "".join(f"Accession No: S21-{n}\n{TEXT}\n" for n in (1, 2))),
         ("r.txt", "S21-1|Adenocarcinoma\nS21-2|Hamartoma\n"),
     ],
     ids=lambda value: value if len(value) < 8 else "",

@@ -156,19 +156,15 @@ class Wanted(NamedTuple):
         if not filled:
             return EmptyTableError(source, "is empty", "export it again")
         headers = [row for row in filled if self._is_header(row, first=row is filled[0])]
-        error = self.lacking(max(headers, key=_filled_cells, default=()), source)
-        error.first_row = [
-            name for name in map(column_name, max(filled, key=_filled_cells)) if name
-        ]
-        return error
-
-    def lacking(self, header: Sequence[str], source: Path | str) -> MissingColumnError:
-        """Explain which columns `header` lacks."""
+        header = max(headers, key=_filled_cells, default=())
         pairs = zip(self.required, self.find(header), strict=True)
         absent = [names[0] for names, position in pairs if position is None]
         cause = f"has no {' or '.join(absent)} column (found {listed(header)})"
         error = MissingColumnError(source, cause, f"name the id column {self.required[0][0]}")
         error.absent = absent
+        error.first_row = [
+            name for name in map(column_name, max(filled, key=_filled_cells)) if name
+        ]
         return error
 
     def _is_header(self, row: Sequence[str], first: bool) -> bool:

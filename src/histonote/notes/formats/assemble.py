@@ -16,6 +16,7 @@ _ADDENDUM_SUFFIX = re.compile(
     r"|[-_./ ]\d)$",
     re.I,
 )
+_OPEN_END = re.compile(r"(?:[:,]|\b(?:of|for|no|not|with|without|and|or|is|the))\s*$", re.I)
 _MAX_PIECES = 100_000  # of one note; a column of one value may have been given as the id
 
 
@@ -117,6 +118,7 @@ def _parts(group: list[Piece]) -> list[Piece]:
         else piece
         for piece in rows
     ]
+    rows = _latest(rows)
     if any(piece.line is not None for piece in rows):
         rows = _joined_lines(rows)
     # With a row for each line, an addendum's heading is just another line.
@@ -130,6 +132,16 @@ def _parts(group: list[Piece]) -> list[Piece]:
         parts = [parts[0]._replace(text=text if titled or parts[1:] else parts[0].text)]
     named = (p._replace(text=with_titles([(p.section, _text(p))])) for p in addenda)
     return [*parts, *others, *named]
+
+
+def _latest(rows: list[Piece]) -> list[Piece]:
+    """The addenda, and the rows of each section's last version."""
+
+    def version(row: Piece) -> tuple[bool, float]:
+        return not row.kind.lower().startswith("prelim"), row.version
+
+    latest = {row.section: version(row) for row in sorted(rows, key=version)}
+    return [row for row in rows if version(row) == latest[row.section] or _is_addendum(row)]
 
 
 def _joined_lines(rows: list[Piece]) -> list[Piece]:
@@ -164,14 +176,14 @@ def _are_parts(rows: list[Piece]) -> bool:
     """Whether the rows make one report, and are not several reports under one id."""
     texts = list(map(_text, rows))
     sections = [piece.section for piece in rows]
-    if len(rows) == 1 or (len(set(sections)) > 1 and any(map(SECTION.search, sections))):
+    if len(rows) == 1 or len(set(sections)) > 1:
         return True
     if len(set(texts)) == 1:
         return False
     starts = [match[1] if (match := HEADING.match(text)) else None for text in texts]
     if all(starts) and len(set(starts)) == len(starts):
         return True
-    unfinished = any(text.rstrip().endswith(":") or text[:1].islower() for text in texts)
+    unfinished = any(_OPEN_END.search(text[-20:]) or text[:1].islower() for text in texts)
     one_line_each = not any("\n" in text.strip() for text in texts)
     lines = len(texts) > 2 and max(map(len, texts)) < 300 and starts.count(starts[0] or "") < 2
     return one_line_each and (unfinished or lines or bool(SECTION.search(sections[0])))

@@ -17,6 +17,7 @@ from histonote.notes.formats.pieces import (
     Piece,
     Source,
     Status,
+    check_one_report,
     sortable_time,
     with_titles,
 )
@@ -53,7 +54,7 @@ def _document(data: bytes, piece: Piece) -> Piece:
     if re.match(rb"\s*%PDF-", data):
         return piece._replace(text=pdf_text(data, source))
     if data.startswith(ZIP):
-        return piece._replace(text=_docx_text(data, source))
+        return piece._replace(text=check_one_report(_docx_text(data, source), source))
     if data.startswith(OLD_OFFICE):
         cause = "is a Word 97 document, or an Office document with a password"
         raise InputError(source, cause, "save it as DOCX without a password")
@@ -64,7 +65,8 @@ def _document(data: bytes, piece: Piece) -> Piece:
         raise InputError(source, "is binary data, and not text", "export it as UTF-8 text")
     if re.match(r"\s*<(?:\?xml|(?:\w+:)?ClinicalDocument)", text) and "<html" not in text[:2000]:
         return _cda(text, piece)
-    return piece._replace(text=markup.plain_text(text, source), stored=text)
+    plain = check_one_report(markup.plain_text(text, source), source)
+    return piece._replace(text=plain, stored=text)
 
 
 def _cda(text: str, piece: Piece) -> Piece:

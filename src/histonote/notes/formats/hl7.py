@@ -26,7 +26,8 @@ from histonote.notes.formats.pieces import (
 _START = re.compile(r"(?:MSH|FHS|BHS)([^\w\s])[^\w\s]{2,5}\1")
 _FRAMING = "\x0b\x1c\x1a\0"
 # Where the accession number may stand, in order of preference.
-_ACCESSION = (("SPM", 30), ("OBR", 3), ("ORC", 3), ("TXA", 15), ("OBR", 2), ("TXA", 12))
+_ACCESSION = (("SPM", 30), ("OBR", 3), ("ORC", 3), ("TXA", 15), ("OBR", 2))
+_DOCUMENT = (("TXA", 13), ("TXA", 12))  # the one that it replaces or adds to, or else its own
 # LOINC's codes for the sections of a pathology report, which registries' feeds use.
 _SECTIONS = {
     "22633-2": "Specimen",
@@ -99,7 +100,7 @@ class _Order:
     @property
     def accession(self) -> str:
         """Some systems give their order's number as the filler's, and the accession in OBR-20."""
-        stated = next(filter(None, itertools.starmap(self.value, _ACCESSION)), "")
+        stated = next(filter(None, itertools.starmap(self.value, _ACCESSION + _DOCUMENT)), "")
         return next(filter(ACCESSION.match, (stated, self.value("OBR", 20))), stated)
 
 
@@ -172,13 +173,13 @@ def _reports(segments: list[_Segment], place: str) -> Iterator[Piece | InputErro
         if not accession:
             yield InputError(place, "has no accession number (OBR-3)", "export it with one")
             continue
-        first, results = orders[0], [each for order in orders for each in order.results]
+        first, results = orders[0], orders[0].results
         stated = (header.value(9, 2), first.value("OBR", 25), *(r.value(11) for r in results[:1]))
         code = next((each for each in stated if each in _STATUS or each == "F"), "F")
         status = _STATUS.get(code, Status.FINAL)
         text: str | InputError
         try:
-            text = "" if status is Status.CANCELLED else _text(results, segments[-1], place)
+            text = "" if status is Status.CANCELLED else _orders_text(orders, segments[-1], place)
         except InputError as error:
             text = error
         metadata = {"patient_id": patient} if patient else {}
@@ -203,6 +204,18 @@ def _orders(segments: list[_Segment]) -> list[_Order]:
         elif segment.name == "OBX" or (segment.name == "NTE" and orders[-1].segments):
             orders[-1].results.append(segment)
     return [order for order in orders if order.segments or order.results]
+
+
+def _orders_text(orders: list[_Order], last: _Segment, place: str) -> str:
+    """An order's name, such as "Amended report", is the heading of its results."""
+    filled = [order for order in orders if order.results] or orders[:1]
+    names = (
+        order.segments["OBR"].value(4, 2) if "OBR" in order.segments else "" for order in filled
+    )
+    titles = (name if SECTION.search(name) and len(filled) > 1 else "" for name in names)
+    return with_titles(
+        zip(titles, (_text(order.results, last, place) for order in filled), strict=True)
+    )
 
 
 def _text(results: list[_Segment], last: _Segment, place: str) -> str:
@@ -257,6 +270,8 @@ def _attached(segments: list[_Segment], place: str) -> Iterator[str]:
         _, kind, _, encoding, data, *_ = segment.components(5)[0]
         if encoding.upper() == "A":
             yield plain_text(data, place)
+        elif encoding.upper() == "HEX" and re.fullmatch(r"(?:[\dA-Fa-f]{2})+", data):
+            yield attachment_text(bytes.fromhex(data), place)
         elif kind.upper() not in ("IM", "IMAGE") or "PDF" in segment.value(5, 3).upper():
             if not files or files[-1][-1].endswith("=") or data.startswith(files[-1][0][:6]):
                 files.append([])

@@ -126,7 +126,7 @@ def rtf_text(markup: str, source: str) -> str:
 _ESCAPED_BREAK = re.compile(
     r"\\\.(?:br|sp ?\d*)\\|\\X0D\\(?:\\X0A\\)?|\\X(?:0D)?0A\\|_x000D_(?:_x000A_|\r?\n)?|_x000A_"
 )
-_LITERAL_BREAK = re.compile(r"\\{1,2}r(?:\\{1,2}n)?|\\{1,2}n")
+_LITERAL_BREAK = re.compile(r"\\{1,2}r(?:\\{1,2}n)?|\\{1,2}n|(?:\\u000[dD])?\\u000[aA]")
 # A tilde is HL7's mark between lines, and a person's for "about". OCR makes stray ones.
 _TILDE_AS_BREAK = re.compile(
     r"(?:[A-Za-z]{3}|[A-Za-z\d)][.:]) ?~+ ?(?:[A-Z][A-Za-z]|[A-Z][ .]|[a-z]{4})"
@@ -140,7 +140,7 @@ def plain_text(text: str, source: str) -> str:
         if re.match(r"\s*\{\\rtf", text):
             return rtf_text(text, source)
         text = _ESCAPED_BREAK.sub("\n", text)
-        if len(_LITERAL_BREAK.findall(text)) > text.count("\n"):
+        if len(_LITERAL_BREAK.findall(text)) >= max(1, text.strip().count("\n")):
             text = _LITERAL_BREAK.sub("\n", text).replace("\\t", "\t")
     if "&lt;" in text and not _HTML_TAG.search(text) and _HTML_TAG.search(html.unescape(text)):
         text = html.unescape(text)  # markup that was escaped once more

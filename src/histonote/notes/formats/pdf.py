@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from histonote.errors import InputError
 from histonote.notes.formats.markup import check_box
 from histonote.notes.formats.ocr import DPI, Line, read_scan
-from histonote.notes.formats.pieces import SECTION
+from histonote.notes.formats.pieces import SECTION, check_one_report
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfPage, PdfTextPage
@@ -58,6 +58,7 @@ def pdf_text(data: bytes, source: str) -> str:
                 source, "is locked by a password", "save a copy without one"
             ) from error
         raise InputError(source, "is not a readable PDF", "export it again") from error
+    check_one_report("\n".join(line.text for page in pages for line in page), source)
     text = "\f".join("\n".join(line.text for line in page) for page in _without_headers(pages))
     if not text.strip():
         raise InputError(source, "its pages are blank", "export or scan it again")

@@ -54,6 +54,7 @@ class Piece(NamedTuple):
     """As the row gives them. They point into its text, which is so neither cleaned nor joined."""
     line: float | None = None
     section: str = ""
+    version: float = 0
     time: str = ""
     """Digits, from the year down."""
     status: Status | None = None
@@ -88,6 +89,23 @@ SECTION = re.compile(
 """Found in the name of a report's section."""
 HEADING = re.compile(r"\s*([A-Za-z][A-Za-z /]{2,40}:|[A-Z][.):] )")
 """A section's or a specimen's, at the start of a text."""
+
+_STATED_ACCESSION = re.compile(
+    rf"\b(?:accession|case|lab|path(?:ology)?)[ .]*(?:no|number|id|#)?[ .:#]+({ACCESSION.pattern})",
+    re.I,
+)
+
+
+def check_one_report(text: str, source: str) -> str:
+    """Return a document's text, unless several accession numbers each head a diagnosis."""
+    _, *parts = _STATED_ACCESSION.split(text)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    own = re.compile(r"^[ \t]*(?:final |pathologic\w* )*diagnos[ie]s\b", re.I | re.M)
+    if (count := len({name for name, rest in pairs if own.search(rest)})) > 1:
+        cause = f"holds the reports of {count} accession numbers"
+        raise InputError(source, cause, "export one file or one row for each report")
+    return text
+
 
 _WRITTEN_OUT = {
     r"F?DX|FINAL|FIN|CONCLUSION": "FINAL DIAGNOSIS",

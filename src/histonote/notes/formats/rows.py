@@ -55,22 +55,31 @@ _TEXT = (
     "path_report",
 )
 _DIAGNOSIS = (
-    *("final_diagnosis", "finaldiagnosis", "diagnosis", "final_dx", "diagnosis_text"),
+    *("final_diagnosis", "finaldiagnosis", "final_dx", "final_diagnosis_text", "diagnosis_text"),
     *("path_diagnosis", "pathologic_diagnosis", "pathological_diagnosis", "pathology_diagnosis"),
-    *("final_pathologic_diagnosis", "final_diagnosis_text", "microscopic_diagnosis", "conclusion"),
-    "impression",
+    *("final_pathologic_diagnosis", "microscopic_diagnosis"),
 )
-_VAGUE_TEXT = ["report", "note", "body", "content", "narrative", "results_comp_cmt"]
-_LINE = (
-    *("line", "line_number", "line_no", "line_num", "line_nbr", "line_id", "linenumber", "lineno"),
-    *("line_comment", "seq", "seq_no", "seq_num", "sequence", "sequence_number", "sequence_no"),
-    "set_id",
+_VAGUE_DIAGNOSIS = ("diagnosis", "conclusion", "impression")
+_ANY_TEXT = (
+    *_TEXT,
+    *_DIAGNOSIS,
+    "report",
+    "narrative",
+    *_VAGUE_DIAGNOSIS,
+    "note",
+    "body",
+    "content",
+)
+_LINE = re.compile(
+    r"(?:(?:text|note|report|result)_?)?(?:line|seq|sequence|segment)_?(?:no|num|number|nbr|id)?"
+    r"|(?:text|line|sort|display)_?order|set_id|line_comment"
 )
 _SECTION = (
     *("section", "section_name", "section_title", "section_type", "sectionname", "heading"),
-    *("text_type", "component", "component_name", "field", "field_name", "part_type"),
+    *("text_type", "component", "component_name", "field", "field_name", "part", "specimen_part"),
 )
 _KIND = ("report_type", "note_type", "note_title", "type", "report_status", "status")
+_VERSION = ("version", "version_number", "version_no", "report_version", "revision")
 _TIME = (
     *("signed_date", "signout_date", "sign_out_date", "report_date", "result_date", "result_time"),
     *("issued", "note_datetime", "note_date", "date", "datetime"),
@@ -82,9 +91,7 @@ _LOOKAHEAD_ROWS = 200
 def _wanted(columns: Columns) -> Wanted:
     """The defaults `id` and `text` stand for the usual names too."""
     ids = _ID if columns.id == "id" else [columns.id]
-    texts = [*_TEXT, *_DIAGNOSIS, *_VAGUE_TEXT]
-    if columns.text != "text":
-        texts = [columns.text, columns.text.partition(",")[0]]
+    texts = _ANY_TEXT if columns.text == "text" else [columns.text, columns.text.partition(",")[0]]
     return Wanted((tuple(ids), tuple(texts)), verbatim=True)
 
 
@@ -105,6 +112,7 @@ class _Layout(NamedTuple):
     line: int | None
     section: int | None
     kind: int | None
+    version: int | None
     time: int | None
     headings: int | None
 
@@ -126,20 +134,24 @@ def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
         texts = {place: header[place] for place in places(named)}
         if len(texts) < len(named):
             return None
-    elif columns.text == "text" and names[text_at] in _DIAGNOSIS and prose != [text_at]:
+    elif (
+        columns.text == "text"
+        and names[text_at] in _DIAGNOSIS + _VAGUE_DIAGNOSIS
+        and prose != [text_at]
+    ):
         texts = {place: header[place] for place in prose}
     else:
         addenda = [n for n in prose if ADDENDUM.match(names[n]) and columns.text == "text"]
         texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
     usual = {**USUAL_NAMES, **{ours: (theirs,) for ours, theirs in columns.metadata}}
     metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
-    line, section, kind, time, headings = (
+    line, section, kind, version, time, headings = (
         next((place for place in places(each) if place not in (id_at, *texts)), None)
-        for each in (_LINE, _SECTION, _KIND, _TIME, ["headings"])
+        for each in (filter(_LINE.fullmatch, names), _SECTION, _KIND, _VERSION, _TIME, ["headings"])
     )
     if columns.id == "id" and (line, section) != (None, None):
         id_at = [*places(_ID[1:]), id_at][0]  # `id` may be the row's own, and not its report's
-    return _Layout(header, id_at, texts, metadata, line, section, kind, time, headings)
+    return _Layout(header, id_at, texts, metadata, line, section, kind, version, time, headings)
 
 
 def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _Layout:
@@ -147,7 +159,8 @@ def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _
         if _wanted(columns).in_header(header):
             cause = f"lacks one of the columns {columns.text}"
             raise InputError(source, cause, "name the right ones with --text-column")
-        raise _explained(_wanted(columns).lacking(header, source), columns)
+        error = _wanted(columns).missing([header], source)
+        raise _explained(error, columns) if isinstance(error, MissingColumnError) else error
     for ours, theirs in columns.metadata:
         if ours not in layout.metadata:
             raise InputError(source, f"has no column {theirs}", f"name the column of the {ours}")
@@ -182,6 +195,7 @@ def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece:
         line=None if math.isnan(line) else line,
         section=cell(layout.section),
         kind=cell(layout.kind),
+        version=int(version) if (version := cell(layout.version)).isdecimal() else 0,
         time=sortable_time(cell(layout.time)),
         stored=cells[next(iter(layout.texts))],
     )
@@ -238,7 +252,7 @@ def _grids(grids: Iterator[Grid], columns: Columns) -> Iterator[Piece | InputErr
 
 
 def _table_rows(grid: Grid, layout: _Layout) -> Iterator[Piece | InputError]:
-    width, padding = grid.width, [""] * len(grid.header)
+    width, padding, above = grid.width, [""] * len(grid.header), ""
     for number, cells in grid.rows:
         source = f"{grid.place}, row {number}"
         if isinstance(cells, InputError):
@@ -246,9 +260,12 @@ def _table_rows(grid: Grid, layout: _Layout) -> Iterator[Piece | InputError]:
         elif len(cells) < width or any(cells[len(grid.header) :]):
             cause = f"has {len(cells)} cells, and the header {width}"
             error = InputError(source, cause, "look for a stray or missing quote or separator")
-            yield Piece(source, trimmed((cells + padding)[layout.id]), error)
+            # A closing quote alone ends the text above, which a stray quote has cut short.
+            is_rest = any(cell.endswith('"') and cell.count('"') == 1 for cell in cells)
+            yield Piece(source, above if is_rest else trimmed((cells + padding)[layout.id]), error)
         else:
-            yield _piece(cells, layout, source)
+            yield (piece := _piece(cells, layout, source))
+            above = piece.id
 
 
 def _ids_filled_down(pieces: Iterator[Piece | InputError]) -> Iterator[Piece | InputError]:
