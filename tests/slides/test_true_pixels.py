@@ -125,7 +125,7 @@ def test_a_jpeg_for_each_colour(tmp_path, photometric):
     "pixels",
     [
         ycbcr(np.hstack([PIXELS, PIXELS * 0 + 242])),
-        ycbcr(OTHER),
+        np.hstack([ycbcr(OTHER), OTHER * 0 + 255]),
         np.asarray(
             Image.frombytes(
                 "YCbCr", (1024, 384), np.hstack([PIXELS, PIXELS * 0 + 242]).tobytes()

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histonote.slides.filters import Grey, local_range, local_roughness, local_share
-from histonote.slides.formats.colour import holds_ycbcr
 from histonote.slides.formats.source import CONVERT, Pixels, not_colour
 from histonote.slides.stain import SlideStain
 from histonote.slides.status import SlideError
@@ -41,7 +40,8 @@ def check_colours(path: Path, overview: Pixels) -> None:
     sample = np.concatenate([even, uneven])
     if _lacks_white_light(sample) and any(_has_structure(band.max(axis=2)) for band in bands):
         raise not_colour(path, "bright on black like fluorescence")
-    if _has_coloured_glass(even, sample) or _is_unconverted_ycbcr(sample):
+    scanned = sample[sample.min(axis=1) < 255]  # pure white was never scanned
+    if _has_coloured_glass(even, scanned) or _is_unconverted_ycbcr(scanned):
         cause = "its colours cannot be a stain's, so the file records the wrong colour space"
         raise SlideError(path, cause, f"export it again from the scanner's own file, or {CONVERT}")
 
@@ -83,13 +83,15 @@ def _lacks_white_light(sample: Pixels) -> bool:
 
 def _has_coloured_glass(even: Pixels, sample: Pixels) -> bool:
     """A wrong colour space turns the glass salmon pink or magenta, and leaves nothing white."""
-    lightest, darkest = even.max(axis=1), sample.min(axis=1)
+    lightest = even.max(axis=1)
     coloured = np.count_nonzero((lightest > 200) & (chroma(even) > 0.4 * lightest))
-    white = np.count_nonzero((darkest > 200) & (darkest < 255))  # pure white was never scanned
-    return coloured > max(0.1 * len(sample), 20 * white)
+    white = np.count_nonzero(sample.min(axis=1) > 200)
+    return bool(coloured > 0.05 * len(sample) and coloured > 20 * white)
 
 
 def _is_unconverted_ycbcr(sample: Pixels) -> bool:
-    """This shows even without glass: green and blue stay near half, whatever red does."""
-    near_half = np.count_nonzero((np.abs(sample[:, 1:].astype(int) - 128) < 50).all(axis=1))
-    return near_half > 0.95 * len(sample) and holds_ycbcr([sample[:, None]], declared=False)
+    """This shows even without glass: green and blue stay near half, and one rises as red falls."""
+    near_half = np.count_nonzero((np.abs(sample[:, 1:].astype(int) - 128) < 70).all(axis=1))
+    if near_half <= 0.9 * len(sample) or sample.std(axis=0).min() < 1:
+        return False
+    return bool(np.corrcoef(sample.T)[0, 1:].min() < -0.5)
