@@ -91,7 +91,7 @@ def _has_coloured_glass(even: Pixels, sample: Pixels) -> bool:
 
 def _is_unconverted_ycbcr(sample: Pixels) -> bool:
     """This shows even without glass: green and blue stay near half, and one rises as red falls."""
-    near_half = np.count_nonzero((np.abs(sample[:, 1:].astype(int) - 128) < 70).all(axis=1))
-    if near_half <= 0.9 * len(sample) or sample.std(axis=0).min() < 1:
+    near_half = sample[(np.abs(sample[:, 1:].astype(int) - 128) < 70).all(axis=1)]
+    if len(near_half) <= 0.9 * len(sample) or near_half.std(axis=0).min() < 1:
         return False
-    return bool(np.corrcoef(sample.T)[0, 1:].min() < -0.5)
+    return bool(np.corrcoef(near_half.T)[0, 1:].min() < -0.5)
