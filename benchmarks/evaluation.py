@@ -14,8 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 from histonote.cohorts.audit import audit
 from histonote.cohorts.build import build_cohort
+from histonote.evaluation.bootstrap import RESAMPLES, draw_patients
 from histonote.evaluation.evaluate import evaluate
-from histonote.evaluation.figures import RESAMPLES, draw_patients
 from histonote.evaluation.metrics import Ranking
 from histonote.io.tables import write_table
 from histonote.scheme import load_scheme
@@ -31,20 +31,20 @@ def seconds(job, *arguments, **options):
 
 def bootstrap(slides=10_000):
     generator = np.random.default_rng(0)
-    targets, units = generator.integers(2, size=slides), np.arange(slides) // 2
+    targets, patients = generator.integers(2, size=slides), np.arange(slides) // 2
     scores, draws = generator.normal(targets), draw_patients(slides // 2)
 
     def ours():
-        ranking = Ranking(targets, scores, units)
+        ranking = Ranking(targets, scores, patients)
         return [ranking.resampled(block) for block in draws]
 
     def loop():
-        return [roc_auc_score(targets, scores, sample_weight=each[units]) for each in draws[0].T]
+        return [roc_auc_score(targets, scores, sample_weight=each[patients]) for each in draws[0].T]
 
     assert np.allclose(ours()[0], loop())
     mine, theirs = seconds(ours), seconds(loop) * len(draws)
     print(f"{RESAMPLES} resamples of one AUC on {slides:,} slides: {mine:.3f} s;", end=" ")
-    print(f"scikit-learn (from a tenth of them) {theirs:.1f} s; {theirs / mine:.0f} times quicker")
+    print(f"scikit-learn (from one block) {theirs:.1f} s; {theirs / mine:.0f} times quicker")
 
 
 def commands(folder, slides):
@@ -65,7 +65,9 @@ def commands(folder, slides):
     times = {
         "cohort": seconds(build_cohort, labels, cohort, mapping=predictions, test_share=0.2),
         "audit": seconds(audit, cohort),
-        "evaluate": seconds(evaluate, predictions, cohort, split="all", output=folder),
+        "evaluate": seconds(
+            evaluate, predictions, cohort, split="all", output=folder / "page.html"
+        ),
     }
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     shown = ", ".join(f"{name} {each:.1f} s" for name, each in times.items())

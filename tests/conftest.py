@@ -48,5 +48,4 @@ def real_data():
 @pytest.fixture
 def without_plots(monkeypatch):
     """Drawing takes half of a small run's time, and has its own tests."""
-    for name in ("roc_plot", "calibration_plot"):
-        monkeypatch.setattr(report, name, lambda rankings: None)
+    monkeypatch.setattr(report, "draw", lambda evaluation, *forms: {})

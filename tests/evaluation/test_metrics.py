@@ -1,30 +1,133 @@
+"""Each statistic against scikit-learn, SciPy or lifelines, on data with ties."""
+
 import numpy as np
+import pandas
 import pytest
-from sklearn.metrics import roc_auc_score
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.statistics import logrank_test
+from lifelines.utils import concordance_index
+from scipy import stats
+from sklearn import metrics as reference
 
-from histonote.cohort import SlideRecord
-from histonote.evaluation.figures import draw_patients, measure
-from histonote.evaluation.metrics import Ranking, best_threshold, macro, predominance_rankings
-from histonote.evaluation.report import calibration_bins
-from histonote.evaluation.truth import Predictor, Truth
-from histonote.scheme import Label, load_scheme
+from histonote.evaluation import significance, survival
+from histonote.evaluation.bootstrap import draw_patients, share
+from histonote.evaluation.metrics import (
+    best_threshold,
+    calibration_bins,
+    macro,
+    predominance_rankings,
+)
+from histonote.evaluation.samples import Answers, Sample, resample, score
+
+RANDOM = np.random.default_rng(0)
+PATIENTS = RANDOM.integers(60, size=150)
+NOISE = RANDOM.normal(size=150)
+SCORES = (NOISE + RANDOM.normal(size=150)).round(1)
+TIMES, EVENTS = np.ceil(RANDOM.exponential(9 * np.exp(-NOISE))), RANDOM.random(150) < 0.6
+PRESENT = (NOISE > 0.5).astype(float)
+REFERENCES = {
+    "auc": (PRESENT, reference.roc_auc_score),
+    "auprc": (PRESENT, reference.average_precision_score),
+    "pearson": (TIMES, lambda *pair: stats.pearsonr(*pair).statistic),
+    "spearman": (TIMES, lambda *pair: stats.spearmanr(*pair).statistic),
+    "mae": (TIMES, reference.mean_absolute_error),
+    "rmse": (TIMES, reference.root_mean_squared_error),
+    "c_index": (TIMES, lambda times, risks, events: concordance_index(times, -risks, events)),
+}
 
 
-def test_aucs_and_their_resamples_are_scikit_learns():
-    generator = np.random.default_rng(0)
-    targets, patient_index = generator.integers(-1, 2, 200), generator.integers(60, size=200)
-    scores = (generator.random(200) + targets / 4).round(1)  # with ties
-    known, draws = targets >= 0, draw_patients(60)[0][:, :5]
+@pytest.mark.parametrize("metric", REFERENCES)
+def test_a_figure_and_its_resamples(metric):
+    truth, expected = REFERENCES[metric]
+    events, draws = EVENTS if metric == "c_index" else None, draw_patients(60)[0][:, :3]
+    sample = Sample(truth[:, None], (), events, PATIENTS, {"model": Answers(SCORES[:, None])})
 
-    ranking = Ranking(targets, scores, patient_index)
+    [found] = resample(sample, "model", metric, [draws])
 
-    assert ranking.auc == pytest.approx(roc_auc_score(targets[known], scores[known]))
-    assert ranking.resampled(draws) == pytest.approx(
-        [
-            roc_auc_score(targets[known], scores[known], sample_weight=each[patient_index[known]])
-            for each in draws.T
-        ]
-    )
+    columns = [truth, SCORES] + ([] if events is None else [events])
+    copies = [1, *draws[PATIENTS].T]
+    assert found == pytest.approx([expected(*(c.repeat(n) for c in columns)) for n in copies])
+
+
+def test_figures_of_three_classes():
+    classes, scores = np.digitize(NOISE, [-0.5, 0.5]), RANDOM.dirichlet([1, 1, 1], 150)
+    truth, called = np.eye(3)[classes], scores.argmax(axis=1)
+    answers = {"model": Answers(scores, np.eye(3, dtype=bool)[called])}
+    sample = Sample(truth, ("a", "b", "c"), None, np.arange(150), answers)
+
+    names = ("auc", "auprc", "sensitivity", "specificity", "ppv", "npv", "accuracy")
+    found = {key: each.value for key, each in score(sample, "model", names, ()).items()}
+
+    expected = {
+        "auc": reference.roc_auc_score(classes, scores, multi_class="ovr"),
+        "auc:b": reference.roc_auc_score(classes == 1, scores[:, 1]),
+        "auprc": reference.average_precision_score(truth, scores),
+        "sensitivity:b": reference.recall_score(classes == 1, called == 1),
+        "specificity:b": reference.recall_score(classes != 1, called != 1),
+        "ppv:b": reference.precision_score(classes == 1, called == 1),
+        "npv:b": reference.precision_score(classes != 1, called != 1),
+        "accuracy": reference.accuracy_score(classes, called),
+    }
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    assert (sample.confusion()[:3, :3] == reference.confusion_matrix(classes, called)).all()
+
+
+@pytest.mark.parametrize("right", [0, 7, 20])
+def test_a_shares_interval_is_wilsons_and_more_slides_do_not_narrow_it(right):
+    expected = stats.binomtest(right, 20).proportion_ci(method="wilson")
+
+    found = share((np.arange(20) < right).repeat(5), np.arange(20).repeat(5))
+
+    assert found.interval == pytest.approx(expected, abs=1e-6)
+
+
+def test_kaplan_meier():
+    expected = KaplanMeierFitter().fit(TIMES, EVENTS)
+
+    curve = survival.kaplan_meier(TIMES, EVENTS)
+
+    assert curve.survival == pytest.approx(expected.survival_function_.to_numpy()[:, 0])
+    bands = np.column_stack([curve.low, curve.high])
+    assert bands == pytest.approx(expected.confidence_interval_.to_numpy(), abs=1e-6)
+
+
+def test_log_rank_and_hazard_ratio():
+    high = SCORES > 0
+    test = logrank_test(TIMES[high], TIMES[~high], EVENTS[high], EVENTS[~high])
+    cox = CoxPHFitter().fit(pandas.DataFrame({"t": TIMES, "e": EVENTS, "high": high}), "t", "e")
+
+    ratio = np.exp([cox.params_["high"], *cox.confidence_intervals_.loc["high"]])
+    assert survival.log_rank(TIMES, EVENTS, high) == pytest.approx(test.p_value, rel=1e-6, abs=0)
+    assert survival.hazard_ratio(TIMES, EVENTS, high) == pytest.approx(ratio, rel=1e-3)
+    assert survival.hazard_ratio(TIMES, EVENTS & high, high) is None
+
+
+def test_the_test_against_chance_is_wilcoxons():
+    groups = SCORES[PRESENT == 1], SCORES[PRESENT == 0]
+    expected = stats.mannwhitneyu(*groups, alternative="greater", use_continuity=False).pvalue
+
+    found = significance.association(PRESENT[:, None], SCORES[:, None])
+
+    assert significance.p_value(found, False) == pytest.approx(expected, rel=1e-5, abs=0)
+
+
+def test_with_strata_chance_is_every_shuffle_within_them():
+    truth, scores = np.eye(3)[PATIENTS % 7 % 3], RANDOM.normal(size=(150, 3))
+    sites = PATIENTS // 3
+    shuffles = (np.lexsort((RANDOM.random(150), sites)) for _ in range(400))
+    order = np.argsort(sites, kind="stable")
+
+    found = [
+        significance.association(truth[each], scores[order], sites[order]) for each in shuffles
+    ]
+
+    assert (np.mean(found), np.std(found)) == pytest.approx((0, 1), abs=0.12)
+
+
+def test_the_test_of_sites_is_an_analysis_of_variance():
+    expected = stats.f_oneway(*(NOISE[site == PATIENTS % 4] for site in range(4))).pvalue
+
+    assert significance.differs_by_group(NOISE[:, None], PATIENTS % 4) == pytest.approx(expected)
 
 
 def test_within_parent_aucs_take_one_mean_a_patient_among_the_predominant():
@@ -44,35 +147,6 @@ def test_within_parent_aucs_take_one_mean_a_patient_among_the_predominant():
 
     assert aucs == [0.5, 0.75, None]
     assert macro(aucs) == 0.625
-
-
-def figures(targets, scores, copies=1):
-    cases = [
-        SlideRecord(f"{number}-{copy}", str(number), "", {"luad": Label(target)})
-        for number, target in enumerate(targets)
-        for copy in range(copies)
-    ]
-    scores = np.repeat(scores, copies)[:, None]
-    truth = Truth.of(cases, ["luad"], load_scheme())
-    return measure(truth, Predictor(scores, scores > 0.5, scores), draw_patients(len(targets)))
-
-
-def test_more_slides_of_the_same_patients_do_not_narrow_an_interval():
-    targets = np.arange(100) % 2
-    scores = np.random.default_rng(0).normal(targets)
-
-    once, five_times = figures(targets, scores), figures(targets, scores, copies=5)
-
-    assert five_times.auc["luad"].interval == pytest.approx(once.auc["luad"].interval)
-    low, high = five_times.subset_accuracy.interval
-    share = once.subset_accuracy.value
-    assert high - low == pytest.approx(2 * 1.96 * (share * (1 - share) / 100) ** 0.5, rel=0.12)
-
-
-def test_two_positive_patients_get_no_interval():
-    auc = figures([1, 1, 0, 0, 0, 0], np.linspace(1, 0, 6), copies=4).auc["luad"]
-
-    assert (auc.value, auc.interval, auc.count, auc.total) == (1, None, 8, 24)
 
 
 def test_calibration_bins_keep_equal_scores_together():

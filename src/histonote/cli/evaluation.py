@@ -20,13 +20,7 @@ from histonote.cli.terminal import (
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote import Estimate, Figures
-
-_AUCS = {
-    "auc": "AUC",
-    "within_parent_auc": "Within-parent AUC",
-    "presence_auc": "AUC of presence in the parent",
-}
+    from histonote import Figures
 
 
 def columns(rows: Iterable[Sequence[object]]) -> str:
@@ -40,58 +34,44 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
 
 
 def figures_table(predictors: Mapping[str, "Figures"], subset: str = "Subset accuracy") -> str:
-    """A row for each figure, and a column for each predictor and for any intervals that it has."""
-    from histonote.evaluation.figures import pick
+    """A row for each figure, and a column for each predictor."""
+    from histonote.evaluation.tables import label_table
 
-    whole = max(predictors.values(), key=lambda figures: len(figures.auc))
-    ranged = [name for name, figures in predictors.items() if figures.subset_accuracy.interval]
-
-    def row(title: str, kind: str, label: str = "") -> list[str]:
-        cells = [title]
-        for name, figures in predictors.items():
-            figure = pick(figures, kind, label)
-            cells.append(_number(figure.value) if figure else "given")
-            if name in ranged:
-                low, high = (figure and figure.interval) or (0, 0)
-                cells.append(f"{low:.3f}-{high:.3f}" if low < high else "")
-        return cells
-
-    header = [""]
-    for name in predictors:
-        header += [name.replace("_", " "), *(["95% interval"] if name in ranged else [])]
-    rows = [[*header, "positives"], [*row(subset, "subset_accuracy"), ""]]
-    for kind, title in _AUCS.items():
-        by_label: dict[str, Estimate] = getattr(whole, kind)
-        if kind == "auc" or any(figure.value is not None for figure in by_label.values()):
-            rows.append([title] + [""] * len(header))
-            rows += [
-                [*row(f"  {label}", kind, label), f"{figure.count} of {figure.total}"]
-                for label, figure in by_label.items()
-            ]
-            if kind == "within_parent_auc":
-                means = whole.within_parent_macro_auc
-                rows += [
-                    [*row(f"  mean in {up}", "within_parent_macro_auc", up), ""] for up in means
-                ]
-    return columns(rows)
+    return columns(label_table(predictors, subset))
 
 
-def _number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
+def verdict_text(result: "histonote.EvaluateResult") -> str:
+    verdict = result.verdict
+    lines = [
+        verdict.headline,
+        *(f"- {sentence}" for sentence in verdict.details),
+        *(f"! {sentence}" for sentence in verdict.cautions),
+        f"Next step: {verdict.next_step}",
+    ]
+    return "\n".join(textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines)
 
 
 @click.command(epilog="Example: histonote evaluate results/ cohort.csv -o results/")
 @click.argument("predictions", type=PATH)
 @click.argument("cohort", type=PATH)
-@click.option("-o", "--output", type=PATH, help="An .html or .json file, or a folder for both.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help="An .html, .json or .csv file; or a folder for those and a manuscript's pieces.",
+)
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", "json", "html"]),
+    type=click.Choice(["text", "json", "html", "csv"]),
     default="text",
     help="Of standard output.",
 )
 @click.option("--split", help="Rows to score, or all.  [default: test if predicted, else all]")
+@click.option("--clinical", multiple=True, help="Columns to compare with, such as age,sex,stage.")
+@click.option("--against", type=PATH, help="A second model's predictions, to test against.")
+@click.option("--target", help="The column of true values.  [default: the model's]")
+@click.option("--survival", metavar="TIME,EVENT", help="The two columns.  [default: the model's]")
 @click.option("--model", type=PATH, help="The model's folder, to check whom it was trained on.")
 @click.option("--from-reports", is_flag=True, help="Labels come from reports: say agreement.")
 @scheme_option
@@ -101,9 +81,9 @@ def evaluate(
 ) -> None:
     """Score predictions against a cohort's known labels.
 
-    Gives subset accuracy, each label's AUC and the AUCs within a parent label, with intervals by
-    patient, beside predictors that never see a slide. The HTML report adds plots, results by site
-    and the worst mistakes.
+    Gives a verdict, then the figures by patient with their intervals, beside a linear model, the
+    site alone and any clinical columns. The report adds plots, results by site and fold, the worst
+    mistakes and a methods paragraph.
 
     PREDICTIONS is what predict wrote, or a model's folder for its out-of-fold predictions.
     """
@@ -112,34 +92,46 @@ def evaluate(
         from histonote.evaluation import report
 
         if form != "text":
-            say("".join(report.FORMATS[form](result)).rstrip())
+            say("".join(report.FORMATS[form].lines(result)).rstrip())
         elif output is None:
-            say(f"{_as_text(result)}\n\nFor plots, sites and mistakes, add -o report.html")
+            say(f"{_as_text(result)}\n\nFor plots, sites, mistakes and methods, add -o FOLDER")
         else:
-            files = " and ".join(map(str, report.report_files(output).values()))
-            say(f"{_as_text(result)}\n\nThe report is in {files}")
+            first, *others = report.report_files(output).values()
+            folder = output / report.MANUSCRIPT_FOLDER
+            more = f", and the tables and figures for a manuscript in {folder}" if others else ""
+            say(f"{_as_text(result)}\n\nThe report is in {first}{more}")
     finish(1, result.failures)
 
 
 def _as_text(result: "histonote.EvaluateResult") -> str:
-    lines = [
-        f"{counted(result.slides, 'slide')} of {counted(result.patients, 'patient')} "
-        f"(split: {result.split})"
+    from histonote.evaluation import tables
+
+    who = f" of {counted(result.patients, 'patient')}" if result.patients_named else ""
+    flagged = f"; predict flagged {len(result.flagged):,} of them" if result.flagged else ""
+    parts = [
+        verdict_text(result),
+        f"Scored {counted(result.slides, 'slide')}{who} (split: {result.split}){flagged}.",
     ]
-    if result.from_reports:
-        lines.append("The figures are agreement with labels from reports, not accuracy.")
-    correct = result.figures.subset_accuracy.count
-    lines.append(f"{correct:,} of them are called as labelled in every known label.")
-    subset = "Subset agreement" if result.from_reports else "Subset accuracy"
-    lines += ["", figures_table({"model": result.figures, **result.baselines}, subset)]
+    for outcome in result.outcomes:
+        table = columns(tables.predictor_table(outcome, outcome.by_patient, brief=True))
+        parts.append(f"By {result.unit}: {printable(outcome.title)}\n{table}")
+        if outcome.hazard_ratio:
+            p = tables.p_text(outcome.p_values["log_rank"])
+            parts.append(
+                f"High against low risk: hazard ratio {outcome.hazard_ratio}, log-rank {p}"
+            )
+    if result.baselines:
+        subset = "Subset agreement" if result.from_reports else "Subset accuracy"
+        table = figures_table({"model": result.figures, **result.baselines}, subset)
+        parts += [f"By slide\n{table}", *(textwrap.fill(each, 100) for each in result.caveats)]
     left_out = {
         "without prediction": result.without_prediction,
         "without labels": result.without_labels,
         "not in cohort": result.not_in_cohort,
     }
     if counts := [f"{len(ids):,} {why}" for why, ids in left_out.items() if ids]:
-        lines += ["", f"Slides not scored: {', '.join(counts)}"]
-    return "\n".join([*lines, *(f"\n{textwrap.fill(each, 100)}" for each in result.caveats)])
+        parts.append(f"Slides not scored: {', '.join(counts)}")
+    return "\n\n".join(parts)
 
 
 @click.command(epilog="Example: histonote ablate cohort.csv --features bags/ --seeds 3")

@@ -1,46 +1,49 @@
 """`evaluate`: join predictions to a cohort and score them."""
 
 import dataclasses
-import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from histonote.cohort import Cohort, SlideRecord
+from histonote.cohort import Cohort, SlideRecord, read_cohort
 from histonote.errors import Failures, InputError
-from histonote.evaluation.baselines import constant, trivial_predictors
-from histonote.evaluation.figures import (
-    Draws,
-    EvaluateResult,
-    GroupFigures,
-    Mistake,
-    draw_patients,
-    measure,
-)
+from histonote.evaluation import figures
+from histonote.evaluation.baselines import trivial_predictors
+from histonote.evaluation.bootstrap import draw_patients
 from histonote.evaluation.findings import no_negatives
-from histonote.evaluation.provenance import (
-    Provenance,
-    check_exposure,
-    read_provenance,
-)
-from histonote.evaluation.report import write_report
+from histonote.evaluation.methods import describe
+from histonote.evaluation.outcomes import column_outcomes, scheme_outcomes
+from histonote.evaluation.provenance import Provenance, read_provenance
+from histonote.evaluation.report import check_output, write_report
+from histonote.evaluation.result import EvaluateResult, FlowStep
+from histonote.evaluation.selection import Selection, select
+from histonote.evaluation.study import Study, numbered, score_outcome
 from histonote.evaluation.truth import Predictor, Truth, read_selected
-from histonote.io.columns import split_name
-from histonote.io.storage import PathLike
-from histonote.io.tables import TableLike, table_name
+from histonote.evaluation.verdict import judge
+from histonote.io.columns import read_with_ids
+from histonote.io.ids import patient_key
+from histonote.io.storage import PathLike, as_path, as_private_as
+from histonote.io.tables import (
+    Table,
+    TableLike,
+    column_name,
+    id_key,
+    listed,
+    read_table,
+    table_name,
+)
 from histonote.predictions import (
     OUT_OF_FOLD_FILE,
     PREDICTIONS_FILE,
     Prediction,
     read_predictions,
     read_ranks_only,
+    read_repeats,
 )
 from histonote.scheme import Scheme, load_scheme
-
-_MISTAKES = 20
-log = logging.getLogger(__name__)
+from histonote.targets import Labels, Survival, Target, parse_target
 
 
 def evaluate(
@@ -53,49 +56,81 @@ def evaluate(
     from_reports: bool = False,
     scheme: PathLike | None = None,
     labels: str | Sequence[str] | None = None,
+    target: str | None = None,
+    survival: str | None = None,
+    clinical: str | Sequence[str] | None = None,
+    against: TableLike | None = None,
 ) -> EvaluateResult:
-    """Score predictions against a cohort's known labels, beside predictors that see no slide.
+    """Score predictions against a cohort's known labels, and say whether the model is of use.
+
+    Patients whom the model is known to have been trained on are left out.
 
     Args:
         predictions: A `predictions.csv` or the folder that holds it; or a model's folder, for its
             out-of-fold predictions.
-        cohort: The table of true labels.
-        output: An `.html` or `.json` file, or a folder for `evaluation.html` and `evaluation.json`.
+        cohort: The table of true labels, by slide or by patient.
+        output: An `.html`, `.json` or `.csv` file; or a folder for all three, and for a
+            manuscript's tables, figures and methods.
         split: The rows to score, or "all". By default the `test` rows if any of them has a
             prediction, and otherwise all.
-        model: The model's folder, which tells who was trained on. By default the
+        model: The model's folder, which tells its target and who was trained on. By default the
             `predictions.json` beside the predictions does.
         from_reports: The labels were read from reports: call the figures agreement with them.
         scheme: A TOML file of labels. By default the model's, or else the lung scheme.
         labels: Only these labels or tasks.
+        target: The column with the true values, as for `train`. By default the model's.
+        survival: The columns "TIME,EVENT". By default the model's.
+        clinical: Columns to compare the model with, such as "age,sex,stage".
+        against: A second model's predictions, to test against the first on the same patients.
 
     Returns:
-        The figures, with `to_frame()` and `plot()`.
+        The verdict and the figures, with `to_frame()` and `plot()`.
 
     >>> result = histonote.evaluate("predictions", "cohort.csv")
-    >>> result.split, result.slides
-    ('test', 4)
+    >>> result.split, result.slides, result.verdict.level
+    ('test', 4, 'too few')
     """
-    failures = Failures()
-    if isinstance(predictions, str | os.PathLike):
-        predictions = _table_in(Path(predictions))
-    path = Path(table_name(predictions))
-    provenance = read_provenance(path, None if model is None else Path(model))
-    table, loaded_scheme = read_selected(cohort, _scheme(scheme, provenance), labels, failures)
-    rows = read_predictions(predictions, table.labels, failures)
-    if not rows:
-        raise InputError(path, "holds no usable prediction", "run predict again")
+    if output is not None:
+        check_output(as_path(output))
+    failures, source = Failures(), _table_in(predictions)
+    known = _provenance(source, model)
+    answers = read_table(source, "slide_id")
+    slide_ids = {id_key(row.cells["slide_id"]) for row in answers.rows}
+    slide_ids = (slide_ids | set(known.trained_slides or ())) - {""}
+    loaded = _scheme(scheme, known)
+    if not (target or survival or labels or known.target):
+        target = _target_in(answers, loaded)
+    if target or survival or not (labels or isinstance(known.target, Labels | None)):
+        table = read_cohort(cohort, loaded, failures, slide_ids=slide_ids, labelled=False)
+        table, wanted = _column_target(table, known.target, target, survival)
+    else:
+        table, loaded = read_selected(cohort, loaded, labels, failures, slide_ids)
+        wanted = Labels(columns=table.labels)
+
+    def read(rows_of: TableLike) -> list[Prediction]:
+        if not (rows := read_predictions(rows_of, wanted, failures)):
+            raise InputError(table_name(rows_of), "holds no usable prediction", "run predict again")
+        return rows
+
+    rows, rival = read(source), None if against is None else _table_in(against)
+    if isinstance(wanted, Survival) and wanted.call_columns[0] not in answers.columns:
+        rows = [dataclasses.replace(each, calls={}) for each in rows]  # the median will divide them
     result = score_predictions(
         rows,
         table,
-        provenance.model_copy(update={"scheme": loaded_scheme}),
+        known.model_copy(update={"scheme": loaded, "target": wanted}),
         split=split,
         from_reports=from_reports,
-        ranks_only=read_ranks_only(predictions),
+        ranks_only=read_ranks_only(source),
+        clinical=clinical,
+        against=None if rival is None else (read(rival), _provenance(rival, None)),
+        repeats=read_repeats(Path(table_name(source)), wanted, failures),
     )
-    result = dataclasses.replace(result, failures=tuple(failures))
+    flow = _from_whole_table(result.flow, cohort, table, slide_ids)
+    result = dataclasses.replace(result, flow=flow, failures=failures.distinct())
     if output is not None:
-        write_report(result, Path(output))
+        with as_private_as([source, cohort, rival]):
+            write_report(result, as_path(output))
     return result
 
 
@@ -107,58 +142,142 @@ def score_predictions(
     split: str | None = None,
     from_reports: bool = False,
     ranks_only: Collection[str] = (),
+    clinical: str | Sequence[str] | None = None,
+    against: tuple[Sequence[Prediction], Provenance] | None = None,
+    repeats: Sequence[Sequence[Prediction]] = (),
 ) -> EvaluateResult:
-    """`evaluate` on objects. `ranks_only` names the labels whose scores are not calibrated."""
-    predicted = {each.slide_id: each for each in predictions}
-    loaded_scheme = provenance.scheme or load_scheme()
-    table = cohort.named_as({*predicted, *(provenance.trained_slides or ())})
-    names = [name for name in table.labels if name in next(iter(predicted.values())).probabilities]
+    """`evaluate` on objects.
 
-    tested = any(slide.split == "test" and slide.slide_id in predicted for slide in table.slides)
-    split = (split_name(split) or split.lower()) if split else "test" if tested else "all"
-    slides, missing, unlabelled = _select(table, split, names, predicted)
-    scored = [predicted[slide.slide_id] for slide in slides]
-    truth = Truth.of(slides, names, loaded_scheme)
-    predictor, trivial = Predictor.of(scored, truth), trivial_predictors(truth, slides)
-    patients = int(truth.patient_index.max()) + 1
-    draws = draw_patients(patients)
+    Args:
+        provenance: Gives the scheme or the target, and whom the model was trained on.
+        ranks_only: The labels whose scores are not calibrated.
+        against: A second model's predictions, and what is known of it.
+        repeats: The predictions of each repeat of cross-validation.
+    """
+    given = [(predictions, provenance), *([against] if against else [])]
+    models = [({each.slide_id: each for each in rows}, known) for rows, known in given]
+    predicted = models[0][0]
+    cohort = _with_patients(
+        cohort.named_as({*predicted, *(provenance.trained_slides or ())}), predicted
+    )
+    target, scheme = provenance.target, provenance.scheme or load_scheme()
+    if target is None or isinstance(target, Labels):
+        shared = (name for name in cohort.labels if all(name in p[0].scores for p, _ in given))
+        target = Labels(columns=tuple(shared))
+    columns = _clinical_columns(clinical, cohort, target)
+    values = {
+        slide.slide_id: row
+        for slide, row in zip(cohort.slides, target.read(cohort.slides, cohort.path), strict=True)
+        if not np.isnan(row).all()
+    }
+    chosen = select(cohort, values, models, split)
+    scored = [predicted[slide.slide_id] for slide in chosen.slides]
+    slides = _with_training_slides(chosen.slides, cohort, values)
+    is_scored = np.arange(len(slides)) < len(scored)
 
-    exposed = [slide for slide in slides if not predicted[slide.slide_id].out_of_fold]
-    trained_on, warnings = check_exposure(exposed, table, provenance)
-    for warning in warnings:
-        log.warning("%s", warning)
-    ranks_only = tuple(name for name in names if name in ranks_only)
-    return EvaluateResult(
-        split=split,
-        slides=len(slides),
-        patients=patients,
-        figures=measure(truth, predictor, draws),
-        baselines={name: measure(truth, each) for name, each in trivial.items()},
-        sites=_by_group([slide.site for slide in slides], truth, predictor, trivial, draws),
-        sources=_by_group([slide.source for slide in slides], truth, predictor, trivial, draws),
-        mistakes=_worst_mistakes(slides, scored, truth, predictor, ranks_only),
-        ranks_only=ranks_only,
+    # Numbered in the order of their keys, so that the order of the table changes no interval.
+    patient_index = numbered(
+        [*sorted({slide.patient for slide in chosen.slides}), *(each.patient for each in slides)]
+    )[-len(slides) :]
+    truth: Truth | None = None
+    if isinstance(target, Labels):
+        truth = Truth.of(slides, target.columns, scheme)
+        questions = list(scheme_outcomes(truth, is_scored, ranks_only))
+    else:
+        known_values = np.array([values[slide.slide_id] for slide in slides])
+        questions = column_outcomes(target, known_values, is_scored)
+        if target.gives_probabilities:
+            truth = Truth.of_classes(target.outputs, known_values[:, 0])
+    by_slide = [{each.slide_id: each for each in repeat} for repeat in repeats]
+    complete = [rows for rows in by_slide if all(each.slide_id in rows for each in scored)]
+    study = Study(
+        slides,
+        patient_index,
+        scored,
+        against=[models[1][0][each.slide_id] for each in scored] if against else [],
+        repeats=[[rows[each.slide_id] for each in scored] for rows in complete],
+        clinical=columns,
+        external=_is_external(chosen.slides, scored, provenance),
+        questions=len(questions),
+        draws=draw_patients(chosen.flow[-1].patients),
+    )
+    outcomes = tuple(score_outcome(question, study) for question in questions)
+
+    named = all(slide.names_patient for slide in chosen.slides)
+    unit, transfer = "patient" if named else "case", provenance.transfer
+    result = EvaluateResult(
+        verdict=judge(
+            outcomes,
+            unit=unit,
+            clinical=columns,
+            cautions=list(_cautions(chosen, provenance, from_reports)),
+            shifted=bool(transfer and transfer.verdict == "shifted"),
+            external=study.external,
+        ),
+        outcomes=outcomes,
+        split=chosen.split,
+        slides=len(scored),
+        patients=chosen.flow[-1].patients,
+        patients_named=named,
+        flow=chosen.flow,
+        methods=describe(outcomes, chosen, study, provenance.card, unit, from_reports),
+        figures=figures.NO_FIGURES,
+        baselines={},
+        sites=(),
+        sources=(),
+        mistakes=(),
+        ranks_only=tuple(name for name in target.outputs if name in ranks_only),
         from_reports=from_reports,
-        out_of_fold=len(slides) - len(exposed),
-        trained_on=tuple(trained_on),
-        without_prediction=missing,
-        without_labels=unlabelled,
-        not_in_cohort=tuple(sorted(predicted.keys() - {slide.slide_id for slide in table.slides})),
-        warnings=tuple(warnings),
+        clinical=columns,
+        transfer=transfer.verdict if transfer else "",
+        flagged=tuple(each.slide_id for each in scored if each.flags),
+        out_of_fold=sum(each.out_of_fold for each in scored),
+        trained_on=chosen.trained_on,
+        without_prediction=chosen.without_prediction,
+        without_labels=chosen.without_labels,
+        not_in_cohort=tuple(sorted(predicted.keys() - {each.slide_id for each in cohort.slides})),
+        warnings=chosen.warnings,
+        caveats=(),
+    )
+    return result if truth is None else _with_label_figures(result, truth, study)
+
+
+def _with_label_figures(result: EvaluateResult, truth: Truth, study: Study) -> EvaluateResult:
+    """Add the figures by slide and the worst mistakes, and for a scheme its trivial predictors."""
+    slides, draws = study.slides[: result.slides], study.draws
+    truth = dataclasses.replace(truth, patient_index=study.patient_index)
+    truth = truth.take(np.arange(result.slides))
+    model = Predictor.of(study.predictions, truth)
+    result = dataclasses.replace(
+        result,
+        figures=figures.measure(truth, model, draws),
+        mistakes=figures.worst_mistakes(slides, study.predictions, truth, model, result.ranks_only),
+    )
+    if not truth.implied:
+        return result
+    trivial = trivial_predictors(truth, slides)
+    return dataclasses.replace(
+        result,
+        baselines={name: figures.measure(truth, each) for name, each in trivial.items()},
+        sites=figures.by_group([each.site for each in slides], truth, model, trivial, draws),
+        sources=figures.by_group([each.source for each in slides], truth, model, trivial, draws),
         caveats=tuple(finding.message for finding in no_negatives(truth)),
-        failures=(),
-        _truth=truth,
-        _predictors={"model": predictor, **trivial},
     )
 
 
-def _table_in(path: Path) -> Path:
-    if not path.is_dir():
-        return path
+def _table_in(source: TableLike) -> TableLike:
+    if not isinstance(source, str | os.PathLike) or not as_path(source).is_dir():
+        return source
     for name in (PREDICTIONS_FILE, OUT_OF_FOLD_FILE):
-        if (path / name).exists():
-            return path / name
-    raise InputError(path, f"has no {PREDICTIONS_FILE}", "give the folder that predict wrote")
+        if (path := Path(source, name)).exists():
+            return path
+    raise InputError(
+        Path(source), f"has no {PREDICTIONS_FILE}", "give the folder that predict wrote"
+    )
+
+
+def _provenance(source: TableLike, model: PathLike | None) -> Provenance:
+    return read_provenance(Path(table_name(source)), None if model is None else as_path(model))
 
 
 def _scheme(source: PathLike | None, provenance: Provenance) -> Scheme:
@@ -167,80 +286,124 @@ def _scheme(source: PathLike | None, provenance: Provenance) -> Scheme:
     return stored if source is None and stored and stored != loaded else loaded
 
 
-def _select(
-    cohort: Cohort, split: str, names: Sequence[str], predicted: Mapping[str, Prediction]
-) -> tuple[list[SlideRecord], tuple[str, ...], tuple[str, ...]]:
-    """The slides to score, the labelled slides without a prediction, and the reverse."""
-    chosen = [slide for slide in cohort.slides if split in ("all", slide.split)]
-    labelled = {slide.slide_id: slide for slide in chosen if slide.labels.keys() & names}
-    slides = [labelled[slide] for slide in sorted(labelled) if slide in predicted]
-    if not slides:
-        cause = f"no predicted slide has a known label here (rows: {split})"
-        raise InputError(cohort.path, cause, "check the slide ids and --split")
-    missing = sorted(slide for slide in labelled if slide not in predicted)
-    if missing and not all(each.out_of_fold for each in predicted.values()):
-        message = "%s: %d of %d labelled slides, such as %s, have no prediction and are not scored."
-        log.warning(message, cohort.path, len(missing), len(labelled), missing[0])
-    unlabelled = {
-        slide.slide_id for slide in chosen if slide.slide_id in predicted
-    } - labelled.keys()
-    return slides, tuple(missing), tuple(sorted(unlabelled))
+def _target_in(answers: Table, scheme: Scheme) -> str | None:
+    """The column that predictions are of, where no record says and they hold no scheme's label."""
+    names = answers.columns
+    if scheme.labels.keys() & names:
+        return None
+    found = [name.removesuffix("_call") for name in names if name.endswith("_call")]
+    found = [f"{name}:{'binary' if name in names else 'classes'}" for name in found]
+    found = found or [f"{name}:number" for name in names if f"linear_{name}" in names]
+    if len(found) != 1 or "risk" in names:
+        remedy = "give --target, --survival, --labels, --scheme or --model"
+        raise InputError(answers.place, "does not say what it predicts", remedy)
+    return found[0]
 
 
-def _by_group(
-    cells: Sequence[str],
-    truth: Truth,
-    predictor: Predictor,
-    trivial: dict[str, Predictor],
-    draws: Draws,
-) -> tuple[GroupFigures, ...]:
-    """The largest first; none where all slides are of one group."""
-    folded = [cell.casefold() for cell in cells]
-    keys, first, index = np.unique(folded, return_index=True, return_inverse=True)
-    groups = []
-    for number in range(len(keys) if len(keys) > 1 else 0):
-        rows = index == number
-        part = truth.take(rows)
-        baselines = {name: trivial[name].take(rows) for name in trivial.keys() & {"parent_only"}}
-        baselines["constant"] = constant(part)
-        groups.append(
-            GroupFigures(
-                cells[first[number]],
-                slides=len(part.patient_index),
-                patients=len(np.unique(part.patient_index)),
-                figures=measure(part, predictor.take(rows), draws),
-                baselines={name: measure(part, each) for name, each in baselines.items()},
-            )
-        )
-    return tuple(sorted(groups, key=lambda group: -group.slides))
-
-
-def _worst_mistakes(
-    slides: Sequence[SlideRecord],
-    predictions: Sequence[Prediction],
-    truth: Truth,
-    predictor: Predictor,
-    ranks_only: Collection[str],
-) -> tuple[Mistake, ...]:
-    wrong = (predictor.calls != truth.targets) & (truth.targets >= 0)
-    # Mistakes at the top of the scheme come first. A child's score is mostly its parent's, and one
-    # that only ranks says nothing of confidence.
-    tier = [2 * (name not in truth.parents) + 2 * (name not in ranks_only) for name in truth.names]
-    severity = np.where(wrong, np.abs(predictor.scores - truth.targets) + tier, -1)
-    worst = np.argsort(-severity.max(axis=1), kind="stable")[
-        : min(_MISTAKES, wrong.any(axis=1).sum())
-    ]
-    names = np.array(truth.names)
-    return tuple(
-        Mistake(
-            slides[row].slide_id,
-            slides[row].patient_id,
-            slides[row].site,
-            labelled=tuple(names[truth.targets[row] == 1].tolist()),
-            called=tuple(names[predictor.calls[row]].tolist()),
-            label=truth.names[column],
-            score=float(predictor.scores[row, column]),
-            flags=predictions[row].flags,
-        )
-        for row, column in zip(worst, severity[worst].argmax(axis=1), strict=True)
+def _column_target(
+    cohort: Cohort, own: Target | None, target: str | None, survival: str | None
+) -> tuple[Cohort, Target]:
+    """The model's `own` target, which the user may point at other columns, or another tool's."""
+    if own is None or isinstance(own, Labels):
+        return cohort, parse_target(cohort.slides, cohort.path, target, survival)
+    if not target and not survival:
+        return cohort, own
+    if bool(survival) != isinstance(own, Survival):
+        option = "--survival" if survival else "--target"
+        raise InputError(option, f"the model predicts {own.name}", "leave that option out")
+    if survival:
+        columns = parse_target(cohort.slides, cohort.path, target, survival).columns
+        return cohort, own.model_copy(update={"columns": columns})
+    # The predictions keep the model's name for the column, so the table's cells take that name.
+    name, header = str(target), cohort.slides[0].cells if cohort.slides else {}
+    theirs = column_name(name if column_name(name) in header else name.partition(":")[0])
+    if theirs not in header:
+        raise InputError(cohort.path, f"has no column {name}", f"choose one of {listed(header)}")
+    slides = (
+        dataclasses.replace(each, cells={**each.cells, column_name(own.name): each.cells[theirs]})
+        for each in cohort.slides
     )
+    return dataclasses.replace(cohort, slides=tuple(slides)), own
+
+
+def _clinical_columns(
+    clinical: str | Sequence[str] | None, cohort: Cohort, target: Target
+) -> tuple[str, ...]:
+    text = clinical if isinstance(clinical, str) else ",".join(clinical or ())
+    names = {column_name(name): name.strip() for name in text.split(",") if name.strip()}
+    header = cohort.slides[0].cells if cohort.slides else {}
+    for key, name in names.items():
+        if key not in header:
+            raise InputError(cohort.path, f"has no column {name}", f"choose among {listed(header)}")
+        if key in map(column_name, target.columns):
+            raise InputError("--clinical", f"{name} is what the model predicts", "leave it out")
+        if len({slide.cells.get(key) for slide in cohort.slides} - {"", None}) < 2:
+            raise InputError(
+                cohort.path, f"column {name} has no two different values", "leave it out"
+            )
+    return tuple(names.values())
+
+
+def _with_patients(cohort: Cohort, predicted: dict[str, Prediction]) -> Cohort:
+    """Where the table does not name a slide's patient, its prediction may."""
+    slides = (
+        dataclasses.replace(slide, patient_id=predicted[slide.slide_id].patient_id)
+        if not slide.patient_id and slide.slide_id in predicted
+        else slide
+        for slide in cohort.slides
+    )
+    return dataclasses.replace(cohort, slides=tuple(slides))
+
+
+def _with_training_slides(
+    scored: Sequence[SlideRecord], cohort: Cohort, labelled: Collection[str]
+) -> list[SlideRecord]:
+    """The comparators learn from the training patients too, as the model did."""
+    others = {each.slide_id: each for each in cohort.slides if each.may_train}
+    names = (others.keys() & labelled) - {slide.slide_id for slide in scored}
+    return [*scored, *(others[name] for name in sorted(names))]
+
+
+def _is_external(
+    slides: Sequence[SlideRecord], predictions: Sequence[Prediction], known: Provenance
+) -> bool:
+    """Whether each slide was answered by models that are known not to have seen its site."""
+    if not known.card or not known.card.sites:
+        return False
+    seen, by_site = {site.casefold() for site in known.card.sites}, known.card.group_by == "site"
+    return all(
+        by_site if each.out_of_fold else slide.site.casefold() not in {*seen, ""}
+        for slide, each in zip(slides, predictions, strict=True)
+    )
+
+
+def _cautions(chosen: Selection, known: Provenance, from_reports: bool) -> Iterator[str]:
+    if known.transfer and known.transfer.verdict == "shifted":
+        yield known.transfer.message
+    yield from chosen.warnings
+    risk = "If one person's slides were both trained on and scored, the figures are too high."
+    if unnamed := sum(not slide.names_patient for slide in chosen.slides):
+        which = "these" if unnamed == len(chosen.slides) else f"{unnamed:,} of these"
+        yield f"Nothing names the patient of {which} slides. {risk}"
+    elif known.trained_slides and not known.patients_named:
+        yield f"Nothing named the patient of some training slides. {risk}"
+    if from_reports:
+        yield (
+            "These figures are agreement with labels from reports, not accuracy. A report "
+            "describes a case and not a slide, and may have been misread."
+        )
+
+
+def _from_whole_table(
+    flow: tuple[FlowStep, ...], source: TableLike, cohort: Cohort, slide_ids: Collection[str]
+) -> tuple[FlowStep, ...]:
+    """A table by patient also lists patients who have no slide, and the flow starts with them."""
+    if cohort.slides[0].cells.keys() & {"slide_id", "report_id"}:
+        return flow
+    rows = read_with_ids(source, {}, slide_ids).rows
+    patients = len({patient_key(row.cells["patient_id"]) for row in rows} - {""})
+    first, *rest = flow
+    if patients <= first.patients:
+        return flow
+    without = FlowStep("No predicted slide", patients - first.patients, 0)
+    return (dataclasses.replace(first, patients=patients), without, *rest)

@@ -24,7 +24,7 @@ _VIEW_PX, _TOP_TILE_PX = 560, 160
 _PANEL_IN, _DPI = 4.4, 120
 _BLUE, _ORANGE = COLOURS[:2]
 _STYLES = {  # the legend, its colours, and where it starts as a share of the highest score
-    "contribution": ("Adds to the logit: against (blue), for (orange)", [_BLUE, "w", _ORANGE], -1),
+    "contribution": ("Lowers (blue) or raises (orange) the score", [_BLUE, "w", _ORANGE], -1),
     "attention": ("Attention: where the model looked, not what it found", ["w", _ORANGE], 0),
 }
 

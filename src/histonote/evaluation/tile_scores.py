@@ -23,7 +23,7 @@ class Heatmap:
     scores: NDArray[np.floating]
     """(tiles, labels)."""
     kind: str
-    """"contribution": a column adds up to that label's logit. "attention": it adds up to 1."""
+    """"contribution": a column adds up to that label's score. "attention": it adds up to 1."""
     coords: NDArray[np.int64] | None
     """(tiles, 2): each top-left corner. None where the bag has none."""
     tile_size: tuple[float, float] | None

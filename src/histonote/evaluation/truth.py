@@ -83,6 +83,13 @@ class Truth:
         patient_index = np.unique([slide.patient for slide in slides], return_inverse=True)[1]
         return cls(scheme, tuple(names), targets, implied, patient_index)
 
+    @classmethod
+    def of_classes(cls, names: Sequence[str], numbers: NDArray[np.float64]) -> Self:
+        """A column's classes as labels outside any scheme. One name stands for class 1 of two."""
+        targets = numbers[:, None] == np.arange(len(names)) + (len(names) == 1)
+        no_scheme = Scheme.model_construct(name="", labels={})
+        return cls(no_scheme, tuple(names), targets.astype(np.int64), {}, np.arange(len(numbers)))
+
     def take(self, rows: Rows) -> Self:
         implied = {name: cells[rows] for name, cells in self.implied.items()}
         return dataclasses.replace(
@@ -91,10 +98,6 @@ class Truth:
             implied=implied,
             patient_index=self.patient_index[rows],
         )
-
-    @property
-    def units(self) -> NDArray[np.int64]:
-        return self.patient_index
 
     @property
     def parents(self) -> dict[str, str]:
