@@ -28,7 +28,8 @@ def test_the_predictions_carry_the_label_to_evaluate():
     histonote.predict("model", "bags", "out")
 
     assert trained.labels == ("egfr_mutated",)
-    assert histonote.evaluate("out", "cohort.csv").figures.auc["egfr_mutated"].value == 1
+    with pytest.raises(histonote.InputError):  # every slide was trained on
+        histonote.evaluate("out", "cohort.csv")
     held_out = histonote.evaluate("model", "cohort.csv").figures.auc["egfr_mutated"]
     assert held_out.value == trained.figures.auc["egfr_mutated"].value
 

@@ -18,13 +18,14 @@ def rows(tmp_path, monkeypatch):
 @pytest.fixture
 def trainings(monkeypatch):
     """The preset and seed of each training, with one network in place of the paper's eight."""
-    calls, train = [], ablate.train
+    calls, train = [], ablate.fit
 
     def counted(*arguments, **options):
-        calls.append((options["preset"], options["seed"]))
+        recipe = arguments[3].recipe
+        calls.append(("paper-abmil" if recipe.kind == "paper" else "default", recipe.seed))
         return train(*arguments, **options)
 
-    monkeypatch.setattr(ablate, "train", counted)
+    monkeypatch.setattr(ablate, "fit", counted)
     monkeypatch.setattr(ablate, "write_ablation", lambda result: None)  # drawing is slow
     monkeypatch.setattr(ablate, "_models", lambda _: ["abmil+identity+linear", "default"])
     return calls

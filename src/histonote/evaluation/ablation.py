@@ -13,14 +13,15 @@ from matplotlib.figure import Figure
 from histonote.errors import InputError
 from histonote.evaluation.baselines import DESCRIPTIONS
 from histonote.evaluation.result import Figures
-from histonote.io.pages import embedded, render
-from histonote.io.storage import atomic_path, atomic_text, together
+from histonote.io.pages import PAGE_START, embedded, render
+from histonote.io.storage import atomic_path, atomic_text, check_replaceable, together
 from histonote.io.tables import to_frame, write_table
 
 if TYPE_CHECKING:
     import pandas
 
 TABLE_FILE, PLOT_FILE, PAGE_FILE = "ablation.csv", "ablation.png", "ablation.html"
+SPLIT_FILE = "cohort.split.csv"
 _ACCURACY = "subset_accuracy"
 
 
@@ -145,6 +146,18 @@ def _table(trials: Sequence[AblationTrial]) -> tuple[list[str], list[list[object
         [trial.model, trial.task, trial.seed, *map(row.get, columns)]
         for trial, row in zip(trials, values, strict=True)
     ]
+
+
+def check_ablation_folder(folder: Path) -> None:
+    """Refuse, before any training, to replace a file that `ablate` did not write."""
+    starts = {
+        TABLE_FILE: "model,task,seed,",
+        SPLIT_FILE: "slide_id,patient_id,site,source,split,",
+        PAGE_FILE: PAGE_START,
+        PLOT_FILE: r"(?s).PNG.{0,99}Software.Matplotlib",
+    }
+    for name, start in starts.items():
+        check_replaceable(folder / name, "\ufeff?" * name.endswith(".csv") + start)
 
 
 def write_ablation(result: AblateResult) -> None:

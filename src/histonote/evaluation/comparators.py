@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from histonote.evaluation.metrics import Floats, Marks
 from histonote.evaluation.samples import Answers, Sample
 from histonote.io.tables import is_missing, keyword, parse_number
 from histonote.targets import Labels, Target, fit_linear
-
-_Floats = NDArray[np.float64]
 
 FOLDS = 5
 _PENALTY = 1.0
@@ -19,7 +17,7 @@ _MOST_CATEGORIES = 100
 _NUMERIC_SHARE = 0.8  # the other cells are then such as "[Not Available]"
 
 
-def encode(cells: Sequence[str]) -> _Floats:
+def encode(cells: Sequence[str]) -> Floats:
     """A clinical column for a regression: a standardised number, or a column for each category.
 
     A missing number takes the mean, and is marked in a column of its own.
@@ -32,21 +30,20 @@ def encode(cells: Sequence[str]) -> _Floats:
     return np.column_stack([standardised(np.where(known, numbers, np.nan)[:, None]), ~known])
 
 
-def indicators(words: Sequence[str]) -> _Floats:
+def indicators(words: Sequence[str]) -> Floats:
     """A column of 1 and 0 for each of the commonest words. A word seen once could teach nothing."""
     usual = [word for word, count in Counter(words).most_common(_MOST_CATEGORIES) if count > 1]
     return np.asarray(np.array(words)[:, None] == np.array(usual, str), np.float64)
 
 
-def standardised(values: _Floats) -> _Floats:
+def standardised(values: Floats) -> Floats:
     """With mean 0 and deviation 1 in each column. NaN becomes 0."""
     spread = np.nanstd(values, axis=0)
-    return np.nan_to_num((values - np.nanmean(values, axis=0)) / np.where(spread, spread, 1))
+    centred: Floats = values - np.nanmean(values, axis=0)
+    return np.nan_to_num(centred / np.where(spread, spread, 1))
 
 
-def cross_validate(
-    target: Target, sample: Sample, design: _Floats, scored: NDArray[np.bool_]
-) -> _Floats:
+def cross_validate(target: Target, sample: Sample, design: Floats, scored: Marks) -> Floats:
     """Predict the `scored` rows of `sample` from `design`, each by a fit without its patient.
 
     It is logistic regression for each class, least squares for a number and Cox's for a time, all
@@ -78,7 +75,7 @@ def cross_validate(
     return np.asarray(scores[scored] + (np.mean(intercepts, axis=0) if intercepts else 0)).round(9)
 
 
-def with_calls_like(model: Answers, scores: _Floats) -> Answers:
+def with_calls_like(model: Answers, scores: Floats) -> Answers:
     """A comparator calls its most probable class, or else as many positives as the model does."""
     if model.calls is None:
         return Answers(scores)

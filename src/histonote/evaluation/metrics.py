@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 
 from histonote.scheme import Label
 
-_Floats = NDArray[np.float64]
+Floats = NDArray[np.float64]
+Marks = NDArray[np.bool_]
+Index = NDArray[np.int64]
+Weights = NDArray[np.uint8]
 
 DEFAULT_THRESHOLD = 0.5
 Z_95 = 1.959964
@@ -23,9 +26,9 @@ _BINS, _CASES_A_BIN = 10, 15
 class Curve(NamedTuple):
     """A ROC curve: the shares of negatives and of positives at or above each falling cut."""
 
-    false: _Floats
-    true: _Floats
-    cuts: _Floats
+    false: Floats
+    true: Floats
+    cuts: Floats
 
 
 class Ranking:
@@ -39,7 +42,7 @@ class Ranking:
     def __init__(
         self,
         targets: NDArray[Any],
-        scores: _Floats,
+        scores: Floats,
         patient_index: NDArray[np.int64] | None = None,
     ) -> None:
         patients = np.arange(len(targets)) if patient_index is None else patient_index
@@ -61,14 +64,14 @@ class Ranking:
         """The number of patients with a positive case, and with a negative one."""
         return len(np.unique(self._positive_patients)), len(np.unique(self._negative_patients))
 
-    def resampled(self, draws: NDArray[np.uint8]) -> _Floats:
+    def resampled(self, draws: Weights) -> Floats:
         """The AUC for each column of `draws`: (patients, resamples), how often each is drawn."""
         passed, weights = _running(draws[self._negative_patients]), draws[self._positive_patients]
         wins = (weights * (passed[self._below] + passed[self._not_above])).sum(axis=0)
         with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
             return np.asarray(wins / (2.0 * weights.sum(axis=0) * passed[-1]))
 
-    def average_precision(self, draws: NDArray[np.uint8]) -> _Floats:
+    def average_precision(self, draws: Weights) -> Floats:
         """The area under the precision-recall curve, as a sum of steps, for each resample."""
         weights = draws[self._positive_patients]
         positives, negatives = _running(weights), _running(draws[self._negative_patients])
@@ -88,7 +91,7 @@ class Ranking:
         return Curve(false, true, cuts)
 
 
-def _running(weights: NDArray[np.uint8]) -> NDArray[np.int32]:
+def _running(weights: Weights) -> NDArray[np.int32]:
     """Row i is the sum of the rows before i; the last row is the total."""
     sums = np.zeros((len(weights) + 1, weights.shape[1]), np.int32)
     np.cumsum(weights, axis=0, dtype=np.int32, out=sums[1:])
@@ -96,7 +99,7 @@ def _running(weights: NDArray[np.uint8]) -> NDArray[np.int32]:
 
 
 def predominance_rankings(
-    cells: NDArray[np.int64], scores: _Floats, patient_index: NDArray[np.int64]
+    cells: NDArray[np.int64], scores: Floats, patient_index: NDArray[np.int64]
 ) -> list[Ranking]:
     """For each child of one parent: its predominant patients against the other predominant ones.
 
@@ -134,7 +137,7 @@ def called_right(targets: NDArray[np.int64], calls: NDArray[np.bool_]) -> NDArra
     return np.asarray(((calls == targets) | (targets < 0)).all(axis=1))
 
 
-def best_threshold(targets: NDArray[np.int64], probabilities: _Floats) -> float:
+def best_threshold(targets: NDArray[np.int64], probabilities: Floats) -> float:
     """The cut that maximises sensitivity minus the false-positive rate (Youden's J).
 
     It lies halfway between the scores on either side, which changes no call on these slides and
@@ -159,8 +162,8 @@ def wilson(share: float, count: int) -> tuple[float, float]:
 
 
 def calibration_bins(
-    scores: _Floats, present: NDArray[np.bool_]
-) -> tuple[_Floats, _Floats, NDArray[np.int64]]:
+    scores: Floats, present: NDArray[np.bool_]
+) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Each bin's mean score, share of positives and size. Equal scores share a bin."""
     bins = min(_BINS, max(2, len(scores) // _CASES_A_BIN))
     rank = np.searchsorted(np.sort(scores), scores)
@@ -170,7 +173,7 @@ def calibration_bins(
     return np.bincount(index, scores) / counts, np.bincount(index, present) / counts, counts
 
 
-def ranks(values: _Floats, weights: NDArray[np.uint8] | None = None) -> _Floats:
+def ranks(values: Floats, weights: Weights | None = None) -> Floats:
     """Ranks from 1, with ties sharing their mean. With `weights`, a column for each resample."""
     order = np.argsort(values)
     left, right = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
@@ -180,10 +183,10 @@ def ranks(values: _Floats, weights: NDArray[np.uint8] | None = None) -> _Floats:
     return (passed[left] + passed[right] + 1) / 2
 
 
-def pearson(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+def pearson(truth: Floats, scores: Floats, weights: Weights) -> Floats:
     """The correlation in each resample. `truth` and `scores` may have a column for each."""
 
-    def centred(values: _Floats) -> _Floats:
+    def centred(values: Floats) -> Floats:
         columns = (values - values[0]).reshape(len(values), -1)  # so that a constant is exactly 0
         return np.asarray(columns - (weights * columns).sum(axis=0) / weights.sum(axis=0))
 
@@ -192,13 +195,13 @@ def pearson(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Flo
     return np.asarray(xy / np.sqrt(xx * yy))
 
 
-def spearman(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+def spearman(truth: Floats, scores: Floats, weights: Weights) -> Floats:
     return pearson(ranks(truth, weights), ranks(scores, weights), weights)
 
 
-def mean_absolute_error(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+def mean_absolute_error(truth: Floats, scores: Floats, weights: Weights) -> Floats:
     return np.asarray(np.abs(scores - truth) @ weights / weights.sum(axis=0))
 
 
-def root_mean_square_error(truth: _Floats, scores: _Floats, weights: NDArray[np.uint8]) -> _Floats:
+def root_mean_square_error(truth: Floats, scores: Floats, weights: Weights) -> Floats:
     return np.asarray(np.sqrt((scores - truth) ** 2 @ weights / weights.sum(axis=0)))

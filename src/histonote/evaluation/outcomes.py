@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from histonote.evaluation.metrics import Floats, Index, Marks
 from histonote.evaluation.samples import Answers
 from histonote.evaluation.significance import group_means
 from histonote.evaluation.tables import joined
@@ -18,8 +18,6 @@ from histonote.evaluation.truth import Truth
 from histonote.predictions import Prediction
 from histonote.scheme import Label, Scheme
 from histonote.targets import Binary, Classes, Labels, Survival, Target
-
-_Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +29,11 @@ class Outcome:
     """As it reads within a sentence."""
     target: Target
     """Its `outputs` name the columns of `truth`."""
-    truth: _Floats
+    truth: Floats
     """(slides, columns), as in `Sample`. A slide to which the question does not apply is NaN."""
     classes: dict[str, str]
     """Each column's name and title. Empty for a number or a time."""
-    events: NDArray[np.bool_] | None = None
+    events: Marks | None = None
     negative: str = "None of these"
     """The title of having none of the classes."""
     parent: str | None = None
@@ -49,7 +47,7 @@ class Outcome:
         return tuple(dict.fromkeys([*self.target.metrics, *["accuracy"] * (len(self.classes) > 1)]))
 
     @property
-    def known(self) -> NDArray[np.bool_]:
+    def known(self) -> Marks:
         return np.asarray(~np.isnan(self.truth).all(axis=1))
 
     def answers(self, predictions: Sequence[Prediction]) -> Answers:
@@ -79,11 +77,11 @@ class Outcome:
 
     def _table(
         self, predictions: Sequence[Prediction], cell: Callable[[Prediction, str], float]
-    ) -> _Floats:
+    ) -> Floats:
         names = self.target.outputs
         return np.array([[cell(each, name) for name in names] for each in predictions], np.float64)
 
-    def pooled(self, answers: Answers, groups: NDArray[np.int64]) -> Answers:
+    def pooled(self, answers: Answers, groups: Index) -> Answers:
         """The mean answer of each group of slides, as `patients.csv` has it for a column."""
         target, (scores, calls) = self.target, answers
         if isinstance(target, Labels):
@@ -104,7 +102,7 @@ class Outcome:
         return Answers(means, np.where(agreed, votes == 1, decided))
 
 
-def column_outcomes(target: Target, values: _Floats, scored: NDArray[np.bool_]) -> list[Outcome]:
+def column_outcomes(target: Target, values: Floats, scored: Marks) -> list[Outcome]:
     """The question of a column or of survival, unless the `scored` slides do not differ in it."""
     name = target.name
     if isinstance(target, Survival):
@@ -122,17 +120,15 @@ def column_outcomes(target: Target, values: _Floats, scored: NDArray[np.bool_]) 
     return [Outcome(name, name, target, values, {})]
 
 
-def scheme_outcomes(
-    truth: Truth, scored: NDArray[np.bool_], ranks_only: Collection[str]
-) -> Iterator[Outcome]:
+def scheme_outcomes(truth: Truth, scored: Marks, ranks_only: Collection[str]) -> Iterator[Outcome]:
     """The questions on which the `scored` slides differ, those at the top of the scheme first."""
     scheme, parents = truth.scheme, truth.parents
 
-    def present(name: str) -> _Floats:
+    def present(name: str) -> Floats:
         return np.where(truth.implied[name] < 0, np.nan, truth.implied[name] > 0)
 
     def outcome(
-        name: str, title: str, columns: dict[str, _Floats], parent: str | None = None
+        name: str, title: str, columns: dict[str, Floats], parent: str | None = None
     ) -> Outcome:
         calibrated = not any(each in ranks_only for each in columns)
         predominance = parent is not None and name not in columns
@@ -180,7 +176,7 @@ def _rivals(scheme: Scheme, names: Sequence[str]) -> list[list[str]]:
     return sets
 
 
-def _varies(values: _Floats) -> bool:
+def _varies(values: Floats) -> bool:
     return len(np.unique(values[~np.isnan(values)])) > 1
 
 

@@ -173,7 +173,7 @@ def confusion(outcome: OutcomeFigures) -> Figure:
         text = f"{count:,}\n{shares[row, column]:.0%}" if count else "0"
         colour = "w" if shares[row, column] > 0.65 else "k"
         axes.text(column + 0.5, row + 0.5, text, color=colour, ha="center", va="center")
-    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(np.arange(len(columns)) + 0.5, [*map(_short, columns)], **slant)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [*map(_short, rows)])
     axes.set(xlabel="The model's call", ylabel="Label", ylim=(len(rows), 0))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from histonote.evaluation import metrics
 from histonote.evaluation.bootstrap import (
@@ -17,10 +16,8 @@ from histonote.evaluation.bootstrap import (
     share,
     weights_of,
 )
-from histonote.evaluation.metrics import Ranking
+from histonote.evaluation.metrics import Floats, Index, Marks, Ranking, Weights
 from histonote.evaluation.survival import concordance, log_rank_scores
-
-_Floats, _Marks, _Weights = NDArray[np.float64], NDArray[np.bool_], NDArray[np.uint8]
 
 MODEL = "model"
 """The key of the model's own answers, among those of the predictors that it is compared with."""
@@ -29,11 +26,11 @@ MODEL = "model"
 class Answers(NamedTuple):
     """What one predictor says. Both arrays are (rows, columns)."""
 
-    scores: _Floats
-    calls: _Marks | None = None
+    scores: Floats
+    calls: Marks | None = None
     """The classes that it names, or the high-risk group. None where it only ranks."""
 
-    def take(self, rows: NDArray[np.int64]) -> "Answers":
+    def take(self, rows: Index) -> "Answers":
         return Answers(self.scores[rows], None if self.calls is None else self.calls[rows])
 
 
@@ -41,16 +38,16 @@ class Answers(NamedTuple):
 class Sample:
     """One outcome on some rows, which are patients or slides."""
 
-    truth: _Floats
+    truth: Floats
     """(rows, columns): 1 or 0 for each class, or one column of numbers or times. NaN is unknown."""
     classes: tuple[str, ...]
     """A name for each column. Empty for a number or a time."""
-    events: _Marks | None
+    events: Marks | None
     """For times: whether each ends in the event."""
-    patient_index: NDArray[np.int64]
+    patient_index: Index
     answers: Mapping[str, Answers]
 
-    def take(self, rows: NDArray[np.int64]) -> "Sample":
+    def take(self, rows: Index) -> "Sample":
         return Sample(
             self.truth[rows],
             self.classes,
@@ -62,7 +59,7 @@ class Sample:
     def with_answers(self, answers: Mapping[str, Answers]) -> "Sample":
         return dataclasses.replace(self, answers={**self.answers, **answers})
 
-    def patients(self, rows: _Marks | slice = slice(None)) -> int:
+    def patients(self, rows: Marks | slice = slice(None)) -> int:
         return len(np.unique(self.patient_index[rows]))
 
     def support(self, column: int) -> int:
@@ -71,7 +68,7 @@ class Sample:
             return min(self.patients(self.truth[:, column] == value) for value in (0, 1))
         return self.patients() if self.events is None else self.patients(self.events)
 
-    def for_testing(self) -> _Floats:
+    def for_testing(self) -> Floats:
         """The truth as numbers that should rise with the scores."""
         if self.classes:
             return self.truth
@@ -79,7 +76,7 @@ class Sample:
             return metrics.ranks(self.truth[:, 0])[:, None] / len(self.truth)
         return log_rank_scores(self.truth[:, 0], self.events)[:, None]
 
-    def confusion(self) -> NDArray[np.int64] | None:
+    def confusion(self) -> Index | None:
         """Counts of rows, by true class and then by the model's call.
 
         The last row and column are for none of the classes, which for one class is its absence.
@@ -114,7 +111,7 @@ TITLES = {
 CHANCE = {"auc": 0.5, "c_index": 0.5, "spearman": 0.0, "pearson": 0.0}
 """What guessing scores, for each metric that can be the main one."""
 
-_RESAMPLED: dict[str, Callable[[_Floats, _Floats, _Weights], _Floats]] = {
+_RESAMPLED: dict[str, Callable[[Floats, Floats, Weights], Floats]] = {
     "auc": lambda truth, scores, weights: Ranking(truth, scores).resampled(weights),
     "auprc": lambda truth, scores, weights: Ranking(truth, scores).average_precision(weights),
     "spearman": metrics.spearman,
@@ -124,7 +121,7 @@ _RESAMPLED: dict[str, Callable[[_Floats, _Floats, _Weights], _Floats]] = {
 }
 
 # Each gives the rows that a share is taken of. It counts those whose call is right.
-_SHARES: dict[str, Callable[[_Floats, _Marks], _Marks]] = {
+_SHARES: dict[str, Callable[[Floats, Marks], Marks]] = {
     "sensitivity": lambda truth, calls: truth == 1,
     "specificity": lambda truth, calls: truth == 0,
     "ppv": lambda truth, calls: calls & (truth >= 0),
@@ -132,18 +129,18 @@ _SHARES: dict[str, Callable[[_Floats, _Marks], _Marks]] = {
 }
 
 
-def resample(sample: Sample, predictor: str, metric: str, draws: Draws) -> _Floats:
+def resample(sample: Sample, predictor: str, metric: str, draws: Draws) -> Floats:
     """(columns, 1 + resamples): the figure itself, then in each resample. NaN is undefined."""
     scores = sample.answers[predictor].scores
     once = np.ones((len(scores), 1), np.uint8)
 
-    def compute(column: int, weights: _Weights) -> _Floats:
+    def compute(column: int, weights: Weights) -> Floats:
         truth = sample.truth[:, column]
         if sample.events is not None:
             return concordance(truth, sample.events, scores[:, column], weights)
         return _RESAMPLED[metric](truth, scores[:, column], weights)
 
-    def for_columns(weights: _Weights) -> _Floats:
+    def for_columns(weights: Weights) -> Floats:
         return np.stack([compute(column, weights) for column in range(scores.shape[1])])
 
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -151,16 +148,16 @@ def resample(sample: Sample, predictor: str, metric: str, draws: Draws) -> _Floa
         return np.hstack([for_columns(once), *drawn])
 
 
-def overall(sample: Sample, values: _Floats) -> Estimate:
+def overall(sample: Sample, values: Floats) -> Estimate:
     """The mean over the columns of what `resample` gave, where they are defined."""
-    defined = np.flatnonzero(~np.isnan(values[:, 0]))
+    defined = np.flatnonzero(~np.isnan(values[:, 0])).tolist()
     support = min((sample.support(column) for column in defined), default=0)
-    if not len(defined):
+    if not defined:
         return Estimate(None, None, 0, len(sample.truth))
     return _estimate(values[defined].mean(axis=0), support, len(sample.truth))
 
 
-def _estimate(values: _Floats, support: int, total: int) -> Estimate:
+def _estimate(values: Floats, support: int, total: int) -> Estimate:
     value = None if np.isnan(values[0]) else float(values[0])
     return Estimate(
         value, interval(values[1:]) if support >= FEWEST_PATIENTS else None, support, total

@@ -6,21 +6,18 @@ Arrays have a row for each patient and a column for each class. NaN marks an unk
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from histonote.evaluation.metrics import ranks
-
-_Floats, _Groups = NDArray[np.float64], NDArray[np.int64]
+from histonote.evaluation.metrics import Floats, Index, ranks
 
 SITE_ALPHA = 0.1
 """Where the outcome differs by site at this lenient level, a signal must hold within sites."""
 
 
 def association(
-    truth: _Floats,
-    scores: _Floats,
-    strata: _Groups | None = None,
-    covariates: _Floats | None = None,
+    truth: Floats,
+    scores: Floats,
+    strata: Index | None = None,
+    covariates: Floats | None = None,
 ) -> float:
     """How far the truth rises with the scores' ranks, in standard deviations of chance.
 
@@ -38,7 +35,7 @@ def association(
         design, both = _centred(covariates, groups), np.hstack([left, right])
         slopes, _, used, _ = np.linalg.lstsq(design, both, rcond=1e-8)
         left, right = np.hsplit(both - design @ slopes, 2)
-        remaining -= used
+        remaining -= int(used)
     left, right = left.round(9), right.round(9)  # or rounding errors alone would be tested
     variance = sum(
         ((one.T @ one) * (other.T @ other)).sum() / (len(one) - 1)
@@ -59,7 +56,7 @@ def p_value(deviations: float, cross_validated: bool) -> float:
     return math.erfc(deviations / math.sqrt(4 if cross_validated else 2)) / 2
 
 
-def differs_by_group(truth: _Floats, groups: _Groups) -> float:
+def differs_by_group(truth: Floats, groups: Index) -> float:
     """The p-value of a one-way analysis of variance, for the column that differs most."""
     from scipy.special import fdtrc
 
@@ -75,7 +72,7 @@ def differs_by_group(truth: _Floats, groups: _Groups) -> float:
     return float(min(found))
 
 
-def group_means(values: _Floats, groups: _Groups) -> _Floats:
+def group_means(values: Floats, groups: Index) -> Floats:
     """(groups, columns), of the known values. `groups` are numbered from 0."""
     sums = [np.bincount(groups, np.nan_to_num(column)) for column in values.T]
     counts = [np.bincount(groups, ~np.isnan(column)) for column in values.T]
@@ -83,9 +80,9 @@ def group_means(values: _Floats, groups: _Groups) -> _Floats:
         return np.column_stack(sums) / np.column_stack(counts)
 
 
-def _centred(values: _Floats, groups: _Groups) -> _Floats:
+def _centred(values: Floats, groups: Index) -> Floats:
     return np.nan_to_num(values - group_means(values, groups)[groups])
 
 
-def _split(values: _Floats, groups: _Groups) -> list[_Floats]:
+def _split(values: Floats, groups: Index) -> list[Floats]:
     return np.split(values[np.argsort(groups, kind="stable")], np.bincount(groups).cumsum()[:-1])

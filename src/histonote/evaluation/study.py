@@ -7,18 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from histonote.cohort import SlideRecord
 from histonote.evaluation import comparators, significance, survival
 from histonote.evaluation.bootstrap import Draws, Estimate
+from histonote.evaluation.metrics import Floats, Index
 from histonote.evaluation.outcomes import Outcome
 from histonote.evaluation.result import OutcomeFigures, ScoreTable
 from histonote.evaluation.samples import MODEL, Answers, Sample, overall, resample, score
 from histonote.io.tables import column_name
 from histonote.predictions import Prediction
-
-_Floats, _Index = NDArray[np.float64], NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Study:
 
     slides: Sequence[SlideRecord]
     """The scored slides, followed by the labelled ones that only help to fit the comparators."""
-    patient_index: _Index
+    patient_index: Index
     """For each slide. The scored patients come first."""
     predictions: Sequence[Prediction]
     """One for each scored slide, as has `against`, unless it is empty, and each of `repeats`."""
@@ -41,7 +39,7 @@ class Study:
     draws: Draws
 
 
-def numbered(keys: Iterable[object]) -> _Index:
+def numbered(keys: Iterable[object]) -> Index:
     """A number for each key, from 0 in the order in which they first appear."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
@@ -67,7 +65,7 @@ class _Patients:
         self.scored = self.first < len(study.predictions)
         self.sizes = np.bincount(self.groups)
 
-    def sample(self, rows: _Index, answers: Mapping[str, Answers]) -> Sample:
+    def sample(self, rows: Index, answers: Mapping[str, Answers]) -> Sample:
         outcome = self.outcome
         whole = Sample(
             outcome.truth, tuple(outcome.classes), outcome.events, self.study.patient_index, {}
@@ -224,9 +222,7 @@ def _differences(
     return differences, p_values
 
 
-def _tests(
-    sample: Sample, sites: _Index, clinical: _Floats | None, study: Study
-) -> dict[str, float]:
+def _tests(sample: Sample, sites: Index, clinical: Floats | None, study: Study) -> dict[str, float]:
     """Whether the scores follow the truth: at all, within sites, and beyond the clinical data."""
     truth, scores = sample.for_testing(), sample.answers[MODEL].scores
     cross_validated = any(each.out_of_fold for each in study.predictions)

@@ -4,19 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from histonote.evaluation.metrics import Z_95
-
-_Floats, _Marks = NDArray[np.float64], NDArray[np.bool_]
-
+from histonote.evaluation.metrics import Z_95, Floats, Index, Marks, Weights
 
 _PAIRS_AT_ONCE = 4_000_000
 
 
-def concordance(
-    times: _Floats, events: _Marks, risks: _Floats, weights: NDArray[np.uint8]
-) -> _Floats:
+def concordance(times: Floats, events: Marks, risks: Floats, weights: Weights) -> Floats:
     """Harrell's c-index for each column of `weights`, which is (patients, resamples).
 
     It is the share of comparable pairs in which the patient with the earlier event has the higher
@@ -34,7 +28,7 @@ def concordance(
     return np.asarray(wins / pairs)
 
 
-def at_risk(times: _Floats, moments: _Floats) -> NDArray[np.int64]:
+def at_risk(times: Floats, moments: Floats) -> Index:
     """The number of patients who are still followed at each of `moments`."""
     return len(times) - np.searchsorted(np.sort(times), moments)
 
@@ -42,13 +36,13 @@ def at_risk(times: _Floats, moments: _Floats) -> NDArray[np.int64]:
 class SurvivalCurve(NamedTuple):
     """The share without an event just after each time, and its 95% band. It starts at time 0."""
 
-    times: _Floats
-    survival: _Floats
-    low: _Floats
-    high: _Floats
+    times: Floats
+    survival: Floats
+    low: Floats
+    high: Floats
 
 
-def kaplan_meier(times: _Floats, events: _Marks) -> SurvivalCurve:
+def kaplan_meier(times: Floats, events: Marks) -> SurvivalCurve:
     """The Kaplan-Meier estimate, with Greenwood's band on the log-log scale."""
     moments, index = np.unique(times, return_inverse=True)
     deaths, followed = np.bincount(index, events), at_risk(times, moments)
@@ -60,13 +54,13 @@ def kaplan_meier(times: _Floats, events: _Marks) -> SurvivalCurve:
     return SurvivalCurve(np.append(0, moments), *(np.append(1, each) for each in curves))
 
 
-def log_rank_scores(times: _Floats, events: _Marks) -> _Floats:
+def log_rank_scores(times: Floats, events: Marks) -> Floats:
     """Each patient's observed minus expected events, if all had the same hazard."""
     moments, index = np.unique(times, return_inverse=True)
     return events - np.cumsum(np.bincount(index, events) / at_risk(times, moments))[index]
 
 
-def log_rank(times: _Floats, events: _Marks, high: _Marks) -> float | None:
+def log_rank(times: Floats, events: Marks, high: Marks) -> float | None:
     """The two-sided p-value of the log-rank test of the `high` group against the others."""
     moments, deaths = np.unique(times[events], return_counts=True)
     followed = at_risk(times, moments)
@@ -76,7 +70,7 @@ def log_rank(times: _Floats, events: _Marks, high: _Marks) -> float | None:
     return math.erfc(abs(excess) / math.sqrt(2 * variance)) if variance else None
 
 
-def hazard_ratio(times: _Floats, events: _Marks, high: _Marks) -> tuple[float, float, float] | None:
+def hazard_ratio(times: Floats, events: Marks, high: Marks) -> tuple[float, float, float] | None:
     """Cox's hazard ratio of the `high` group, and the ends of its 95% Wald interval.
 
     Tied events follow Efron. None where the ratio is 0 or infinite, as when a group has no event.
@@ -92,7 +86,7 @@ def hazard_ratio(times: _Floats, events: _Marks, high: _Marks) -> tuple[float, f
     if not (others[in_high].any() and ones[~in_high].any()):
         return None
 
-    def shares(log_ratio: float) -> _Floats:
+    def shares(log_ratio: float) -> Floats:
         return np.asarray(ones / (ones + others * math.exp(-log_ratio)))
 
     best = brentq(lambda log_ratio: in_high.sum() - shares(log_ratio).sum(), -30, 30)

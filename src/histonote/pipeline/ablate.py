@@ -1,27 +1,34 @@
 """`ablate`: train and score each network on each task, keeping what an earlier run finished."""
 
+import dataclasses
 import functools
 import itertools
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.cohort import Cohort, read_cohort
+from histonote.cohort import Cohort
 from histonote.errors import AccessError, Failures, InputError
-from histonote.evaluation.ablation import AblateResult, AblationTrial, write_ablation
-from histonote.evaluation.evaluate import evaluate
+from histonote.evaluation.ablation import (
+    SPLIT_FILE,
+    AblateResult,
+    AblationTrial,
+    check_ablation_folder,
+    write_ablation,
+)
+from histonote.evaluation.evaluate import score_predictions
+from histonote.evaluation.provenance import read_provenance
 from histonote.evaluation.truth import read_selected
-from histonote.io.bags import bags_in, check_one_set
-from histonote.io.storage import PathLike, prepare_folder
-from histonote.io.tables import write_table
+from histonote.io.bags import bags_in, check_one_set, only_bag
+from histonote.io.storage import PathLike, as_path, as_private_as, prepare_folder
+from histonote.io.tables import TableLike, write_table
 from histonote.models.data import learnable_cases, one_fold
-from histonote.models.settings import PARTS
-from histonote.models.train import train
-from histonote.pipeline.predict import predict
-from histonote.pipeline.step_cache import StepCache, digest, stamps
-from histonote.predictions import PREDICTIONS_FILE
+from histonote.models.settings import PARTS, TrainOptions, make_recipe
+from histonote.models.train import fit
+from histonote.pipeline.batch import predict_slides, save_predictions
+from histonote.pipeline.step_cache import StepCache, stamps
+from histonote.predictions import PREDICTIONS_FILE, read_predictions
 from histonote.runtime import Progress, silent
 from histonote.scheme import Scheme, as_cells, load_scheme, split_names
 
@@ -36,22 +43,20 @@ _TABLE_2 = (
 )
 
 
-@dataclass(frozen=True)
-class _Study:
+@dataclasses.dataclass(frozen=True)
+class _Setup:
     """What all trainings share."""
 
-    cohort: Path
-    features: Path
-    test_bags: list[Path]
-    scratch: Path
-    """For each model in turn. It names patients, so a killed run must not leave it elsewhere."""
-    scheme: PathLike | None
+    cohort: Cohort
+    scheme: Scheme
+    bags: Mapping[str, Sequence[Path]]
+    folder: Path
     epochs: int | None
     progress: Progress
 
 
 def ablate(
-    cohort: PathLike,
+    cohort: TableLike,
     features: PathLike,
     output: PathLike = "ablation",
     *,
@@ -84,39 +89,55 @@ def ablate(
     """
     if seeds < 1:
         raise InputError("seeds", f"{seeds} trains nothing", "give 1 or more")
-    failures, folder = Failures(), Path(output)
-    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
-    tasks = _tasks(table, loaded_scheme, [labels] if isinstance(labels, str) else labels)
-    bags = bags_in(Path(features))
+    failures, folder, bags = Failures(), as_path(output), bags_in(as_path(features))
     check_one_set(bags)
-    prepare_folder(folder)
-    table = table.named_as(bags)
-    if not any(case.split == "test" for case in table.slides):
-        table = _with_split(table, loaded_scheme, folder)
-    if not (test_bags := _named_bags(table, bags, "test")):
-        cause = f"holds no bag of a test slide of {table.path}"
-        raise InputError(Path(features), cause, "check that bags are named by slide_id")
-    study = _Study(
-        table.path, Path(features), test_bags, folder / ".model", scheme, epochs, progress
-    )
-    common = [
-        digest(table.path),
-        stamps(_named_bags(table, bags)),
-        loaded_scheme.model_dump(),
-        epochs,
-    ]
+    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures, bags)
+    tasks = _tasks(table, loaded_scheme, [labels] if isinstance(labels, str) else labels)
+    check_ablation_folder(folder)
+    with as_private_as([cohort]):
+        prepare_folder(folder)
+        if not any(slide.split == "test" for slide in table.slides):
+            table = _with_split(table, loaded_scheme, folder / SPLIT_FILE)
+        if not any(slide.split == "test" and slide.slide_id in bags for slide in table.slides):
+            cause = f"holds no bag of a test slide of {table.path}"
+            raise InputError(Path(features), cause, "check that bags are named by slide_id")
+        setup = _Setup(table, loaded_scheme, bags, folder, epochs, progress)
+        jobs = list(itertools.product(range(seeds), tasks.items(), _models(all_networks)))
+        result = _run_trials(setup, jobs, failures)
+        write_ablation(result)
+    return result
 
-    cache = StepCache(folder / "progress.json", failures)
+
+def _run_trials(
+    setup: _Setup, jobs: Sequence[tuple[int, tuple[str, tuple[str, ...]], str]], failures: Failures
+) -> AblateResult:
+    """Each job is a seed, a task with its labels, and a model."""
+    slides = setup.cohort.slides
+    inputs = [
+        [
+            (each.slide_id, each.patient, each.site, each.split, each.stain, each.labels)
+            for each in slides
+        ],
+        stamps([path for each in slides for path in setup.bags.get(each.slide_id, ())]),
+        setup.scheme.model_dump(),
+        setup.epochs,
+    ]
+    cache = StepCache(setup.folder / "progress.json", failures)
     trials, caveats = dict[tuple[str, str, int | None], AblationTrial](), dict[str, None]()
-    jobs = list(itertools.product(range(seeds), tasks.items(), _models(all_networks)))
     for done, (seed, (task, names), model) in enumerate(jobs):
-        progress("models", done, len(jobs))
-        name = f"{model}/{task}/seed-{seed}"
-        place = folder / "predictions" / name
-        work = functools.partial(_try, study, model, names, seed, place)
+        setup.progress("models", done, len(jobs))
+        name, cohort = (
+            f"{model}/{task}/seed-{seed}",
+            dataclasses.replace(setup.cohort, labels=names),
+        )
+        table = setup.folder / "predictions" / name / PREDICTIONS_FILE
+        work = functools.partial(_train_and_predict, setup, cohort, model, seed, table.parent)
         try:
-            cache.step(name, [common, names], [place / PREDICTIONS_FILE], work)
-            scored = evaluate(place, table.path, split="test", scheme=scheme, labels=names)
+            cache.step(name, [inputs, names], [table], work)
+            predictions = read_predictions(table, names, failures)
+            scored = score_predictions(
+                predictions, cohort, read_provenance(table, None), split="test"
+            )
         except AccessError:  # a full disk would fail every later training too
             raise
         except InputError as error:
@@ -125,13 +146,11 @@ def ablate(
         trials[model, task, seed] = AblationTrial(model, task, seed, scored.figures)
         for trivial, figures in scored.baselines.items():
             trials[trivial, task, None] = AblationTrial(trivial, task, None, figures)
-        caveats |= dict.fromkeys(scored.caveats)
-    progress("models", len(jobs), len(jobs))
+        caveats |= dict.fromkeys([*scored.caveats, *scored.verdict.cautions])
+    setup.progress("models", len(jobs), len(jobs))
     if not trials:
         raise failures[-1]
-    result = AblateResult(folder, tuple(trials.values()), tuple(caveats), failures.distinct())
-    write_ablation(result)
-    return result
+    return AblateResult(setup.folder, tuple(trials.values()), tuple(caveats), failures.distinct())
 
 
 def _tasks(
@@ -153,32 +172,34 @@ def _tasks(
     return dict(sorted(tasks.items(), key=lambda pair: len(pair[1])))
 
 
-def _with_split(cohort: Cohort, scheme: Scheme, folder: Path) -> Cohort:
-    """A copy of the table, in which one fold of the patients is for testing."""
-    drawn, cases = folder / "cohort.split.csv", learnable_cases(cohort)
-    if len({case.patient for case in cases}) < 3:
+def _with_split(cohort: Cohort, scheme: Scheme, path: Path) -> Cohort:
+    """Mark one fold of the patients for testing, and write the table with that split to `path`."""
+    slides = learnable_cases(cohort)
+    if len({slide.patient for slide in slides}) < 3:
         raise InputError(cohort.path, "has fewer than three labelled patients", "label more")
-    log.warning("%s: has no test rows, so they are drawn by patient; see %s.", cohort.path, drawn)
-    tested = one_fold(cases, None, cohort, _TEST_SHARE, seed=0)
-    known = {*cohort.labels, *(name for case in cases for name in case.labels)}
+    log.warning("%s: has no test rows, so they are drawn by patient; see %s.", cohort.path, path)
+    tested = one_fold(slides, None, cohort, _TEST_SHARE, seed=0)
+    slides = [
+        dataclasses.replace(
+            each, split="test" if each.slide_id in tested else each.split or "train"
+        )
+        for each in slides
+    ]
+    known = {*cohort.labels, *(name for slide in slides for name in slide.labels)}
     names = [name for name in scheme.labels if name in known]
     rows = (
         [
-            *(case.slide_id, case.patient_id, case.site, case.source),
-            "test" if case.slide_id in tested else case.split or "train",
-            *as_cells(case.labels, names),
+            each.slide_id,
+            each.patient_id,
+            each.site,
+            each.source,
+            each.split,
+            *as_cells(each.labels, names),
         ]
-        for case in cases
+        for each in slides
     )
-    write_table(drawn, ["slide_id", "patient_id", "site", "source", "split", *names], rows)
-    return read_cohort(drawn, scheme, Failures())
-
-
-def _named_bags(
-    cohort: Cohort, bags: Mapping[str, Sequence[Path]], split: str | None = None
-) -> list[Path]:
-    cases = (case for case in cohort.slides if split in (None, case.split))
-    return list(dict.fromkeys(path for case in cases for path in bags.get(case.slide_id, ())))
+    write_table(path, ["slide_id", "patient_id", "site", "source", "split", *names], rows)
+    return dataclasses.replace(cohort, slides=tuple(slides))
 
 
 def _models(all_networks: bool) -> list[str]:
@@ -187,29 +208,30 @@ def _models(all_networks: bool) -> list[str]:
     return [*("+".join([aggregator, *rest]) for aggregator, rest in networks), "default"]
 
 
-def _try(
-    study: _Study, model: str, labels: Sequence[str], seed: int, output: Path
+def _train_and_predict(
+    setup: _Setup, cohort: Cohort, model: str, seed: int, output: Path
 ) -> list[InputError]:
-    """Train a model and keep its test predictions. `train` with the same seed makes it again."""
-    aggregator, communicator, head = model.split("+") if "+" in model else (None, None, None)
-    folder = study.scratch
+    """Keep only the test predictions. `train` with the same seed makes the model again."""
+    parts = dict(zip(PARTS, model.split("+"), strict=True)) if "+" in model else {}
+    preset = f"paper-{parts.pop('aggregator')}" if parts else model
+    options = TrainOptions(recipe=make_recipe(preset, epochs=setup.epochs, seed=seed, **parts))
+    failures, bags, scratch = Failures(), setup.bags, setup.folder / ".model"
     try:
-        trained = train(
-            study.cohort,
-            study.features,
-            folder,
-            preset=f"paper-{aggregator}" if aggregator else model,
-            communicator=communicator,
-            head=head,
-            labels=labels,
-            scheme=study.scheme,
-            epochs=study.epochs,
-            seed=seed,
-            progress=study.progress,
+        trained = fit(
+            cohort, setup.scheme, bags, options, failures, setup.progress, scratch=scratch
         )
-        predicted = predict(folder, study.test_bags, output, progress=study.progress)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    if not predicted.table:
-        raise InputError(study.features, "holds no usable test bag", "fix the bags listed above")
-    return [*trained.failures, *predicted.failures]
+        shutil.rmtree(scratch, ignore_errors=True)
+    tested = {}
+    for slide in cohort.slides:
+        if slide.split == "test" and slide.slide_id in bags:
+            try:
+                bag = only_bag(slide.slide_id, bags[slide.slide_id])
+                tested[slide.slide_id] = dataclasses.replace(slide, bag=bag)
+            except InputError as error:
+                failures.add(error)
+    predictions = predict_slides(trained.model, [*tested.values()], failures, setup.progress)
+    if not predictions:
+        raise InputError(cohort.path, "no test slide has a usable bag", "fix the bags listed above")
+    save_predictions(output, predictions, trained.model, trained.record)
+    return failures
