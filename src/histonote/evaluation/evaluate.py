@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,7 @@ def evaluate(
     survival: str | None = None,
     clinical: str | Sequence[str] | None = None,
     against: TableLike | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> EvaluateResult:
     """Score predictions against a cohort's known labels, and say whether the model is of use.
 
@@ -82,6 +83,7 @@ def evaluate(
         survival: The columns "TIME,EVENT". By default the model's.
         clinical: Columns to compare the model with, such as "age,sex,stage".
         against: A second model's predictions, to test against the first on the same patients.
+        columns: Our names of the cohort's columns to its own, such as {"patient_id": "Study no"}.
 
     Returns:
         The verdict and the figures, with `to_frame()` and `plot()`.
@@ -101,10 +103,12 @@ def evaluate(
     if not (target or survival or labels or known.target):
         target = _target_in(answers, loaded)
     if target or survival or not (labels or isinstance(known.target, Labels | None)):
-        table = read_cohort(cohort, loaded, failures, slide_ids=slide_ids, labelled=False)
+        table = read_cohort(
+            cohort, loaded, failures, slide_ids=slide_ids, labelled=False, columns=columns
+        )
         table, wanted = _column_target(table, known.target, target, survival)
     else:
-        table, loaded = read_selected(cohort, loaded, labels, failures, slide_ids)
+        table, loaded = read_selected(cohort, loaded, labels, failures, slide_ids, columns)
         wanted = Labels(columns=table.labels)
 
     def read(rows_of: TableLike) -> list[Prediction]:
@@ -126,7 +130,10 @@ def evaluate(
         against=None if rival is None else (read(rival), _provenance(rival, None)),
         repeats=read_repeats(Path(table_name(source)), wanted, failures),
     )
-    flow = _from_whole_table(result.flow, cohort, table, slide_ids)
+    flow = result.flow
+    if not table.slides[0].cells.keys() & {"slide_id", "report_id"}:
+        own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
+        flow = _from_whole_table(flow, read_with_ids(cohort, own, slide_ids))
     result = dataclasses.replace(result, flow=flow, failures=failures.distinct())
     if output is not None:
         with as_private_as([source, cohort, rival]):
@@ -394,14 +401,9 @@ def _cautions(chosen: Selection, known: Provenance, from_reports: bool) -> Itera
         )
 
 
-def _from_whole_table(
-    flow: tuple[FlowStep, ...], source: TableLike, cohort: Cohort, slide_ids: Collection[str]
-) -> tuple[FlowStep, ...]:
+def _from_whole_table(flow: tuple[FlowStep, ...], table: Table) -> tuple[FlowStep, ...]:
     """A table by patient also lists patients who have no slide, and the flow starts with them."""
-    if cohort.slides[0].cells.keys() & {"slide_id", "report_id"}:
-        return flow
-    rows = read_with_ids(source, {}, slide_ids).rows
-    patients = len({patient_key(row.cells["patient_id"]) for row in rows} - {""})
+    patients = len({patient_key(row.cells["patient_id"]) for row in table.rows} - {""})
     first, *rest = flow
     if patients <= first.patients:
         return flow

@@ -149,14 +149,15 @@ def read_selected(
     labels: str | Sequence[str] | None,
     failures: Failures,
     slide_ids: Collection[str] | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> tuple[Cohort, Scheme]:
     """Read a cohort, keeping only the chosen `labels`. Returns it and a scheme that has them all.
 
     A name that `scheme` lacks is taken for a column, and becomes a label without a parent.
     """
-    extended = _extended(scheme, labels)
+    extended = with_columns_as_labels(scheme, labels)
     wanted = extended.choose(labels)
-    cohort = read_cohort(source, extended, failures, slide_ids=slide_ids)
+    cohort = read_cohort(source, extended, failures, slide_ids=slide_ids, columns=columns)
     path = cohort.path
     absent = [name for name in wanted if name not in cohort.labels]
     unknown = [name for name in absent if name not in scheme.labels]
@@ -169,7 +170,8 @@ def read_selected(
     return dataclasses.replace(cohort, labels=names), extended
 
 
-def _extended(scheme: Scheme, labels: str | Sequence[str] | None) -> Scheme:
+def with_columns_as_labels(scheme: Scheme, labels: str | Sequence[str] | None) -> Scheme:
+    """`scheme`, with a label without a parent for each of `labels` that it lacks."""
     names = split_names(labels)
     if new := [name for name in names if name not in scheme.labels and name not in scheme.tasks]:
         with contextlib.suppress(pydantic.ValidationError):  # `choose` then explains the name
