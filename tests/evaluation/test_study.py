@@ -6,7 +6,6 @@ import stat
 import numpy as np
 import pandas
 import pytest
-from histonote.targets import Binary, Survival
 from lifelines import CoxPHFitter
 from lifelines.statistics import logrank_test
 from lifelines.utils import concordance_index
@@ -18,6 +17,7 @@ from histonote.errors import Failures
 from histonote.evaluation import bootstrap, comparators
 from histonote.evaluation.samples import Sample
 from histonote.predictions import by_patient, read_predictions
+from histonote.targets import Binary, Survival
 
 
 @pytest.fixture(autouse=True)

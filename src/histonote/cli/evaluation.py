@@ -113,8 +113,12 @@ def _as_text(result: "histonote.EvaluateResult") -> str:
         f"Scored {counted(result.slides, 'slide')}{who} (split: {result.split}){flagged}.",
     ]
     for outcome in result.outcomes:
-        table = columns(tables.predictor_table(outcome, outcome.by_patient, brief=True))
+        rows = tables.predictor_table(outcome, outcome.by_patient, each_class=False)
+        table = columns(tables.without_intervals(rows, 2))
         parts.append(f"By {result.unit}: {printable(outcome.title)}\n{table}")
+        if len(outcome.classes) > 1:
+            rows = tables.class_table(outcome, result.unit)
+            parts.append(columns(tables.without_intervals(rows, 3)))
         if outcome.hazard_ratio:
             p = tables.p_text(outcome.p_values["log_rank"])
             parts.append(

@@ -45,18 +45,34 @@ def metric_title(outcome: OutcomeFigures, key: str) -> str:
     return f"{'Mean ' * is_mean}{TITLES[metric]}{': ' * bool(name)}{outcome.classes.get(name, '')}"
 
 
-def predictor_table(outcome: OutcomeFigures, table: ScoreTable, brief: bool = False) -> Rows:
-    """A row for each metric and a column for each predictor. If `brief`, only one has intervals."""
-
-    def cell(predictor: str, key: str) -> str:
-        figure = table.figures[predictor].get(key)
-        return _value(figure) if brief and predictor != MODEL else _or_dash(figure)
-
+def predictor_table(outcome: OutcomeFigures, table: ScoreTable, each_class: bool = True) -> Rows:
+    """A row for each metric and a column for each predictor."""
     rows = [
-        [metric_title(outcome, key), *(cell(name, key) for name in table.figures)]
+        [metric_title(outcome, key), *(_or_dash(each.get(key)) for each in table.figures.values())]
         for key in table.figures[MODEL]
+        if each_class or ":" not in key
     ]
     return [["", *(PREDICTORS[name] for name in table.figures)], *rows]
+
+
+def class_table(outcome: OutcomeFigures, unit: str) -> Rows:
+    """The model's figures by patient, with a row for each of several classes."""
+    figures, truth = outcome.by_patient.figures[MODEL], outcome._sample.truth
+    metrics = list(dict.fromkeys(key.partition(":")[0] for key in figures if ":" in key))
+    rows = [
+        [title, f"{count:,}", *(_or_dash(figures[f"{metric}:{name}"]) for metric in metrics)]
+        for (name, title), count in zip(
+            outcome.classes.items(), (truth == 1).sum(axis=0), strict=True
+        )
+    ]
+    return [["", f"{unit.capitalize()}s", *(TITLES[metric] for metric in metrics)], *rows]
+
+
+def without_intervals(rows: Rows, from_column: int) -> Rows:
+    """A narrower table, for the terminal."""
+    return [
+        row[:from_column] + [cell.partition(" (")[0] for cell in row[from_column:]] for row in rows
+    ]
 
 
 def difference_table(outcome: OutcomeFigures) -> Rows:
