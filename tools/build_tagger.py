@@ -5,35 +5,42 @@ The notes of DATA/headings and every `test` row are left out, so that they can m
 
 import argparse
 import json
+import re
+from collections import Counter
 from pathlib import Path
 
+import torch
+from made_up_notes import Writer, title_case
+
 from histonote.cli.terminal import reporting
-from histonote.io.storage import atomic_path
 from histonote.notes.detect import load_detector
-from histonote.notes.headings import Span
-from histonote.notes.tagger.augment import Example
+from histonote.notes.headings import TITLE, Span
+from histonote.notes.tagger.augment import NOISE, Example, augment, unmark
 from histonote.notes.tagger.builtin import WEIGHTS
-from histonote.notes.tagger.builtin_training import fit, to_onnx
+from histonote.notes.tagger.builtin_training import Networks, fit, save
 from histonote.notes.tagger.corpus import with_subtitles
 
 RULES = load_detector("rules")
 LABELS = Path(__file__).with_name("tagger_labels.jsonl")
-# How much of the training each source gets.
+MTSAMPLES = "notes/mtsamples.jsonl"
+# The share of the training notes that each source gives. The rest are made up.
 SHARES = {
-    "notes/mtsamples.jsonl": 0.50,
-    "tcga_lung/reports.jsonl": 0.24,
-    "notes/aci.jsonl": 0.15,
-    "notes/primock.jsonl": 0.08,
-    "notes/ccda.jsonl": 0.03,
+    MTSAMPLES: 0.20,
+    "tcga_lung/reports.jsonl": 0.16,
+    "notes/aci.jsonl": 0.06,
+    "notes/primock.jsonl": 0.035,
+    "notes/ccda.jsonl": 0.005,
 }
+AS_WRITTEN, MAX_CHARS = 0.45, 5000
+SENTENCE = re.compile(r"(?<=\.  )[A-Z][a-z ][^:\n.]{8,130}\.(?=\s)")
 
 
-def read_rows(path: Path) -> list[dict]:
+def read_rows(path):
     with path.open(encoding="utf-8") as file:
         return [json.loads(line) for line in file]
 
 
-def read_source(data: Path, name: str) -> list[Example]:
+def read_source(data, name):
     labels = {row["id"]: row["spans"] for row in read_rows(LABELS)}
     held_out = {row["id"] for path in data.glob("headings/*.jsonl") for row in read_rows(path)}
     examples = []
@@ -42,26 +49,79 @@ def read_source(data: Path, name: str) -> list[Example]:
             continue
         own = [(each["start"], each["end"], each["level"]) for each in row.get("headings") or []]
         spans = tuple(Span(*each) for each in labels.get(row["id"], own))
-        if spans and "mtsamples" in name:  # its own headings are titles only
+        if spans and name == MTSAMPLES:  # its own headings are titles only
             spans = with_subtitles(spans, RULES([row["text"]])[0])
         if spans or row["id"] in labels:
             examples.append(Example(row["text"], spans))
     return examples
 
 
-def main() -> None:
+def borrowed(examples):
+    """Real sentences, titles and words, which keep the made-up notes from being learned by rote."""
+    prose = [sentence for each in examples for sentence in SENTENCE.findall(each.text)]
+    titles = {
+        each.text[a:b].lower() for each in examples for a, b, n in each.headings if n == TITLE
+    }
+    words = Counter(re.findall(r"\b[a-z]{4,}\b", " ".join(prose)))
+    rarer = [word for word, _ in words.most_common()[300:]]
+    return {
+        "prose": prose,
+        "real_title": sorted(title_case(t) for t in titles if re.fullmatch(r"[a-z /-]{4,40}", t)),
+        "word": [word.capitalize() for word in rarer],
+        "small": rarer,
+    }
+
+
+def cropped(example, rng):
+    start = max(0, rng.randint(-MAX_CHARS // 2, max(0, len(example.text) - MAX_CHARS)))
+    if len(example.text) <= MAX_CHARS:
+        return example
+    start = example.text.find(" ", start) + 1 if start else 0
+    end = start + MAX_CHARS
+    inside = (Span(a - start, b - start, n) for a, b, n in example.headings if start <= a < b < end)
+    return Example(example.text[start:end], tuple(inside))
+
+
+def made_up(writer, rng):
+    """As a hospital's database gives it: often wrapped, or with spaces for its line breaks."""
+    note = writer(rng)
+    if (draw := rng.random()) < 0.12:
+        note = note.replace("\n", rng.choice(["  ", "  ", "  ", "   ", "    "])).replace("\t", " ")
+    elif draw < 0.32:
+        width = rng.choice([64, 64, 72, 80])
+        note = re.sub(f"(?m)(?:^|(?<= ))(?=.{{{width}}}.)(.{{1,{width}}} )", "\\1\n", note)
+    else:
+        for noise, probability in NOISE.items():
+            note = noise(note, rng) if rng.random() < 0.35 * probability else note
+    return Example(*unmark(note))
+
+
+def training_notes(sources):
+    """Return a function that draws one note."""
+    writer = Writer(borrowed(sources[MTSAMPLES]))
+
+    def draw(rng):
+        [name] = rng.choices([*SHARES, None], [*SHARES.values(), 1 - sum(SHARES.values())])
+        if name is None:
+            return made_up(writer, rng)
+        example = cropped(rng.choice(sources[name]), rng)
+        return example if rng.random() < AS_WRITTEN else augment(example, rng)
+
+    return draw
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
-    parser.add_argument("--steps", type=int, default=3500)
+    parser.add_argument("-o", "--output", type=Path, default=WEIGHTS, help="a folder")
+    parser.add_argument("--steps", type=int, default=8000)
     args = parser.parse_args()
-    examples, weights = [], []
-    for name, share in SHARES.items():
-        source = read_source(args.data, name)
-        examples += source
-        weights += [share / len(source)] * len(source)
-    with reporting() as progress, atomic_path(args.output) as temporary:
-        temporary.write_bytes(to_onnx(fit(examples, weights, args.steps, progress=progress)))
+    draw = training_notes({name: read_source(args.data, name) for name in SHARES})
+    torch.manual_seed(0)
+    networks = Networks()
+    with reporting() as progress:
+        fit(networks, draw, args.steps, progress=progress)
+    save(networks, args.output)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histonote import SectionedNote, find_headings
-from histonote.notes.headings import select
 from histonote.notes.output import FORMATS
+from histonote.notes.selection import select
 
 WORDS = ["Plan", "MEDICATIONS", "Physical Exam", "Lungs", "Gross Description", "rest", "Specimen(s"]
 MARKS = [":", ": ", ". ", " ", "\n", "\n\n", "\r\n", "## ", "**", "2.1 ", "- ", "\n---\n", ")"]
@@ -46,6 +46,8 @@ def test_keep_and_drop_part_a_note_between_them(detector, text, categories):
     kept, rest = select(note, categories, ()), select(note, (), categories)
 
     assert (kept.sections, kept.dropped) == (rest.dropped, rest.sections)
-    assert sorted(kept.sections + rest.sections, key=lambda each: each.start) == [*note.sections]
+    both = sorted(kept.sections + rest.sections, key=lambda each: each.start)
+    assert "".join(each.text for each in both) == text
+    assert sorted(kept.headings + rest.headings, key=lambda each: each.start) == [*note.headings]
     for row in map(json.loads, filter(None, FORMATS["corpus"]([kept, rest]))):
         assert all(row["text"][h["start"] : h["end"]] == h["text"] for h in row["headings"])

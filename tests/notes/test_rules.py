@@ -120,7 +120,7 @@ def test_what_only_looks_like_a_title(line, gap):
     assert mark(plain(marked)) == marked
 
 
-def test_a_subtitle_has_its_titles_category():
+def test_a_subtitle_without_a_category_has_its_titles():
     headings = find_headings(
         "Discharge Meds: none\n\nExam:\nLungs: clear\n\nHobbies: chess", detector="rules"
     )

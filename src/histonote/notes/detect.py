@@ -3,7 +3,6 @@
 import functools
 import itertools
 import logging
-import operator
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -11,21 +10,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from histonote.errors import Failures, InputError, check_choice
-from histonote.io.storage import PathLike, Paths, as_paths, as_private_as, atomic_text
+from histonote.io.storage import PathLike, as_private_as, atomic_text
 from histonote.io.tables import to_frame
 from histonote.notes import DEFAULT_DETECTOR, rules
+from histonote.notes.categories import note_kind, to_headings
 from histonote.notes.formats import (
     MAX_NOTE_CHARS,
     Note,
+    NoteInputs,
+    as_sources,
     counting,
     read_notes,
     refuse_to_overwrite,
     too_long,
 )
-from histonote.notes.headings import TITLE, Heading, Section, SectionedNote, merged, select
-from histonote.notes.output import FORMATS, default_format
+from histonote.notes.headings import Heading, Section, SectionedNote, Span, merged
+from histonote.notes.output import FORMATS, check_output, default_format
 from histonote.notes.parallel import map_batches
-from histonote.notes.vocabulary import Kind, Vocabulary, load_vocabulary
+from histonote.notes.selection import check_categories, select
+from histonote.notes.tagger.markup import obey_markup
+from histonote.notes.vocabulary import Vocabulary, load_vocabulary
 from histonote.runtime import Progress, silent, usable_cores
 
 if TYPE_CHECKING:
@@ -39,9 +43,10 @@ DETECTORS = ("builtin", "rules")
 _WORKERS_MB = 400
 _DETECTOR_MB = {"builtin": 100, "rules": 45}
 
+_NOTES_CHECKED = 256  # against an earlier output, before it is replaced
+
 _Result = TypeVar("_Result")
-_Spans = Sequence[tuple[int, int, int]]
-_Tagger = Callable[[Sequence[str]], Sequence[_Spans]]
+_Tagger = Callable[[Sequence[str]], Sequence[Sequence[Span]]]
 
 
 class Detector:
@@ -57,13 +62,16 @@ class Detector:
 
     def __call__(self, texts: Sequence[str]) -> list[list[Heading]]:
         if self.source == "rules":
-            found: Iterable[_Spans] = (rules.find_spans(text, self.vocabulary) for text in texts)
+            found: Iterable[Sequence[Span]] = (
+                rules.find_spans(text, self.vocabulary) for text in texts
+            )
         else:
-            found = map(self._with_kept, texts, self._tagger(texts))
-        return [self._describe(text, spans) for text, spans in zip(texts, found, strict=True)]
+            found = map(self._corrected, texts, self._tagger(texts))
+        return list(map(to_headings, texts, found, itertools.repeat(self.vocabulary)))
 
-    def _with_kept(self, text: str, tagged: _Spans) -> _Spans:
-        """Add the headings that the user listed. A tagger ignores them, so the rules find them."""
+    def _corrected(self, text: str, tagged: Sequence[Span]) -> Sequence[Span]:
+        """Obey the note's markup, and add the headings that the user listed, by the rules."""
+        tagged = obey_markup(text, tagged, self.vocabulary.is_title)
         if not self.vocabulary.has_kept:
             return tagged
         spans = rules.find_spans(text, self.vocabulary)
@@ -76,23 +84,9 @@ class Detector:
             from histonote.notes.tagger import builtin
 
             return builtin.load()
-        from histonote.notes.tagger import bert
+        from histonote.notes.tagger import trained
 
-        return bert.load(Path(self.source))
-
-    def _describe(self, text: str, spans: _Spans) -> list[Heading]:
-        """Turn spans into headings: apply the curation, and add the categories."""
-        headings = []
-        title = None
-        for start, end, found_level in spans:
-            entry = self.vocabulary.look_up_misread(words := text[start:end])
-            if entry.kind is Kind.REJECTED:
-                continue
-            level = entry.level or found_level
-            title = entry if level == TITLE else title
-            top = title or entry
-            headings.append(Heading(start, end, level, words, top.category, top.loinc))
-        return headings
+        return trained.load(Path(self.source))
 
 
 def load_detector(
@@ -173,7 +167,7 @@ class Sections(Iterator[SectionedNote]):
     """A stream of sectioned notes, which can be read or written once."""
 
     def __init__(
-        self, notes: Generator[SectionedNote, None, None], inputs: list[Path], failures: Failures
+        self, notes: Generator[SectionedNote, None, None], inputs: NoteInputs, failures: Failures
     ) -> None:
         self._notes, self._inputs, self._failures = notes, inputs, failures
 
@@ -188,7 +182,8 @@ class Sections(Iterator[SectionedNote]):
 
         `text` runs up to the next heading of either level, so a note's rows never overlap.
         """
-        columns = ["id", *METADATA, "start", "end", "level", "heading", "category", "loinc", "text"]
+        columns = ["id", *METADATA, "kind", "start", "end"]
+        columns += ["level", "heading", "category", "loinc", "text"]
         frame = to_frame(columns, (row for note in self for row in _section_rows(note)))
         absent = [name for name in METADATA if frame[name].isna().all()]
         return frame.drop(columns=absent).astype({"level": "Int64"})
@@ -214,8 +209,10 @@ class Sections(Iterator[SectionedNote]):
             target = atomic_text(Path(output))
         else:
             target = nullcontext(output)
-        first, numbers = list(itertools.islice(self, 1)), itertools.count()
+        first, numbers = list(itertools.islice(self, _NOTES_CHECKED)), itertools.count()
         if first or not self._failures:
+            if isinstance(output, str | os.PathLike):
+                check_output(Path(output), first)
             notes = (note for note, _ in zip(itertools.chain(first, self), numbers, strict=False))
             with closing(self._notes), as_private_as(self._inputs), target as file:
                 file.writelines(FORMATS[format](notes))
@@ -229,11 +226,19 @@ def _section_rows(note: SectionedNote) -> Iterator[tuple[object, ...]]:
             found = part.heading
             about = (found.level, found.text, found.category, found.loinc) if found else [None] * 4
             text = note.text[part.start : end]
-            yield note.id, *map(note.metadata.get, METADATA), part.start, end, *about, text
+            yield (
+                note.id,
+                *map(note.metadata.get, METADATA),
+                note.kind,
+                part.start,
+                end,
+                *about,
+                text,
+            )
 
 
 def sections(
-    inputs: Paths,
+    inputs: NoteInputs,
     *,
     detector: PathLike = DEFAULT_DETECTOR,
     keep: str | Iterable[str] = (),
@@ -248,10 +253,11 @@ def sections(
     """Find the headings of many notes. A bad file or row is recorded, and the rest go on.
 
     Args:
-        inputs: Text files of one note each; JSON Lines, CSV, Parquet or xlsx; or folders of them.
+        inputs: Files of one note each, tables or DataFrames of many, or folders of files.
         detector: "builtin", "rules", or a folder that `train_tagger` wrote.
-        keep: Categories of the only sections to keep. "other" is all text without a category.
-        drop: Categories of sections to leave out. A subtitle goes with its title.
+        keep: Categories of the only sections to keep, or kinds of note to keep whole. "other" is
+            all text without a category.
+        drop: Categories of sections, or kinds of note, to leave out.
         vocabulary: A TOML file of further headings and categories.
         curation: A file that `titles` wrote and somebody edited.
         id_column: The column or field that names a note.
@@ -264,24 +270,29 @@ def sections(
     >>> sections("notes.csv", keep="medications").to_frame()["heading"][0]
     'Medications'
     """
-    inputs, failures = as_paths(inputs), Failures()
+    inputs, failures = as_sources(inputs), Failures()
     detect = load_detector(detector, vocabulary, curation)
-    kept = _categories("keep", keep, detect.vocabulary.categories)
-    dropped = _categories("drop", drop, detect.vocabulary.categories)
+    kept = check_categories("keep", keep, detect.vocabulary.categories)
+    dropped = check_categories("drop", drop, detect.vocabulary.categories)
     notes = read_notes(inputs, id_column, text_column, failures)
-    found = map_sections(operator.attrgetter("headings"), notes, detect, workers)
+    found = map_sections(_headings_and_kind, notes, detect, workers)
 
     def stream() -> Generator[SectionedNote, None, None]:
         with closing(found):
             whole = (
-                SectionedNote(note.id, note.text, headings, metadata=note.metadata)
-                for note, headings in found
+                SectionedNote(note.id, note.text, headings, (), note.metadata, kind, note.converted)
+                for note, (headings, kind) in found
             )
             yield from counting(
                 _selected(whole, kept, dropped) if kept or dropped else whole, progress
             )
 
     return Sections(stream(), inputs, failures)
+
+
+def _headings_and_kind(note: SectionedNote) -> tuple[tuple[Heading, ...], str | None]:
+    kind = note_kind(note.text, note.headings)
+    return note.headings, kind and kind.value
 
 
 def _selected(
@@ -294,17 +305,3 @@ def _selected(
         dropped_chars += sum(len(section.text) for section in selected.dropped)
     if 0 < chars == dropped_chars:
         log.warning("No section was kept; `titles` shows the categories that these notes have.")
-
-
-def _categories(setting: str, given: str | Iterable[str], known: Iterable[str]) -> set[str]:
-    """Check the categories, which may be typed as "Family history" or "labs,medications"."""
-    spellings = {_plain(category): category for category in known}
-    text = given if isinstance(given, str) else ",".join(given)
-    names = [_plain(name) for name in text.split(",")] if text else []
-    for name in names:
-        check_choice(setting, name, spellings)
-    return {spellings[name] for name in names}
-
-
-def _plain(category: str) -> str:
-    return "_".join(category.lower().replace("-", " ").split())

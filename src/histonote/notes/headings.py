@@ -2,8 +2,8 @@
 
 import bisect
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +22,7 @@ _LEAD_IN = re.compile(
     r"(?:\A|(?<=[\n\r\f]))(?:[^\w\n\r\f]|_|<\w{1,6}>|\d|(?:[IVX]{1,4}|[A-Za-z])[.)])*\Z"
 )
 _LEAD_IN_CHARS = 48
+_START = attrgetter("start")
 
 
 class Span(NamedTuple):
@@ -42,7 +43,7 @@ class Heading:
     """1 for a title, 2 for a subtitle."""
     text: str
     category: str | None
-    """Such as "medications"; None for an unknown title. A subtitle has its title's."""
+    """Such as "medications"; None if unknown. A subtitle without its own has its title's."""
     loinc: str | None = None
     """The category's LOINC code, where it has one."""
 
@@ -59,7 +60,7 @@ class Section:
     """A heading with the text under it. `note[start:end] == text`."""
 
     heading: Heading | None
-    """None for the text before a note's first heading."""
+    """None for the text before a note's first heading, and for what follows a dropped drug list."""
     start: int
     end: int
     text: str = field(repr=False)
@@ -80,6 +81,10 @@ class SectionedNote:
     """The sections that `keep` or `drop` left out."""
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The note's `patient_id`, `site` and `split`, where its file has them."""
+    kind: str | None = None
+    """Such as "radiology" or "discharge_summary"; None if it cannot be told."""
+    converted: bool = False
+    """The text is not verbatim in its file, which is a PDF, say, or holds it in several rows."""
 
     def __repr__(self) -> str:
         return f"<SectionedNote {self.id!r}: {len(self.headings)} headings>"
@@ -91,9 +96,8 @@ class SectionedNote:
     @property
     def sections(self) -> tuple[Section, ...]:
         """The tree of sections. With the `dropped` ones, their texts add up to the note's."""
-        every = sorted([*self.headings, *headings_of(self.dropped)], key=attrgetter("start"))
-        gone = {section.start for section in self.dropped}
-        return tuple(section for section in _tree(self.text, every) if section.start not in gone)
+        edges = [0, *(at for each in self.dropped for at in (each.start, each.end)), len(self.text)]
+        return tuple(tree(self.text, self.headings, zip(edges[::2], edges[1::2], strict=True)))
 
 
 def headings_of(sections: Iterable[Section]) -> tuple[Heading, ...]:
@@ -112,46 +116,36 @@ def merged(first: Sequence[Span], others: Iterable[tuple[int, int, int]]) -> lis
     return sorted([*first, *apart])
 
 
-def select(note: SectionedNote, keep: Collection[str], drop: Collection[str]) -> SectionedNote:
-    """The note with its sections of the categories `keep` (all, if empty), less those of `drop`."""
-    kept: list[Section] = []
-    dropped: list[Section] = []
-    for section in note.sections:
-        category = (section.heading and section.heading.category) or UNCATEGORISED
-        wanted = category not in drop and (category in keep or not keep)
-        (kept if wanted else dropped).append(section)
-    return replace(note, headings=headings_of(kept), dropped=tuple(dropped))
+def tree(
+    text: str, headings: Sequence[Heading], stretches: Iterable[tuple[int, int]]
+) -> Iterator[Section]:
+    """The sections within each stretch of the text. Subtitles before any title stand alone."""
+    for start, end in stretches:
+        first, after = (bisect.bisect_left(headings, at, key=_START) for at in (start, end))
+        groups: list[list[Section]] = []
+        under_title = False
+        for section in cut(text, headings[first:after], start, end):
+            level = section.heading and section.heading.level
+            if under_title and level == SUBTITLE:
+                groups[-1].append(section)
+            else:
+                groups.append([section])
+                under_title = level == TITLE
+        for top, *parts in groups:
+            stop = parts[-1].end if parts else top.end
+            yield Section(top.heading, top.start, stop, text[top.start : stop], tuple(parts))
 
 
-def _tree(text: str, headings: Sequence[Heading]) -> list[Section]:
-    """Subtitles go under the title before them. Those before any title stand alone."""
-    tops: list[tuple[Section, list[Section]]] = []
-    under_title = False
-    for section in _cut(text, headings):
-        level = section.heading and section.heading.level
-        if under_title and level == SUBTITLE:
-            tops[-1][1].append(section)
-        else:
-            tops.append((section, []))
-            under_title = level == TITLE
-    return [
-        Section(top.heading, top.start, parts[-1].end, text[top.start : parts[-1].end], (*parts,))
-        if parts
-        else top
-        for top, parts in tops
-    ]
-
-
-def _cut(text: str, headings: Sequence[Heading]) -> Iterator[Section]:
-    """The text in pieces, each from one heading of any level to the next."""
-    start, above = 0, None
+def cut(text: str, headings: Sequence[Heading], start: int, end: int) -> Iterator[Section]:
+    """`text[start:end]` in pieces, each from one heading of any level to the next."""
+    above = None
     for heading in headings:
-        end = _section_start(text, heading, floor=above.end if above else 0)
-        if above or end:
-            yield Section(above, start, end, text[start:end])
-        start, above = end, heading
-    if text:
-        yield Section(above, start, len(text), text[start:])
+        stop = _section_start(text, heading, floor=above.end if above else start)
+        if start < stop:
+            yield Section(above, start, stop, text[start:stop])
+        start, above = stop, heading
+    if start < end:
+        yield Section(above, start, end, text[start:end])
 
 
 def _section_start(text: str, heading: Heading, floor: int) -> int:

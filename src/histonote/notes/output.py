@@ -9,7 +9,11 @@ from pathlib import Path
 
 from histonote.errors import printable
 from histonote.io import pages
+from histonote.io.storage import check_replaceable, writing
 from histonote.notes.headings import Heading, Section, SectionedNote, headings_of
+
+_JSON_START = r'\{"id": ".*"headings": \[(?:\]|\{"start": \d+, [^}]*"loinc")'
+_TOC_START = r"\S.*\r?\n(?:(?:  ){1,2}\S[^:\n]*\n)+(?:\Z|\S.*\r?\n  )"
 
 
 def _as_toc(note: SectionedNote) -> str:
@@ -18,8 +22,22 @@ def _as_toc(note: SectionedNote) -> str:
 
 
 def _as_json_line(note: SectionedNote) -> str:
-    headings = [_fields(each) for each in note.headings]
-    return json.dumps({"id": note.id, **note.metadata, "headings": headings}) + "\n"
+    """Where the offsets cannot point into the input, the line has the text too."""
+    text = {"text": _blanked(note)} if note.converted else {}
+    return json.dumps({**_about(note), **text, "headings": [*map(_fields, note.headings)]}) + "\n"
+
+
+def _blanked(note: SectionedNote) -> str:
+    """The text with spaces in place of its dropped sections, so that the offsets hold."""
+    pieces, done = [], 0
+    for section in note.dropped:
+        pieces += [note.text[done : section.start], " " * len(section.text)]
+        done = section.end
+    return "".join(pieces) + note.text[done:]
+
+
+def _about(note: SectionedNote) -> dict[str, str]:
+    return {"id": note.id, **note.metadata, **({"kind": note.kind} if note.kind else {})}
 
 
 def _fields(heading: Heading, shift: int = 0) -> dict[str, object]:
@@ -40,7 +58,7 @@ def _as_corpus_line(note: SectionedNote) -> str:
         headings += [_fields(each, length - section.start) for each in headings_of([section])]
         length += len(section.text)
     text = "".join(section.text for section in sections)
-    line = json.dumps({"id": note.id, **note.metadata, "text": text, "headings": headings}) + "\n"
+    line = json.dumps({**_about(note), "text": text, "headings": headings}) + "\n"
     return line if text.strip() else ""
 
 
@@ -71,6 +89,16 @@ def _runs(section: Section) -> Iterator[tuple[str, Heading | None]]:
             yield heading.text, heading
             done = heading.end - section.start
     yield section.text[done:], None
+
+
+def check_output(path: Path, notes: Iterable[SectionedNote]) -> None:
+    """Refuse to replace a file that is not an earlier output, in any format, for these notes."""
+    if path.is_file():
+        with writing(path), path.open(encoding="utf-8", errors="replace") as file:
+            first_line = file.read(1000).strip().partition("\n")[0].strip()
+        # The format `text` has no mark of its own, but its first line is taken from a note.
+        if len(first_line) < 4 or not any(first_line in note.text for note in notes):
+            check_replaceable(path, f"{pages.PAGE_START}|{_JSON_START}|{_TOC_START}")
 
 
 def default_format(output: object) -> str:

@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histonote.errors import Failures, InputError
-from histonote.io.storage import PathLike, Paths, as_paths, as_private_as, find_files
-from histonote.io.tables import to_frame, write_table
+from histonote.io.storage import PathLike, as_private_as, check_replaceable, find_files
+from histonote.io.tables import TableLike, table_name, to_frame, write_table
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import Detector, load_detector
-from histonote.notes.formats import NOTE_SUFFIXES, Note, counting, read_notes, refuse_to_overwrite
+from histonote.notes.formats import (
+    NOTE_SUFFIXES,
+    Note,
+    NoteInputs,
+    as_sources,
+    counting,
+    read_notes,
+    refuse_to_overwrite,
+)
 from histonote.notes.headings import SUBTITLE, TITLE, Heading
 from histonote.notes.parallel import map_batches
 from histonote.runtime import Progress, silent
@@ -103,7 +111,7 @@ class TaggerEvaluateResult:
 
 
 def evaluate_tagger(
-    gold: Paths,
+    gold: NoteInputs,
     *,
     detector: PathLike = DEFAULT_DETECTOR,
     split: str | None = None,
@@ -130,21 +138,29 @@ def evaluate_tagger(
     >>> evaluate_tagger("labelled.jsonl", detector="rules").hierarchical.f1
     1.0
     """
+    gold = as_sources(gold)
     refuse_to_overwrite(errors, gold)
+    check_replaceable(errors, r"\W*id,kind,start,end,")
     tally, failures = _Tally(load_detector(detector, vocabulary, curation)), Failures()
-    for path in find_files(gold, NOTE_SUFFIXES):
+    for path in each_source(gold):
         notes = read_notes(path, id_column, text_column, failures, annotated=True)
         chosen = (note for note in notes if split is None or note.split == split.lower())
-        tally.add_file(path, counting(chosen, progress), all_levels)
+        tally.add_file(table_name(path), counting(chosen, progress), all_levels)
     if not tally.notes:
-        source = ", ".join(map(str, as_paths(gold)[:3]))
+        source = ", ".join(map(table_name, gold[:3]))
         cause = f"no row {f'of the split {split} ' if split else ''}has headings to score against"
         raise InputError(source, cause, 'give rows a list "headings" of start, end and level')
     if errors is not None:
         columns = [field.name for field in fields(HeadingMistake)]
-        with as_private_as(as_paths(gold)):
+        with as_private_as(gold):
             write_table(Path(errors), columns, map(astuple, tally.errors))
     return tally.scores(failures)
+
+
+def each_source(inputs: NoteInputs) -> Iterator[TableLike]:
+    """Each file and DataFrame by itself, since one may mark only titles and another both levels."""
+    for source in as_sources(inputs):
+        yield from find_files(source, NOTE_SUFFIXES) if isinstance(source, Path) else [source]
 
 
 class _Tally:
@@ -157,7 +173,7 @@ class _Tally:
         self.errors: list[HeadingMistake] = []
         detector(["Plan: rest"])  # loads a tagger before the clock starts
 
-    def add_file(self, path: Path, notes: Iterable[Note], all_levels: bool) -> None:
+    def add_file(self, path: str, notes: Iterable[Note], all_levels: bool) -> None:
         levels: Counter[_Levels] = Counter()
         errors = []
         for note, found in map_batches(self._timed, self._labelled(path, notes), workers=1):
@@ -175,7 +191,7 @@ class _Tally:
         self._levels += levels
         self.errors += errors
 
-    def _labelled(self, path: Path, notes: Iterable[Note]) -> Iterator[Note]:
+    def _labelled(self, path: str, notes: Iterable[Note]) -> Iterator[Note]:
         unlabelled = 0
         for note in notes:
             if note.headings is None:

@@ -14,20 +14,26 @@ from histonote.errors import Failures, InputError
 from histonote.io import pages
 from histonote.io.storage import (
     PathLike,
-    Paths,
-    as_paths,
     as_private_as,
     atomic_path,
     atomic_text,
+    check_replaceable,
     prepare_folder,
     together,
 )
 from histonote.io.tables import read_table, to_frame, write_table
 from histonote.notes import rules
 from histonote.notes.detect import load_detector, map_sections
-from histonote.notes.formats import counting, read_notes, refuse_to_overwrite
+from histonote.notes.formats import (
+    NoteInputs,
+    as_sources,
+    counting,
+    read_notes,
+    refuse_to_overwrite,
+)
 from histonote.notes.headings import SUBTITLE, TITLE, SectionedNote
-from histonote.notes.vocabulary import DECIDED_COLUMNS, Key, Vocabulary, key_of, read_curation
+from histonote.notes.likeness import Key
+from histonote.notes.vocabulary import DECIDED_COLUMNS, Kind, Vocabulary, key_of, read_curation
 from histonote.runtime import Progress, silent
 
 if TYPE_CHECKING:
@@ -110,12 +116,18 @@ class CandidateCounter:
                 count=spellings[key].total(),
                 as_title=levels[key, TITLE],
                 as_subtitle=levels[key, SUBTITLE],
-                category=vocabulary.look_up_misread(name).category,
+                category=_category(name, levels[key, TITLE] > 0, vocabulary),
                 subtitles=subtitles.get(key, ()),
             )
             for key, name in names.items()
         )
         return sorted(counts, key=lambda each: (-each.count, each.heading))
+
+
+def _category(heading: str, is_title: bool, vocabulary: Vocabulary) -> str | None:
+    """A subtitle such as "Lungs" has none of its own: it depends on the title above it."""
+    entry, certain = vocabulary.categorise(heading)
+    return entry.category if certain or is_title or entry.kind is not Kind.SUBTITLE else None
 
 
 def commonest_titles(candidates: Iterable[TitleCount], limit: int) -> list[TitleCount]:
@@ -222,7 +234,7 @@ class TitlesResult:
 
 
 def titles(
-    inputs: Paths,
+    inputs: NoteInputs,
     output: PathLike | None = None,
     *,
     min_count: int = 1,
@@ -247,6 +259,7 @@ def titles(
     >>> titles("notes.csv").to_frame().set_index("heading").loc["Medications", "category"]
     'medications'
     """
+    inputs = as_sources(inputs)
     files = () if output is None else _output_files(Path(output), inputs)
     if files and files[0].is_file():
         curation = _curation_to_keep(files[0], curation)
@@ -265,18 +278,20 @@ def titles(
     if not files or not counter.notes:
         return TitlesResult(counter.notes, tuple(candidates), (), tuple(failures))
     table, plot, page = files
-    with as_private_as(as_paths(inputs)), together():
+    with as_private_as([inputs, curation]), together():
         write_curation(table, candidates, None if curation is None else Path(curation))
         write_pictures(plot, page, candidates, counter.notes)
     return TitlesResult(counter.notes, tuple(candidates), files, tuple(failures))
 
 
-def _output_files(output: Path, inputs: Paths) -> tuple[Path, ...]:
+def _output_files(output: Path, inputs: NoteInputs) -> tuple[Path, ...]:
     if output.is_dir() or not output.suffix:
         output = output / "titles.csv"
     if output.suffix.lower() != ".csv":
         raise InputError(output, "is not a valid name for a curation file", "end it in .csv")
     refuse_to_overwrite(output, inputs)
+    check_replaceable(output.with_suffix(".html"), pages.PAGE_START)
+    check_replaceable(output.with_suffix(".png"), r"(?s).PNG.{,99}Matplotlib")
     prepare_folder(output.parent)
     return output, output.with_suffix(".png"), output.with_suffix(".html")
 

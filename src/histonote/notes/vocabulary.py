@@ -14,13 +14,17 @@ from histonote.io.storage import PathLike
 from histonote.io.tables import Row, Table, is_missing, keyword, parse_number, read_table
 from histonote.io.text import read_toml
 from histonote.notes.headings import SUBTITLE, TITLE, UNCATEGORISED
+from histonote.notes.likeness import Key, Likeness
 
 FORMAT_VERSION = 1
 
 _MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
 _CACHE_SIZE = 1 << 14
 _LISTS = ("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields", "sentence_words")
-_TABLES = {"titles": list, "keywords": list, "loinc": str}
+_TABLES = {
+    **dict.fromkeys(("titles", "synonyms", "abbreviations", "keywords", "hints"), list),
+    "loinc": str,
+}
 
 
 def read_shipped() -> dict[str, Any]:
@@ -102,11 +106,10 @@ def _value(cell: str) -> str | int | None:
 
 _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
+_RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?i:(?<=[a-z]{3})(?=hx\b))|\d+")
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")
-
-Key = tuple[str, ...]
 
 
 class Kind(enum.Enum):
@@ -150,6 +153,10 @@ def _singular(word: str) -> str:
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
 
 
+def _inverted(table: Mapping[str, Iterable[str]]) -> dict[Key, str]:
+    return {key_of(phrase): name for name, phrases in table.items() for phrase in phrases}
+
+
 class SpellingCorrector:
     """Return the known word that differs from a word in one letter, or else the word itself."""
 
@@ -180,6 +187,10 @@ class Vocabulary:
         self._sources = additions, tuple(decisions)
         self.look_up = functools.lru_cache(_CACHE_SIZE)(self._look_up)
         self.look_up_misread = functools.lru_cache(_CACHE_SIZE)(self._look_up_misread)
+        self.categorise = functools.lru_cache(_CACHE_SIZE)(self._categorise)
+        self._synonyms: dict[Key, str] = {}
+        self._hints: dict[Key, str] = {}
+        self._abbreviations: dict[Key, Key] = {}
         self._add(read_shipped(), by_user=False)
         self._add(additions, by_user=True)
         self._keyword_starts = {word for key in self._keywords for word in key[:1]}
@@ -187,9 +198,11 @@ class Vocabulary:
         self._curated = {
             key_of(each.heading): self._curated_entry(each) for each in self._sources[1]
         }
+        self._curated_categories = {key_of(e.heading) for e in self._sources[1] if e.category}
         entries = [*self._entries.values(), *self._curated.values()]
         named = {entry.category for entry in entries if entry.category}
-        self.categories = (*sorted(named | set(self._keywords.values())), UNCATEGORISED)
+        tables = self._synonyms, self._keywords, self._hints
+        self.categories = (*sorted(named.union(*(each.values() for each in tables))), UNCATEGORISED)
         self.has_kept = any(entry.kept for entry in entries)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -204,8 +217,11 @@ class Vocabulary:
             *((each, heading(Kind.TITLE, name)) for name, each in file.get("titles", {}).items()),
         ]
         self._entries |= {key_of(phrase): entry for phrases, entry in lists for phrase in phrases}
-        for category, words in file.get("keywords", {}).items():
-            self._keywords |= dict.fromkeys(map(key_of, words), category)
+        self._synonyms |= _inverted(file.get("synonyms", {}))
+        self._keywords |= _inverted(file.get("keywords", {}))
+        self._hints |= _inverted(file.get("hints", {}))
+        long_forms = _inverted(file.get("abbreviations", {}))
+        self._abbreviations |= {short: key_of(long) for short, long in long_forms.items()}
         self._modifiers.update(map(key_of, file.get("modifiers", ())))
         self._sentence_words.update(map(str.lower, file.get("sentence_words", ())))
         self._synoptic_words.update(key_of(" ".join(file.get("synoptic_words", ()))))
@@ -225,9 +241,40 @@ class Vocabulary:
     def _look_up(self, phrase: str) -> Entry:
         key = key_of(phrase)
         entry = self._curated.get(key) or self._classify(phrase, key)
-        if not entry.category:
-            return entry
-        return entry._replace(loinc=self._loinc.get(key) or self._loinc.get(key_of(entry.category)))
+        return self._with_category(entry, key, entry.category) if entry.category else entry
+
+    def _with_category(self, entry: Entry, key: Key, category: str | None) -> Entry:
+        code = category and (self._loinc.get(key) or self._loinc.get(key_of(category)))
+        return entry._replace(category=category, loinc=code)
+
+    def _categorise(self, heading: str) -> tuple[Entry, bool]:
+        """A heading's entry, with the category that it is most like, and whether that is sure."""
+        entry, key = self.look_up_misread(heading), key_of(heading)
+        if key in self._curated_categories or (entry.kind is Kind.TITLE and entry.category):
+            return entry, True
+        if entry.kind is Kind.REJECTED or len(key) > 2 * _MAX_WORDS:
+            return entry, False
+        spelt_out = key_of(_RUN_TOGETHER.sub(" ", heading))
+        category, certain = self._likeness(tuple(map(self._correct, spelt_out)))
+        if entry.kind is Kind.SUBTITLE and not certain:  # a body system, where it is a title
+            category = category or "physical_exam"
+        certain &= entry.kind not in (Kind.SUBTITLE, Kind.SYNOPTIC)
+        return self._with_category(entry, key, category), certain
+
+    @functools.cached_property
+    def _likeness(self) -> Likeness:
+        titles = [(key, entry.category) for key, entry in self._entries.items() if entry.category]
+        # A lone letter is a title in a SOAP note, but says nothing within a longer name.
+        names = [
+            each
+            for each in (*self._synonyms.items(), *titles)
+            if len(max(each[0], key=len, default="")) > 1
+        ]
+        modifiers = {word for key in self._modifiers for word in key}
+        return Likeness(names, [self._keywords, self._hints], self._abbreviations, modifiers)
+
+    def is_title(self, phrase: str) -> bool:
+        return self.look_up(phrase).kind is Kind.TITLE
 
     def _look_up_misread(self, phrase: str) -> Entry:
         """`look_up`, allowing each long word one wrong letter if that makes the phrase known."""

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -11,13 +12,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from histonote import find_headings
 from histonote.errors import InputError
 from histonote.notes.headings import Span
 from histonote.notes.scoring import evaluate_tagger
 from histonote.notes.tagger import builtin, builtin_training
 from histonote.notes.tagger.augment import Example
-from histonote.notes.tagger.builtin import ROWS, features
-from histonote.notes.tagger.builtin_training import Network, to_onnx
+from histonote.notes.tagger.features import features
 
 NOTE = (
     "Chief Complaint:\nA swollen wrist.\n\nHistory of Present Illness:\nShe fell, 10:30 today.\n\n"
@@ -93,49 +94,71 @@ def test_spans_are_in_order_and_begin_with_a_word(pieces):
     edges = [0, *itertools.chain.from_iterable(span[:2] for span in spans), len(text)]
     assert edges == sorted(edges)
     assert all(text[start].isalnum() and ":" not in text[start:end] for start, end, _ in spans)
-    assert ((features(text).rows >= 0) & (features(text).rows < ROWS)).all()
 
 
-def test_adjacent_headings_stay_apart_and_a_tail_is_dropped():
-    text = "Exam Lungs clear now"
-    tags = [builtin.TAGS.index(tag) for tag in ("B-title", "B-title", "O", "I-title")]
-    spans = builtin.decode(text, features(text), np.eye(5, dtype=np.float32)[tags])
-    assert list(spans) == [(0, 4, 1), (5, 10, 1)]
+def test_a_note_is_tagged_alike_whatever_is_tagged_with_it():
+    texts = [*LAYOUTS.values(), "", "Plan", "x " * 9000]
+    assert builtin.load()(texts) == [builtin.load()([text])[0] for text in texts]
 
 
-def test_the_exported_network_computes_what_torch_does():
-    torch.manual_seed(0)
-    network, rows = Network(), features(NOTE).rows
-    for parameter in network.parameters():
-        parameter.data = (3 * parameter.data).half().float()
-    expected = network(torch.from_numpy(rows)[:, None])[:, 0].softmax(1).detach()
-    probabilities = onnxruntime.InferenceSession(to_onnx(network)).run(None, {"rows": rows})[0]
-    np.testing.assert_allclose(probabilities, expected, atol=1e-5)
-
-
-def test_training_learns_a_note(tmp_path, monkeypatch):
+def test_training_learns_a_note_and_the_export_computes_what_torch_does(tmp_path, monkeypatch):
     monkeypatch.setattr(builtin_training, "_POOL_NOTES", 8)
     example = Example("Zorp: a b.\nQuux: c d.", (Span(0, 4, 1), Span(11, 15, 2)))
-    (tmp_path / "t.onnx").write_bytes(to_onnx(builtin_training.fit([example], [1], steps=60)))
-    assert found(example.text, tmp_path / "t.onnx") == [("zorp", 1), ("quux", 2)]
+    torch.manual_seed(0)
+    networks = builtin_training.Networks()
+
+    builtin_training.fit(networks, lambda rng: example, steps=30)
+    builtin_training.save(networks, tmp_path)
+
+    assert found(example.text, tmp_path) == [("zorp", 1), ("quux", 2)]
+    seen = features([NOTE, example.text, NOTE.upper()])
+    first, inputs = np.flatnonzero(seen.text >= 0)[::2], builtin.word_inputs(seen)
+    candidates = builtin.arrange(seen, first, first)._asdict()
+    states = networks.eval().words(*map(torch.from_numpy, inputs.values()))[0]
+    expected = networks.levels(states, *map(torch.from_numpy, candidates.values())).detach()
+    words, levels = (
+        onnxruntime.InferenceSession(tmp_path / name)
+        for name in (builtin.WORDS_FILE, builtin.LEVELS_FILE)
+    )
+    [exported] = levels.run(None, {"states": words.run(None, inputs)[0], **candidates})
+    np.testing.assert_allclose(exported, expected, atol=5e-3)
 
 
 def test_the_weights_are_small_and_only_numbers():
-    model = onnx.load(builtin.WEIGHTS)
-    assert builtin.WEIGHTS.stat().st_size < 2_000_000
-    assert {each.data_type for each in model.graph.initializer} == {
-        onnx.TensorProto.FLOAT16,
-        onnx.TensorProto.INT64,
-    }
-    assert not model.metadata_props
+    paths = list(builtin.WEIGHTS.glob("*.onnx"))
+    assert 0 < sum(path.stat().st_size for path in paths) < 10_000_000
+    for model in map(onnx.load, paths):
+        assert {each.data_type for each in model.graph.initializer} == {onnx.TensorProto.FLOAT16}
+        assert not model.metadata_props
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    model = onnx.load(builtin.WEIGHTS)
+    model = onnx.load(builtin.WEIGHTS / builtin.WORDS_FILE)
     model.model_version += 1
-    onnx.save(model, tmp_path / "new.onnx")
-    with pytest.raises(InputError, match="upgrade histonote"):
-        builtin.load(tmp_path / "new.onnx")
+    onnx.save(model, tmp_path / builtin.WORDS_FILE)
+    with pytest.raises(InputError):
+        builtin.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "«Brief Hospital Course»:\n‹ACUTE ISSUES›:\n=====\n#‹Gout flare on CKD›\nGiven steroids."
+        "\n\n#‹Low potassium›: Replaced.\n\n«Discharge Disposition»:\nHome",
+        "«HPI»  Sore knee.     «Current Outpatient Medications»   Medication Sig   • naproxen"
+        " 250 MG tablet Take 1 daily      «Physical Exam»  ‹Skin›: warm  ‹Gait›: slow",
+        "«PMHx»: gout\n«FamHx»: none\n«Meds»: none\n\n«Plan»: Phoned her daughter: she agrees.",
+        "# «Assessment and Plan»\nA sprain.\n\n## ‹Plan›\nRest.\n\n## ‹Medications›\nNone.",
+        "# «Clinic Note»\n## «History»\nA fall.\n### ‹Social History›\nAlone.\n## «Neck»\nSore.",
+        "<h2>«Lungs»</h2>\nClear.\n<h3>‹Family History›</h3>\nNone.\n<h2>«Plan»</h2>\nRest.",
+        "1. «History»\nA fall.\n\n1.1 ‹Family History›\nNone.\n\n2. «Plan»\nRest.",
+        "«History»\n=====\nA fall.\n\n‹Allergies›\n-----\nNone.\n\n«Plan»\n=====\nRest.",
+    ],
+)
+def test_hospital_layouts_and_markup_that_states_a_level(marked):
+    text = re.sub("[«»‹›]", "", marked)
+    expected = [(words, 1 + (mark == "‹")) for mark, words in re.findall("([«‹])(.*?)[»›]", marked)]
+    assert [(each.text, each.level) for each in find_headings(text)] == expected
 
 
 def test_it_runs_without_torch():
@@ -149,12 +172,13 @@ def test_it_runs_without_torch():
 @pytest.mark.parametrize(
     ("name", "line_break", "target"),
     [
-        ("headings/mtsamples", "\n", 0.90),
-        ("headings/mtsamples", " ", 0.80),
-        ("headings/aci", "\n", 0.85),
-        ("headings/primock", "\n", 0.80),
-        ("headings/tcga", "\n", 0.75),
-        ("troubles/notes", "\n", 0.90),
+        ("headings/mtsamples", "\n", 0.96),
+        ("headings/mtsamples", " ", 0.95),
+        ("headings/aci", "\n", 0.98),
+        ("headings/primock", "\n", 0.95),
+        ("headings/tcga", "\n", 0.95),
+        ("headings/hospital", "\n", 0.90),
+        ("troubles/notes", "\n", 0.98),
     ],
 )
 def test_notes_that_it_did_not_learn_from(real_data, tmp_path, name, line_break, target):

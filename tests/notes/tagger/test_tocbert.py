@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -9,8 +10,10 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from histonote.errors import Failures, InputError
 from histonote.notes.detect import find_headings, load_detector
-from histonote.notes.tagger import bert, bert_training, corpus
+from histonote.notes.tagger import bert, bert_training, corpus, trained
 from histonote.notes.tagger.bert_training import train_tagger
+from histonote.notes.tagger.pieces import Window, cut
+from histonote.notes.tagger.trained import INT8_FILE, TAGGER_FILE
 from histonote.runtime import silent
 
 NOTE = "Family History:\nnone known.\n\nPhysical Exam:\nLungs: clear.\n\nPlan:\nrest and fluids."
@@ -48,7 +51,7 @@ def test_a_tagger_learns_from_the_rules_and_covers_a_long_note(
     )  # fmt: skip
     assert result.exit_code == 0
     assert "20 notes (20 labelled by the rules) with 220 titles and 80 subtitles" in result.stdout
-    assert [path.name for path in tmp_path.iterdir()] == ["tagger.safetensors"]
+    assert {path.name for path in tmp_path.iterdir()} == {TAGGER_FILE, INT8_FILE}
     assert found(f"{NOTE}\n\n" * 300, tmp_path) == HEADINGS * 300
     assert found("", tmp_path) == found(" \n", tmp_path) == []
 
@@ -56,7 +59,7 @@ def test_a_tagger_learns_from_the_rules_and_covers_a_long_note(
 def test_a_resumed_run_equals_an_unbroken_one(encoder, notes, tmp_path, monkeypatch):
     monkeypatch.setattr(bert_training, "CHECKPOINT_S", 0)
     monkeypatch.setattr(bert_training, "_POOL_NOTES", 8)
-    options = {"encoder": encoder, "epochs": 2, "max_notes": 12, "batch_size": 4}
+    options = {"encoder": encoder, "epochs": 2, "max_notes": 12, "batch_size": 2}
     whole = train_tagger(notes, tmp_path / "whole", **options)
     for step in (2, whole.steps - 1):
         with pytest.raises(KeyboardInterrupt):
@@ -73,7 +76,7 @@ def test_a_resumed_run_equals_an_unbroken_one(encoder, notes, tmp_path, monkeypa
 
     assert [done for task, done, _ in seen if task == "steps"] == [whole.steps - 1, whole.steps]
     assert seen[-1] == ("steps", whole.steps, whole.steps)
-    weights = [tmp_path / name / bert.TAGGER_FILE for name in ("whole", "cut")]
+    weights = [tmp_path / name / TAGGER_FILE for name in ("whole", "cut")]
     torch.testing.assert_close(*map(safetensors.torch.load_file, weights), rtol=0, atol=0)
 
 
@@ -116,7 +119,7 @@ def test_a_broken_row_is_reported_and_the_rest_train(run, encoder, tmp_path):
     result = run("tagger", "train", notes, "-o", tmp_path / "out", "--encoder", encoder)
     assert result.exit_code == 1
     assert "line 2" in result.stderr
-    assert (tmp_path / "out" / bert.TAGGER_FILE).exists()
+    assert (tmp_path / "out" / TAGGER_FILE).exists()
 
 
 @pytest.mark.parametrize(
@@ -146,14 +149,16 @@ def test_an_encoder_that_lacks_a_file_is_refused(encoder, notes, tmp_path, missi
 
 @pytest.mark.parametrize("kind", ["distilbert", "electra", "roberta"])
 def test_other_kinds_of_encoder_train_and_tag(encoder, notes, tmp_path, kind):
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 1}
     config = AutoConfig.for_model(kind, vocab_size=200, max_position_embeddings=20, **sizes)
     AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
     AutoTokenizer.from_pretrained(encoder).save_pretrained(tmp_path / "encoder")
     train_tagger(notes, tmp_path, encoder=tmp_path / "encoder", max_steps=1)
-    model = bert.read(tmp_path / bert.TAGGER_FILE).model
+    model = bert.read(tmp_path / TAGGER_FILE).model
     assert model.window_size == (16 if kind == "roberta" else 18)
-    assert all(words in NOTE for words, _ in found(NOTE, tmp_path))
+    windows = [Window(cut(NOTE, model.tokenizer), slice(1, end)) for end in (2, 17)]
+    exact, rounded = model.probabilities(windows), trained._in_int8(tmp_path).probabilities(windows)
+    np.testing.assert_allclose(np.vstack(rounded), np.vstack(exact), atol=0.02)
 
 
 @pytest.mark.parametrize("renamed", ["", "layer.0.output.dense.weight"])

@@ -1,14 +1,15 @@
 """TocBERT (Baghdadi et al., section IV): a fine-tuned encoder that tags titles and subtitles."""
 
 import contextlib
-import functools
-import itertools
 import json
+import logging
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import onnx
 import safetensors
 import safetensors.torch
 import torch
@@ -20,14 +21,13 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
 
-from histonote.errors import HistonoteError, InputError
+from histonote.errors import InputError
 from histonote.io.hub import CONFIG_FILE, model_folder, safe_config
 from histonote.io.storage import atomic_path, check_file, check_version
-from histonote.notes.headings import Span
-from histonote.notes.tagger.pieces import LAYOUT_ROWS, Pieces, Window, cut, decode, windows
+from histonote.notes.tagger.builtin_training import to_onnx
+from histonote.notes.tagger.pieces import LAYOUT_ROWS, Window, cut, prepare_tokenizer
 from histonote.notes.tagger.recipes import DEFAULT_ENCODER, TAG_SETS, TaggerRecipe
-from histonote.notes.tagger.words import Tagger, extend, parts
-from histonote.runtime import best_device
+from histonote.notes.tagger.trained import FORMAT_VERSION, refusing_damage
 
 
 class TocBert(nn.Module):
@@ -35,7 +35,7 @@ class TocBert(nn.Module):
         self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: TaggerRecipe
     ) -> None:
         super().__init__()
-        self.encoder, self.tokenizer, self.recipe = encoder, tokenizer, recipe
+        self.encoder, self.tokenizer, self.recipe = encoder, prepare_tokenizer(tokenizer), recipe
         self.head = nn.Sequential(
             nn.Dropout(0.1), nn.Linear(encoder.config.hidden_size, len(TAG_SETS[recipe.tags]))
         )
@@ -45,12 +45,10 @@ class TocBert(nn.Module):
             width = width if self._frozen else getattr(encoder.config, "embedding_size", width)
             self.layout = nn.Embedding(LAYOUT_ROWS, width, padding_idx=0)
             nn.init.zeros_(self.layout.weight)  # training starts from the encoder as pretrained
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        tokenizer.encode_special_tokens = True  # "[SEP]" in a note is text
         probe = tokenizer.encode("a")
         inner = [place for place, special in enumerate(probe.special_tokens_mask) if not special]
-        self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+        self.special_ids = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+        """The tokens that open a window, and those that close it."""
 
     def _freeze(self) -> list[nn.Module]:
         """Turn off the gradients of the embeddings and the lower layers; return those layers."""
@@ -82,7 +80,7 @@ class TocBert(nn.Module):
         unused = getattr(getattr(self.encoder, "embeddings", None), "padding_idx", -1) + 1
         positions = getattr(self.encoder.config, "max_position_embeddings", 512) - unused
         tokens: int = min(self.recipe.window_tokens, positions)
-        return tokens - len(self._opening) - len(self._closing)
+        return tokens - sum(map(len, self.special_ids))
 
     def check(self) -> None:
         """Raise unless the tokenizer and the encoder fit each other."""
@@ -96,20 +94,21 @@ class TocBert(nn.Module):
 
     def forward(self, batch: Sequence[Window]) -> Tensor:
         """Logits (pieces, tags) for the pieces of the windows, one window after another."""
-        first = len(self._opening)
-        shape = len(batch), first + max(each.length for each in batch) + len(self._closing)
+        opening, closing = self.special_ids
+        first = len(opening)
+        shape = len(batch), first + max(each.length for each in batch) + len(closing)
         ids, layout = np.zeros(shape, np.int64), np.zeros((*shape, 3), np.int64)
         attended, tagged = np.zeros(shape, np.int64), np.zeros(shape, np.bool_)
         for row, (pieces, place) in enumerate(batch):
-            tokens = [*self._opening, *pieces.ids[place], *self._closing]
-            inner = slice(first, len(tokens) - len(self._closing))
+            tokens = [*opening, *pieces.ids[place], *closing]
+            inner = slice(first, len(tokens) - len(closing))
             ids[row, : len(tokens)], attended[row, : len(tokens)] = tokens, 1
             layout[row, inner], tagged[row, inner] = pieces.layout[place], True
         inputs = [torch.as_tensor(x, device=self.device) for x in (ids, layout, attended, tagged)]
         with self._precision():
-            return self._logits(*inputs).float()
+            return self.logits(*inputs[:3])[inputs[3]].float()
 
-    def _logits(self, ids: Tensor, layout: Tensor, attended: Tensor, tagged: Tensor) -> Tensor:
+    def logits(self, ids: Tensor, layout: Tensor, attended: Tensor | None = None) -> Tensor:
         embedded = self.encoder.get_input_embeddings()(ids)
         with contextlib.ExitStack() as hooks:
             added = self.layout(layout).sum(dim=2) if self.recipe.layout else None
@@ -120,8 +119,17 @@ class TocBert(nn.Module):
             elif added is not None:
                 embedded = embedded + added
             states = self.encoder(inputs_embeds=embedded, attention_mask=attended)[0]
-        logits: Tensor = self.head(states[tagged])
+        logits: Tensor = self.head(states)
         return logits
+
+    @torch.inference_mode()
+    def probabilities(self, batch: Sequence[Window]) -> list[NDArray[np.float32]]:
+        """For each window, its pieces' probabilities of the tags."""
+        found = {}
+        for group in self.groups(batch):
+            answers = self([batch[number] for number in group]).softmax(dim=1).cpu()
+            found |= dict(zip(group, answers.split([batch[n].length for n in group]), strict=True))
+        return [found[number].numpy() for number in range(len(batch))]
 
     def _precision(self) -> contextlib.AbstractContextManager[object]:
         if self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
@@ -216,8 +224,6 @@ def quietly() -> Iterator[None]:
             settings.enable_progress_bar()
 
 
-FORMAT_VERSION = 2
-TAGGER_FILE, CHECKPOINT_FILE = "tagger.safetensors", "checkpoint.safetensors"
 _OPTIMISER = "optimiser."
 
 
@@ -258,7 +264,7 @@ def save(path: Path, stored: StoredTagger) -> None:
 
 def read(path: Path) -> StoredTagger:
     check_file(path, "taggers", [".safetensors"])
-    with _refusing_damage(path), safetensors.safe_open(path, "pt") as file, quietly():
+    with refusing_damage(path), safetensors.safe_open(path, "pt") as file, quietly():
         metadata = file.metadata()
         check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
         model = _model(metadata, file)
@@ -282,57 +288,39 @@ def _model(metadata: Mapping[str, str], file: Any) -> TocBert:
     return model
 
 
-@contextlib.contextmanager
-def _refusing_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (HistonoteError, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # tokenizers raises Exception itself, and its panics are none
-        remedy = "copy it again, or delete it and train again"
-        raise InputError(path, "is damaged, or is not a tagger", remedy) from error
+class _OneWindow(nn.Module):
+    """What is exported: from one window's pieces to their probabilities."""
+
+    def __init__(self, model: TocBert) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, layout: Tensor) -> Tensor:
+        opening, closing = (torch.tensor(each, dtype=ids.dtype) for each in self.model.special_ids)
+        padding = [layout.new_zeros(len(each), 3) for each in self.model.special_ids]
+        logits = self.model.logits(
+            torch.cat([opening, ids, closing])[None],
+            torch.cat([padding[0], layout, padding[1]])[None],
+        )
+        return logits[0, len(opening) : -len(closing) or None].softmax(dim=1)
 
 
-_OVERLAP = 0.2
-_PARTS_AT_ONCE = 64
+def save_int8(path: Path, stored: StoredTagger) -> None:
+    """Write an ONNX copy whose matrix products take 8-bit integers."""
+    from onnxruntime.quantization import quantize_dynamic
 
-
-def load(folder: Path) -> Tagger:
-    if not (folder / TAGGER_FILE).exists():
-        if (folder / CHECKPOINT_FILE).exists():
-            remedy = "run the same `tagger train` again to finish it"
-            raise InputError(folder, "this tagger's training was cut short", remedy)
-        cause = f"is not a tagger's folder (it has no {TAGGER_FILE})"
-        raise InputError(folder, cause, "give the folder that `tagger train` wrote")
-    model = read(folder / TAGGER_FILE).model
-    return functools.partial(_tag, model.to(best_device()).eval())
-
-
-def _tag(model: TocBert, notes: Sequence[str]) -> list[list[Span]]:
-    found: list[list[Span]] = [[] for _ in notes]
-    todo = ((spans, part) for spans, note in zip(found, notes, strict=True) for part in parts(note))
-    while batch := list(itertools.islice(todo, _PARTS_AT_ONCE)):
-        texts = [cut(part.text, model.tokenizer) for _, part in batch]
-        answers = _probabilities(model, texts)
-        for (spans, part), pieces, probabilities in zip(batch, texts, answers, strict=True):
-            extend(spans, part, decode(part.text, pieces, probabilities))
-    return found
-
-
-@torch.inference_mode()
-def _probabilities(model: TocBert, texts: Sequence[Pieces]) -> list[NDArray[np.float32]]:
-    """Each piece's probabilities. Of two windows, the one with more context counts more."""
-    tags = len(TAG_SETS[model.recipe.tags])
-    sums = [np.zeros((len(pieces.ids), tags), np.float32) for pieces in texts]
-    jobs = [
-        (Window(pieces, place), total[place])
-        for pieces, total in zip(texts, sums, strict=True)
-        for place in windows(pieces, model.window_size, model.recipe.window_words, _OVERLAP)
-    ]
-    for group in model.groups([window for window, _ in jobs]):
-        batch, totals = zip(*(jobs[number] for number in group), strict=True)
-        answers = model(batch).softmax(dim=1).cpu().split([window.length for window in batch])
-        for total, answer in zip(totals, answers, strict=True):
-            ramp = np.arange(1, len(total) + 1)
-            total += np.minimum(ramp, ramp[::-1])[:, None] * answer.numpy()
-    return [total / total.sum(axis=1, keepdims=True) for total in sums]
+    model = stored.model.cpu().eval()
+    example = torch.zeros(3, dtype=torch.int64), torch.ones((3, 3), dtype=torch.int64)
+    graph = to_onnx(_OneWindow(model).eval(), dict(zip(("ids", "layout"), example, strict=True)))
+    about = {"run": stored.run.model_dump_json(), "window_size": str(model.window_size)}
+    onnx.helper.set_model_props(graph, about)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, contextlib.ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.WARNING)  # its advice to preprocess the graph
+        stack.callback(setattr, logging.root, "handlers", logging.root.handlers[:])
+        onnx.save(graph, full := Path(folder, "float32.onnx"))
+        # Without the reduced range, sums overflow on processors that lack VNNI.
+        options = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul"]}
+        quantize_dynamic(full, small := Path(folder, "int8.onnx"), **options)
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(small.read_bytes())

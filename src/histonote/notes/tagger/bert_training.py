@@ -19,14 +19,17 @@ import torch
 from numpy.typing import NDArray
 
 from histonote.errors import Failures, InputError, check_choice, checked_settings
-from histonote.io.storage import PathLike, Paths, as_paths, prepare_folder
+from histonote.io.storage import PathLike, as_private_as, prepare_folder
+from histonote.io.tables import table_name
 from histonote.notes.detect import load_detector
+from histonote.notes.formats import NoteInputs, as_sources
 from histonote.notes.headings import SUBTITLE, TITLE
 from histonote.notes.tagger import bert, corpus
 from histonote.notes.tagger.augment import Example, augment
 from histonote.notes.tagger.bert import StoredTagger, TocBert, TrainingState, load_pretrained, save
 from histonote.notes.tagger.pieces import IGNORED, Window, cut, project, windows
 from histonote.notes.tagger.recipes import PRESETS, TaggerRecipe
+from histonote.notes.tagger.trained import CHECKPOINT_FILE, INT8_FILE, TAGGER_FILE
 from histonote.runtime import Progress, best_device, silent
 
 log = logging.getLogger(__name__)
@@ -184,7 +187,7 @@ class TaggerTrainResult:
 
 
 def train_tagger(
-    inputs: Paths,
+    inputs: NoteInputs,
     output: PathLike,
     *,
     preset: str = "default",
@@ -254,6 +257,7 @@ def train_tagger(
     changes = {name: value for name, value in given.items() if value is not None}
     recipe = checked_settings(TaggerRecipe, dict(PRESETS[preset]) | changes, "tagger train")
     rules, folder, failures = load_detector("rules", vocabulary, curation), Path(output), Failures()
+    inputs = as_sources(inputs)
     prepare_folder(folder)
     columns = id_column, text_column
     sample = corpus.draw_notes(inputs, columns, recipe.max_notes, seed, failures, progress)
@@ -263,10 +267,11 @@ def train_tagger(
         progress("labels", len(examples), len(sample.notes))
     levels = Counter(each.level for example in examples for each in example.headings)
     if not levels:
-        source = ", ".join(map(str, as_paths(inputs)[:3]))
+        source = ", ".join(map(table_name, inputs[:3]))
         cause = "no note outside the test split has a heading to learn from"
         raise InputError(source, cause, "give other notes, or give their rows `headings`")
-    run = _train(recipe, examples, folder, progress)
+    with as_private_as(inputs):  # a fine-tuned encoder may retain text of its notes
+        run = _train(recipe, examples, folder, progress)
     return TaggerTrainResult(
         folder,
         notes=len(examples),
@@ -283,7 +288,7 @@ def train_tagger(
 def _train(
     recipe: TaggerRecipe, examples: Sequence[Example], folder: Path, progress: Progress
 ) -> TrainingState:
-    checkpoint, digest = folder / bert.CHECKPOINT_FILE, hashlib.sha256()
+    checkpoint, digest = folder / CHECKPOINT_FILE, hashlib.sha256()
     for example in examples:
         digest.update(ascii(example).encode())
     with torch.random.fork_rng(range(torch.cuda.device_count())):  # spares the caller's state
@@ -299,8 +304,12 @@ def _train(
         except torch.OutOfMemoryError as error:
             remedy = "lower --batch-size or --window-tokens"
             raise InputError("tagger train", "the GPU's memory is too small", remedy) from error
-    bert.save(folder / bert.TAGGER_FILE, start._replace(optimiser={}))
+    bert.save(folder / TAGGER_FILE, start._replace(optimiser={}))
     checkpoint.unlink(missing_ok=True)
+    try:
+        bert.save_int8(folder / INT8_FILE, start)
+    except RuntimeError:  # not every kind of encoder can be exported
+        log.warning("This encoder has no int8 form, so the tagger will run in torch, more slowly.")
     return start.run
 
 

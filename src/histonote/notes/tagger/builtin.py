@@ -1,10 +1,10 @@
-"""The tagger that ships in the package: small BiLSTMs over words and layout."""
+"""The tagger that ships in the package. It runs two small networks under ONNX Runtime.
+
+The first reads the words and proposes candidates. The second reads a note's candidates together,
+and decides for each whether it is a title, a subtitle or no heading.
+"""
 
 import functools
-import operator
-import re
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,136 +14,139 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from histonote.io.storage import check_version, read_bytes
-from histonote.notes.headings import SUBTITLE, TITLE, Span
-from histonote.notes.tagger.words import (
-    GAP_SIZES,
-    Tagger,
-    describe,
-    extend,
-    parts,
-    phrases,
-    split_words,
-)
+from histonote.notes.headings import Span
+from histonote.notes.tagger.features import Features, Indices, features
+from histonote.notes.tagger.words import Part, Tagger, extend, parts
 
-# Many words share each number, so the model holds no word of its training notes.
-_WORD_SIZES = {"word": 8192, "prefix": 1024, "suffix": 1024, "shape": 24}
-_PHRASE_WORDS, _LINE_WORDS = 12, 15
-_SIZES = (
-    *_WORD_SIZES.values(),
-    *GAP_SIZES[1:-1] * 2,  # before the word, and after it
-    *[2 * (_PHRASE_WORDS + 1)] * 2,
-    _LINE_WORDS + 1,
-    2,
-)
-FIRST_ROWS = np.cumsum((0, *_SIZES[:-1]), dtype=np.int32)
-"""Where each feature's rows begin in the one table of embeddings."""
-ROWS = sum(_SIZES)
-_DIGIT = re.compile(r"\d")
-_LOWER, _NUMBER, _MIXED, _CAPITALISED, _CAPITALS, _UNEVEN = range(6)
+FORMAT_VERSION = 2
+WEIGHTS = Path(__file__).parent
+WORDS_FILE, LEVELS_FILE = "words.onnx", "levels.onnx"
+
+_CHUNK_CHARS = 60_000  # tagged at once; more would not fit the processor's cache
+_PART_COST_CHARS = 30
+_MIN_START_LOGIT = -3.2  # a probability of 4%
+_LENGTHS = (1, 2, 3, 4, 6, 9)
+_DISTANCES = (0, 1, 2, 3, 5, 9, 17, 33, 65, 129)
+FIRST_CANDIDATE_ROWS = np.cumsum([0, len(_LENGTHS) + 1, len(_DISTANCES) + 1, 4])
+
+Floats = NDArray[np.float32]
 
 
-class Features(NamedTuple):
-    rows: NDArray[np.int32]
-    """(words, features): rows of the table of embeddings."""
-    positions: NDArray[np.int64]
-    """Each word's number among all of the note's words."""
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
+def word_inputs(seen: Features) -> dict[str, Indices]:
+    return {name: getattr(seen, name) for name in Features._fields[:4]}
 
 
-def features(text: str) -> Features:
-    """Of the words that could be in a heading or beside one. That spares half of the work."""
-    split = split_words(text)
-    words = np.frombuffer(b"".join(map(_word, split.words)), np.int32).reshape(-1, 4)
-    gaps = np.frombuffer(b"".join(map(_gap, split.gaps)), np.int32).reshape(-1, len(GAP_SIZES))
-    breaks, pauses = gaps[:, 0], gaps[:, -1]
-    first, after = _bounds(pauses)
-    number, colon = np.arange(len(words)), pauses[after] == 2
-    near = (after - first < 10) | (number - first < 4) | (after - number <= 1 + 11 * colon)
-    kept = np.flatnonzero(near | (words[:, 3] >= 4 * _CAPITALISED))
-    line_first, line_after = _bounds(breaks)
-    by_colon = (_PHRASE_WORDS + 1) * colon
-    context = [
-        np.minimum(after - first, _PHRASE_WORDS) + by_colon,
-        np.minimum(after - number, _PHRASE_WORDS) + by_colon,
-        np.minimum(line_after - line_first, _LINE_WORDS),
-    ]
-    skipped = np.diff(kept, prepend=-1) > 1
-    rows = np.column_stack(
-        [words[kept], gaps[kept, 1:-1], gaps[kept + 1, 1:-1], *(c[kept] for c in context), skipped]
+def propose(seen: Features, logits: Floats) -> tuple[Indices, Indices]:
+    """The first and last word of each candidate, from the words' logits of starting and ending."""
+    first = np.flatnonzero((logits[:, 0] > _MIN_START_LOGIT) & (seen.text >= 0))
+    endings = np.flatnonzero((logits[:, 1] > 0) | seen.must_end)
+    return first, endings[np.searchsorted(endings, first)]
+
+
+class Candidates(NamedTuple):
+    """The second network's input, beside the words' states."""
+
+    first: Indices
+    last: Indices
+    rows: Indices
+    """(candidates, 3): length, distance to the next, and whether the neighbours are set alike."""
+    note: Indices
+    style: Indices
+    """Candidates with one number are of one note and alike in case, punctuation and spacing."""
+    forwards: Indices
+    backwards: Indices
+    """(longest note, notes): each note's candidates in order, and reversed. Padding follows."""
+    from_forwards: Indices
+    from_backwards: Indices
+    """Each candidate's place in those two, flattened."""
+
+
+def arrange(seen: Features, first: Indices, last: Indices) -> Candidates:
+    _, begins, note, counts = np.unique(
+        seen.text[first], return_index=True, return_inverse=True, return_counts=True
     )
-    return Features(rows.astype(np.int32) + FIRST_ROWS, kept, split.starts[kept], split.ends[kept])
+    before, after = seen.gap_rows[seen.gap_before[first]], seen.gap_rows[seen.gap_after[last]]
+    spacing, closing, opening, underline = before[:, 0], after[:, 1], before[:, 3], after[:, 4]
+    key = 4 * note + 2 * (seen.capitals[first] & seen.capitals[last]) + (after[:, 0] >= 4)
+    for column in (spacing, closing, opening, underline):
+        key = 256 * key + column
+    style = np.unique(key, return_inverse=True)[1]
+    alike = np.diff(style, prepend=-1, append=-1) == 0
+    distance = np.append(seen.position[first[1:]] - seen.position[last[:-1]], 0)
+    distance[begins + counts - 1] = _DISTANCES[-1]
+    rows = [
+        np.searchsorted(_LENGTHS, last - first + 1, side="right"),
+        np.searchsorted(_DISTANCES, distance - 1, side="right"),
+        2 * alike[:-1] + alike[1:],
+    ]
+    steps = np.minimum(np.arange(counts.max())[:, None], counts - 1)
+    step = np.arange(len(first)) - begins[note]
+    return Candidates(
+        first,
+        last,
+        np.column_stack(rows) + FIRST_CANDIDATE_ROWS[:-1],
+        note,
+        style,
+        forwards=begins + steps,
+        backwards=begins + counts - 1 - steps,
+        from_forwards=step * len(counts) + note,
+        from_backwards=(counts[note] - 1 - step) * len(counts) + note,
+    )
 
 
-def _bounds(cuts: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each word, the first word of its run between `cuts`, and the first of the next run."""
-    edges = np.flatnonzero(cuts)
-    lengths = edges[1:] - edges[:-1]
-    return edges[:-1].repeat(lengths), edges[1:].repeat(lengths)
-
-
-@functools.lru_cache(maxsize=1 << 15)
-def _word(word: str) -> bytes:
-    """As bytes, which join into an array many times faster than tuples do."""
-    plain = _DIGIT.sub("0", word.lower())
-    hashes = [zlib.crc32(part.encode()) for part in (plain, plain[:4], plain[-3:])]
-    shape = 4 * _case(word) + sum(len(word) > length for length in (1, 2, 4))
-    return struct.pack("4i", *map(operator.mod, [*hashes, shape], _WORD_SIZES.values()))
-
-
-def _case(word: str) -> int:
-    if _DIGIT.search(word):
-        return _NUMBER if word.isdigit() else _MIXED
-    if word.isupper():
-        return _CAPITALS
-    return _CAPITALISED if word.istitle() else _UNEVEN if word[0].isupper() else _LOWER
-
-
-@functools.lru_cache(maxsize=4096)
-def _gap(gap: str) -> bytes:
-    return np.array(describe(gap), np.int32).tobytes()
-
-
-FORMAT_VERSION = 1
-WEIGHTS = Path(__file__).with_name("tagger.onnx")
-TAGS = ("O", "B-title", "I-title", "B-subtitle", "I-subtitle")
+def decide(seen: Features, found: Candidates, probabilities: Floats) -> Iterator[tuple[int, Span]]:
+    """Yield each heading with the number of its text. Of those that overlap, the surest wins."""
+    order = np.lexsort((probabilities[:, 0], found.last))  # candidates overlap if they end alike
+    order = order[np.diff(found.last[order], prepend=-1) > 0]
+    order = order[probabilities[order, 0] < 0.5]
+    first, levels = found.first[order], 1 + probabilities[order, 1:].argmax(axis=1)
+    starts, ends = seen.starts[first].tolist(), seen.ends[found.last[order]].tolist()
+    return zip(seen.text[first].tolist(), map(Span, starts, ends, levels.tolist()), strict=True)
 
 
 @functools.cache
-def load(path: Path = WEIGHTS) -> Tagger:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # a note is too little work to share; notes run in parallel
-    options.enable_mem_pattern = False  # it would be planned, and kept, for each length of note
-    session = onnxruntime.InferenceSession(read_bytes(path), options, ["CPUExecutionProvider"])
-    check_version(path, session.get_modelmeta().version, FORMAT_VERSION)
+def load(folder: Path = WEIGHTS) -> Tagger:
+    words, levels = _session(folder / WORDS_FILE), _session(folder / LEVELS_FILE)
 
-    def tag(note: str) -> list[Span]:
-        headings: list[Span] = []
-        for part in parts(note):
-            seen = features(part.text)
-            if len(seen.rows):
-                probabilities = session.run(None, {"rows": seen.rows})[0]
-                extend(headings, part, decode(part.text, seen, probabilities))
+    def tag_chunk(texts: Sequence[str]) -> Iterator[tuple[int, Span]]:
+        seen = features(texts)
+        states, logits = words.run(None, word_inputs(seen))
+        first, last = propose(seen, logits)
+        if len(first):
+            found = arrange(seen, first, last)
+            yield from decide(seen, found, *levels.run(None, {"states": states, **found._asdict()}))
+
+    def tag(notes: Sequence[str]) -> list[list[Span]]:
+        every = [(number, part) for number, note in enumerate(notes) for part in parts(note)]
+        spans: list[list[Span]] = [[] for _ in every]
+        for chunk in _chunks([part for _, part in every]):
+            for text, span in tag_chunk([every[index][1].text for index in chunk]):
+                spans[chunk[text]].append(span)
+        headings: list[list[Span]] = [[] for _ in notes]
+        for (number, part), found in zip(every, spans, strict=True):
+            extend(headings[number], part, found)
         return headings
 
-    def tag_all(notes: Sequence[str]) -> list[list[Span]]:
-        return [tag(note) for note in notes]
-
-    return tag_all
+    return tag
 
 
-def decode(text: str, seen: Features, probabilities: NDArray[np.float32]) -> Iterator[Span]:
-    """The spans that the words' `probabilities` of each of `TAGS` describe."""
-    marked = np.flatnonzero(probabilities[:, 0] < 0.5)
-    if not len(marked):
-        return
-    _, begins_title, in_title, begins_subtitle, in_subtitle = probabilities[marked].T
-    begins = begins_title + begins_subtitle > in_title + in_subtitle
-    apart = np.diff(seen.positions[marked], prepend=-2) > 1
-    firsts = np.flatnonzero(begins | apart)
-    leads = np.add.reduceat(begins_title + in_title - begins_subtitle - in_subtitle, firsts)
-    starts = seen.starts[marked[firsts]].tolist()
-    ends = seen.ends[marked[np.append(firsts[1:], len(marked)) - 1]].tolist()
-    for start, end, lead, whole in zip(starts, ends, leads.tolist(), begins[firsts], strict=True):
-        if whole:  # and not the tail of a phrase whose start was turned down
-            yield from phrases(text, start, end, TITLE if lead > 0 else SUBTITLE)
+def _session(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # notes run in parallel instead
+    options.enable_mem_pattern = False  # it would be planned, and kept, for each size of input
+    session = onnxruntime.InferenceSession(read_bytes(path), options, ["CPUExecutionProvider"])
+    check_version(path, session.get_modelmeta().version, FORMAT_VERSION)
+    return session
+
+
+def _chunks(every: Sequence[Part]) -> Iterator[list[int]]:
+    """The parts' indices in groups of similar length, so that little work goes into padding."""
+    chunk, chars = [], 0
+    for index in sorted(range(len(every)), key=lambda index: len(every[index].text)):
+        chunk.append(index)
+        chars += len(every[index].text) + _PART_COST_CHARS
+        if chars >= _CHUNK_CHARS:
+            yield chunk
+            chunk, chars = [], 0
+    if chunk:
+        yield chunk

@@ -2,14 +2,13 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from histonote.errors import Failures
-from histonote.io.storage import Paths, find_files
 from histonote.notes.detect import Detector
-from histonote.notes.formats import NOTE_SUFFIXES, Note, counting, read_notes
+from histonote.notes.formats import Note, NoteInputs, counting, read_notes
 from histonote.notes.headings import SUBTITLE, Heading, Span, merged
+from histonote.notes.scoring import each_source
 from histonote.notes.tagger.augment import Example
 from histonote.runtime import Progress
 
@@ -21,7 +20,7 @@ class Sample(NamedTuple):
 
 
 def draw_notes(
-    inputs: Paths,
+    inputs: NoteInputs,
     columns: tuple[str, str],
     limit: int,
     seed: int,
@@ -29,28 +28,28 @@ def draw_notes(
     progress: Progress,
 ) -> Sample:
     """At most `limit` notes, drawn evenly from all that are neither blank nor for testing."""
-    with_level_2: set[Path] = set()
+    with_level_2: set[int] = set()
     test_rows = 0
 
-    def usable() -> Iterator[tuple[Note, Path]]:
+    def usable() -> Iterator[tuple[Note, int]]:
         nonlocal test_rows
-        for path in find_files(inputs, NOTE_SUFFIXES):
-            for note in read_notes(path, *columns, failures, annotated=True):
+        for number, source in enumerate(each_source(inputs)):
+            for note in read_notes(source, *columns, failures, annotated=True):
                 if note.split == "test":
                     test_rows += 1
                 elif note.text.strip():
                     if any(each.level == SUBTITLE for each in note.headings or ()):
-                        with_level_2.add(path)
-                    yield note, path
+                        with_level_2.add(number)
+                    yield note, number
 
-    drawn: list[tuple[Note, Path]] = []
+    drawn: list[tuple[Note, int]] = []
     rng = random.Random(seed)
     for seen, item in enumerate(counting(usable(), progress)):  # reservoir sampling
         if seen < limit:
             drawn.append(item)
         elif (place := rng.randint(0, seen)) < limit:
             drawn[place] = item
-    return Sample([(note, path not in with_level_2) for note, path in drawn], test_rows)
+    return Sample([(note, number not in with_level_2) for note, number in drawn], test_rows)
 
 
 def labelled(note: Note, titles_only: bool, rules: Detector, subtitles: str) -> Example:

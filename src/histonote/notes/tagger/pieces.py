@@ -34,6 +34,13 @@ class Pieces(NamedTuple):
     """Each word's first piece, then the number of pieces. A punctuation mark is a word too."""
 
 
+def prepare_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a note is text
+    return tokenizer
+
+
 def cut(text: str, tokenizer: Tokenizer) -> Pieces:
     plain = _INVISIBLE.sub(" ", text)  # of the same length, so that offsets hold
     encoding = tokenizer.encode(plain, add_special_tokens=False)

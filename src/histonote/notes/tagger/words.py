@@ -134,6 +134,8 @@ def extend(headings: list[Span], part: Part, found: Iterable[Span]) -> None:
 
 def _closed(text: str, start: int, end: int) -> int:
     """Taggers mark words, so "Specimen(s" still lacks its bracket."""
+    if text[end : end + 1] not in ". )*]":
+        return end
     for opener, closer in _CLOSERS.items():
         opened = text.rfind(opener, start, end)
         if opened >= 0 and not closer.search(text, opened, end):

@@ -1,0 +1,132 @@
+"""Categories by likeness, kinds of note, and what --keep and --drop make of them."""
+
+import json
+
+import pandas
+import pytest
+
+import histonote
+from histonote.notes.headings import SectionedNote
+from histonote.notes.output import FORMATS
+from histonote.notes.selection import select
+from histonote.notes.vocabulary import load_vocabulary
+
+DRUGS = "Ramipril 5 mg daily\n- Folic acid 1 mg PO daily\n3. metFORMIN (GLUCOPHAGE) 500 MG tablet\n"
+X_RAY = "EXAM: Chest, two views\nCOMPARISON: None.\nFINDINGS: Lungs are clear.\nIMPRESSION: Normal."
+VISIT = "HPI: Cough.\n\nPHYSICAL EXAM: Well.\n\nIMPRESSION: A cold.\n\nPLAN: Chest x-ray."
+
+
+def read(text, **options):
+    frame = pandas.DataFrame({"id": ["a"], "text": [text]})
+    return next(histonote.sections(frame, detector="rules", **options))
+
+
+def kept(text, **options):
+    return "".join(section.text for section in read(text, **options).sections)
+
+
+@pytest.mark.parametrize(
+    ("title", "category"),
+    [
+        ("Present illness", "history"),
+        ("Past med history", "medical_history"),
+        ("GynHx", "medical_history"),
+        ("Medicaitons", "medications"),
+        ("Home meds prior to admission", "medications"),
+        ("Drug abuse history", "social_history"),
+        ("Hosp course", "hospital_course"),
+        ("Thyroid panel", "labs"),
+        ("Cardiovascular", "physical_exam"),
+        ("Physical therapy", None),
+        ("Medical equipment", None),
+        ("Ward round", None),
+    ],
+)
+def test_a_title_gets_the_category_of_the_names_that_it_is_like(title, category):
+    assert load_vocabulary().categorise(title)[0].category == category
+
+
+def test_a_subsection_goes_by_its_own_category():
+    before, meds = "OBJECTIVE:\nLungs: clear\n", "Scheduled Meds: aspirin\nPRN: senna\n"
+    after = "Skin: warm\n\nPLAN:\nHome."
+
+    assert kept(before + meds + after, drop="medications") == before + after
+    assert kept(before + meds + after, keep="medications") == meds
+    assert kept(before + meds + after, keep="physical_exam") == before + "Skin: warm\n\n"
+
+
+def test_a_natural_part_of_a_section_is_selected_with_it_too():
+    labs, scan = "# Results\n## Labs\nNormal.\n", "## CT chest\n### Impression\nA mass.\n"
+    course = "# Hospital Course\n## Medication error\nNone.\n## Nutrition\nAte well."
+
+    assert kept(labs + scan + course, keep="radiology") == scan
+    assert kept(labs + scan + course, drop="results") == course
+    assert kept(labs + scan + course, keep="hospital_course") == course
+    assert kept(labs + scan + course, drop="medications") == labs + scan + course
+
+
+@pytest.mark.parametrize(
+    ("above", "lines", "goes"),
+    [
+        ("Social History:\nLives alone.\n", DRUGS, True),
+        ("Plan:\nShe was sent home with these medicines as follows:\n", "- senna 15 mg\n", True),
+        ("Plan:\n", DRUGS, False),
+        ("Allergies:\n", DRUGS, False),
+        ("Labs:\n", "Glucose 99 mg/dL\nCalcium 9.1 mg/dL\nAlbumin 4 g/L\n", False),
+    ],
+)
+def test_a_drug_list_goes_even_without_a_heading(above, lines, goes):
+    below = "Seen with her son.\n"
+
+    assert kept(above + lines + below, drop="medications") == above + lines * (not goes) + below
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (X_RAY, "radiology"),
+        ("No focal consolidation, effusion or pneumothorax.", "radiology"),
+        ("FINDINGS: The colonoscope met a polyp.\n\nIMPRESSION: One polyp.", None),
+        ("DIAGNOSIS: Carcinoma.\n\nGROSS DESCRIPTION: One lobe.", "pathology"),
+        ("HPI: A fall.\n\nHOSPITAL COURSE: Rested.\n\nDISPOSITION: Home.", "discharge_summary"),
+        ("Note type: Discharge Summary\n\n" + VISIT, "discharge_summary"),
+        ("PROCEDURE: Lobectomy.\n\nANESTHESIA: General.", "operative_note"),
+        ("ICU Nursing Note\nSlept.", "nursing_note"),
+        ("ED Provider Note\n\n" + VISIT, "emergency_note"),
+        ("Dear Dr Roe,\nI saw her today.", "letter"),
+        (VISIT, "visit_note"),
+        ("See pathology report for details.\n\n" + VISIT, "visit_note"),
+        ("She called, and will come in for a CT.", None),
+    ],
+)
+def test_a_notes_kind(text, kind):
+    assert read(text).kind == kind
+
+
+def test_a_kind_selects_whole_notes():
+    assert (kept(X_RAY, keep="radiology"), kept(VISIT, keep="radiology")) == (X_RAY, "")
+    assert (kept(X_RAY, drop="visit note"), kept(VISIT, drop="visit note")) == (X_RAY, "")
+    assert kept(X_RAY, keep="radiology", drop="assessment").endswith("clear.\n")
+
+
+def test_converted_text_is_written_without_what_was_dropped():
+    text = "Medications: aspirin\nPlan: rest"
+    note = SectionedNote("a", text, read(text).headings, converted=True)
+
+    [row] = map(json.loads, FORMATS["jsonl"]([select(note, (), ["medications"])]))
+
+    assert row["text"] == " " * 21 + "Plan: rest"
+    assert row["headings"][0]["start"] == 21
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_an_earlier_output_is_replaced_and_no_other_file(tmp_path, form):
+    (tmp_path / "a.txt").write_text(VISIT)
+    histonote.sections(tmp_path / "a.txt").write(tmp_path / "out", form)
+    assert histonote.sections(tmp_path / "a.txt", drop="plan").write(tmp_path / "out", form) == 1
+
+    for content in ("My thesis\n  Chapter: one\n", '{"id": "b", "text": "Another note"}\n'):
+        (tmp_path / "out").write_text(content)
+        with pytest.raises(histonote.InputError):
+            histonote.sections(tmp_path / "a.txt").write(tmp_path / "out", form)
+        assert (tmp_path / "out").read_text() == content
