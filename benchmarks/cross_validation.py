@@ -17,7 +17,7 @@ from histonote.errors import Failures
 from histonote.evaluation.metrics import Ranking, predominance_rankings
 from histonote.io.bags import bag_id, find_bags
 from histonote.io.tables import read_table, write_table
-from histonote.models.data import assign_folds, groups
+from histonote.models.data import assign_folds, groups, label_marks
 from histonote.models.settings import PRESETS
 from histonote.predictions import MEMBERS_DISAGREE, UNFAMILIAR_FEATURES, Prediction
 from histonote.scheme import Label, load_scheme
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--preset", default="default")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--group-by", help="hold out whole groups, outside and inside")
-    parser.add_argument("--taught-by", type=Path, help="a labels.csv whose report ids are patients")
+    parser.add_argument("--trained-on", type=Path, help="a labels.csv whose report ids are patients")
     parser.add_argument("--without-site", action="store_true", help="hide that column")
     parser.add_argument("--hipt-folds", type=Path, help="HIPT's splits, in place of drawn folds")
     parser.add_argument("--recipe", type=json.loads, default={}, help="changes to it, as JSON")
@@ -41,20 +41,20 @@ def main() -> None:
     logging.disable(logging.WARNING)
     PRESETS[args.preset] = PRESETS[args.preset].model_copy(update=args.recipe)
     cases = read_cohort(args.cohort, load_scheme(), Failures()).slides
-    taught = teaching(cases, args.taught_by)
+    training = training_labels(cases, args.trained_on)
     rows = []
     for seed in args.seeds:
         if args.hipt_folds:
-            folds = [fold(taught, *split, seed, args) for split in hipt_splits(args.hipt_folds)]
+            folds = [fold(training, *split, seed, args) for split in hipt_splits(args.hipt_folds)]
             rows.append({"luad": np.mean([subtype_auc(cases, each) for each in folds])})
         else:
-            folds = [fold(taught, *split, seed, args) for split in drawn_splits(cases, seed, args)]
+            folds = [fold(training, *split, seed, args) for split in drawn_splits(cases, seed, args)]
             rows.append(figures(cases, {k: v for each in folds for k, v in each.items()}))
         print(f"seed {seed}: {line(rows[-1])}", flush=True)
     print(f"mean:   {line({name: np.mean([row[name] for row in rows]) for name in rows[0]})}")
 
 
-def teaching(cases: Sequence[SlideRecord], reports: Path | None) -> Sequence[SlideRecord]:
+def training_labels(cases: Sequence[SlideRecord], reports: Path | None) -> Sequence[SlideRecord]:
     if reports is None:
         return cases
     said = {
@@ -68,7 +68,8 @@ def drawn_splits(
     cases: Sequence[SlideRecord], seed: int, args: argparse.Namespace
 ) -> Iterator[tuple]:
     numbers = groups(cases, args.group_by, args.cohort)
-    folds = assign_folds(cases, numbers, LABELS, 5, seed + 1000)
+    drawn = assign_folds(numbers, label_marks(cases, LABELS), 5, seed + 1000)
+    folds = {case.slide_id: fold for case, fold in zip(cases, drawn, strict=True)}
     for number in range(5):
         test = {slide_id for slide_id, each in folds.items() if each == number}
         yield folds.keys() - test, test
@@ -92,7 +93,7 @@ def fold(
         [
             case.slide_id,
             case.patient_id,
-            "" if args.without_site else case.site,
+            "one" if args.without_site else case.site,
             "test" if case.slide_id in test else "train",
             *(int(case.labels.get(name, Label.UNKNOWN)) for name in LABELS),
         ]
@@ -137,6 +138,7 @@ def figures(cases: Sequence[SlideRecord], predictions: dict[str, Prediction]) ->
         "within luad": np.mean(aucs),
         **dict(zip(PATTERNS, aucs, strict=True)),
         "predominant right": np.mean(named or np.nan),
+        "predominant named": len(named) / (cells.max(axis=1) == Label.PREDOMINANT).sum(),
         "calibration error": np.abs(np.bincount(tenths, luad - truth)).sum() / len(luad),
         "luad wrong": wrong.mean(),
     }

@@ -52,7 +52,7 @@ def main() -> None:
         bag = model.read(bags / "mixed.h5")
         corners = (bag.coords + PATCH_PX // 2) // PATCH_PX * PATCH_PX
         kinds = np.array([truth.get((x, y), "glass") for x, y in corners.tolist()])
-        tiles = model.predict("mixed", bag).tiles
+        tiles = model.explain(bag).tiles
         aucs = (
             f"{name} {Ranking((kinds == CLASSES[name]).astype(int), scores).auc:.3f}"
             for name, scores in zip(model.settings.labels, tiles.T, strict=True)

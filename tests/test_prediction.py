@@ -1,8 +1,15 @@
 from inputs import load_rows
 
 from histonote.errors import Failures
-from histonote.predictions import Prediction, read_predictions, read_ranks_only, write_predictions
+from histonote.predictions import (
+    Prediction,
+    by_patient,
+    read_predictions,
+    read_ranks_only,
+    write_predictions,
+)
 from histonote.scheme import load_scheme
+from histonote.targets import Labels
 
 LABELS = ("luad", "acinar", "solid")
 
@@ -44,3 +51,21 @@ def test_a_conditional_that_is_no_probability_loses_its_row(tmp_path):
 
     assert kept.given("solid", "luad") == 0.5
     assert failures[0].source.endswith("row 2")
+
+
+def test_a_patient_has_a_label_if_any_of_their_slides_has():
+    def slide(name, luad, solid, flags=()):
+        scores = {"luad": luad, "acinar": 0, "solid": luad * solid}
+        calls = {label: score > 0.5 for label, score in scores.items()}
+        named = {"luad": "solid"} if calls["solid"] else {}
+        return Prediction(name, scores, calls, {"solid": solid}, named, flags)
+
+    slides = [slide("a", 0.1, 0.9), slide("b", 1, 0.75), slide("c", 1, 1), slide("d", 0, 0, ("x",))]
+
+    one, other = by_patient(
+        slides, Labels(columns=LABELS), dict(zip("abcd", ["7", "007", "8", "8"], strict=True))
+    )
+
+    assert (one.slide_id, one.slides, one.probabilities["luad"]) == ("7", 2, 1)
+    assert (one.conditionals, one.predominant) == ({"solid": 0.75}, {"luad": "solid"})
+    assert (other.flags, other.predominant) == (("x",), {})

@@ -294,3 +294,31 @@ def test_features_that_never_vary_give_no_model(tmp_path, features):
         train(tmp_path, epochs=2)
 
     assert not (tmp_path / "model/model.json").exists()
+
+
+def test_no_predominant_pattern_is_named_that_does_not_beat_the_commonest(tmp_path):
+    """The slides look alike whatever their pattern."""
+    alike = [({"benign": 8, "acinar": 8}, {"luad": 1, name: 2}) for name in ("acinar", *PATTERNS)]
+
+    model = train(tmp_path, [LUNG[1], *alike] * 8, epochs=10)
+
+    prediction = ask(model, benign=8, acinar=8).prediction
+    assert (prediction.calls["luad"], prediction.flags, prediction.predominant) == (True, (), {})
+
+
+def test_a_flagged_slide_has_no_predominant_pattern(model):
+    strange = Bag(bag(np.random.default_rng(0), benign=8, solid=8).features * 2)
+
+    prediction = model.predict(strange)
+
+    assert "unfamiliar_features" in prediction.flags
+    assert (prediction.calls["luad"], prediction.predominant) == (True, {})
+
+
+@pytest.mark.parametrize("preset", ["default", "paper-abmil"])
+def test_slides_that_do_not_differ_in_any_label_give_no_model(tmp_path, preset):
+    with pytest.raises(histonote.InputError) as caught:
+        train(tmp_path, LUNG[:1] * 6, preset=preset)
+
+    assert caught.value.source.endswith("cohort.csv")
+    assert not (tmp_path / "model").exists()

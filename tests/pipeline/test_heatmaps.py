@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,8 @@ from scipy.special import logit
 import histonote
 from histonote.evaluation.heatmaps import scale_bar, write_picture
 from histonote.evaluation.tile_scores import Heatmap, write_geojson
+from histonote.io.bags import Bag, write_bag
+from histonote.slides.guarded import GuardedSlide
 
 TWO_TILES = Heatmap(
     ("luad",),
@@ -119,3 +122,25 @@ def test_the_picture_is_orange_for_a_label_and_blue_against_it(tmp_path):
 )
 def test_the_scale_bar_has_a_round_length(width, mpp, bar):
     assert scale_bar(width, mpp) == bar
+
+
+def crash(*_):
+    os._exit(139)
+
+
+def test_a_slide_that_crashes_its_reader_is_drawn_without_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_cohort(tmp_path, patients=10)
+    histonote.train("cohort.csv", "bags", "model", labels="luad", epochs=1)
+    write_bag(Path("a.h5"), Bag(np.ones((2, 6), np.float32), np.array([[0, 0], [224, 0]])), {})
+    write_slide(Path("a.tif"), paint([[PINK, PINK]]))
+    monkeypatch.setattr(GuardedSlide, "read", lambda self, *_: self.readers.call(self.path, crash))
+
+    result = histonote.predict("model", ["a.h5", "a.tif"], "out", heatmaps=True)
+
+    assert (len(result.predictions), result.failures) == (1, ())
+    assert sorted(path.suffix for path in Path("out/tiles").iterdir()) == [
+        ".csv",
+        ".geojson",
+        ".png",
+    ]

@@ -88,3 +88,30 @@ def test_an_earlier_runs_pictures_below_the_input_are_no_slides(model, tmp_path)
     result = histonote.predict(model, "bags", "bags/out")
 
     assert (len(result.predictions), result.failures) == (30, ())
+
+
+@pytest.mark.usefixtures("colour_encoder")
+def test_a_replaced_slide_is_extracted_again_with_the_models_budget(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(4):
+        write_slide(tmp_path / f"{number}.tif", paint([[PURPLE if number % 2 else PINK] * 2] * 2))
+    save_rows(Path("c.csv"), [{"slide_id": n, "luad": n % 2} for n in range(4)])
+    histonote.extract(".", "bags", max_tiles=3)
+    histonote.train("c.csv", "bags", "model", epochs=5)
+    write_slide(Path("0.tif"), paint([[PURPLE] * 2] * 2))
+
+    result = histonote.predict("model", ["bags", "0.tif"], "out")
+
+    luad = {each.slide_id: each.probabilities["luad"] for each in result.predictions}
+    assert luad["0"] == luad["1"] != luad["2"]
+    assert read_bag("out/bags/0.h5").weights.sum() == 4
+
+
+@pytest.mark.parametrize("name", ["patients.csv", "predictions.csv"])
+def test_a_table_of_the_users_in_the_output_folder_is_never_replaced(model, name):
+    Path(name).write_text("patient_id,age\np1,60\n")
+
+    with pytest.raises(histonote.InputError) as caught:
+        histonote.predict(model, "bags", ".")
+
+    assert (caught.value.source, Path(name).read_text()) == (name, "patient_id,age\np1,60\n")

@@ -1,0 +1,156 @@
+"""Reading a target's cells, and each kind's loss."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import CoxPHFitter
+from scipy.optimize import approx_fprime
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from histonote.cohort import SlideRecord
+from histonote.errors import InputError
+from histonote.targets import Binary, Classes, Number, Survival, fit_linear, parse_target
+
+NAN = np.nan
+
+
+def slides(patients=None, **columns):
+    rows = [
+        dict(zip(columns, cells, strict=True))
+        for cells in zip(*(c.split("|") for c in columns.values()), strict=True)
+    ]
+    return [
+        SlideRecord(f"s{n}", patients[n] if patients else f"p{n}", cells=cells, row=n + 2)
+        for n, cells in enumerate(rows)
+    ]
+
+
+def read(option, cells):
+    rows = slides(x=cells)
+    target = parse_target(rows, "table", option)
+    return target, target.read(rows, "table")[:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("option", "cells", "kind", "values"),
+    [
+        ("x", "MUT|WT|mutant|Wild-type||NA", "binary", [1, 0, 1, 0, NAN, NAN]),
+        ("X", "Positive|negative|[Not Available]|None", "binary", [1, 0, NAN, NAN]),
+        ("x", "1.0|0|1|not tested", "binary", [1, 0, 1, NAN]),
+        ("x", "+|-|?", "binary", [1, 0, NAN]),
+        ("x", "TRUE|False", "binary", [1, 0]),
+        ("x:binary", "1|0|-1", "binary", [1, 0, NAN]),
+        ("x:binary", "WT|L858R", "binary", [0, 1]),
+        ("x:binary=1", "1|2", "binary", [1, 0]),
+        ("x:binary=WT", "WT|MUT|mutant", "binary", [1, 0, 0]),
+        ("x", "1|2", "classes", [0, 1]),
+        ("x", "negative|low|high", "classes", [2, 1, 0]),
+        ("x", "none|focal|extensive", "classes", [2, 1, 0]),
+        ("x", "Stage II|stage  ii|Stage I", "classes", [1, 1, 0]),
+        ("x:classes", "10|2|0|2.0", "classes", [2, 1, 0, 1]),
+        ("x:classes=T1a,T2", "T2|T4|t1a", "classes", [1, NAN, 0]),
+        ("x", "61|48|75|None", "number", [61, 48, 75, NAN]),
+        ("x", "2,5|3|1,25", "number", [2.5, 3, 1.25]),
+        ("x", "1,234|850|12", "number", [1234, 850, 12]),
+        ("x", "50%|5 %|0", "number", [50, 5, 0]),
+    ],
+)
+def test_cells_as_people_write_them(option, cells, kind, values):
+    target, found = read(option, cells)
+
+    assert target.kind == kind
+    np.testing.assert_equal(found, values)
+
+
+def test_columns_keep_the_users_spelling():
+    target = parse_target(slides(her2_score="3+|1+|2+"), "table", "HER2 score")
+
+    assert target.outputs == ("HER2 score_1+", "HER2 score_2+", "HER2 score_3+")
+
+
+def test_another_table_may_use_other_words_for_yes_and_no():
+    target, _ = read("x", "MUT|WT")
+
+    assert target.read(slides(x="0|yes"), "table").tolist() == [[0], [1]]
+
+
+def test_a_patients_value_reaches_their_other_slides():
+    rows = slides("aab", x="|2.5|1")
+
+    assert Number(columns=("x",)).read(rows, "table").tolist() == [[2.5], [2.5], [1]]
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "named"),
+    [
+        ({"survival": "t,e"}, {"t": "5|-3|7|8", "e": "1|1|1|0"}, "column t .*row 3"),
+        ({"survival": "t,e"}, {"t": "5|3|7|8", "e": "1|2|1|2"}, "column e .*rows 3, 5"),
+        ({"survival": "t,e"}, {"t": "5|3|7|8", "e": "1|0|0|0"}, "column e .*row 2"),
+        ({"survival": "t,e"}, {"t": "5|soon|7|inf", "e": "1|1|1|0"}, "column t .*rows 3, 5"),
+        ({"survival": "t,censored"}, {"t": "5|3|7", "censored": "1|1|1"}, "column censored"),
+        ({"target": "x"}, {"x": "WT|WT||WT"}, "column x .*rows 2, 3, 5"),
+        ({"target": "x:number"}, {"x": "3|3.0"}, "column x .*rows 2, 3"),
+        ({"target": "x:classes"}, {"x": "a|A"}, "column x .*rows 2, 3"),
+        ({"target": "x"}, {"x": "||"}, "column x"),
+        ({"target": "x"}, {"x": "a|a|a|b|b|b|c|c"}, "column x .*rows 8, 9"),
+        ({"target": "x"}, {"x": "1|1|0|0|0"}, "column x .*rows 2, 3"),
+        ({"target": "x"}, {"x": "1|0|1|0", "patients": "abcc"}, "column x .*rows 4, 5"),
+        ({"target": "x"}, {"x": "1|2|3|1|2|3"}, "x:classes or x:number"),
+        ({"target": "x:binary"}, {"x": "1|2|1|2"}, "x:binary=VALUE"),
+        ({"target": "x:binary"}, {"x": "0|1|2|1"}, "column x .*row 4"),
+        ({"target": "x"}, {"x": "50|61|>90|72"}, "column x .*row 4"),
+        ({"target": "y"}, {"x": "1|0"}, "column y"),
+        ({"target": "flags"}, {"flags": "1|0"}, "column flags"),
+    ],
+)
+def test_a_faulty_column_is_named_with_its_rows(options, columns, named):
+    rows = slides(**columns)
+
+    with pytest.raises(InputError, match=named) as caught:
+        parse_target(rows, "table", **options).check(rows, "table")
+
+    assert caught.value.source == "table"
+
+
+RNG = np.random.default_rng(0)
+FEATURES = RNG.normal(size=(80, 3))
+SIGNAL = FEATURES @ [1, -0.5, 0] + RNG.normal(size=80)
+TRUTH = {
+    Binary(columns=("x",), classes=("0", "1")): (SIGNAL[:, None] > 0) * 1.0,
+    Classes(columns=("x",), classes=("a", "b", "c")): np.digitize(SIGNAL[:, None], [-1, 1]) * 1.0,
+    Number(columns=("x",)): 60 + 9 * SIGNAL[:, None],
+    Survival(columns=("t", "e")): np.column_stack([np.exp(-SIGNAL), RNG.random(80) < 0.7]),
+}
+BINARY, CLASSES, NUMBER, SURVIVAL = TRUTH
+
+
+@pytest.mark.parametrize("target", TRUTH, ids=lambda target: target.kind)
+def test_each_gradient_is_that_of_its_loss(target):
+    rng = np.random.default_rng(1)
+    values = TRUTH[target][:12].round()  # with tied times
+    scores, weights = rng.normal(size=(12, len(target.outputs))), rng.integers(0, 3, 12) / 2
+
+    numeric = approx_fprime(
+        scores.ravel(), lambda x: target.loss(x.reshape(12, -1), values, weights)[0], 1e-6
+    )
+
+    assert target.loss(scores, values, weights)[1].ravel() == pytest.approx(numeric, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("target", "peer"),
+    [(BINARY, LogisticRegression(C=0.5)), (CLASSES, LogisticRegression(C=0.5)), (NUMBER, Ridge(2))],
+)
+def test_linear_fits_agree_with_scikit_learn(target, peer):
+    slopes, biases = fit_linear(target, FEATURES, TRUTH[target], np.ones(80), 2)
+
+    peer.fit(FEATURES, TRUTH[target][:, 0])
+    assert slopes.T.ravel() == pytest.approx(peer.coef_.ravel(), abs=5e-3)
+    assert biases == pytest.approx(np.ravel(peer.intercept_), abs=5e-3)
+
+
+def test_the_cox_fit_agrees_with_lifelines():
+    slopes, _ = fit_linear(SURVIVAL, FEATURES, TRUTH[SURVIVAL], np.ones(80), 0)
+
+    table = pd.DataFrame(np.hstack([FEATURES, TRUTH[SURVIVAL]]), columns=list("abcte"))
+    assert slopes[:, 0] == pytest.approx(CoxPHFitter().fit(table, "t", "e").params_, abs=1e-3)
