@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--preset", default="default")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--group-by", help="hold out whole groups, outside and inside")
-    parser.add_argument("--trained-on", type=Path, help="a labels.csv whose report ids are patients")
+    parser.add_argument("--trained-on", type=Path, help="a labels.csv with patients as report ids")
     parser.add_argument("--without-site", action="store_true", help="hide that column")
     parser.add_argument("--hipt-folds", type=Path, help="HIPT's splits, in place of drawn folds")
     parser.add_argument("--recipe", type=json.loads, default={}, help="changes to it, as JSON")
@@ -48,7 +48,9 @@ def main() -> None:
             folds = [fold(training, *split, seed, args) for split in hipt_splits(args.hipt_folds)]
             rows.append({"luad": np.mean([subtype_auc(cases, each) for each in folds])})
         else:
-            folds = [fold(training, *split, seed, args) for split in drawn_splits(cases, seed, args)]
+            folds = [
+                fold(training, *split, seed, args) for split in drawn_splits(cases, seed, args)
+            ]
             rows.append(figures(cases, {k: v for each in folds for k, v in each.items()}))
         print(f"seed {seed}: {line(rows[-1])}", flush=True)
     print(f"mean:   {line({name: np.mean([row[name] for row in rows]) for name in rows[0]})}")

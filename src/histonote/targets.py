@@ -33,7 +33,7 @@ MOST_CLASSES = 50
 _MOST_CODES = 10
 """So many different whole numbers, or fewer, may be the codes of classes."""
 _MOST_SHOWN = 8
-_RESERVED = ("slide_id", "patient_id", "slides", "flags", "ranks_only", "out_of_fold", "fold")
+_RESERVED = ("slide_id", "patient_id", "slides", "flags", "ranks_only", "fold", "repeat")
 
 _UNKNOWN = re.compile(
     r"[\W_]*(?:unknown|unk|missing|pending|indeterminate|discrepancy|nd|n\.d|n\.a|nat|#value"
@@ -544,11 +544,13 @@ def _only_kind(column: _Column) -> str:
         return "classes"
     codes = all(parse_number(key).is_integer() for key in numeric) and len(numeric) <= _MOST_CODES
     if codes and len(keys) <= len(known) / 2:
-        name = column.name
-        cause = (
-            f"column {name} has {_some(column.spellings(keys))}, which may be classes or numbers"
+        remedy = f"give --target {column.name}:classes or {column.name}:number"
+        problem = (
+            f"has {_some(map(shown, column.spellings(keys)))}, which may be classes or numbers"
         )
-        raise InputError(column.source, cause, f"give --target {name}:classes or {name}:number")
+        raise column.error(
+            problem, (key.rstrip("% ") not in {*numeric, ""} for key in column.keys), remedy
+        )
     return "number"
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 import histonote
+from histonote.cli.cohorts import column_option
 from histonote.cli.evaluation import columns, figures_table
 from histonote.cli.slides import slide_options
 from histonote.cli.terminal import (
@@ -66,6 +67,7 @@ _features_option = click.option(
 )
 @scheme_option
 @labels_option
+@column_option
 @click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
 @click.option("--aggregator", type=click.Choice(PARTS["aggregator"]), help=_PART)
 @click.option("--communicator", type=click.Choice(PARTS["communicator"]), help=_PART)
@@ -160,7 +162,8 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
     with reporting() as progress:
         result = histonote.predict(model, inputs, output, **options, progress=progress)
         if result.table:
-            say(textwrap.fill(result.transfer.message, 100))
+            unjudged = "This preset cannot tell whether the slides are like its training slides."
+            say(textwrap.fill(result.transfer.message, 100) if result.transfer else unjudged)
             say(f"Predicted {counted(len(result.predictions), 'slide')}; see {result.table}")
             flags = Counter(flag for each in result.predictions for flag in each.flags)
             for flag, count in flags.items():
@@ -182,14 +185,15 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
 @click.argument("cohort", type=PATH)
 @_features_option
 @click.option("-o", "--output", required=True, type=PATH, help="Folder for the calibrated model.")
-def calibrate(model: Path, cohort: Path, features: Path, output: Path) -> None:
+@column_option
+def calibrate(model: Path, cohort: Path, features: Path, output: Path, **options: Any) -> None:
     """Refit a model's calibration and thresholds on local labels.
 
     COHORT has the columns that MODEL was trained on. Patients with a test slide are left out, so
     that they can show whether it helped. The order of the slides' scores does not change.
     """
     with reporting() as progress:
-        result = histonote.calibrate(model, cohort, features, output, progress=progress)
+        result = histonote.calibrate(model, cohort, features, output, **options, progress=progress)
         say(
             printable(
                 f"Calibrated {', '.join(result.refitted)} on {counted(result.patients, 'patient')}."

@@ -135,12 +135,12 @@ class LabelObjective(Objective):
 
 _STREAMS = ("attention", "site_wary_linear", "linear")
 _BLENDS = (
-    (0.4, 0.3, 0.3),
+    (0.35, 0.45, 0.2),
     *((0.5, 0.5, 0.0), (0.5, 0.0, 0.5), (0.8, 0.1, 0.1), (1.0, 0.0, 0.0)),
     *((0.0, 0.5, 0.5), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)),
 )
 """Each stream's share, at one scale. The first is the usual blend."""
-_EVIDENCE = 1.0
+_EVIDENCE = 2.0
 """The log-likelihood that another choice must gain over the usual one, to rule out noise."""
 _SHORT_EPOCHS, _FEWEST_SHORT_STEPS = 15, 100
 

@@ -110,6 +110,7 @@ def train(
     preset: str = "default",
     scheme: PathLike | None = None,
     labels: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
     group_by: str | None = None,
     aggregator: str | None = None,
     communicator: str | None = None,
@@ -135,6 +136,7 @@ def train(
         scheme: A scheme's name or TOML file; the lung scheme for None.
         labels: Only these labels, or tasks such as "comb-3". A column that the scheme lacks
             becomes a label.
+        columns: Our names of columns to the table's own, as in {"patient_id": "Case"}.
         group_by: A column, such as "site", whose groups stay in one fold, as patients always do.
         aggregator: "abmil" or "dsmil". This and the next two choose a network of Batchkala et al.
         communicator: "identity", "bahdanau" or "transformer".
@@ -160,13 +162,13 @@ def train(
     failures, folder, bags = Failures(), as_path(output), bags_in(as_path(features))
     loaded_scheme = load_scheme(scheme)
     if target is None and survival is None:
-        table, loaded_scheme = read_selected(
-            cohort, loaded_scheme, labels, failures, slide_ids=bags
-        )
+        table, loaded_scheme = read_selected(cohort, loaded_scheme, labels, failures, bags, columns)
     elif labels:
         raise InputError("--labels", "does not go with --target or --survival", "give one of them")
     else:
-        table = read_cohort(cohort, loaded_scheme, failures, slide_ids=bags, labelled=False)
+        table = read_cohort(
+            cohort, loaded_scheme, failures, slide_ids=bags, labelled=False, columns=columns
+        )
     with as_private_as([cohort, features]):
         trained = fit(table, loaded_scheme, bags, options, failures, progress, scratch=folder)
         trained.save(folder)

@@ -19,7 +19,7 @@ from histonote.io.storage import together
 from histonote.io.tables import write_table
 from histonote.models.data import is_other_stain
 from histonote.models.folder import Record
-from histonote.models.model import Explanation, Model
+from histonote.models.model import EnsembleModel, Explanation, Model
 from histonote.predictions import (
     OTHER_STAIN,
     PATIENTS_FILE,
@@ -79,8 +79,15 @@ def predict_slides(
     return predictions
 
 
-def judge_transfer(predictions: Sequence[Prediction], record: Record | None) -> Transfer:
-    """Whether more of the slides are unlike the training slides than chance would make them."""
+def judge_transfer(
+    predictions: Sequence[Prediction], model: Model, record: Record | None
+) -> Transfer | None:
+    """Whether more of the slides are unlike the training slides than chance would make them.
+
+    None for Batchkala et al.'s networks, which cannot tell.
+    """
+    if not isinstance(model, EnsembleModel):
+        return None
     trained = set(record.trained_slides or ()) if record else set()
     new = [each for each in predictions if each.slide_id not in trained]
     judged = new if len(new) >= _FEWEST_SLIDES else predictions
@@ -110,7 +117,7 @@ def describe_predictions(
         scheme=settings.scheme,
         target=settings.target,
         card=settings.card,
-        transfer=judge_transfer(predictions, record),
+        transfer=judge_transfer(predictions, model, record),
     )
     if record is None:
         return known

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,6 +65,7 @@ def calibrate(
     features: PathLike,
     output: PathLike,
     *,
+    columns: Mapping[str, str] | None = None,
     progress: Progress = silent,
 ) -> CalibrateResult:
     """Refit a model's calibration and thresholds on local labels. Its weights stay as they are.
@@ -74,6 +75,7 @@ def calibrate(
         cohort: A table with the model's columns. Patients with a test slide are left out.
         features: The folder of bags.
         output: The model folder to write, which may be `model` itself.
+        columns: Our names of columns to the table's own, as in {"patient_id": "Case"}.
 
     Returns:
         What was refitted, with the changes in `to_frame()`.
@@ -88,7 +90,9 @@ def calibrate(
     if scheme == (shipped := load_scheme()):  # a model's copy lacks the words for its labels
         scheme = shipped
     labelled = isinstance(settings.target, Labels)
-    table = read_cohort(cohort, scheme, failures, slide_ids=bags, labelled=labelled)
+    table = read_cohort(
+        cohort, scheme, failures, slide_ids=bags, labelled=labelled, columns=columns
+    )
     plan = plan_for(table, scheme, settings.target)
     if settings.he_only:
         plan, _ = without_other_stains(plan, bags)

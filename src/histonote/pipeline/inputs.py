@@ -76,8 +76,8 @@ def gather_slides(
 def _is_outdated(bag: Path, slide: Path | None) -> bool:
     try:
         outdated = slide is not None and is_stale(bag, slide)
-    except InputError:  # it is reported when the file is used
-        return False
+    except InputError:  # either file is unreadable, and extracting the slide will tell which
+        return True
     if outdated:
         log.warning("%s: was made from another file than %s, so it is not used.", bag, slide)
     return outdated
@@ -106,8 +106,8 @@ def _sort_inputs(
 def _search(folder: Path, outputs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The bags and the slides below a folder, which may hold an earlier run's outputs too.
 
-    Its pictures are no slides. Where there are slides, its bags are left to `extract`, which
-    notices if they are of another model's settings.
+    That run's pictures are not slides. Where there are slides, its bags are left to `extract`,
+    which notices if they were made with another model's settings.
     """
     own = [place for place in map(Path.resolve, outputs) if folder.resolve() in place.parents]
 

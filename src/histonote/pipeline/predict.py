@@ -59,13 +59,15 @@ class PredictResult:
     """The outputs whose scores are not calibrated."""
     failures: tuple[InputError, ...]
     """The inputs that have no prediction, or no heatmap."""
-    transfer: Transfer
-    """Whether the slides look like those that the model was trained on."""
+    transfer: Transfer | None
+    """Whether the slides look like those that the model was trained on. None for the networks
+    of Batchkala et al., which cannot tell."""
     _model: Model = field(compare=False)
 
     def __repr__(self) -> str:
         counts = f"{len(self.predictions):,} slides, {len(self.failures):,} failures"
-        return f"<PredictResult: {counts}; {self.transfer.verdict}>"
+        verdict = f"; {self.transfer.verdict}" if self.transfer else ""
+        return f"<PredictResult: {counts}{verdict}>"
 
     def to_frame(self, by_patient: bool = False) -> "pandas.DataFrame":
         """Return the rows of `predictions.csv`, or those of `patients.csv`."""
@@ -135,7 +137,10 @@ def predict(
         if predictions:
             table = batch.save_predictions(folder, predictions, loaded, record, model_folder=source)
             _list_files(folder / SLIDES_FILE, slides)
-    transfer, ranks_only = batch.judge_transfer(predictions, record), loaded.settings.ranks_only
+    transfer, ranks_only = (
+        batch.judge_transfer(predictions, loaded, record),
+        loaded.settings.ranks_only,
+    )
     return PredictResult(table, tuple(predictions), ranks_only, tuple(failures), transfer, loaded)
 
 
