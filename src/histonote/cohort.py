@@ -142,7 +142,7 @@ def read_cohort(
     failures: Failures,
     *,
     slide_ids: Collection[str] | None = None,
-    labelled: bool = True,
+    labelled: bool | None = True,
     columns: Mapping[str, str] | None = None,
 ) -> Cohort:
     """Read a cohort table. A faulty row goes to `failures` and loses its labels.
@@ -151,15 +151,17 @@ def read_cohort(
 
     Args:
         slide_ids: The slides at hand. A table by patient or by report is spread over those whose
-            names say that they belong to a row.
-        labelled: Whether to read the scheme's labels. Other values are in each record's `cells`.
+            names say that they belong to a row. Without them, each of its rows counts as a slide.
+        labelled: Whether to read the scheme's labels; None to read them if there are any. Other
+            values are in each record's `cells`.
         columns: Our names of columns to the table's own.
     """
     own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
     table = read_with_ids(source, own, slide_ids or ())
     key = next(key for key in KEYS if key in table.columns)
-    reader = LabelReader(table, scheme) if labelled else None
-    if reader and not reader.found:
+    reader = None if labelled is False else LabelReader(table, scheme)
+    reader = reader if reader and reader.found else None
+    if labelled and not reader:
         cause = f"has no label column (found {listed(table.columns)})"
         remedy = f"name one with --target, or call it one of {', '.join(scheme.labels)}"
         raise InputError(table.place, cause, remedy)
@@ -171,8 +173,8 @@ def read_cohort(
         names, slides = _completed(slides, scheme)
     counts = Counter(slide.slide_id for slide in slides if slide.slide_id)
     repeated = tuple(name for name, count in counts.items() if count > 1)
-    slides = list(_without_repeats(table, slides, failures) if labelled else _distinct(slides))
-    cohort = Cohort(Path(table_name(source)), names, with_splits(slides, labelled), repeated)
+    slides = list(_without_repeats(table, slides, failures) if reader else _distinct(slides))
+    cohort = Cohort(Path(table_name(source)), names, with_splits(slides, bool(reader)), repeated)
     return cohort if slide_ids is None else cohort.named_as(slide_ids)
 
 
@@ -225,7 +227,7 @@ def _spread(
     owner = key.removesuffix("_id")
     remedy = "add a column slide_id, or join it to the slides with `histonote cohort --mapping`"
     if slide_ids is None:
-        raise InputError(table.place, f"has a row for each {owner}, and names no slides", remedy)
+        return [dataclasses.replace(row, slide_id=id_key(row.cells[key])) for row in rows]
     by_id = defaultdict(list)
     for row in rows:
         by_id[accession_key(read_barcode(row.cells[key]).patient or row.cells[key])].append(row)

@@ -146,6 +146,9 @@ def _join_text(result: "histonote.CohortResult") -> str:
 )
 @scheme_option
 @labels_option
+@click.option("--target", metavar="COLUMN[:KIND]", help="Audit this column, as train takes it.")
+@click.option("--survival", metavar="TIME,EVENT", help="Audit these two columns.")
+@column_option
 def audit(cohort: Path, features: Path | None, form: str, **options: Any) -> None:
     """Say what is wrong with a cohort, and what a model cannot learn from it.
 

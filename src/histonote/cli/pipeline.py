@@ -9,6 +9,8 @@ import click
 
 import histonote
 from histonote.cli.cohorts import column_option
+from histonote.cli.evaluation import verdict_text
+from histonote.cli.models import target_options
 from histonote.cli.notes import detector_option, id_column_option, text_column_option
 from histonote.cli.slides import encoding_options, slide_options
 from histonote.cli.terminal import (
@@ -61,6 +63,8 @@ _IDS_WIDTH = 70
 @detector_option
 @scheme_option
 @labels_option
+@target_options
+@click.option("--clinical", multiple=True, help="Columns to compare with, such as age,sex,stage.")
 @click.option("--group-by", metavar="COLUMN", help="Keep each site, say, within one fold.")
 @click.option("--seed", default=0, help="One seed gives one model.")
 @encoding_options
@@ -108,11 +112,11 @@ def summary(result: "RunResult") -> str:
     lines += [
         f"Predicted: {counted(result.predicted, 'slide')}",
         *_some("Report and model disagree", [each.slide_id for each in result.disagreements]),
-        "\nAgreement with labels from reports, on patients unseen in training (not accuracy):",
-        *_figures(result.evaluation),
+        f"\n{verdict_text(result.evaluation)}",
     ]
-    if result.blind_evaluation:
-        lines += ["\nAgreement with blind corrections:", *_figures(result.blind_evaluation)]
+    if blind := result.blind_evaluation:
+        agreed = blind.figures.subset_accuracy
+        lines.append(f"\nThe model agrees with blind labels on {agreed.count} of {blind.slides} slides.")
     if not result.redone:
         lines.append("\nNothing has changed since the last run.")
     return "\n".join(
@@ -129,23 +133,6 @@ def _some(title: str, ids: Sequence[str]) -> list[str]:
     count = max(1, _IDS_WIDTH // (2 + max(map(len, ids), default=0)))
     shown = ", ".join(ids[:count]) + (", ..." if len(ids) > count else "")
     return [printable(f"{title}: {len(ids):,} ({shown})")] if ids else []
-
-
-def _figures(evaluation: "EvaluateResult") -> list[str]:
-    """A child's plain AUC mostly measures its parent, so it is scored within that parent."""
-    figures = evaluation.figures
-    rows = {name: each for name, each in figures.auc.items() if name not in figures.presence_auc}
-    rows |= {f"within {name}": each for name, each in figures.within_parent_macro_auc.items()}
-    lines = [_auc(name, each) for name, each in rows.items() if each.value is not None]
-    return lines or ["  too few labels for an AUC"]
-
-
-def _auc(name: str, figure: "Estimate") -> str:
-    if figure.interval is None:
-        return f"  {name:<14} too few patients to tell"
-    low, high = figure.interval
-    interval = f" ({low:.3f} to {high:.3f})" if low < high else ""  # a perfect score has none
-    return f"  {name:<14} AUC {figure.value:.3f}{interval}"
 
 
 @click.command(epilog="Example: histonote demo demo-output/")

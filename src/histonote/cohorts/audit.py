@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histonote.cohort import Cohort
+from histonote.cohort import Cohort, read_cohort
+import numpy as np
+from histonote.targets import Classes, Number, Target, parse_target
+from histonote.scheme import LabelDefinition
 from histonote.errors import Failures, InputError
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.figures import Figures, measure
 from histonote.evaluation.findings import ADVICE, AuditFinding, about, examine, some
-from histonote.evaluation.truth import Truth, read_selected
+from histonote.evaluation.truth import Truth, with_columns_as_labels
 from histonote.io.bags import Origin, bags_in, commonest, differences, read_bag
 from histonote.io.storage import PathLike
 from histonote.io.tables import TableLike, to_frame
@@ -114,6 +117,9 @@ def audit(
     *,
     scheme: PathLike | None = None,
     labels: str | Sequence[str] | None = None,
+    target: str | None = None,
+    survival: str | None = None,
+    columns: Mapping[str, str] | None = None,
     progress: Progress = silent,
 ) -> AuditResult:
     """Find what a model cannot learn from a cohort, and score predictors that never see a slide.
@@ -123,6 +129,8 @@ def audit(
         features: A folder of bags, to find the missing, damaged and duplicate ones.
         scheme: A TOML file of labels, or a shipped scheme's name; lung by default.
         labels: Only these labels or tasks. A column that the scheme lacks becomes a label.
+        target, survival: Audit this outcome, as `train` takes it, in place of the labels.
+        columns: Our names of columns to the table's own, such as `{"patient_id": "Study No"}`.
 
     Returns:
         The counts of each label, the findings with what to do about each, and those scores.
@@ -132,22 +140,53 @@ def audit(
     """
     failures = Failures()
     bags = None if features is None else bags_in(Path(features))
-    table, loaded_scheme = read_selected(cohort, load_scheme(scheme), labels, failures)
+    rules = with_columns_as_labels(load_scheme(scheme), labels)
+    labelled = False if target or survival else None
+    table = read_cohort(cohort, rules, failures, slide_ids=bags, labelled=labelled, columns=columns)
+    chosen = rules.choose(labels)
+    if labels and not set(chosen) & set(table.labels):
+        cause = f"has no column for {' or '.join(chosen)}"
+        raise InputError(table.path, cause, "check the names, or use --target")
+    table = dataclasses.replace(table, labels=tuple(name for name in table.labels if name in chosen))
     if not table.slides:
         raise InputError(table.path, "has no rows", "add a row for each slide")
     rows = [error.source.rpartition(", ")[2] for error in failures]
     unread: list[InputError] = []
-    result = audit_cohort(table.named_as(bags or ()), loaded_scheme, bags, unread, progress)
+    result = audit_cohort(table, rules, read_target(table, target, survival), bags, unread, progress)
     for error in unread:
         failures.add(error)
     findings = (*about("faulty_rows", rows, "Faulty rows"), *result.findings)
     return dataclasses.replace(result, findings=findings, failures=tuple(failures))
 
 
+def read_target(cohort: Cohort, target: str | None, survival: str | None) -> Target | None:
+    """The outcome that a user's options name; None if they name none."""
+    return parse_target(cohort.slides, cohort.path, target, survival) if target or survival else None
+
+
+def _as_labels(cohort: Cohort, target: Target) -> tuple[Cohort, Scheme]:
+    """Recast an outcome as labels, so that the same checks apply: one for each of its groups."""
+    values = target.read(cohort.slides, cohort.path)[:, -1]
+    if isinstance(target, Number):
+        groups = {f"{target.name} above its median": values > np.nanmedian(values)}
+    elif isinstance(target, Classes):
+        groups = {f"{target.name} {name}": values == at for at, name in enumerate(target.classes)}
+    else:
+        groups = {target.columns[-1]: values == 1}
+    slides = (
+        dataclasses.replace(slide, labels={name: Label(int(has[row])) for name, has in groups.items() if not np.isnan(values[row])})
+        for row, slide in enumerate(cohort.slides)
+    )
+    scheme = Scheme.model_construct(name=target.name, labels=dict.fromkeys(groups, LabelDefinition()))
+    return dataclasses.replace(cohort, labels=tuple(groups), slides=tuple(slides)), scheme
+
+
 def audit_cohort(
-    table: Cohort, scheme: Scheme, bags: Bags | None, unread: list[InputError], progress: Progress
+    table: Cohort, scheme: Scheme, target: Target | None, bags: Bags | None, unread: list[InputError], progress: Progress
 ) -> AuditResult:
     """`audit` on objects. The errors of the bags that cannot be read are added to `unread`."""
+    if target is not None:
+        table, scheme = _as_labels(table, target)
     names, findings = table.labels, examine(table, scheme)
     if bags is not None:
         findings += examine_bags(table, bags, unread, progress)

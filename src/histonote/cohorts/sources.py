@@ -87,9 +87,12 @@ def read_keyed_table(
     labelled: bool,
 ) -> KeyedTable:
     """Read a table of labels and other values, or else a mapping, whose labels are not read."""
-    if not labelled and (split := _clam_split(source)):
-        return split
-    table = read_with_ids(source, own, slide_ids)
+    try:
+        table = read_with_ids(source, own, slide_ids)
+    except MissingColumnError as error:
+        if labelled or "train" not in error.first_row:
+            raise
+        return _clam_split(source)
     key = next(key for key in KEYS if key in table.columns)
     reader = LabelReader(table, scheme) if labelled else None
     found = reader.found if reader else ()
@@ -135,16 +138,11 @@ def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
     return {name: cell for name, cell in cells.items() if cell}
 
 
-def _clam_split(source: TableLike) -> KeyedTable | None:
+def _clam_split(source: TableLike) -> KeyedTable:
     """Read one of CLAM's split files, which have a column of slide ids for each split."""
-    try:
-        table = read_table(source, "train")
-    except MissingColumnError:
-        return None
+    table = read_table(source, "train")
     splits = [name for name in table.columns if name in ("train", "val", "test")]
     cells = [(row, name, row.cells[name]) for row in table.rows for name in splits]
-    if {*SLIDE_COLUMNS, *PATIENT_COLUMNS} & {*table.columns} or not cells:
-        return None
     if all(keyword(cell) in ("true", "false") for *_, cell in cells):
         raise InputError(table.place, "has no column of slide ids", "give CLAM's splits_<k>.csv")
     statements = (

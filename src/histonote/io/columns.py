@@ -126,7 +126,7 @@ def _by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[st
     slides = {accession_key(slide) for slide in slide_ids}
     patients = {accession_key(part.text) for slide in slide_ids for part in name_parts(slide)}
     found = {}
-    for column in table.columns:
+    for column in (name for name in table.columns if not split_name(name)):  # not CLAM's splits
         cells = [bare(row.cells[column]) for row in table.rows]
         keys = {accession_key(cell) for cell in cells if not re.fullmatch(r"[\d.]{0,3}", cell)}
         if len(keys & slides) > len(cells) / 2:

@@ -8,9 +8,10 @@ from importlib import metadata
 from platform import python_version
 
 from histonote.cohort import Cohort
-from histonote.errors import Failures
+from histonote.cohorts.audit import read_target
+from histonote.errors import check_choice, Failures
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
-from histonote.io.tables import TableLike, id_key
+from histonote.io.tables import TableLike, column_name, id_key
 from histonote.models.data import plan_training
 from histonote.models.settings import TrainOptions, make_recipe
 from histonote.pipeline.inventory import find_slide_files, take_inventory, with_failures
@@ -100,7 +101,10 @@ def run(
     settings = updated(last, given, [clear] if isinstance(clear, str) else clear, folder.root)
     options, loaded = _train_options(settings), load_scheme(settings.scheme)
     chosen = loaded.choose(settings.labels) if settings.learns_labels else ()
-    extract_settings(settings)
+    extract_settings(settings)  # which checks them
+    features_changed = any(
+        name in given or getattr(last, name) != getattr(settings, name) for name in FEATURE_OPTIONS
+    )
     files = find_slide_files(folder, settings.slides)
     inventory = take_inventory(folder, files, settings.features, failures)
     inputs = [*settings.reports, *settings.tables, *settings.mapping]
@@ -111,19 +115,14 @@ def run(
         )
         steps.cache.facts.setdefault("scheme", loaded.model_dump())  # for `review`, from the start
         steps.label()
-        joined, report_ids = steps.join(
-            inventory, Counter(id_key(slide_id(path)) for path in files)
-        )
-        _remember(
-            steps,
-            any(
-                name in given or getattr(last, name) != getattr(settings, name)
-                for name in FEATURE_OPTIONS
-            ),
-        )
+        counts = Counter(id_key(slide_id(path)) for path in files)
+        joined, report_ids = steps.join(inventory, counts)
         cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
+        target = read_target(cohort, settings.target, settings.survival)
+        _check_clinical(settings.clinical, joined.values)
+        _remember(steps, features_changed)
         inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
-        result = summarise(steps, joined, report_ids, steps.audit(cohort, inventory))
+        result = summarise(steps, joined, report_ids, steps.audit(cohort, target, inventory))
         if check or not folder.audit.exists():
             steps.write_json("audit", folder.audit, result.audit.as_json())
         if not folder.predictions.exists():  # or else the earlier run's list says more
@@ -133,7 +132,7 @@ def run(
             return result
         if settings.features is None:
             inventory = steps.extract(inventory)
-            result = dataclasses.replace(result, audit=steps.audit(cohort, inventory))
+            result = dataclasses.replace(result, audit=steps.audit(cohort, target, inventory))
         steps.write_json("audit", folder.audit, result.audit.as_json())
         before = len(failures)
         steps.train(joined, cohort, inventory, options)
@@ -170,11 +169,15 @@ def _version(package: str) -> str | None:
         return None
 
 
+def _check_clinical(names: Sequence[str], columns: Sequence[str]) -> None:
+    for name in filter(None, ",".join(names).split(",")):
+        check_choice("clinical", column_name(name), columns)
+
+
 def _check_cohort(cohort: Cohort, steps: Steps, options: TrainOptions) -> None:
     """Say how the join went, and refuse a cohort that training would refuse."""
-    slides, labelled = len(cohort.slides), sum(bool(slide.labels) for slide in cohort.slides)
-    log.info("%s: %d of %d slides have a label.", cohort.path, labelled, slides)
-    if labelled < slides / 2:
+    usable, slides = len(plan_training(cohort, steps.scheme, options).slides), len(cohort.slides)
+    log.info("%s: %d of %d slides can be trained on.", cohort.path, usable, slides)
+    if usable < sum(slide.split != "test" for slide in cohort.slides) / 2:
         message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."
         log.warning(message, steps.folder.remarks)
-    plan_training(cohort, steps.scheme, options)

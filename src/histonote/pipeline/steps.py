@@ -41,6 +41,7 @@ from histonote.slides.extract import ExtractResult, extract_slides
 from histonote.slides.reuse import OtherSettingsError, recorded_extraction
 from histonote.slides.settings import ExtractSettings, Overwrite
 from histonote.slides.status import STATUS_FILE
+from histonote.targets import Target
 
 log = logging.getLogger(__name__)
 
@@ -165,10 +166,10 @@ class Steps:
             cause = f"no report or table has a patient in a column {column}"
             raise InputError("--column", cause, "check that name against the header")
 
-    def audit(self, cohort: Cohort, inventory: Inventory) -> AuditResult:
+    def audit(self, cohort: Cohort, target: Target | None, inventory: Inventory) -> AuditResult:
         """Bags that cannot be read are reported by the steps that need them."""
         bags = {name: [slide.bag] for name, slide in inventory.items() if slide.bag}
-        return audit_cohort(cohort, self.scheme, bags or None, [], self.progress)
+        return audit_cohort(cohort, self.scheme, target, bags or None, [], self.progress)
 
     def extract(self, inventory: Inventory) -> Inventory:
         """Each bag records what it was made from, so this step needs no entry in the cache."""
@@ -261,7 +262,7 @@ class Steps:
             bags,
             [slide.patient_id for slide in slides],
         ]
-        outputs = [self.folder.predictions, self.folder.provenance, self.folder.tiles]
+        outputs = [self.folder.predictions, self.folder.patient_predictions, self.folder.provenance, self.folder.tiles]
         self.cache.step("predict", inputs, outputs, functools.partial(self._predict, slides))
 
     def _predict(self, slides: Sequence[SlideRecord]) -> Failures:
@@ -281,7 +282,7 @@ class Steps:
             if id_key(table.stem) not in predicted:  # it is an earlier model's
                 table.unlink()
         settings = model.settings
-        self.cache.facts |= {"ranks_only": settings.ranks_only, "thresholds": settings.thresholds}
+        self.cache.facts |= settings.model_dump(mode="json", include={"ranks_only", "thresholds", "target"})
         return failures
 
     def list_slides(self, inventory: Inventory) -> None:

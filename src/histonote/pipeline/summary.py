@@ -13,7 +13,14 @@ from histonote.cohorts.corrections import corrected
 from histonote.errors import Failures, InputError
 from histonote.evaluation.evaluate import score_predictions
 from histonote.evaluation.provenance import read_provenance
-from histonote.evaluation.report import page_values
+from histonote.evaluation import report
+import numpy as np
+import itertools
+from histonote.targets import Labels
+from typing import Any
+from collections.abc import Iterable
+from histonote.evaluation.provenance import Provenance
+from histonote.predictions import OUT_OF_FOLD_FILE, read_repeats
 from histonote.evaluation.result import EvaluateResult
 from histonote.io.pages import render
 from histonote.io.storage import atomic_text
@@ -38,6 +45,8 @@ class Disagreement:
     """Of the disputed labels, those that the report has."""
     model: Mapping[str, float]
     """Those that the model calls instead, with their probabilities."""
+    flags: tuple[str, ...] = ()
+    """Why the model's answer on this slide is doubtful, if it is."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,46 +147,47 @@ def summarise(
 
 def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Cohort) -> RunResult:
     """Score the predictions, and write the report."""
-    folder, record = steps.folder, RunRecord.model_validate(steps.cache.facts)
+    folder, settings = steps.folder, steps.settings
+    record = RunRecord.model_validate(steps.cache.facts)
     provenance = read_provenance(folder.predictions, folder.model)
-    predictions = read_predictions(folder.predictions, list(record.thresholds), Failures())
-    by_id = {each.slide_id: each for each in predictions}
-    corrections = joined.corrections.labels if joined.corrections else {}
+    target = provenance.target or Labels(columns=cohort.labels)
+    predictions = {each.slide_id: each for each in read_predictions(folder.predictions, target, Failures())}
 
-    def score(
-        slides: Sequence[SlideRecord], split: str, from_reports: bool = False
-    ) -> EvaluateResult:
+    def known(slides: Iterable[SlideRecord]) -> list[SlideRecord]:
+        predicted = [slide for slide in slides if slide.slide_id in predictions]
+        has_value = ~np.isnan(target.read(predicted, cohort.path)).all(axis=1) if predicted else ()
+        return list(itertools.compress(predicted, has_value))
+
+    def score(slides: Sequence[SlideRecord], **options: Any) -> EvaluateResult:
         table = dataclasses.replace(cohort, slides=tuple(slides))
-        return score_predictions(
-            predictions,
-            table,
-            provenance,
-            split=split,
-            from_reports=from_reports,
-            ranks_only=record.ranks_only,
-        )
+        return score_predictions([*predictions.values()], table, provenance, ranks_only=record.ranks_only, **options)
 
-    def can_score(slide: SlideRecord) -> bool:
-        return slide.slide_id in by_id and bool(slide.labels.keys() & record.thresholds.keys())
-
-    reported = dataclasses.replace(joined, slides=joined.uncorrected).as_cohort(cohort.path).slides
-    truth = reported if any(map(can_score, reported)) else cohort.slides
+    uncorrected = dataclasses.replace(joined, slides=joined.uncorrected)
+    reported = uncorrected.as_cohort(cohort.path, settings.learns_labels).slides
+    truth = reported if known(reported) else cohort.slides
     # Test slides may have no report yet. The others are predicted out of fold.
-    split = "test" if any(each.split == "test" and can_score(each) for each in truth) else "all"
-    evaluation = score(truth, split, bool(steps.settings.reports) and truth is reported)
+    tested = any(slide.split == "test" for slide in known(truth))
+    from_reports = steps.learned_fields or (settings.learns_labels and bool(settings.reports))
+    evaluation = score(
+        truth,
+        split="test" if tested else "all",
+        from_reports=from_reports and truth is reported,
+        clinical=settings.clinical,
+        repeats=() if tested else read_repeats(folder.model / OUT_OF_FOLD_FILE, target, Failures()),
+    )
     steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
-    blind = list(filter(can_score, _with_blind_labels(joined, steps)))
-    _save_blind(folder.blind, blind, list(record.thresholds))
+    blind = known(_with_blind_labels(joined, steps)) if settings.learns_labels else []
+    _save_blind(folder.blind, blind, target.outputs)
     result = dataclasses.replace(
         result,
         predicted=len(predictions),
-        corrected=len(corrections),
+        corrected=len(joined.corrections.labels) if joined.corrections else 0,
         evaluation=evaluation,
-        blind_evaluation=score(blind, "all") if blind else None,
-        disagreements=_disagreements(joined, by_id, record),
+        blind_evaluation=score(blind, split="all") if blind else None,
+        disagreements=_disagreements(joined, predictions, record) if settings.learns_labels else (),
         failures=steps.failures.distinct(),
     )
-    _write_report(steps, result, evaluation)
+    _write_report(steps, result, evaluation, provenance)
     steps.cache.finish()
     return dataclasses.replace(result, redone=tuple(dict.fromkeys(steps.cache.redone)))
 
@@ -211,24 +221,20 @@ def _disagreements(
             called = {
                 name: answer.probabilities[name] for name in verdict.about if answer.calls[name]
             }
-            report = tuple(name for name in verdict.about if name not in called)
-            weighed.append((verdict.weight, Disagreement(slide.slide_id, report, called)))
+            reported = tuple(name for name in verdict.about if name not in called)
+            weighed.append((verdict.weight, Disagreement(slide.slide_id, reported, called, tuple(answer.flags))))
     return tuple(each for _, each in sorted(weighed, key=lambda pair: -pair[0]))
 
 
-def _write_report(steps: Steps, result: RunResult, evaluation: EvaluateResult) -> None:
+def _write_report(steps: Steps, result: RunResult, evaluation: EvaluateResult, provenance: Provenance) -> None:
     folder, facts = steps.folder, steps.cache.facts
 
     def write() -> None:
-        page = render(
-            "run.html",
-            result=result,
-            facts=facts,
-            title_of=steps.scheme.title,
-            **page_values(evaluation),
-        )
+        drawn = report.draw(evaluation, "svg", "pdf")
+        report.write_manuscript(evaluation, folder.manuscript, drawn)
+        values = {"result": result, "facts": facts, "provenance": provenance, "scheme": steps.scheme}
         with atomic_text(folder.report) as file:
-            file.writelines(page)
+            file.writelines(render("run.html", **values, **report.page_values(evaluation, drawn)))
 
     shown = (
         folder.predictions,
@@ -246,4 +252,4 @@ def _write_report(steps: Steps, result: RunResult, evaluation: EvaluateResult) -
         result.corrected,
         result.disagreements,
     ]
-    steps.save("report", content, [folder.report], write)
+    steps.save("report", content, [folder.report, folder.manuscript], write)
