@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas
 import pytest
 from inputs import save_rows
 
@@ -43,7 +44,7 @@ def test_a_sound_table(found):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"patient_id": "P0"}, {"patients_in_several_splits": ["P0"]}),
+        ({"patient_id": "P0"}, {"patients_in_several_splits": ["p0"]}),
         ({"patient_id": "p0", "split": ""}, {}),
         ({"patient_id": "p50", "split": "Training"}, {}),
         ({"patient_id": ""}, {"slides_without_patient": ["s119"]}),
@@ -166,3 +167,15 @@ def test_the_first_papers_test_set(real_data):
 
     assert baselines["parent_only"].subset_accuracy.count == 1249
     assert baselines["constant"].subset_accuracy.count == 550
+
+
+def test_an_outcome_by_patient_in_a_frame_is_audited_as_in_its_file(tmp_path):
+    rows = [{"MRN": n, "site": "AB"[n < 20], "EGFR": "MUT" if n < 18 else "WT"} for n in range(40)]
+    frame = pandas.DataFrame(rows)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+
+    result = audit(frame, target="EGFR")
+
+    assert result.labels == {"EGFR": {"present": 18, "predominant": 0, "absent": 22, "unknown": 0}}
+    assert [each.kind for each in result.findings] == ["predicted_by_site"]
+    assert result.as_json() == audit(tmp_path / "t.csv", target="EGFR").as_json()

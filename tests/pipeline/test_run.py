@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import filelock
+import pandas
 import pytest
 import torch
 from inputs import PINK, PURPLE, errors, load_rows, paint, save_rows, write_cohort, write_slide
@@ -97,7 +98,7 @@ def test_results_that_something_else_has_changed_are_kept_and_made_again():
 
     assert run_on_bags().redone == ("train", "predict")
     assert Path("out/predictions.csv").read_text() == whole
-    assert [path.read_text() for path in Path("out/edited").glob("pred*.csv")] == [other]
+    assert [path.read_text() for path in Path("out/edited").glob("*-pred*.csv")] == [other]
 
 
 @pytest.mark.usefixtures("hospital")
@@ -225,7 +226,7 @@ def test_a_damaged_bag_costs_only_itself_in_every_run(run):
         ({"other": DIAGNOSES[0]}, [], "no row matches a slide"),
         ({"a": DIAGNOSES[0], "b": DIAGNOSES[0]}, [], "do not differ"),
         ({"a": DIAGNOSES[0]}, [], "only one patient"),
-        ({"a": DIAGNOSES[0]}, ["--column", "patient_id=MRN"], "--column"),
+        ({"a": DIAGNOSES[0]}, ["--column", "patient_id=MRN"], "mrn"),
         (dict(zip("ab", DIAGNOSES, strict=True)), ["--group-by", "site"], "no column site"),
     ],
 )
@@ -395,3 +396,17 @@ def test_no_patient_is_both_trained_on_and_scored(seed, tmp_path, monkeypatch):
     tested = {int(row["slide_id"][1:]) // 2 for row in cohort if row["split"] == "test"}
     assert tested
     assert tested.isdisjoint(int(name[1:]) // 2 for name in trained_slides())
+
+
+@pytest.mark.usefixtures("hospital")
+@pytest.mark.parametrize("outcome", [{"target": "EGFR"}, {"survival": "Months,Died"}])
+def test_a_table_by_patient_needs_no_reports(outcome):
+    clinical = pandas.DataFrame({"Study No": [f"s{n:02}" for n in range(19)]}).assign(
+        EGFR=["WT", "MUT"] * 9 + [None], Months=[50 - 30 * (n % 2) + n for n in range(19)], Died=1
+    )
+
+    result = histonote.run("out", features="bags", tables=clinical, repeats=1, **outcome)
+
+    assert (result.predicted, result.without_report) == (20, ("s19",))
+    assert (result.evaluation.from_reports, result.evaluation.verdict.signal) == (False, True)
+    assert histonote.run("out").redone == ()

@@ -12,6 +12,7 @@ import histonote
 from histonote.cli.evaluation import columns, figures_table
 from histonote.cli.terminal import (
     PATH,
+    column_option,
     counted,
     finish,
     labels_option,
@@ -32,24 +33,6 @@ _TITLES = {
     "not_tumour": "Slides of a block that is not the tumour",
     "corrections": "Corrections that are not used",
 }
-
-
-def _pairs(
-    context: click.Context, option: click.Parameter, values: tuple[str, ...]
-) -> dict[str, str]:
-    if not all("=" in value for value in values):
-        raise click.BadParameter("write our name, then yours, as in report_id=Accession")
-    return dict(value.split("=", 1) for value in values)
-
-
-column_option = click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    callback=_pairs,
-    metavar="OURS=YOURS",
-    help="Your name of a table's column, as in report_id=Accession. Repeatable.",
-)
 
 
 @click.command(epilog="Example: histonote cohort labels.csv --slides slides/ -o cohort.csv")

@@ -10,6 +10,7 @@ import click
 import histonote
 from histonote.cli.terminal import (
     PATH,
+    column_option,
     counted,
     finish,
     labels_option,
@@ -74,6 +75,7 @@ def verdict_text(result: "histonote.EvaluateResult") -> str:
 @click.option("--survival", metavar="TIME,EVENT", help="The two columns.  [default: the model's]")
 @click.option("--model", type=PATH, help="The model's folder, to check whom it was trained on.")
 @click.option("--from-reports", is_flag=True, help="Labels come from reports: say agreement.")
+@column_option
 @scheme_option
 @labels_option
 def evaluate(

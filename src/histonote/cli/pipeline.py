@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import histonote
-from histonote.cli.cohorts import column_option
 from histonote.cli.evaluation import verdict_text
 from histonote.cli.models import target_options
 from histonote.cli.notes import detector_option, id_column_option, text_column_option
 from histonote.cli.slides import encoding_options, slide_options
 from histonote.cli.terminal import (
     PATH,
+    column_option,
     counted,
     finish,
     labels_option,
@@ -25,7 +25,7 @@ from histonote.cli.terminal import (
 from histonote.errors import printable
 
 if TYPE_CHECKING:
-    from histonote import Estimate, EvaluateResult, RunResult
+    from histonote import RunResult
 
 _IDS_WIDTH = 70
 
@@ -116,7 +116,9 @@ def summary(result: "RunResult") -> str:
     ]
     if blind := result.blind_evaluation:
         agreed = blind.figures.subset_accuracy
-        lines.append(f"\nThe model agrees with blind labels on {agreed.count} of {blind.slides} slides.")
+        lines.append(
+            f"\nThe model agrees with blind labels on {agreed.count} of {blind.slides} slides."
+        )
     if not result.redone:
         lines.append("\nNothing has changed since the last run.")
     return "\n".join(

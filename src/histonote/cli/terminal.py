@@ -24,10 +24,30 @@ PATH = click.Path(path_type=Path, readable=False)
 SOME_FAILED, NOTHING_DONE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 scheme_option = click.option(
-    "--scheme", type=PATH, help="A TOML file of labels and their terms, or breast.  [default: lung]"
+    "--scheme",
+    type=PATH,
+    help="A TOML file of labels and terms, or breast or kidney.  [default: lung]",
 )
 labels_option = click.option(
     "--labels", multiple=True, help="Only these labels, or a task such as comb-3. Repeatable."
+)
+
+
+def _pairs(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, str]:
+    if not all("=" in value for value in values):
+        raise click.BadParameter("write our name, then yours, as in report_id=Accession")
+    return dict(value.split("=", 1) for value in values)
+
+
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    callback=_pairs,
+    metavar="OURS=YOURS",
+    help="Your name of a table's column, as in report_id=Accession. Repeatable.",
 )
 
 

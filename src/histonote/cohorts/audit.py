@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histonote.cohort import Cohort, read_cohort
 import numpy as np
-from histonote.targets import Classes, Number, Target, parse_target
-from histonote.scheme import LabelDefinition
+
+from histonote.cohort import Cohort, read_cohort
 from histonote.errors import Failures, InputError
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.figures import Figures, measure
@@ -21,7 +20,8 @@ from histonote.io.bags import Origin, bags_in, commonest, differences, read_bag
 from histonote.io.storage import PathLike
 from histonote.io.tables import TableLike, to_frame
 from histonote.runtime import Progress, silent
-from histonote.scheme import Label, Scheme, load_scheme
+from histonote.scheme import Label, LabelDefinition, Scheme, load_scheme
+from histonote.targets import Classes, Number, Target, parse_target
 
 if TYPE_CHECKING:
     import pandas
@@ -147,12 +147,16 @@ def audit(
     if labels and not set(chosen) & set(table.labels):
         cause = f"has no column for {' or '.join(chosen)}"
         raise InputError(table.path, cause, "check the names, or use --target")
-    table = dataclasses.replace(table, labels=tuple(name for name in table.labels if name in chosen))
+    table = dataclasses.replace(
+        table, labels=tuple(name for name in table.labels if name in chosen)
+    )
     if not table.slides:
         raise InputError(table.path, "has no rows", "add a row for each slide")
     rows = [error.source.rpartition(", ")[2] for error in failures]
     unread: list[InputError] = []
-    result = audit_cohort(table, rules, read_target(table, target, survival), bags, unread, progress)
+    result = audit_cohort(
+        table, rules, read_target(table, target, survival), bags, unread, progress
+    )
     for error in unread:
         failures.add(error)
     findings = (*about("faulty_rows", rows, "Faulty rows"), *result.findings)
@@ -161,7 +165,9 @@ def audit(
 
 def read_target(cohort: Cohort, target: str | None, survival: str | None) -> Target | None:
     """The outcome that a user's options name; None if they name none."""
-    return parse_target(cohort.slides, cohort.path, target, survival) if target or survival else None
+    return (
+        parse_target(cohort.slides, cohort.path, target, survival) if target or survival else None
+    )
 
 
 def _as_labels(cohort: Cohort, target: Target) -> tuple[Cohort, Scheme]:
@@ -174,15 +180,29 @@ def _as_labels(cohort: Cohort, target: Target) -> tuple[Cohort, Scheme]:
     else:
         groups = {target.columns[-1]: values == 1}
     slides = (
-        dataclasses.replace(slide, labels={name: Label(int(has[row])) for name, has in groups.items() if not np.isnan(values[row])})
+        dataclasses.replace(
+            slide,
+            labels={
+                name: Label(int(has[row]))
+                for name, has in groups.items()
+                if not np.isnan(values[row])
+            },
+        )
         for row, slide in enumerate(cohort.slides)
     )
-    scheme = Scheme.model_construct(name=target.name, labels=dict.fromkeys(groups, LabelDefinition()))
+    scheme = Scheme.model_construct(
+        name=target.name, labels=dict.fromkeys(groups, LabelDefinition())
+    )
     return dataclasses.replace(cohort, labels=tuple(groups), slides=tuple(slides)), scheme
 
 
 def audit_cohort(
-    table: Cohort, scheme: Scheme, target: Target | None, bags: Bags | None, unread: list[InputError], progress: Progress
+    table: Cohort,
+    scheme: Scheme,
+    target: Target | None,
+    bags: Bags | None,
+    unread: list[InputError],
+    progress: Progress,
 ) -> AuditResult:
     """`audit` on objects. The errors of the bags that cannot be read are added to `unread`."""
     if target is not None:

@@ -162,9 +162,9 @@ class Wanted(NamedTuple):
         cause = f"has no {' or '.join(absent)} column (found {listed(header)})"
         error = MissingColumnError(source, cause, f"name the id column {self.required[0][0]}")
         error.absent = absent
-        error.first_row = [
-            name for name in map(column_name, max(filled, key=_filled_cells)) if name
-        ]
+        widest = max(map(_filled_cells, filled))  # pandas gives its index no name
+        first = next(row for row in filled if _filled_cells(row) >= widest - (widest > 2))
+        error.first_row = [name for name in map(column_name, first) if name]
         return error
 
     def _is_header(self, row: Sequence[str], first: bool) -> bool:

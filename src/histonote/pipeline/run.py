@@ -9,7 +9,7 @@ from platform import python_version
 
 from histonote.cohort import Cohort
 from histonote.cohorts.audit import read_target
-from histonote.errors import check_choice, Failures
+from histonote.errors import Failures, check_choice
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
 from histonote.io.tables import TableLike, column_name, id_key
 from histonote.models.data import plan_training

@@ -63,7 +63,7 @@ class Steps:
         beside = [folder.specimens, folder.fields, folder.blocks]
         outputs = [folder.labels, folder.evidence, folder.sections, *beside]
         if not settings.reports:
-            for path in (*outputs, folder.patients):  # of reports that were cleared
+            for path in outputs:  # of reports that were cleared
                 path.unlink(missing_ok=True)
             return
         # Tables of labels and mappings may lie among the reports.
@@ -262,7 +262,12 @@ class Steps:
             bags,
             [slide.patient_id for slide in slides],
         ]
-        outputs = [self.folder.predictions, self.folder.patient_predictions, self.folder.provenance, self.folder.tiles]
+        outputs = [
+            self.folder.predictions,
+            self.folder.patient_predictions,
+            self.folder.provenance,
+            self.folder.tiles,
+        ]
         self.cache.step("predict", inputs, outputs, functools.partial(self._predict, slides))
 
     def _predict(self, slides: Sequence[SlideRecord]) -> Failures:
@@ -282,7 +287,9 @@ class Steps:
             if id_key(table.stem) not in predicted:  # it is an earlier model's
                 table.unlink()
         settings = model.settings
-        self.cache.facts |= settings.model_dump(mode="json", include={"ranks_only", "thresholds", "target"})
+        self.cache.facts |= settings.model_dump(
+            mode="json", include={"ranks_only", "thresholds", "target"}
+        )
         return failures
 
     def list_slides(self, inventory: Inventory) -> None:

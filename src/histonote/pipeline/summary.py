@@ -1,36 +1,33 @@
 """The end of a run: its scores, its disagreements and its report page."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from histonote.cohort import Cohort, SlideRecord
 from histonote.cohorts.audit import AuditResult
 from histonote.cohorts.build import JoinedCohort
 from histonote.cohorts.corrections import corrected
 from histonote.errors import Failures, InputError
-from histonote.evaluation.evaluate import score_predictions
-from histonote.evaluation.provenance import read_provenance
 from histonote.evaluation import report
-import numpy as np
-import itertools
-from histonote.targets import Labels
-from typing import Any
-from collections.abc import Iterable
-from histonote.evaluation.provenance import Provenance
-from histonote.predictions import OUT_OF_FOLD_FILE, read_repeats
+from histonote.evaluation.evaluate import score_predictions
+from histonote.evaluation.provenance import Provenance, read_provenance
 from histonote.evaluation.result import EvaluateResult
 from histonote.io.pages import render
 from histonote.io.storage import atomic_text
 from histonote.io.tables import to_frame, write_table
 from histonote.pipeline.step_cache import digest
 from histonote.pipeline.steps import Steps
-from histonote.predictions import Prediction, read_predictions
+from histonote.predictions import OUT_OF_FOLD_FILE, Prediction, read_predictions, read_repeats
 from histonote.review.run_folder import RunRecord
 from histonote.review.worklist import TriageGroup, triage
 from histonote.scheme import as_cells
+from histonote.targets import Labels
 
 if TYPE_CHECKING:
     import pandas
@@ -151,7 +148,9 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
     record = RunRecord.model_validate(steps.cache.facts)
     provenance = read_provenance(folder.predictions, folder.model)
     target = provenance.target or Labels(columns=cohort.labels)
-    predictions = {each.slide_id: each for each in read_predictions(folder.predictions, target, Failures())}
+    predictions = {
+        each.slide_id: each for each in read_predictions(folder.predictions, target, Failures())
+    }
 
     def known(slides: Iterable[SlideRecord]) -> list[SlideRecord]:
         predicted = [slide for slide in slides if slide.slide_id in predictions]
@@ -160,7 +159,9 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
 
     def score(slides: Sequence[SlideRecord], **options: Any) -> EvaluateResult:
         table = dataclasses.replace(cohort, slides=tuple(slides))
-        return score_predictions([*predictions.values()], table, provenance, ranks_only=record.ranks_only, **options)
+        return score_predictions(
+            [*predictions.values()], table, provenance, ranks_only=record.ranks_only, **options
+        )
 
     uncorrected = dataclasses.replace(joined, slides=joined.uncorrected)
     reported = uncorrected.as_cohort(cohort.path, settings.learns_labels).slides
@@ -222,17 +223,29 @@ def _disagreements(
                 name: answer.probabilities[name] for name in verdict.about if answer.calls[name]
             }
             reported = tuple(name for name in verdict.about if name not in called)
-            weighed.append((verdict.weight, Disagreement(slide.slide_id, reported, called, tuple(answer.flags))))
+            weighed.append(
+                (
+                    verdict.weight,
+                    Disagreement(slide.slide_id, reported, called, tuple(answer.flags)),
+                )
+            )
     return tuple(each for _, each in sorted(weighed, key=lambda pair: -pair[0]))
 
 
-def _write_report(steps: Steps, result: RunResult, evaluation: EvaluateResult, provenance: Provenance) -> None:
+def _write_report(
+    steps: Steps, result: RunResult, evaluation: EvaluateResult, provenance: Provenance
+) -> None:
     folder, facts = steps.folder, steps.cache.facts
 
     def write() -> None:
         drawn = report.draw(evaluation, "svg", "pdf")
         report.write_manuscript(evaluation, folder.manuscript, drawn)
-        values = {"result": result, "facts": facts, "provenance": provenance, "scheme": steps.scheme}
+        values = {
+            "result": result,
+            "facts": facts,
+            "provenance": provenance,
+            "scheme": steps.scheme,
+        }
         with atomic_text(folder.report) as file:
             file.writelines(render("run.html", **values, **report.page_values(evaluation, drawn)))
 
