@@ -193,6 +193,23 @@ def test_two_reports_or_patients_under_one_id_stay_apart(read, rows):
     assert [(n.id, n.metadata["patient_id"], n.text) for n in read.notes] == rows
 
 
+def test_an_addendum_that_cannot_be_read_spoils_its_report(read):
+    files = {"S-1_amended.pdf": "%PDF-", "S-2.txt": "One", "S-2 addendum.txt": "Two"}
+
+    assert read("S-1.txt", "Adenocarcinoma", **files) == {"S-2": "One\nADDENDUM:\nTwo"}
+    assert read.failures == ["S-1_amended.pdf"]
+
+
+def test_lines_with_a_patient_spelt_two_ways_and_an_addendum_in_another_file(read):
+    rows = table(
+        ("id", "mrn", "line", "text"), ("a", "007", 1, "x"), ("a", 7, 2, "y"), ("a", "NULL", 3, "z")
+    )
+
+    assert read("r.csv", rows, **{"q.csv": "id,text\na,Addendum: w"}) == {
+        "a": "x\ny\nz\nAddendum: w"
+    }
+
+
 def test_omops_notes_and_several_named_columns(read):
     rows = [("note_id", "person_id", "note_title", "note_text"), (7, "12.0", "Pathology", TEXT)]
 

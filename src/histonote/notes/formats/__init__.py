@@ -145,9 +145,8 @@ def _read_zip(source: Source) -> _Pieces:
         path, place = PurePosixPath(name), f"{source.name}, {name}"
         if name.lower().endswith(NOTE_SUFFIXES) and not path.name.startswith((".", "~$")):
             try:
-                with unpacked(
-                    io.BufferedReader(cast(io.RawIOBase, archive.open(name)), HEAD_BYTES), place
-                ) as member:
+                packed = io.BufferedReader(cast(io.RawIOBase, archive.open(name)), HEAD_BYTES)
+                with unpacked(packed, place) as member:
                     yield from _read(member, place, path.name, source.columns)
             except InputError as error:
                 yield error
@@ -222,7 +221,7 @@ def _columns(id_: str, text: str, metadata: Mapping[str, str] | None) -> Columns
 
 def _files(paths: Iterable[Path]) -> list[Path]:
     """A page that histonote wrote into a folder of notes is not one of them."""
-    named = list(paths)
+    named = dict.fromkeys(paths)
 
     def is_ours(path: Path) -> bool:
         if path.suffix != ".html" or path in named or not os.access(path, os.R_OK):

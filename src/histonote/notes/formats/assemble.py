@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from histonote.errors import AccessError, InputError
-from histonote.io.tables import id_key
+from histonote.io.tables import id_key, is_missing
 from histonote.notes.formats.pieces import ADDENDUM, HEADING, SECTION, Piece, Status, with_titles
 
 _ADDENDUM_SUFFIX = re.compile(
@@ -16,6 +16,7 @@ _ADDENDUM_SUFFIX = re.compile(
     r"|[-_./ ]\d)$",
     re.I,
 )
+_ADDENDUM_FILE = re.compile(r"\d[-_. ]*(?:addendum|amend[a-z]*)[-_ ]?\d?$", re.I)
 _OPEN_END = re.compile(r"(?:[:,]|\b(?:of|for|no|not|with|without|and|or|is|the))\s*$", re.I)
 _MAX_PIECES = 100_000  # of one note; a column of one value may have been given as the id
 
@@ -28,7 +29,7 @@ def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputErro
     """
     import sqlite3
 
-    with contextlib.closing(sqlite3.connect("")) as database:
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
         try:
             database.executescript("""
                 PRAGMA cache_size = -50000; PRAGMA journal_mode = OFF;
@@ -47,10 +48,15 @@ def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputErro
             for row, name in database.execute(order):
                 [(data,)] = database.execute("SELECT piece FROM pieces WHERE rowid = ?", (row,))
                 piece = Piece._make(pickle.loads(data))
-                yield piece if id_key(piece.id) == name else piece._replace(id=name)
+                yield piece if id_key(piece.id) == name else _renamed(piece, name)
         except sqlite3.OperationalError as error:
             remedy = "free some space there, or set TMPDIR to a larger folder"
             raise AccessError("the temporary folder", "cannot hold the reports", remedy) from error
+
+
+def _renamed(addendum: Piece, name: str) -> Piece:
+    """Its own id may be all that says that it is an addendum."""
+    return addendum._replace(id=name, section=addendum.section or "Addendum" * addendum.whole_file)
 
 
 def assembled(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputError]:
@@ -71,17 +77,15 @@ def _notes_of(group: list[Piece]) -> Iterator[Piece | InputError]:
     first = group[0]
     if len(group) == 1 and not first.section and first.status is not Status.CANCELLED:
         yield first
-    elif any(piece.headings is not None for piece in group):
+    elif _are_unrelated(group):
         yield from group
-    elif first.whole_file and not re.search(r"\d", first.id):
-        yield from group  # each case's folder may have a report.txt
     elif errors := [piece.text for piece in group if isinstance(piece.text, InputError)]:
         for error in errors:
             lost = ", so the rest of its report is left out too" * (len(group) > len(errors))
             yield InputError(error.source, error.cause + lost, error.remedy)
-    elif len(patients := dict.fromkeys(filter(None, map(_patient, group)))) > 1:
-        for patient in patients:  # the id has been used twice
-            yield from _notes_of([piece for piece in group if _patient(piece) in (patient, None)])
+    elif len(uses := _uses(group)) > 1:
+        for use in uses:
+            yield from _notes_of(use)
     else:
         metadata = {k: v for piece in reversed(group) for k, v in piece.metadata.items()}
         for note in _versions(_parts(group)):
@@ -91,8 +95,23 @@ def _notes_of(group: list[Piece]) -> Iterator[Piece | InputError]:
                 yield note._replace(metadata={**metadata, **note.metadata})
 
 
-def _patient(piece: Piece) -> str | None:
-    return piece.metadata.get("patient_id")
+def _are_unrelated(group: list[Piece]) -> bool:
+    """Files share a name where each case's folder has a report.txt, or a scan has been typed."""
+    if any(piece.headings is not None for piece in group):
+        return True
+    files = all(piece.whole_file and piece.status is None for piece in group)
+    return files and not (re.search(r"\d", group[0].id) and any(map(_is_addendum, group)))
+
+
+def _uses(group: list[Piece]) -> list[list[Piece]]:
+    """One id may have been used for two patients, or on both sides of a split."""
+    for key in ("patient_id", "split"):
+        stated = [piece.metadata.get(key, "") for piece in group]
+        values = {cell: cell.lstrip("0").lower() for cell in set(stated) if not is_missing(cell)}
+        if len(owners := sorted(set(values.values()))) > 1:
+            pairs = list(zip(group, stated, strict=True))
+            return [[p for p, cell in pairs if values.get(cell, own) == own] for own in owners]
+    return [group]
 
 
 def _text(piece: Piece) -> str:
@@ -101,7 +120,7 @@ def _text(piece: Piece) -> str:
 
 def _is_addendum(piece: Piece) -> bool:
     text = piece.text if isinstance(piece.text, str) else ""
-    named = ADDENDUM.match(piece.section or piece.kind)
+    named = ADDENDUM.match(piece.section or piece.kind) or _ADDENDUM_FILE.search(piece.id)
     return piece.status is Status.ADDENDUM or bool(named or ADDENDUM.match(text))
 
 
@@ -120,7 +139,8 @@ def _parts(group: list[Piece]) -> list[Piece]:
     ]
     rows = _latest(rows)
     if any(piece.line is not None for piece in rows):
-        rows = _joined_lines(rows)
+        whole = [piece for piece in rows if piece.line is None and _is_addendum(piece)]
+        rows = _joined_lines([piece for piece in rows if piece not in whole]) + whole
     # With a row for each line, an addendum's heading is just another line.
     lines = any(HEADING.fullmatch(_text(piece).rstrip()) for piece in rows)
     addenda = [piece for piece in rows if _is_addendum(piece) and not lines]

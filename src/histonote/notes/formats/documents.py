@@ -31,8 +31,11 @@ def read_document(source: Source) -> Iterator[Piece]:
     if len(data := source.file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
         cause = f"is larger than the {MAX_DOCUMENT_BYTES >> 20} MiB that a document may have"
         raise InputError(source.name, cause, "split it into one file a report")
-    if data:
-        yield _document(data, Piece(source.name, source.id, "", whole_file=True))
+    piece = Piece(source.name, source.id, "", whole_file=True)
+    try:
+        yield from [_document(data, piece)] if data else ()
+    except InputError as error:  # if it is an addendum, its report cannot be trusted either
+        yield piece._replace(text=error)
 
 
 def attachment_text(data: bytes, source: str) -> str:

@@ -40,7 +40,7 @@ def read_entries(entries: Iterable[Any], place: str) -> Iterator[Piece | InputEr
     """A report may refer to any entry of its bundle, so all are set aside first, out of memory."""
     import sqlite3
 
-    with contextlib.closing(sqlite3.connect("")) as database:
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.execute("CREATE TABLE entries (url, name, kind, resource)")
         for entry in entries:
             resource = entry.get("resource") if isinstance(entry, dict) else None
