@@ -2,6 +2,7 @@
 
 import json
 import stat
+from pathlib import Path
 
 import numpy as np
 import pandas
@@ -13,10 +14,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 import histonote
+from histonote.cohort import Cohort, SlideRecord
 from histonote.errors import Failures
 from histonote.evaluation import bootstrap, comparators
+from histonote.evaluation.evaluate import score_predictions
+from histonote.evaluation.provenance import Card, Provenance
 from histonote.evaluation.samples import Sample
-from histonote.predictions import by_patient, read_predictions
+from histonote.predictions import Prediction, by_patient, read_predictions
+from histonote.scheme import Label
 from histonote.targets import Binary, Survival
 
 
@@ -201,6 +206,24 @@ def test_a_model_that_only_knows_the_site_is_found_out(tissue, level):
 
     [outcome] = result.outcomes
     assert min(outcome.main.value, outcome.main_in(outcome.by_patient, "site").value) > 0.75
+    assert result.verdict.level == level
+
+
+@pytest.mark.parametrize(("group_by", "level"), [(None, "site"), ("site", "signal")])
+def test_sites_of_one_class_each_show_a_signal_only_if_they_were_held_out(group_by, level):
+    slides = [
+        SlideRecord(f"s{n}", f"p{n}", labels={"luad": Label(n % 2)}, cells={"site": f"h{n % 30}"})
+        for n in range(90)
+    ]
+    answers = [
+        Prediction(f"s{n}", {"luad": n % 2 / 2 + n / 900}, {"luad": n % 2 == 1}, out_of_fold=True)
+        for n in range(90)
+    ]
+    card = Card.model_construct(sites=("h0",), group_by=group_by, repeats=1, method="")
+    known = Provenance().model_copy(update={"card": card})
+
+    result = score_predictions(answers, Cohort(Path("c.csv"), ("luad",), tuple(slides)), known)
+
     assert result.verdict.level == level
 
 

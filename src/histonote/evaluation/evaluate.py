@@ -227,7 +227,7 @@ def score_predictions(
         patients=chosen.flow[-1].patients,
         patients_named=named,
         flow=chosen.flow,
-        methods=describe(outcomes, chosen, study, provenance.card, unit, from_reports),
+        methods=describe(outcomes, chosen, study, provenance, unit, from_reports),
         figures=figures.NO_FIGURES,
         baselines={},
         sites=(),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from histonote import __version__
 from histonote.evaluation.bootstrap import RESAMPLES
 from histonote.evaluation.comparators import FOLDS
-from histonote.evaluation.provenance import Card
+from histonote.evaluation.provenance import Card, Provenance
 from histonote.evaluation.result import OutcomeFigures
 from histonote.evaluation.samples import MODEL
 from histonote.evaluation.selection import Selection
@@ -33,12 +33,16 @@ def describe(
     outcomes: Sequence[OutcomeFigures],
     selection: Selection,
     study: Study,
-    card: Card | None,
+    known: Provenance,
     unit: str,
     from_reports: bool,
 ) -> str:
-    sentences = [card.method] if card else []
-    sentences += _who(selection, study, unit)
+    card = known.card
+    sentences = [*([card.method] if card else []), *_who(selection, study, unit)]
+    if flagged := sum(bool(each.flags) for each in study.predictions):
+        sentences.append(f"The figures include {counted(flagged, 'slide')} flagged as doubtful.")
+    if known.transfer and known.transfer.verdict == "shifted":
+        sentences.append("As a whole, the slides' features were unlike those of the training set.")
     if from_reports:
         sentences.append("The reference labels were read from pathology reports by a program.")
     if outcomes:
@@ -71,7 +75,7 @@ def _figures(
     outcomes: Sequence[OutcomeFigures], study: Study, unit: str, card: Card | None
 ) -> Iterator[str]:
     if any(each.by_slide.slides > each.by_slide.patients for each in outcomes):
-        yield f"The scores of a {unit}'s slides were averaged."
+        yield f"Figures are by {unit}, from the mean score of their slides."
     if any(len(each._sample.truth) > each.by_patient.patients for each in outcomes):
         yield f"A {unit} whose slides differed in a label counted once for each value."
     keys = {key.partition(":")[0] for each in outcomes for key in each.by_patient.figures[MODEL]}

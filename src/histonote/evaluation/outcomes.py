@@ -19,6 +19,8 @@ from histonote.predictions import Prediction
 from histonote.scheme import Label, Scheme
 from histonote.targets import Binary, Classes, Labels, Survival, Target
 
+_NONE = "Other or none"
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -34,7 +36,7 @@ class Outcome:
     classes: dict[str, str]
     """Each column's name and title. Empty for a number or a time."""
     events: Marks | None = None
-    negative: str = "None of these"
+    negative: str = _NONE
     """The title of having none of the classes."""
     parent: str | None = None
     """Where the scores are those given this label."""
@@ -138,7 +140,7 @@ def scheme_outcomes(truth: Truth, scored: Marks, ranks_only: Collection[str]) ->
             Labels(columns=tuple(columns)),
             np.column_stack([*columns.values()]),
             {each: scheme.title(each) for each in columns},
-            negative="None of these" if len(columns) > 1 else f"Not {_noun(scheme, *columns)}",
+            negative=_NONE if len(columns) > 1 else f"Not {_noun(scheme, *columns)}",
             parent=parent,
             predominance=predominance,
             has_calls=calibrated or parent is None,

@@ -3,6 +3,7 @@
 import functools
 import io
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -69,6 +70,13 @@ def as_bytes(figure: Figure, form: str) -> bytes:
 
 def _short(name: str) -> str:
     return printable(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+
+
+def _note_flags(figure: Figure, outcome: OutcomeFigures) -> None:
+    """A plot of calls travels alone, so it says itself if some of them are in doubt."""
+    if outcome.flagged:
+        note = f"Includes {counted(outcome.flagged, 'flagged slide')}"
+        figure.text(0.99, 0.005, note, size=6.5, color="0.35", ha="right", va="bottom")
 
 
 def _axes(
@@ -165,21 +173,23 @@ def confusion(outcome: OutcomeFigures) -> Figure:
     counts = np.array([list(row.values()) for row in outcome.confusion.values()])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     side = max(_SIDE_IN, 0.42 * len(columns))
-    longest = 0.064 * max(len(_short(name)) for name in rows + columns)
+    rows, columns = ([textwrap.fill(_short(name), 16) for name in each] for each in (rows, columns))
+    longest = 0.064 * max(len(line) for name in rows + columns for line in name.splitlines())
     slanted = longest > side / len(columns)
-    figure, axes = _axes(side, side, 0.45 + longest, 0.45 + slanted * longest * 0.55)
+    figure, axes = _axes(side, side, 0.45 + longest, 0.6 + slanted * longest * 0.55)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="w", linewidth=1)
     for (row, column), count in np.ndenumerate(counts):
         text = f"{count:,}\n{shares[row, column]:.0%}" if count else "0"
         colour = "w" if shares[row, column] > 0.65 else "k"
         axes.text(column + 0.5, row + 0.5, text, color=colour, ha="center", va="center")
     slant: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, [*map(_short, columns)], **slant)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, [*map(_short, rows)])
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     axes.set(xlabel="The model's call", ylabel="Label", ylim=(len(rows), 0))
     axes.set_title(_short(outcome.title) if len(outcome.classes) == 1 else "")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+    _note_flags(figure, outcome)
     return figure
 
 
@@ -228,6 +238,7 @@ def survival_curves(outcome: OutcomeFigures) -> Figure:
     axes.set(xlim=(0, end), ylim=(0, 1.02), xticks=ticks, ylabel="Share without the event")
     axes.set_xlabel(f"Time ({_short(outcome._unit)})")
     axes.legend(loc="lower left")
+    _note_flags(figure, outcome)
     lines = [f"Hazard ratio {outcome.hazard_ratio}"] if outcome.hazard_ratio else []
     if "log_rank" in outcome.p_values:
         lines.append(f"Log-rank {p_text(outcome.p_values['log_rank'])}")
@@ -265,7 +276,8 @@ def flow(result: EvaluateResult) -> Figure:
     axes.annotate("", (0.2, last - 0.37), (0.2, 0), arrowprops=arrow)
     for row, step in enumerate(result.flow):
         counts = [counted(step.patients, "patient")] * result.patients_named
-        text = f"{step.step}\n{', '.join([*counts, counted(step.slides, 'slide')])}"
+        counts += [counted(step.slides, "slide")] * bool(step.slides)
+        text = f"{step.step}\n{', '.join(counts)}"
         if 0 < row < last:
             axes.annotate("", (0.39, row), (0.2, row), arrowprops=arrow)
             axes.text(0.405, row, text, va="center", bbox=box)

@@ -104,6 +104,8 @@ class OutcomeFigures:
     """Patients by true class, then by call. Empty where the model makes no calls."""
     hazard_ratio: Estimate | None
     """Of the high-risk group against the low-risk group."""
+    flagged: int
+    """The number of its slides that `predict` flagged."""
     _sample: Sample = field(repr=False, compare=False)
     _plots: tuple[str, ...] = field(repr=False, compare=False)
     _unit: str = field(repr=False, compare=False)

@@ -136,6 +136,7 @@ def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
         p_values=_tests(sample, sites, covariates, study) | p_values | log_rank,
         confusion=confusion,
         hazard_ratio=hazard_ratio,
+        flagged=sum(bool(each.flags) for each in predictions),
         _sample=sample,
         _plots=tuple(name for name in outcome.target.plots if not unwanted.get(name)),
         _unit=outcome.target.columns[0],
@@ -229,7 +230,8 @@ def _tests(sample: Sample, sites: Index, clinical: Floats | None, study: Study) 
     found, tests = {"chance": significance.association(truth, scores)}, {}
     if sites.any():
         tests["site"] = significance.differs_by_group(truth, sites)
-        found["within_sites"] = significance.association(truth, scores, sites)
+        if (np.abs(truth - significance.group_means(truth, sites)[sites]) > 1e-9).any():
+            found["within_sites"] = significance.association(truth, scores, sites)
         if study.external:  # each site then counts as one observation
             means = (significance.group_means(each, sites) for each in (truth, scores))
             found["new_sites"] = significance.association(next(means), next(means))

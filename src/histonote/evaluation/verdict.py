@@ -30,13 +30,15 @@ class _Level(enum.Enum):
 
 _HEADLINES = {
     _Level.SIGNAL: "The slides carry a {strength} signal for {title}.",
-    _Level.SITE: "For {title}, the model may be recognising the hospital and not the tissue.",
+    _Level.SITE: (
+        "For {title}, the model beats guessing, but may be recognising the site and not the tissue."
+    ),
     _Level.GUESSING: "For {title}, the model is no better than guessing.",
     _Level.TOO_FEW: "There are too few {unit}s to judge the model on {title}.",
 }
 _NEXT_STEPS = {
     _Level.SITE: (
-        "Train again with --group-by site, so that each hospital is scored by a model that never "
+        "Train again with --group-by site, so that each site is scored by a model that never "
         "saw it, or add sites that have every kind of case."
     ),
     _Level.GUESSING: (
@@ -101,7 +103,8 @@ def _level(outcome: OutcomeFigures) -> _Level:
     above = (outcome.main.value or 0) > CHANCE[outcome.metric]
     if support < _FEWEST_FOR_A_SIGNAL or not above or p["chance"] >= ALPHA:
         return _Level.TOO_FEW if support < _FEWEST_FOR_NONE else _Level.GUESSING
-    if p.get("site", 1) < SITE_ALPHA and min(p["within_sites"], p.get("new_sites", 1)) >= ALPHA:
+    beyond_site = min(p.get("within_sites", 1), p.get("new_sites", 1)) < ALPHA
+    if p.get("site", 1) < SITE_ALPHA and not beyond_site:
         return _Level.SITE
     return _Level.SIGNAL
 
@@ -135,7 +138,7 @@ def _meaning(outcome: OutcomeFigures, unit: str) -> str:
 def _evidence(outcome: OutcomeFigures, unit: str) -> Iterator[str]:
     level, p, figures = _level(outcome), outcome.p_values, outcome.by_patient.figures
     if level is _Level.GUESSING:
-        yield f"Shuffled labels could give such a result ({p_text(p['chance'])})."
+        yield f"Chance alone could do as well ({p_text(p['chance'])})."
     if level in (_Level.GUESSING, _Level.TOO_FEW):
         return
     own = figures[MODEL]
@@ -147,10 +150,16 @@ def _evidence(outcome: OutcomeFigures, unit: str) -> Iterator[str]:
             f"{own['ppv'].value:.0%} of its positive calls are right."
         )
     if "site" not in p:
+        yield "The table names no two sites, so an effect of the site could not be checked."
         return
     alone = f"The site alone scores {outcome.main_in(outcome.by_patient, 'site').value or 0:.2f}"
-    if p["within_sites"] < ALPHA:
+    if p.get("within_sites", 1) < ALPHA:
         yield f"{alone}, and the signal also holds among {unit}s of the same site."
+    elif level is _Level.SITE and "within_sites" not in p:
+        yield (
+            f"{alone}, because all {unit}s of a site have the same label. These data cannot show "
+            "whether the model reads the tissue, or each site's stain and scanner."
+        )
     elif level is _Level.SITE:
         yield (
             f"{alone}, and among {unit}s of the same site these data show no signal "
@@ -162,7 +171,7 @@ def _evidence(outcome: OutcomeFigures, unit: str) -> Iterator[str]:
 
 def _comparisons(outcome: OutcomeFigures, clinical: Sequence[str]) -> Iterator[str]:
     def value(predictor: str) -> str:
-        return f"{outcome.main_in(outcome.by_patient, predictor).value or 0:.2f}"
+        return f"{outcome.main_in(outcome.by_patient, predictor).value or 0:.3f}"
 
     level, p = _level(outcome), outcome.p_values
     if "beyond_clinical" in p and level is not _Level.TOO_FEW:
@@ -178,5 +187,6 @@ def _comparisons(outcome: OutcomeFigures, clinical: Sequence[str]) -> Iterator[s
     for name, title in others.items():
         if (chance := p.get(f"versus_{name}")) is not None:
             side = "better than" if (outcome.differences[name].value or 0) > 0 else "worse than"
+            values = f"{value(MODEL)} against {value(name)}"
             how = side if chance < 2 * ALPHA else "not shown to differ from"
-            yield f"The model is {how} {title}, which scores {value(name)} ({p_text(chance)})."
+            yield f"The model is {how} {title} ({values}; {p_text(chance)})."
