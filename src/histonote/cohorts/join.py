@@ -10,7 +10,7 @@ from histonote.cohort import SlideRecord
 from histonote.cohorts.matching import Index, facts_in_names, near_misses, rest_of_name
 from histonote.cohorts.merge import Merged, merge
 from histonote.cohorts.sources import KeyedTable, Statement
-from histonote.cohorts.specimens import CaseParts, Part, Shows, benign_labels, part_shown
+from histonote.cohorts.specimens import CaseParts, Part, Shows, part_shown
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
 from histonote.io.columns import KEYS, some_values, split_name
@@ -200,7 +200,7 @@ class _Labeller:
     """
 
     def __init__(self, scheme: Scheme, only_he: bool) -> None:
-        self._benign, self._only_he = benign_labels(scheme), only_he
+        self._benign, self._only_he = scheme.benign_labels(), only_he
 
         @functools.cache  # most slides have the same few labels
         def merged(rows: tuple[tuple[tuple[str, Label], ...], ...]) -> Merged:

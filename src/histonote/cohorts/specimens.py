@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -60,20 +60,13 @@ class Part(NamedTuple):
     reason: str = ""
 
 
-def benign_labels(scheme: Scheme) -> set[str]:
-    """The labels that say that there is no cancer."""
-    return {
-        name for each in scheme.terms.findings if each.role == "benign" for name in each.present
-    }
-
-
 def part_shown(
     case: CaseParts,
     reported: Mapping[str, Label],
     specimen: str,
     block: str,
     rest: str,
-    benign: set[str],
+    benign: Collection[str],
 ) -> Part:
     """Decide which of a report's labels a slide takes.
 
@@ -88,6 +81,8 @@ def part_shown(
 
     specimens = case.specimens
     differ = any(labels != specimens[min(specimens)] for labels in specimens.values())
+    if own := specimens.get(specimen):  # the tumour's own specimen may have lost its letter
+        differ |= any(own.get(name) is Label.ABSENT for name in reported if reported[name] > 0)
     if specimen not in specimens and differ:
         said = f"does not list specimen {specimen}" if specimen else "has specimens that differ"
         return Part(Shows.UNCLEAR, {}, f"its report {said}; name the slide's in a mapping")
