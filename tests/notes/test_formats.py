@@ -210,6 +210,19 @@ def test_lines_with_a_patient_spelt_two_ways_and_an_addendum_in_another_file(rea
     }
 
 
+def test_a_column_that_the_user_names():
+    frame = pandas.DataFrame({"id": ["a"], "Unit No": [7], "mrn": [8], "text": ["x"]})
+
+    def patients(name, **options):
+        notes = read_reports(
+            frame, "id", "text", Failures(), columns={"patient_id": name}, **options
+        )
+        return [note.metadata["patient_id"] for note in notes]
+
+    assert (patients("unit_no"), patients("absent")) == (["7"], [])
+    assert patients("absent", require_columns=False) == ["8"]
+
+
 def test_omops_notes_and_several_named_columns(read):
     rows = [("note_id", "person_id", "note_title", "note_text"), (7, "12.0", "Pathology", TEXT)]
 

@@ -81,6 +81,7 @@ class Steps:
                 id_column=settings.id_column,
                 text_column=settings.text_column,
                 columns=columns,
+                require_columns=False,  # a mapping may have them instead
                 detector=settings.detector,
                 progress=self.progress,
             )

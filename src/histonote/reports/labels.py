@@ -161,6 +161,7 @@ def write_labels(
     id_column: str = "id",
     text_column: str = "text",
     columns: Mapping[str, str] | None = None,
+    require_columns: bool = True,
     detector: PathLike = DEFAULT_DETECTOR,
     progress: Progress = silent,
     names: tuple[str, ...] | None = None,
@@ -176,7 +177,9 @@ def write_labels(
         check_replaceable(path, beginning)
 
     work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
-    notes = read_reports(sources, id_column, text_column, failures, columns=columns)
+    notes = read_reports(
+        sources, id_column, text_column, failures, columns=columns, require_columns=require_columns
+    )
     notes = _within_limit(notes, failures)
     read = map_sections(work, notes, load_detector(detector), workers, _READER_MB)
     with contextlib.closing(read), as_private_as(sources):

@@ -90,12 +90,15 @@ def read_reports(
     failures: Failures,
     *,
     columns: Mapping[str, str] | None = None,
+    require_columns: bool = True,
 ) -> Iterator[Note]:
     """As `read_notes`, but an addendum or a correction finds its report anywhere in the inputs.
 
-    All inputs are therefore read before the first report is given.
+    All inputs are therefore read before the first report is given. Without `require_columns`, a
+    table may lack some of `columns`.
     """
-    pieces = _all_pieces(inputs, _columns(id_column, text_column, columns))
+    wanted = _columns(id_column, text_column, columns)._replace(required=require_columns)
+    pieces = _all_pieces(inputs, wanted)
     return _notes(assembled(gathered(pieces)), failures, annotated=False)
 
 
@@ -145,8 +148,8 @@ def _read_zip(source: Source) -> _Pieces:
         path, place = PurePosixPath(name), f"{source.name}, {name}"
         if name.lower().endswith(NOTE_SUFFIXES) and not path.name.startswith((".", "~$")):
             try:
-                packed = io.BufferedReader(cast(io.RawIOBase, archive.open(name)), HEAD_BYTES)
-                with unpacked(packed, place) as member:
+                packed = cast(io.RawIOBase, archive.open(name))
+                with unpacked(io.BufferedReader(packed, HEAD_BYTES), place) as member:
                     yield from _read(member, place, path.name, source.columns)
             except InputError as error:
                 yield error

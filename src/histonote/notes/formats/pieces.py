@@ -20,6 +20,8 @@ class Columns(NamedTuple):
     text: str
     metadata: tuple[tuple[str, str], ...] = ()
     """Pairs of our name and the user's."""
+    required: bool = True
+    """Whether a table that lacks one of those is refused. If not, the usual names are tried."""
 
 
 class Source(NamedTuple):

@@ -143,7 +143,7 @@ def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
     else:
         addenda = [n for n in prose if ADDENDUM.match(names[n]) and columns.text == "text"]
         texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
-    usual = {**USUAL_NAMES, **{ours: (theirs,) for ours, theirs in columns.metadata}}
+    usual = {**USUAL_NAMES, **{k: (v, *USUAL_NAMES.get(k, ())) for k, v in columns.metadata}}
     metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
     line, section, kind, version, time, headings = (
         next((place for place in places(each) if place not in (id_at, *texts)), None)
@@ -162,7 +162,7 @@ def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _
         error = _wanted(columns).missing([header], source)
         raise _explained(error, columns) if isinstance(error, MissingColumnError) else error
     for ours, theirs in columns.metadata:
-        if ours not in layout.metadata:
+        if columns.required and not Wanted(((theirs,),)).in_header(header):
             raise InputError(source, f"has no column {theirs}", f"name the column of the {ours}")
     return layout
 
