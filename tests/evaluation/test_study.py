@@ -16,7 +16,7 @@ from sklearn.metrics import mean_absolute_error, roc_auc_score
 import histonote
 from histonote.cohort import Cohort, SlideRecord
 from histonote.errors import Failures
-from histonote.evaluation import bootstrap, comparators
+from histonote.evaluation import baselines, bootstrap
 from histonote.evaluation.evaluate import score_predictions
 from histonote.evaluation.provenance import Card, Provenance
 from histonote.evaluation.samples import Sample
@@ -138,7 +138,7 @@ def test_the_clinical_regressions_are_the_libraries(kind):
         expected = fit.decision_function(design[:1])
 
     sample = Sample(truth, classes, events, np.arange(120), {})
-    found = comparators.cross_validate(Survival(columns=("t", "e")), sample, design, scored)
+    found = baselines.cross_validate(Survival(columns=("t", "e")), sample, design, scored)
 
     assert found[:, 0] == pytest.approx(np.asarray(expected), abs=0.005)
 

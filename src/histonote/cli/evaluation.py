@@ -121,7 +121,7 @@ def _as_text(result: "histonote.EvaluateResult") -> str:
         if len(outcome.classes) > 1:
             rows = tables.class_table(outcome, result.unit)
             parts.append(columns(tables.without_intervals(rows, 3)))
-        if outcome.hazard_ratio:
+        if outcome.hazard_ratio and "log_rank" in outcome.p_values:
             p = tables.p_text(outcome.p_values["log_rank"])
             parts.append(
                 f"High against low risk: hazard ratio {outcome.hazard_ratio}, log-rank {p}"

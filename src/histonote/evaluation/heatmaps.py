@@ -112,6 +112,9 @@ def _view(heatmap: Heatmap, mpp: float | None, read: Reader | None) -> _View:
 
 def _draw_overlay(main: Axes, legend: Axes, heatmap: Heatmap, label: str, view: _View) -> None:
     meaning, colours, start = _STYLES[heatmap.kind]
+    if heatmap.encoded is not None and not heatmap.encoded.all():
+        seen = f"{heatmap.encoded.sum():,} of {len(heatmap.encoded):,} tiles"
+        meaning += f"\nThe model saw {seen}; similar ones share their scores"
     scores, limit = heatmap.column(label), heatmap.colour_limit(label)
     x, y, width, height = view.box
     extent = (x, x + width, y + height, y)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from histonote import __version__
+from histonote.evaluation.baselines import FOLDS
 from histonote.evaluation.bootstrap import RESAMPLES
-from histonote.evaluation.comparators import FOLDS
 from histonote.evaluation.provenance import Card, Provenance
 from histonote.evaluation.result import OutcomeFigures
 from histonote.evaluation.samples import MODEL

@@ -211,7 +211,7 @@ def survival_curves(outcome: OutcomeFigures) -> Figure:
     sample, calls = outcome._sample, outcome._sample.answers[MODEL].calls
     assert sample.events is not None
     assert calls is not None
-    figure, axes = _axes(3.4, 2.4, 0.85, 1.1, 0.45)
+    figure, axes = _axes(3.4, 2.4, 0.85, 1.25, 0.45)
     times = sample.truth[:, 0]
     end = float(np.quantile(times, 0.99)) or 1  # beyond that, single patients swing the curves
     ticks = np.array(

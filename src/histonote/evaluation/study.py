@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from histonote.cohort import SlideRecord
-from histonote.evaluation import comparators, significance, survival
+from histonote.evaluation import baselines, significance, survival
 from histonote.evaluation.bootstrap import Draws, Estimate
 from histonote.evaluation.metrics import Floats, Index
 from histonote.evaluation.outcomes import Outcome
@@ -100,16 +100,16 @@ def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
         pooled[MODEL] = Answers(risks, risks > np.median(risks))
     origins = [[cell.casefold() for cell in patients.cells(name)] for name in ("site", "source")]
     sites = numbered(zip(*origins, strict=True))[patients.scored]
-    designs = {"site": np.hstack([*map(comparators.indicators, origins)])} if sites.any() else {}
+    designs = {"site": np.hstack([*map(baselines.indicators, origins)])} if sites.any() else {}
     if study.clinical:
-        clinical = np.hstack([comparators.encode(patients.cells(name)) for name in study.clinical])
+        clinical = np.hstack([baselines.encode(patients.cells(name)) for name in study.clinical])
         scores = np.full((len(clinical), outcome.truth.shape[1]), np.nan)
         scores[patients.scored] = outcome.target.unlink(pooled[MODEL].scores)
         designs["clinical"] = clinical
-        designs["combined"] = np.hstack([clinical, comparators.standardised(scores)])
+        designs["combined"] = np.hstack([clinical, baselines.standardised(scores)])
     everyone = patients.sample(patients.first, {})
     for name, design in designs.items():
-        fitted = comparators.cross_validate(outcome.target, everyone, design, patients.scored)
+        fitted = baselines.cross_validate(outcome.target, everyone, design, patients.scored)
         pooled[name] = Answers(fitted)
     sample = patients.sample(patients.first[patients.scored], _all_calling(pooled))
 
@@ -146,7 +146,7 @@ def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
 def _all_calling(answers: Mapping[str, Answers]) -> dict[str, Answers]:
     model = answers[MODEL]
     return {
-        name: comparators.with_calls_like(model, each.scores) if each.calls is None else each
+        name: baselines.with_calls_like(model, each.scores) if each.calls is None else each
         for name, each in answers.items()
     }
 
@@ -199,7 +199,7 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
     for number, repeat in enumerate(study.repeats):
         answers = outcome.pooled(outcome.answers(patients.by_slide(repeat)), patients.groups)
         if sample.answers[MODEL].calls is None or answers.calls is None:
-            answers = comparators.with_calls_like(sample.answers[MODEL], answers.scores)
+            answers = baselines.with_calls_like(sample.answers[MODEL], answers.scores)
         part = sample.with_answers({MODEL: answers})
         name = str(number if repeat[0].repeat is None else repeat[0].repeat)
         repeats.append(table(name, part, len(patients.groups), ()))

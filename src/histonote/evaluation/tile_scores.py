@@ -28,6 +28,8 @@ class Heatmap:
     """(tiles, 2): each top-left corner. None where the bag has none."""
     tile_size: tuple[float, float] | None
     """Width and height."""
+    encoded: NDArray[np.bool_] | None = None
+    """After `spread`: the tiles that the model saw. The others have the scores of similar ones."""
 
     def column(self, label: str) -> NDArray[np.floating]:
         return self.scores[:, self.labels.index(label)]
@@ -43,7 +45,8 @@ class Heatmap:
             rows: (tiles,), the row of `scores` that stands for each.
         """
         shares = self.scores[rows] / np.bincount(rows)[rows, None]
-        return dataclasses.replace(self, scores=shares, coords=coords)
+        encoded = None if self.coords is None else (coords == self.coords[rows]).all(axis=1)
+        return dataclasses.replace(self, scores=shares, coords=coords, encoded=encoded)
 
     def colour_limit(self, label: str) -> float:
         """The score that gets full colour. The maximum would leave all but a few tiles white."""
@@ -51,8 +54,11 @@ class Heatmap:
         return float(np.quantile(sizes, _COLOUR_QUANTILE) or sizes.max() or 1)
 
     def top_tiles(self, label: str, count: int) -> list[int]:
-        """The rows with the highest positive scores for `label`, highest first."""
-        column = self.column(label)
+        """The rows with the highest positive scores for `label`, highest first.
+
+        Only tiles that the model saw are among them.
+        """
+        column = self.column(label) * (1 if self.encoded is None else self.encoded)
         return [int(row) for row in np.argsort(-column, kind="stable")[:count] if column[row] > 0]
 
 
