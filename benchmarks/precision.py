@@ -19,7 +19,7 @@ from histonote import slides
 from histonote.io.bags import Bag, Extraction, write_bag
 from histonote.io.tables import write_table
 from histonote.slides.encode import encode_slide
-from histonote.slides.encoders.catalogue import cosine
+from histonote.slides.encoders.catalogue import Encoder, cosine
 from histonote.slides.encoders.load import load_encoder
 from histonote.slides.encoders.resolve import find_encoder
 
@@ -30,8 +30,8 @@ SLIDES = {
     "head and neck, TCGA": ("tcga-cr-7395-01a-01-ts1.svs", "none"),
 }
 BAG_TILES, BAGS = 24, {"train": 150, "test": 300}
-SOURCE = find_encoder(slides.ENCODER)
-ENCODERS = {name: load_encoder(SOURCE, name, slides.TILE_PX) for name in slides.PRECISIONS}
+ENCODERS: dict[str, Encoder] = {}
+"""By precision."""
 
 
 def report(name: str, features: dict[str, np.ndarray]) -> None:
@@ -51,7 +51,7 @@ def encode_patches(folder: Path, split: str, step: int) -> tuple[dict[str, np.nd
     features, seconds = {name: [] for name in ENCODERS}, Counter()
     for row in rows:
         image = Image.open(folder / row["path"]).convert("RGB")
-        tile = np.asarray(image.reduce(SOURCE.recipe.shrink))
+        tile = np.asarray(image.reduce(slides.TILE_PX // ENCODERS["fast"].side_px))
         for name, encoder in ENCODERS.items():
             start = time.process_time()
             features[name].append(encoder(tile[None])[0])
@@ -71,6 +71,7 @@ def write_bags(folder: Path, split: str, features: dict, classes: np.ndarray) ->
         few = generator.integers(1, 4)
         tiles[:few] = generator.choice(np.flatnonzero(classes == kind), few)
         for precision, values in features.items():
+            (folder / precision / split).mkdir(parents=True, exist_ok=True)
             write_bag(folder / precision / split / f"{name}.h5", Bag(values[tiles]), {})
         rows.append([name, name, split, *(int(kind == each) for each in LABELS)])
     return rows
@@ -103,7 +104,10 @@ def compare_predictions(folder: Path, rows: list[list]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="$DATA")
-    data = parser.parse_args().data
+    parser.add_argument("--encoder", default=slides.ENCODER)
+    args = parser.parse_args()
+    data, files = args.data, find_encoder(args.encoder)
+    ENCODERS.update({name: load_encoder(files, name, slides.TILE_PX) for name in slides.PRECISIONS})
     for name, (file, stain) in SLIDES.items():
         settings = Extraction(encoder="", mpp=0.5, tile_px=224, precision="", stain=stain)
         bags = {

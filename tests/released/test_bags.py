@@ -26,7 +26,7 @@ def test_it_opens():
 def test_todays_features_still_suit_the_models_of_that_release(tmp_path):
     slide = write_slide(tmp_path / "a.tif", paint([[GLASS, PINK, PURPLE]] * 2))
 
-    histonote.extract(slide, tmp_path, precision="exact")
+    histonote.extract(slide, tmp_path, encoder="timm/resnet18.a1_in1k", precision="exact")
 
     today, then = read_bag(tmp_path / "a.h5"), read_bag(BAG)
     assert differences(today.origin, then.origin) == []

@@ -242,9 +242,8 @@ def _collect(
             if outcome.failure:
                 failures.add(outcome.failure)
             elif result.message and not result.reused:
-                remarks[
-                    remark := result.message.removeprefix(f"{jobs[outcome.number].path}: ")
-                ] += 1
+                remark = result.message.removeprefix(f"{jobs[outcome.number].path}: ")
+                remarks[remark] += 1
                 if remarks[remark] <= _REPEATS_SHOWN:
                     log.warning("%s", result.message)
             for warning in [each for each in outcome.warnings if each not in warned]:
@@ -259,9 +258,7 @@ def _collect(
         _save_status(folder, results)
     for remark, count in remarks.items():
         if count > _REPEATS_SHOWN:
-            log.warning(
-                "%d slides, which %s lists, have this remark: %s", count, STATUS_FILE, remark
-            )
+            log.warning("%d slides in %s have this remark: %s", count, STATUS_FILE, remark)
     return ExtractResult(folder, _in_order(results), tuple(failures), dict(seconds))
 
 
