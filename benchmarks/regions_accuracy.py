@@ -96,29 +96,36 @@ def wsss():
         for draw in range(DRAWS):
             random, examples = np.random.default_rng(draw), {}
             for name, value in (("stroma", 2), ("tumour", 1)):  # a person marks clear examples
-                clear = np.flatnonzero(counts[:, value] > 0.6 * counts.sum(axis=1))
+                clear = np.flatnonzero(counts[:, value] > 0.6 * TILE_UM**2)
                 examples[name] = features[random.choice(clear, EXAMPLES, replace=False)]
-            scores.append(wsss_scores(fit([examples], taught[0][1][kind].origin), tested, kind))
-        accuracy, unknown, error = np.mean(scores, axis=0)
-        print(
-            f"  {kind}: {accuracy:.1%} of tiles right, {unknown:.1%} unknown; "
-            f"tumour's share off by {error:.1f} points"
-        )
+            model = fit([examples], taught[0][1][kind].origin)
+            answers = [model.classify(tiles[kind]).classes for _, tiles, _ in tested]
+            scores.append(wsss_scores(answers, tested))
+        print(f"  {kind}: {summary(np.mean(scores, axis=0))}")
+    oracle = [np.where(counts[:, 1] > counts[:, 2], 1, 0) for *_, counts in tested]
+    print(f"  each tile's true majority: {summary(wsss_scores(oracle, tested))}")
 
 
-def wsss_scores(model, images, kind):
+def summary(scores):
+    accuracy, clear, unknown, error = scores
+    return (
+        f"{accuracy:.1%} of tiles right, {clear:.1%} of clear ones, {unknown:.1%} unknown; "
+        f"an image's tumour share off by {error:.1f} points"
+    )
+
+
+def wsss_scores(answers, images):
     """Over the tiles that are mostly tumour or stroma. True shares count the mask's pixels."""
-    right, unknown, errors = [], [], []
-    for _, tiles, counts in images:
-        scored = counts[:, 1:3].sum(axis=1) > 0.5 * counts.sum(axis=1)
-        called, counts = model.classify(tiles[kind]).classes[scored], counts[scored]
-        right += list(called == (counts[:, 1] > counts[:, 2]))
+    right, clear, unknown, errors = [], [], [], []
+    for called, (*_, counts) in zip(answers, images, strict=True):
+        scored = counts[:, 1:3].sum(axis=1) > 0.5 * TILE_UM**2
+        called, (tumour, stroma) = called[scored], counts[scored, 1:3].T
+        right += list(called == (tumour > stroma))
+        clear += list(np.maximum(tumour, stroma) > 0.9 * (tumour + stroma))
         unknown += list(called == 2)
-        if len(called) >= 10:
-            errors.append(
-                100 * abs(np.mean(called == 1) - counts[:, 1].sum() / counts[:, 1:3].sum())
-            )
-    return np.mean(right), np.mean(unknown), np.mean(errors)
+        if len(called) >= 4:
+            errors.append(100 * abs(np.mean(called == 1) - tumour.sum() / (tumour + stroma).sum()))
+    return np.mean(right), np.mean(np.array(right)[clear]), np.mean(unknown), np.mean(errors)
 
 
 if __name__ == "__main__":

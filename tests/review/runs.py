@@ -16,9 +16,11 @@ from histonote.predictions import Prediction, write_predictions
 from histonote.reports.evidence import Evidence, LabelledReport, Reading, evidence_line
 from histonote.review.corpus import Corpus
 from histonote.review.guard import Access
-from histonote.review.run_folder import RunFolder
+from histonote.review.plain_folder import open_plain_folder
+from histonote.review.run_folder import RunFolder, read_contents
 from histonote.review.server import create_app
 from histonote.review.session import Session
+from histonote.review.workbench import Workbench
 from histonote.scheme import Label, load_scheme
 
 LUNG = load_scheme()
@@ -108,9 +110,19 @@ def _write_imagery(folder):
 
 def connect(folder, blind=False, lines=None):
     """A client of the application within this process, which has opened the printed address."""
-    access, session = Access(), Session(RunFolder(folder), blind, {}) if lines is None else None
+    access, files = Access(), RunFolder(folder)
+    if lines is not None:
+        session = None
+    elif files.record.exists():
+        session = Session(files, blind, lambda: read_contents(files))
+    else:
+        plain = open_plain_folder(folder, None, {}, LUNG)
+        session = Session(plain.home, blind, plain.read)
     corpus = Corpus(folder, session.reports if session else lines, load_detector("rules"))
-    client = TestClient(create_app(session, corpus, access), f"http://127.0.0.1:8765{access.base}")
+    client = TestClient(
+        create_app(session and Workbench(session), corpus, access),
+        f"http://127.0.0.1:8765{access.base}",
+    )
     client.get(f"http://127.0.0.1:8765/?token={access.token}").raise_for_status()
     client.access = access
     return client

@@ -2,10 +2,14 @@
 
 import json
 import re
+import shutil
 
+from encoder_inputs import write_onnx
+from inputs import PINK, PURPLE, paint, write_slide
 from playwright.sync_api import expect
 from review.runs import LUNG, MARKUP, ODD_ID, REPORT, serving, span
 
+import histonote
 from histonote.cohorts.corrections import correct, read_corrections
 from histonote.notes.scoring import evaluate_tagger
 from histonote.scheme import Label
@@ -69,10 +73,16 @@ def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folde
         expect(page.locator(".report .contents button")).to_have_count(2)
         assert page.title() == "Case · histonote"
 
-        keys(page, "2", "p", "3", "u", "z", "n")  # faster than the server answers
+        keys(page, "2", "p", "p", "3", "u", "z", "n")  # faster than the server answers
         expect(page.locator("h1")).to_have_text("mildly-disputed")
         keys(page, "b")
         expect(page.locator("h1")).to_have_text("disputed")
+        page.reload()  # the corrected case has moved down the worklist, but not in the queue
+        expect(page.locator(".case-bar")).to_contain_text("1 of 6")
+        names = ["Adenocarcinoma", "Acinar", "Lepidic", "Micropapillary", "Papillary", "Solid"]
+        expect(page.locator(".labels .name")).to_have_text(
+            [*names, "Squamous cell carcinoma", "Benign"]
+        )
 
     with serving(folder) as (_, address):
         page.goto(address)
@@ -81,6 +91,94 @@ def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folde
         expect(now(page, "lusc")).to_have_text("present")
         expect(now(page, "solid")).to_have_text("absent")
         assert read_corrections(folder).labels == {"disputed": {"lusc": Label.PRESENT}}
+
+
+def test_keys_typed_ahead_of_a_slow_server_reach_the_case_that_they_are_meant_for(page, folder):
+    with serving(folder) as (_, address):
+        page.goto(address)
+        open_case(page, "disputed")
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+        held = []
+        page.route(re.compile(r"api/(case|worklist)(\?|$)"), lambda route: held.append(route))
+
+        def answer():
+            for _ in range(1000):
+                page.wait_for_timeout(20)
+                if held:
+                    break
+            held.pop().continue_()
+
+        keys(page, "n", "3", "p", "n", "2", "p", "Escape")
+        for _ in range(3):
+            answer()
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+        page.get_by_role("searchbox").fill("agreed")
+        keys(page, "ArrowDown", "Enter", "4", "a")
+        for _ in range(2):
+            answer()
+        expect(now(page, "acinar")).to_have_text("absent")
+
+    assert read_corrections(folder).labels == {
+        "mildly-disputed": {"benign": Label.PRESENT},
+        "unsure": {"lusc": Label.PRESENT},
+        "agreed": {"acinar": Label.ABSENT},
+    }
+
+
+def test_from_a_folder_of_slides_to_areas_that_the_command_line_repeats(page, tmp_path):
+    (slides := tmp_path / "slides").mkdir()
+    write_slide(slides / "a.tif", paint([[PINK] * 3 + [PURPLE] * 3] * 3))
+    write_slide(slides / "b.tif", paint([[PINK] * 3 + [PURPLE]] * 2))
+    (slides / "broken.svs").write_bytes(b"no slide")
+    options = (slides, "--encoder", write_onnx(tmp_path / "colour.onnx"))
+
+    def on_slide(across, down):
+        box = page.locator(
+            ".map"
+        ).bounding_box()  # the slide is twice as wide as high, and fills it
+        return box["x"] + box["width"] * across, box["y"] + box["height"] / 2 + box["width"] * down
+
+    def share(name):
+        return page.locator(f"tr[data-class='{name}'] .share")
+
+    with serving(*options) as (_, address):
+        page.goto(address)
+        expect(page.locator(".quality")).to_have_count(2)
+        expect(page.locator(".card").last).to_contain_text("Failed")
+        page.locator(".card").first.click()
+        page.get_by_role("button", name="+ Stroma").click()
+        expect(page.locator("tr[data-class]")).to_have_count(1)
+        page.mouse.click(*on_slide(0.1, 0))
+        page.get_by_label("New class").fill("<b>tumour")
+        keys(page, "Enter", "d")
+        expect(page.locator("tr[data-class]")).to_have_count(2)
+        page.mouse.move(*on_slide(0.7, -0.2))
+        page.mouse.down()
+        for corner in [(0.97, -0.2), (0.97, 0.05), (0.7, 0.05)]:
+            page.mouse.move(*on_slide(*corner), steps=2)
+        page.mouse.up()
+        expect(share("<b>tumour")).to_have_text("50%")
+        expect(page.locator("tr[data-class='<b>tumour'] td").first).to_have_text("4")
+        assert page.evaluate(FIRST_TILE) == "2,2,0"  # the first class's orange
+        keys(page, "n")
+        expect(share("<b>tumour")).to_have_text("25%")
+
+    with serving(*options) as (_, address):
+        page.goto(address)
+        page.get_by_role("link", name="Measure").click()
+        expect(page.locator("tbody tr").first).to_contain_text("50%")
+        with page.expect_download() as areas:
+            page.get_by_role("link", name="areas.csv").click()
+        page.get_by_role("button", name="Export").click()
+        with page.expect_download() as marks:
+            page.get_by_role("link", name="annotations.zip").click()
+        shutil.unpack_archive(marks.value.path(), tmp_path / "marks", "zip")
+
+    bags = tmp_path / "slides-review/bags"
+    histonote.train_regions(bags, tmp_path / "marks", tmp_path / "model")
+    histonote.predict_regions(tmp_path / "model", bags, tmp_path / "out")
+    assert (tmp_path / "out/areas.csv").read_text() == areas.value.path().read_text()
+    assert len(list(slides.iterdir())) == 3
 
 
 def test_other_tabs_blind_mode_and_cases_without_a_slide(page, folder):
@@ -102,7 +200,9 @@ def test_other_tabs_blind_mode_and_cases_without_a_slide(page, folder):
 
         keys(page, "Escape")
         expect(page.get_by_role("columnheader", name="Model")).to_be_visible()
-        page.get_by_role("switch", name="Blind").click()
+        other = page.context.new_page()
+        other.goto(address)
+        other.get_by_role("switch", name="Blind").click()
         expect(page.get_by_role("columnheader", name="Model")).to_have_count(0)
         page.get_by_role("searchbox").fill("<B>")
         expect(page.locator("tbody tr")).to_have_count(1)
@@ -127,9 +227,11 @@ def test_headings_are_edited_and_exported_at_the_right_offsets(page, tmp_path):
         text, marks = page.get_by_role("textbox", name="Note"), page.locator(".editor mark")
         expect(text).to_contain_text(MARKUP)
         expect(marks.last).to_have_text("FINAL DIAGNOSIS")
+        text.focus()
         text.evaluate(SELECT, "\nMargins ")
         keys(page, "2")
         expect(marks.last).to_have_text("Margins")
+        assert page.evaluate("getSelection().anchorNode.data") == " free."  # the cursor stays
         page.locator("mark", has_text="FINAL").click()
         keys(page, "q", "2")  # the first must not reach the text
         expect(page.locator("mark.level-2")).to_have_text(["FINAL DIAGNOSIS", "Margins"])

@@ -69,6 +69,16 @@ def test_pages_cover_the_list_once(client, folder):
     assert pages[-1]["page"] == 2
 
 
+def test_the_slides_to_label_next_are_close_calls_that_can_be_trained_on(client, folder):
+    write_scores(folder, {"unsure": 0.55, "sure": 0.99, "held-out": 0.5, "agreed": 0.5})
+    (folder / "cohort.csv").write_text("slide_id,patient_id,split\nheld-out,p1,test\n")
+    rows = client.get("api/worklist?group=next").json()["rows"]
+    assert [row["slide_id"] for row in rows] == ["unsure", "sure"]
+    assert abs(rows[0]["suggested"]["score"] - 0.5) == pytest.approx(0.05)
+    edit(client, "unsure", luad=-1)
+    assert listed(client, group="next") == ["sure"]
+
+
 def test_a_pattern_is_disputed_only_if_its_score_is_calibrated(client, folder):
     write_scores(folder, {name: luad for name, (_, luad) in SLIDES.items()}, solid=0.01)
     assert listed(client, group="disagree") == ["disputed", "mildly-disputed", "agreed"]

@@ -16,7 +16,13 @@ from histonote.cohorts.corrections import read_corrections
 from histonote.scheme import Label
 
 EDIT = {"author": "A", "revision": 0, "changes": {"lusc": 1}}
-PATHS = ["", "web/main.js", "api/worklist", "api/slide/tile?slide=disputed&z=0&x=0&y=0"]
+PATHS = [
+    "",
+    "web/main.js",
+    "api/regions",
+    "export/annotations.zip",
+    "api/slide/tile?slide=disputed&z=0&x=0&y=0",
+]
 
 
 def test_a_confirmed_correction_survives_the_death_of_the_server(folder):
@@ -51,9 +57,10 @@ def test_a_start_that_cannot_work_says_why(run, folder, tmp_path):
         assert result.exit_code == 2
         return errors(result)[-1]
 
+    (tmp_path / "empty").mkdir()
     assert "nothing to show" in refusal()
     assert "other labels than the run's scheme" in refusal(folder, "--scheme", "breast")
-    assert "holds no run.json" in refusal(tmp_path)
+    assert "holds no slides" in refusal(tmp_path / "empty")
     assert "no note could be read" in refusal(tmp_path / "edits", "--notes", tmp_path / "none.txt")
     assert not (tmp_path / "edits").exists()
     with socket.create_server(("127.0.0.1", 0)) as taken:

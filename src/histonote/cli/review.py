@@ -11,7 +11,7 @@ from histonote.cli.notes import detector_option, id_column_option, text_column_o
 from histonote.cli.terminal import PATH, reporting, say
 
 
-@click.command(epilog="Example: histonote review results/")
+@click.command(epilog="Example: histonote review slides/")
 @click.argument("folder", type=PATH, required=False, metavar="[DIR]")
 @click.option(
     "--port",
@@ -36,12 +36,21 @@ from histonote.cli.terminal import PATH, reporting, say
 @detector_option
 @id_column_option
 @text_column_option
-@click.option("--scheme", type=PATH, help="Refuse a run of another scheme than this one.")
+@click.option("--scheme", type=PATH, help="The labels, for a folder that brings none of its own.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help="Folder for edits and new bags.  [default: DIR, or DIR-review]",
+)
+@click.option("--encoder", type=PATH, help="For slides that have no bag yet; see extract.")
+@click.option("--slide-mpp", type=float, help="Pixel size in um/px of slides that record none.")
 def review(folder: Path | None, **options: Any) -> None:
-    """Check and correct labels and headings in your browser.
+    """Explore, teach and measure slides, and correct labels, in your browser.
 
-    DIR is the folder that `run` or `demo` wrote. With --notes it may be any folder, in which the
-    edits are kept; by default histonote-review. Open the address that is printed.
+    DIR is a folder of slides, or what run, demo, extract or predict wrote. With --notes it may be
+    any folder, in which the edits are kept; by default histonote-review. Open the address that is
+    printed.
     """
     # Bars would hold the terminal for as long as the server runs, and wrap the address.
     with reporting(bars=False) as progress:

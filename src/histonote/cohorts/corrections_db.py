@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from histonote.errors import AccessError, HistonoteError, InputError
-from histonote.io.storage import check_version
+from histonote.io.storage import as_private_as, check_version, restrict
 
 CORRECTIONS_FILE = "corrections.sqlite"
 _APPLICATION_ID = int.from_bytes(b"hNOT")
 _WAIT_FOR_LOCK_S = 10
+_NEIGHBOURS = ("cohort.csv", "sections.jsonl", "predictions.csv", "status.csv")
 
 # What each format version adds to the one before. docs/review.md describes the columns.
 _MIGRATIONS = (
@@ -111,7 +112,11 @@ def check_database(folder: Path) -> None:
 def transaction(folder: Path) -> Iterator[sqlite3.Connection]:
     """Write all or nothing, while other writers wait. An older format is migrated first."""
     path = folder / CORRECTIONS_FILE
+    is_new = not path.exists()
     with _connection(path) as database:
+        if is_new:  # it will hold the ids that these files hold
+            with as_private_as([folder / name for name in _NEIGHBOURS]):
+                restrict(path)
         # The default journal, as WAL fails on network shares. EXTRA also syncs its removal.
         database.execute("PRAGMA synchronous = EXTRA")
         database.execute("BEGIN IMMEDIATE")

@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from histonote.errors import Failures, InputError
-from histonote.regions.tiles import SlideTiles
+from histonote.regions.tiles import Floats, SlideTiles
 from histonote.slides.annotations import Annotation, Annotations
 
 _Item = TypeVar("_Item", bound=np.generic)
@@ -119,7 +119,7 @@ def marked_tiles(marks: Sequence[Mark], tiles: SlideTiles) -> NDArray[np.intp]:
     return owners
 
 
-def examples_of(marks: Sequence[Mark], tiles: SlideTiles) -> dict[str, NDArray[np.float32]]:
+def examples_of(marks: Sequence[Mark], tiles: SlideTiles) -> dict[str, Floats]:
     """The features of the marked tiles, by class."""
     owners, rows = marked_tiles(marks, tiles), dict[str, list[NDArray[np.integer]]]()
     for at, mark in enumerate(marks):

@@ -20,7 +20,7 @@ from histonote.errors import InputError
 from histonote.io.bags import Origin
 from histonote.io.storage import atomic_path, atomic_text, check_version, read_bytes, together
 from histonote.regions.marks import MAX_CLASSES, UNKNOWN, evenly
-from histonote.regions.tiles import SlideTiles
+from histonote.regions.tiles import Floats, SlideTiles
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, WEIGHTS_FILE = "regions.json", "regions.safetensors"
@@ -32,11 +32,11 @@ _TYPICAL_MARGIN = 6.0
 # from their own nearest. Examples side by side are very alike, so the limit also has a floor, in
 # units of the examples' spread.
 _UNKNOWN_RATIO, _UNKNOWN_FLOOR = 1.2, 1.15
+_FARTHEST_WITH_GLASS = 1.5
 _BLOCK_ROWS = 256
 _MAX_FOLDS = 5
 _ARRAYS = ("mean", "scale", "slopes", "bias", "references")
 
-Floats = NDArray[np.float32]
 Examples = Mapping[str, Floats]
 """The features of one slide's marked tiles, by class."""
 
@@ -75,7 +75,10 @@ class RegionModel:
 
     def classify(self, tiles: SlideTiles) -> TileClasses:
         """Each tile's class, given its own features and those of its neighbours."""
-        return self._decide(tiles.smoothed(self._scores(tiles.features)))
+        scores = self._scores(tiles.features)[tiles.rows]
+        # Glass makes an edge tile unlike the examples, so the tissue beside it answers for it.
+        is_odd = (scores[:, -1:] > 1) & (scores[:, -1:] < _FARTHEST_WITH_GLASS)
+        return self._decide(tiles.smoothed(np.where(is_odd, tiles.from_inside(scores), scores)))
 
     def classify_alone(self, features: Floats) -> TileClasses:
         """The same for tiles whose neighbours are not at hand."""

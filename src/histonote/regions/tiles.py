@@ -15,13 +15,17 @@ _USUAL_TILE_SIZE = (256, 256)
 """For a lone tile of another tool's, whose size nothing tells."""
 _OWN_SHARE = 0.6
 """In smoothing. A tile keeps its class against all of its neighbours if it is 83% sure."""
+_INNER_NEIGHBOURS = 7
+"""A tile with fewer is on the tissue's edge, and may be mostly glass."""
+
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SlideTiles:
     """Every tile of a slide's tissue, whether it was encoded or another stands for it."""
 
-    features: NDArray[np.float32]
+    features: Floats
     """(rows, width)."""
     coords: NDArray[np.int64]
     """(tiles, 2): each tile's top-left corner."""
@@ -57,23 +61,33 @@ class SlideTiles:
         nearest = int(distances.argmin())
         return nearest if distances[nearest] <= 0.5 else None
 
-    def smoothed(self, by_row: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Each tile's values, blended with the mean of its up to eight neighbours'."""
-        blended: NDArray[np.float32] = self._blend @ by_row[self.rows]
-        return blended
+    def smoothed(self, values: Floats) -> Floats:
+        """Each tile's row of values, blended with the mean of its neighbours'."""
+        around = _mean_over(self._neighbours, values)
+        return _OWN_SHARE * values + (1 - _OWN_SHARE) * around
+
+    def from_inside(self, values: Floats) -> Floats:
+        """For a tile on the tissue's edge, the mean of its inner neighbours' rows; else its own."""
+        return _mean_over(self._inner_neighbours, values)
 
     @functools.cached_property
-    def _blend(self) -> sparse.csr_array:
-        count = len(self.coords)
-        tree = spatial.KDTree(self.coords / self.step)
+    def _neighbours(self) -> sparse.csr_array:
+        """1 for each of a tile's up to eight neighbours."""
+        tree, count = spatial.KDTree(self.coords / self.step), len(self.coords)
         pairs = tree.query_pairs(1.5, p=np.inf, output_type="ndarray")
         tile, neighbour = np.vstack([pairs, pairs[:, ::-1]]).T
-        neighbours = np.bincount(tile, minlength=count)
-        around = sparse.coo_array(
-            ((1 - _OWN_SHARE) / neighbours[tile], (tile, neighbour)), shape=(count, count)
-        )
-        own = sparse.diags_array(np.where(neighbours, _OWN_SHARE, 1.0))
-        return sparse.csr_array(around + own, dtype=np.float32)
+        return sparse.csr_array((np.ones(len(tile), np.float32), (tile, neighbour)), (count, count))
+
+    @functools.cached_property
+    def _inner_neighbours(self) -> sparse.csr_array:
+        is_inner = self._neighbours.sum(axis=1) >= _INNER_NEIGHBOURS
+        return sparse.csr_array(self._neighbours * is_inner * ~is_inner[:, None])
+
+
+def _mean_over(neighbours: sparse.csr_array, values: Floats) -> Floats:
+    """A tile without neighbours keeps its own values."""
+    counts = neighbours.sum(axis=1)[:, None]
+    return np.where(counts > 0, neighbours @ values / counts.clip(1), values)
 
 
 def read_tiles(path: Path, slide_mpp: float | None = None) -> SlideTiles:

@@ -18,13 +18,17 @@ from histonote.cohorts.corrections import (
     undo,
 )
 from histonote.errors import InputError
+from histonote.io.tables import column_name
 from histonote.predictions import Prediction
-from histonote.reports.evidence import parse_evidence_line
+from histonote.reports.evidence import Reading, parse_evidence_line
 from histonote.review.api import Json, Signed, as_json
-from histonote.review.run_folder import RunRecord
+from histonote.review.run_folder import RunContents, RunRecord
 from histonote.review.session import Session
 from histonote.review.worklist import Triage, score, triage
-from histonote.scheme import Label
+from histonote.scheme import SHIPPED, Label, Scheme, load_scheme
+from histonote.targets import Binary
+
+_YES_OR_NO = {"presence": ("absent", "present"), "marker": ("negative", "positive")}
 
 
 class Changes(Signed):
@@ -90,7 +94,7 @@ def case(session: Session, slide_id: str) -> Json:
             "value": result.labels.get(name, Label.UNKNOWN),
             "corrected": name in corrections and not sent_back,
             "follows": name in implied and name not in corrections,
-            "model": _answer(prediction, name, record),
+            "model": None if session.run.target else _answer(prediction, name, record),
         }
         for name in record.scheme.labels
     ]
@@ -98,6 +102,7 @@ def case(session: Session, slide_id: str) -> Json:
     return {
         **case_head(slide, prediction, result),
         "labels": labels,
+        "outcome": outcome(session.run, slide, prediction),
         "predicted": prediction is not None,
         "out_of_fold": prediction is not None and prediction.out_of_fold,
         "counts_as_blind": session.is_blind_to(slide.slide_id),
@@ -127,11 +132,56 @@ def report(session: Session, slide_id: str) -> Json | None:
         found = {"id": report_id, "text": record["text"], "headings": record["headings"]}
     except (ValueError, KeyError) as error:
         raise InputError(session.reports.path, "is damaged", "run `histonote run` again") from error
-    if (line := session.evidence.get(report_id)) is None:
-        return found | {"evidence": [], "contradictions": []}
-    reading = parse_evidence_line(line, session.evidence.path).reading
-    evidence = [dataclasses.asdict(each) for each in reading.evidence]
-    return found | {"evidence": evidence, "contradictions": reading.contradictions}
+    reading, scheme = reading_of(session, report_id) or Reading({}, ()), session.run.record.scheme
+    return found | {
+        "evidence": [dataclasses.asdict(each) for each in reading.evidence],
+        "contradictions": reading.contradictions,
+        "fields": [
+            {
+                "name": name,
+                "title": scheme.title(name),
+                **dataclasses.asdict(each),
+                "shown": _shown(each.value, name, scheme),
+            }
+            for name, each in reading.fields.items()
+        ],
+        "specimens": [dataclasses.asdict(each) for each in reading.specimens],
+        "specimen": session.slide(slide_id).cells.get("specimen", ""),
+        "other_organ": reading.other_organ,
+    }
+
+
+def _shown(value: object, field: str, scheme: Scheme) -> str:
+    """A run's copy of its scheme has no fields, so the shipped scheme says what 0 and 1 mean."""
+    fields = load_scheme(scheme.name).fields if scheme.name in SHIPPED else {}
+    words = _YES_OR_NO.get(fields[field].kind) if field in fields else None
+    return words[value == 1] if words else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def reading_of(session: Session, report_id: str) -> Reading | None:
+    line = session.evidence.get(report_id) if report_id else None
+    return parse_evidence_line(line, session.evidence.path).reading if line else None
+
+
+def outcome(run: RunContents, slide: SlideRecord, prediction: Prediction | None) -> Json | None:
+    """For a model of a column or of survival: what the table gives, and what is predicted."""
+    if (target := run.target) is None:
+        return None
+    given = {name: slide.cells.get(column_name(name), "") for name in target.columns}
+    calls = (
+        [prediction.calls[n] for n in target.outputs if n in prediction.calls] if prediction else []
+    )
+    cells = target.call_cells(calls) if calls else []
+    call = (
+        target.classes[calls[0]]
+        if cells and isinstance(target, Binary)
+        else "".join(map(str, cells))
+    )
+    return {
+        "given": {name: cell for name, cell in given.items() if cell},
+        "scores": prediction and prediction.scores,
+        "call": call or None,
+    }
 
 
 def _answer(prediction: Prediction | None, name: str, record: RunRecord) -> Json | None:

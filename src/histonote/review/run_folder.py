@@ -12,13 +12,15 @@ import pydantic
 from histonote.cohort import SlideRecord
 from histonote.cohorts.corrections import allowed
 from histonote.errors import Failures, InputError, first_problem
-from histonote.evaluation.provenance import provenance_file
+from histonote.evaluation.provenance import provenance_file, read_provenance
 from histonote.evaluation.tile_scores import TILES_FOLDER
 from histonote.io.storage import Stamp, check_version, read_bytes, stamp
 from histonote.io.tables import id_key, read_table
 from histonote.predictions import PREDICTIONS_FILE, Prediction, read_predictions
 from histonote.reports.evidence import evidence_path
 from histonote.scheme import Label, Scheme, parse_label
+from histonote.slides.status import STATUS_FILE
+from histonote.targets import Labels, Target
 
 FORMAT_VERSION = 1
 REPORT_FILE = "report.html"
@@ -73,18 +75,13 @@ class RunRecord(pydantic.BaseModel, frozen=True):
 
 def read_run_record(folder: RunFolder) -> RunRecord:
     path, remedy = folder.record, "run `histonote run` again"
-    if not path.exists():
-        cause = f"holds no {path.name}" if folder.root.is_dir() else "no such folder"
-        remedy = "name the folder that `run` or `demo` wrote, or open notes alone with --notes"
-        raise InputError(folder.root, cause, remedy)
     try:
         content = json.loads(read_bytes(path))
-        if isinstance(content, dict) and isinstance(version := content.get("format_version"), int):
-            check_version(path, version, FORMAT_VERSION)
+        check_version(path, content["format_version"], FORMAT_VERSION)
         return RunRecord.model_validate(content)
     except pydantic.ValidationError as error:
         raise InputError(path, f"is damaged ({first_problem(error)})", remedy) from error
-    except (ValueError, RecursionError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(path, "is damaged", remedy) from error
 
 
@@ -98,6 +95,14 @@ class RunContents:
     slides: dict[str, SlideRecord]
     """By id. Their labels are those of the reports and tables, without corrections."""
     predictions: dict[str, Prediction]
+    tiles: Path
+    """The folder of the tiles' scores."""
+    target: Target | None
+    """What the model predicts, if that is not the scheme's labels."""
+    transfer: str
+    """The warning for slides that as a whole are unlike the training set; or empty."""
+    quality: dict[str, Mapping[str, str]]
+    """Each slide's row of `status.csv`."""
     problems: Failures
     """The files and rows that could not be read. The rest is shown."""
 
@@ -107,8 +112,10 @@ def has_failed(slide: SlideRecord) -> bool:
 
 
 def stamps(folder: RunFolder) -> tuple[Stamp, ...]:
+    """These change whenever the folder should be read again."""
     loaded = (folder.record, folder.slides, folder.cohort, folder.uncorrected, folder.predictions)
-    return tuple(map(stamp, loaded))
+    extracted = (folder.bags, folder.bags / STATUS_FILE, folder.root / STATUS_FILE)
+    return tuple(map(stamp, loaded + extracted))
 
 
 def read_contents(folder: RunFolder, moved: Mapping[str, Path] | None = None) -> RunContents:
@@ -118,7 +125,7 @@ def read_contents(folder: RunFolder, moved: Mapping[str, Path] | None = None) ->
     listed, cohort, uncorrected = (
         rows_by_slide(path, problems) for path in (folder.slides, folder.cohort, folder.uncorrected)
     )
-    predictions = _predictions(folder.predictions, record.scheme, problems)
+    target, predictions, transfer = read_answers(folder, record.scheme, problems)
     locate = _locator(folder.root, record.folder)
     slides = {}
     for name in sorted({*listed, *cohort, *predictions}):
@@ -134,7 +141,19 @@ def read_contents(folder: RunFolder, moved: Mapping[str, Path] | None = None) ->
             status=files.get("status", ""),
             message=files.get("message", ""),
         )
-    return RunContents(folder, before, record, slides, predictions, problems)
+    quality = rows_by_slide(folder.bags / STATUS_FILE, Failures())
+    return RunContents(
+        folder,
+        before,
+        record,
+        slides,
+        predictions,
+        folder.tiles,
+        target,
+        transfer,
+        quality,
+        problems,
+    )
 
 
 def rows_by_slide(path: Path, problems: Failures) -> dict[str, Mapping[str, str]]:
@@ -170,13 +189,19 @@ def _known(cells: Mapping[str, str], scheme: Scheme) -> dict[str, Label]:
     }
 
 
-def _predictions(path: Path, scheme: Scheme, problems: Failures) -> dict[str, Prediction]:
-    if not path.exists():
-        return {}
+def read_answers(
+    folder: RunFolder, scheme: Scheme, problems: Failures
+) -> tuple[Target | None, dict[str, Prediction], str]:
+    """The `target`, `predictions` and `transfer` of `RunContents`."""
+    if not (path := folder.predictions).exists():
+        return None, {}, ""
     try:
-        columns = read_table(path, "slide_id").columns
-        learned = [name for name in scheme.labels if name in columns] or list(scheme.labels)
-        return {each.slide_id: each for each in read_predictions(path, learned, problems)}
+        known, columns = read_provenance(path, None), read_table(path, "slide_id").columns
+        target = None if isinstance(known.target, Labels) else known.target
+        learned = target or [name for name in scheme.labels if name in columns] or [*scheme.labels]
+        predictions = {each.slide_id: each for each in read_predictions(path, learned, problems)}
     except InputError as error:
         problems.add(error)
-        return {}
+        return None, {}, ""
+    shifted = known.transfer and known.transfer.verdict == "shifted"
+    return target, predictions, known.transfer.message if known.transfer and shifted else ""

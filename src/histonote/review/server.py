@@ -1,6 +1,7 @@
 """`review`: serve the page on this machine alone, until it is interrupted."""
 
 import contextlib
+import functools
 import getpass
 import itertools
 import logging
@@ -24,12 +25,13 @@ from histonote.io.storage import (
     SLIDE_SUFFIXES,
     PathLike,
     Paths,
+    as_path,
     as_paths,
+    as_private_as,
     check_file,
     prepare_folder,
     writing,
 )
-from histonote.io.tables import id_key
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.detect import load_detector
 from histonote.notes.formats import counting, read_notes
@@ -37,15 +39,26 @@ from histonote.review.api import NotFoundError, WithheldError, as_json
 from histonote.review.case_routes import case_routes
 from histonote.review.corpus import Corpus, spooled
 from histonote.review.guard import MAX_HEAD_BYTES, Access, Guard
+from histonote.review.mark_store import marks_revision
+from histonote.review.measure_routes import measure_routes
 from histonote.review.note_routes import note_routes
-from histonote.review.run_folder import RunFolder
+from histonote.review.plain_folder import BackgroundExtraction, open_plain_folder, slides_by_id
+from histonote.review.run_folder import RunFolder, read_contents
 from histonote.review.session import Session
 from histonote.review.slide_routes import slide_routes
+from histonote.review.teaching_routes import exploring_routes, qupath_routes, teaching_routes
+from histonote.review.workbench import Workbench, has_tiles
 from histonote.review.worklist_routes import worklist_routes
 from histonote.runtime import Progress, silent
 from histonote.scheme import load_scheme
-from histonote.slides.discovery import find_slides, slide_id
+from histonote.slides.discovery import find_slides
+from histonote.slides.scale import check_given_mpp
+from histonote.slides.settings import ExtractSettings
 
+log = logging.getLogger(__name__)
+
+HOST, USUAL_PORT = "127.0.0.1", 8765
+NOTES_FOLDER = "histonote-review"
 _WEB = Path(__file__).with_name("web")
 _STATUS: dict[type, int] = {
     NotFoundError: 404,
@@ -56,8 +69,14 @@ _STATUS: dict[type, int] = {
 _PROBLEMS_SHOWN = 5
 
 
-def create_app(session: Session | None, corpus: Corpus, access: Access) -> ASGIApp:
-    """Without a `session` there is only the headings tool."""
+def create_app(
+    bench: Workbench | None,
+    corpus: Corpus,
+    access: Access,
+    extraction: BackgroundExtraction | None = None,
+) -> ASGIApp:
+    """Without a workbench there is only the headings tool."""
+    session = bench and bench.session
     # Left alone, FastAPI hands URLs and errors to any OpenTelemetry exporter that is set up.
     app = FastAPI(
         openapi_url=None,
@@ -78,9 +97,30 @@ def create_app(session: Session | None, corpus: Corpus, access: Access) -> ASGIA
         name = corpus.folder.resolve().name
         return as_json({"name": name, "user": _login_name(), "run": session and _describe(session)})
 
-    if session is not None:
-        for routes in (slide_routes, worklist_routes, case_routes):
-            app.include_router(routes(session))
+    @app.get("/api/state")
+    def state_route() -> Response:
+        """What an open page asks for every few seconds, to follow other tabs and the extraction."""
+        return as_json(
+            {
+                "blind": bool(session and session.blind),
+                "marks": marks_revision(corpus.folder),
+                "files": session and str(hash(session.run.stamps)),
+                "extraction": extraction and extraction.progress,
+                "problem": extraction and extraction.problem,
+            }
+        )
+
+    if bench is not None:
+        for routes in (worklist_routes, case_routes):
+            app.include_router(routes(bench.session))
+        for more in (
+            slide_routes,
+            exploring_routes,
+            teaching_routes,
+            qupath_routes,
+            measure_routes,
+        ):
+            app.include_router(more(bench))
     app.include_router(note_routes(corpus))
     app.mount("/leaflet", StaticFiles(directory=leaflet.BASE_DIR, follow_symlink=True))
     app.mount("/web", StaticFiles(directory=_WEB, follow_symlink=True))
@@ -93,8 +133,16 @@ def _describe(session: Session) -> dict[str, object]:
     problems = [
         each.source if session.blind else str(each) for each in run.problems[:_PROBLEMS_SHOWN]
     ]
+    scheme, target = run.record.scheme, run.target
     return {
-        "labels": {name: label.parent for name, label in run.record.scheme.labels.items()},
+        "labels": {name: label.parent for name, label in scheme.labels.items()},
+        "titles": {name: scheme.title(name) for name in scheme.labels},
+        "patterns": list(filter(scheme.can_be_predominant, scheme.labels)),
+        "target": target and {"name": target.name, "kind": target.kind, "outputs": target.outputs},
+        "transfer": "" if session.blind else run.transfer,
+        "ranks_only": run.record.ranks_only,
+        "is_run": session.folder.record.exists(),
+        "has_tiles": any(has_tiles(each) or not each.bag for each in run.slides.values()),
         "slides": len(run.slides),
         "predicted": bool(run.predictions),
         "orphans": session.orphans,
@@ -126,12 +174,6 @@ def _explain_request(request: Request, error: Exception) -> Response:
     return as_json({"detail": f"{field}: {problem['msg']}."}, 422)
 
 
-log = logging.getLogger(__name__)
-
-HOST, USUAL_PORT = "127.0.0.1", 8765
-NOTES_FOLDER = "histonote-review"
-
-
 def serve_review(
     folder: PathLike | None = None,
     *,
@@ -143,53 +185,83 @@ def serve_review(
     id_column: str = "id",
     text_column: str = "text",
     scheme: PathLike | None = None,
+    output: PathLike | None = None,
+    encoder: PathLike | None = None,
+    slide_mpp: float | None = None,
     ready: Callable[[str], object] = print,
     progress: Progress = silent,
 ) -> None:
     """Serve the review page on 127.0.0.1, and return when interrupted.
 
     Args:
-        folder: What `run` or `demo` wrote. With `notes` it may be any folder, in which the edits
-            are kept; by default `histonote-review`.
-        slides: Where the run's slides are, if they have moved or the run had only their bags.
+        folder: A folder of slides, or what `run`, `demo`, `extract` or `predict` wrote. With
+            `notes` it is any folder to keep the edits in; by default `histonote-review`.
+        slides: Where the slides are, if they have moved or the folder has only their bags.
         notes: The notes whose headings are to be checked, in place of the run's reports.
         port: By default 8765, or a free one if that is taken; 0 picks a free one.
         blind: Withhold the model's answer for as long as the server runs.
         detector: What proposes the headings of a note that brings none. See `sections`.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
-        scheme: Refuse a run of another scheme than this one. A run carries its own.
+        scheme: The labels for a folder that brings none. One that brings others is refused.
+        output: Where to keep edits and new bags. By default that is `folder`, or for a folder of
+            slides `<folder>-review`.
+        encoder, slide_mpp: As for `extract`, for the slides that have no bag yet.
         ready: Receives the page's address, with its secret token, once requests are accepted.
+
+    Returns:
+        Nothing. Each edit is saved in `corrections.sqlite` as it is made.
+
+    >>> histonote.serve_review("bags", slides="slides", port=0)
     """
     inputs, detect = as_paths(notes), load_detector(detector)
     if folder is None and not inputs:
-        raise InputError("review", "there is nothing to show", "name a run's folder, or --notes")
-    home = Path(NOTES_FOLDER if folder is None else folder)
-    with _listener(port) as listener:
-        files = RunFolder(home)
-        has_run = not inputs or files.record.exists()
-        session = Session(files, blind, _slide_files(slides)) if has_run else None
+        raise InputError(
+            "review", "there is nothing to show", "name a folder of slides or results, or --notes"
+        )
+    home, session, extraction = as_path(NOTES_FOLDER if folder is None else folder), None, None
+    check_given_mpp(slide_mpp)
+    with _listener(port) as listener, contextlib.ExitStack() as stack:
+        files, moved = RunFolder(home), _slide_files(slides)
+        if files.record.exists():
+            if output is not None:
+                raise InputError("--output", "a run keeps its edits in its folder", "leave it out")
+            session = Session(files, blind, functools.partial(read_contents, files, moved))
+        elif not inputs:
+            plain = open_plain_folder(
+                home, as_path(output) if output else None, moved, load_scheme(scheme)
+            )
+            stack.enter_context(as_private_as(home))
+            home, session = plain.home.root, Session(plain.home, blind, plain.read)
+            settings = ExtractSettings(encoder=encoder, slide_mpp=slide_mpp)
+            extraction = BackgroundExtraction(plain, settings)
+            stack.callback(extraction.stop)
+        elif output is not None:
+            home = as_path(output)
         if session and scheme is not None:
             _check_scheme(session, scheme)
         if session is None or inputs:
             lines = _read_corpus(inputs, id_column, text_column, home, progress)
         else:
             lines = session.reports
-        access = Access()
-        app = create_app(session, Corpus(home, lines, detect), access)
+        access, bench = Access(), session and Workbench(session, slide_mpp)
+        app = create_app(bench, Corpus(home, lines, detect), access, extraction)
         _say_where_edits_go(home)
-        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={access.token}"
+
+        def started() -> None:
+            ready(f"http://{HOST}:{listener.getsockname()[1]}/?token={access.token}")
+            if extraction:
+                extraction.start()
+
         with contextlib.suppress(KeyboardInterrupt):
-            _Server(app, lambda: ready(address)).run([listener])
+            _Server(app, started).run([listener])
 
 
 def _slide_files(inputs: Paths) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in find_slides(inputs):
-        if not path.is_file():
-            check_file(path, "slides", SLIDE_SUFFIXES)
-        files.setdefault(id_key(slide_id(path)), path.absolute())
-    return files
+    paths = find_slides(inputs)
+    for path in (each for each in paths if not each.is_file()):
+        check_file(path, "slides", SLIDE_SUFFIXES)
+    return slides_by_id(paths)
 
 
 def _say_where_edits_go(folder: Path) -> None:
@@ -215,7 +287,8 @@ def _read_corpus(
     notes = counting(read_notes(inputs, id_column, text_column, failures, annotated=True), progress)
     if (first := next(notes, None)) is None:
         raise InputError("--notes", "no note could be read", "fix the fault named above")
-    prepare_folder(folder)
+    with as_private_as(inputs):
+        prepare_folder(folder)
     check_database(folder)
     with writing(folder):
         return spooled(itertools.chain([first], notes), folder)

@@ -3,8 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 
 from histonote.cohort import SlideRecord
 from histonote.cohorts.corrections import (
@@ -23,19 +22,21 @@ from histonote.io.tables import id_key
 from histonote.predictions import Prediction
 from histonote.review.api import NotFoundError, WithheldError
 from histonote.review.lines import LineIndex
-from histonote.review.run_folder import RunContents, RunFolder, read_contents, stamps
+from histonote.review.run_folder import RunContents, RunFolder, stamps
 from histonote.review.worklist import Worklist
 
 
 class Session:
-    """`moved` has slide files by id, to show in place of those that the run was given."""
+    """`folder` holds the edits, and `read` gives the slides whenever its files have changed."""
 
-    def __init__(self, folder: RunFolder, always_blind: bool, moved: Mapping[str, Path]) -> None:
+    def __init__(
+        self, folder: RunFolder, always_blind: bool, read: Callable[[], RunContents]
+    ) -> None:
         self.folder = folder
         self.always_blind = self.blind = always_blind
         self.reports = LineIndex(folder.sections)
         self.evidence = LineIndex(folder.evidence)
-        self._moved = moved
+        self._read = read
         self._lock = threading.RLock()
         self._shown: set[str] = set()
         self._load()
@@ -45,7 +46,7 @@ class Session:
             pass  # a damaged database stops the start, not the first correction
 
     def _load(self) -> None:
-        self._run = read_contents(self.folder, self._moved)
+        self._run = self._read()
         self._finder = SlideFinder(self._run.slides)
         self._forget_edits()
 

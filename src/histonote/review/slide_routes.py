@@ -1,104 +1,116 @@
-"""The routes of the viewer. A slide is named by its id, never by a path."""
+"""The routes of the gallery and the viewer. A slide is named by its id, never by a path."""
 
+import contextlib
 import csv
 import functools
-import io
 import math
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Query, Response
-from PIL import Image
+from pydantic import BaseModel, Field
 
 from histonote.cohort import SlideRecord
 from histonote.errors import InputError
 from histonote.evaluation.tile_scores import Heatmap
 from histonote.io.bags import read_header, tile_spacing
 from histonote.io.storage import Stamp, read_bytes, stamp
-from histonote.review.api import NotFoundError, as_json
-from histonote.review.run_folder import RunContents
-from histonote.review.session import Session
+from histonote.io.tables import id_key, parse_number
+from histonote.review import pixels
+from histonote.review.api import Json, NotFoundError, as_json, page_of
+from histonote.review.pixels import READERS, TILE_PX, full_zoom
+from histonote.review.run_folder import RunContents, has_failed
+from histonote.review.workbench import Workbench, has_tiles
+from histonote.review.worklist import MAX_SEARCH_CHARS
 from histonote.slides.formats.source import MAX_SIDE_PX
-from histonote.slides.reader import Slide, open_slide
 
-TILE_PX = 512
-_PATCH_PX = 128
-JPEG_QUALITY = 85
 _TOP_TILES = 12
+_QUALITY = ("tiles", "tissue_mm2", "blur_share", "ink_share")
+_NOTICED_SHARE = 0.1
+"""The gallery points out a slide of which this much is blurred or under ink."""
 
 
-def slide_of(entry: SlideRecord) -> Slide:
-    if not entry.slide:
-        raise NotFoundError("This run has no image of this slide.")
-    path = entry.slide
-    if (current := stamp(path)) is None:
-        raise InputError(path, "is not there", "if the slides have moved, give review --slides")
-    return _opened(path, current)
+def _file(slide: SlideRecord) -> Path:
+    if not slide.slide:
+        raise NotFoundError("There is no image of this slide.")
+    if stamp(slide.slide) is None:
+        remedy = "if the slides have moved, give review --slides"
+        raise InputError(slide.slide, "is not there", remedy)
+    return slide.slide
 
 
-@functools.lru_cache(maxsize=4)
-def _opened(path: Path, _: Stamp) -> Slide:
-    """One that leaves the cache is not closed here, as a thread may still be reading it."""
-    return open_slide(path)
+@functools.lru_cache(maxsize=1024)
+def _thumbnail(path: Path, _: Stamp) -> bytes:
+    return READERS.call(path, pixels.thumbnail)
 
 
-def full_zoom(width: int, height: int) -> int:
-    """The zoom at which a pixel is the slide's. At zoom 0 the whole slide fits in one tile."""
-    return max(0, math.ceil(math.log2(max(width, height) / TILE_PX)))
+def _card(run: RunContents, slide: SlideRecord) -> Json:
+    """A slide in the gallery, with the quality that its extraction recorded."""
+    cells = run.quality.get(slide.slide_id, {})
+    numbers = {name: parse_number(cells.get(name, "")) for name in _QUALITY}
+    return {
+        "slide_id": slide.slide_id,
+        "patient_id": slide.patient_id,
+        "status": slide.status,
+        "message": slide.message.removeprefix(f"{slide.slide}: "),
+        "has_pixels": slide.slide is not None,
+        "has_bag": slide.bag is not None,
+        "stain": cells.get("stain", ""),
+        "concerns": _concerns(run, slide),
+        **{name: None if math.isnan(value) else value for name, value in numbers.items()},
+    }
 
 
-def tile(slide: Slide, zoom: int, column: int, row: int) -> bytes:
-    """A JPEG of the viewer's pyramid. The last of a row or column is cut off with the slide."""
-    steps = full_zoom(slide.width, slide.height) - zoom
-    side = TILE_PX << max(0, steps)
-    x, y = column * side, row * side
-    if steps < 0 or zoom < 0 or not (0 <= x < slide.width and 0 <= y < slide.height):
-        raise NotFoundError("The slide has no such tile.")
-    if zoom == 0:
-        return _jpeg(slide.thumbnail(math.ceil(max(slide.width, slide.height) / 2**steps)))
-    width, height = min(side, slide.width - x), min(side, slide.height - y)
-    size = (math.ceil(width / 2**steps), math.ceil(height / 2**steps))
-    return _jpeg(slide.read(x, y, width, height, size))
+def _concerns(run: RunContents, slide: SlideRecord) -> list[str]:
+    cells = run.quality.get(slide.slide_id, {})
+    found = {
+        "failed": has_failed(slide),
+        "partial": slide.status == "partial",
+        "stain": cells.get("stain") == "other",
+        "blur": parse_number(cells.get("blur_share", "")) >= _NOTICED_SHARE,
+        "ink": parse_number(cells.get("ink_share", "")) >= _NOTICED_SHARE,
+    }
+    return [name for name, holds in found.items() if holds]
 
 
-def patch(slide: Slide, x: int, y: int, width: int, height: int) -> bytes:
-    return _jpeg(slide.read(x, y, width, height, (_PATCH_PX, _PATCH_PX)))
-
-
-def _jpeg(image: Image.Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=JPEG_QUALITY)
-    return file.getvalue()
-
-
-def describe(run: RunContents, entry: SlideRecord, with_scores: bool) -> dict[str, object]:
+def describe(bench: Workbench, slide: SlideRecord) -> Json:
     """What the viewer can show: the slide, or else the outline of its tiles, or else nothing."""
     found: dict[str, object] = {"has_pixels": False, "trouble": None, "tile_px": TILE_PX}
-    size, mpp = None, _recorded(entry, "slide_mpp")
+    size, mpp = None, _recorded(slide, "slide_mpp")
     try:
-        if entry.slide:
-            slide = slide_of(entry)
-            size, found["has_pixels"] = (slide.width, slide.height), True
-            mpp = mpp or slide.mpp
+        if slide.slide:
+            opened = READERS.open(_file(slide))
+            size, found["has_pixels"] = (opened.width, opened.height), True
+            mpp = mpp or opened.mpp
     except InputError as error:
         found["trouble"] = str(error)
     try:
-        heat = heatmap(run, entry) if size is None and with_scores else None
+        heat = (
+            heatmap(bench.session.run, slide) if size is None and not bench.session.blind else None
+        )
     except InputError:  # the page hears of it when it asks for the scores
         heat = None
     if heat is not None and heat.coords is not None:
         size = tuple((heat.coords.max(axis=0) + heat.tile_size).tolist())
+    if size is None and has_tiles(slide):
+        with contextlib.suppress(InputError):
+            tiles = bench.tiles(slide.slide_id)
+            size = tuple((tiles.coords.max(axis=0) + tiles.size).tolist())
     if size is not None:
         found |= {"width": size[0], "height": size[1], "full_zoom": full_zoom(*size)}
-    return found | {"mpp": mpp and mpp[0]}
+    return (
+        _card(bench.session.run, slide)
+        | found
+        | {"mpp": mpp and mpp[0], "has_tiles": has_tiles(slide)}
+    )
 
 
-def heatmap(run: RunContents, entry: SlideRecord) -> Heatmap | None:
-    path = run.folder.tiles / f"{entry.slide_id}.csv"
+def heatmap(run: RunContents, slide: SlideRecord) -> Heatmap | None:
+    path = run.tiles / f"{slide.slide_id}.csv"
     if (current := stamp(path)) is None:
         return None
-    size = _recorded(entry, "tile_size_level0")
+    size = _recorded(slide, "tile_size_level0")
     return _read_scores(path, current, size)
 
 
@@ -110,10 +122,10 @@ def scores_view(heat: Heatmap, label: str) -> dict[str, object]:
     return view | {"top": heat.top_tiles(label, _TOP_TILES)}
 
 
-def _recorded(entry: SlideRecord, detail: str) -> tuple[float, float] | None:
+def _recorded(slide: SlideRecord, detail: str) -> tuple[float, float] | None:
     """What the bag records of its scale. A bare tensor records nothing, and would load torch."""
     try:
-        bag = entry.bag if entry.bag and entry.bag.suffix.lower() in (".h5", ".hdf5") else None
+        bag = slide.bag if slide.bag and slide.bag.suffix.lower() in (".h5", ".hdf5") else None
         pair = read_header(bag).pair(detail) if bag else None
     except InputError:  # the slide's own pixel size and the tiles' spacing stand in
         return None
@@ -145,25 +157,56 @@ _Position = Annotated[int, Query(ge=-MAX_SIDE_PX, le=MAX_SIDE_PX)]
 _Side = Annotated[int, Query(ge=1, le=2**16)]
 
 
-def slide_routes(session: Session) -> APIRouter:
-    routes = APIRouter()
+class Gallery(BaseModel):
+    search: str = Field("", max_length=MAX_SEARCH_CHARS)
+    concerns: bool = False
+    """Only the slides that failed or may be of poor quality."""
+    page: int = Field(0, ge=0)
 
-    def opened(slide_id: str) -> Slide:
-        return slide_of(session.slide(slide_id))
+
+def slide_routes(bench: Workbench) -> APIRouter:
+    routes, session = APIRouter(), bench.session
+
+    @routes.get("/api/gallery")
+    def gallery(query: Annotated[Gallery, Query()]) -> Response:
+        run, words = session.run, id_key(query.search).casefold().split()
+        texts = (
+            (each, f"{name} {each.patient_id}".casefold()) for name, each in run.slides.items()
+        )
+        slides = [slide for slide, text in texts if all(word in text for word in words)]
+        doubtful = [slide for slide in slides if _concerns(run, slide)]
+        chosen = doubtful if query.concerns else slides
+        part, paging = page_of(len(chosen), query.page)
+        rows = [_card(run, slide) for slide in chosen[part]]
+        counts = {"all": len(slides), "concerns": len(doubtful)}
+        return as_json({"rows": rows, "counts": counts, **paging})
+
+    @routes.get("/api/slide/thumbnail")
+    def thumbnail_route(slide: str) -> Response:
+        path = _file(session.slide(slide))
+        return Response(_thumbnail(path, stamp(path)), media_type="image/jpeg")
 
     @routes.get("/api/slide/tile")
     def tile_route(slide: str, z: Annotated[int, Query(ge=0)], x: int, y: int) -> Response:
-        return Response(tile(opened(slide), z, x, y), media_type="image/jpeg")
+        if (picture := READERS.call(_file(session.slide(slide)), pixels.tile, z, x, y)) is None:
+            raise NotFoundError("The slide has no such tile.")
+        return Response(picture, media_type="image/jpeg")
 
     @routes.get("/api/slide/patch")
     def patch_route(
-        slide: str, x: _Position, y: _Position, width: _Side, height: _Side
+        slide: str,
+        x: _Position,
+        y: _Position,
+        width: _Side,
+        height: _Side,
+        size: Annotated[int, Query(ge=1, le=TILE_PX)] = 128,
     ) -> Response:
-        return Response(patch(opened(slide), x, y, width, height), media_type="image/jpeg")
+        picture = READERS.call(_file(session.slide(slide)), pixels.patch, x, y, width, height, size)
+        return Response(picture, media_type="image/jpeg")
 
     @routes.get("/api/slide")
     def describe_route(slide: str) -> Response:
-        return as_json(describe(session.run, session.slide(slide), with_scores=not session.blind))
+        return as_json(describe(bench, session.slide(slide)))
 
     @routes.get("/api/slide/heatmap")
     def heatmap_route(slide: str, label: str) -> Response:

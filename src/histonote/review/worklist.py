@@ -1,4 +1,4 @@
-"""The worklist: which slides need a second look, and searching and sorting them."""
+"""The worklist: which slides need a second look or a label, and searching and sorting them."""
 
 import enum
 import hashlib
@@ -78,7 +78,7 @@ def triage(
 
 def score(prediction: Prediction, name: str) -> float:
     """What the label's threshold applies to: for a child, the probability given its parent."""
-    return prediction.conditionals.get(name, prediction.probabilities[name])
+    return prediction.conditionals.get(name, prediction.scores[name])
 
 
 def _disputes(
@@ -100,9 +100,10 @@ def _disputes(
 
 
 def _doubts(prediction: Prediction, record: RunRecord) -> Iterator[tuple[str, float]]:
-    for name in prediction.calls:
+    for name in prediction.probabilities:
         margin = _margin(prediction, name, record)
-        if margin < _NEAR and record.scheme.labels[name].parent is None:
+        label = record.scheme.labels.get(name)
+        if margin < _NEAR and not (label and label.parent):
             yield name, 1 - margin
 
 
@@ -113,6 +114,36 @@ def _margin(prediction: Prediction, name: str, record: RunRecord) -> float:
     return 0.5 * abs(value - threshold) / room if room else 0.0
 
 
+class Suggestion(NamedTuple):
+    slide_id: str
+    label: str
+    """The unknown label that is the reason."""
+    score: float
+
+
+def label_next(open_labels: Mapping[str, Mapping[str, float]], count: int) -> list[Suggestion]:
+    """Take the labels in turns, and for each the slide whose score is nearest to even odds.
+
+    Args:
+        open_labels: For each slide, the model's score of each label that is unknown for it.
+    """
+    queues: dict[str, list[Suggestion]] = {}
+    for slide_id, scores in open_labels.items():
+        for label, score in scores.items():
+            queues.setdefault(label, []).append(Suggestion(slide_id, label, score))
+    turns = sorted(
+        (turn, abs(each.score - 0.5), each)
+        for queue in queues.values()
+        for turn, each in enumerate(sorted(queue, key=lambda each: abs(each.score - 0.5))[:count])
+    )
+    chosen: dict[str, Suggestion] = {}
+    for *_, each in turns:
+        chosen.setdefault(each.slide_id, each)
+    return list(chosen.values())[:count]
+
+
+NEXT, _SUGGESTIONS = "next", 10
+"""The selection of the slides to label next, and its length."""
 GROUPS = {group.name.lower(): group for group in TriageGroup}
 MAX_SEARCH_CHARS = 500
 _TEXT_SORTS = ("slide_id", "patient_id", "site")
@@ -145,12 +176,14 @@ class Worklist:
         self.positions = {slide.slide_id: at for at, slide in enumerate(self.slides)}
         self.triages: dict[int, Triage] = {}
         self._names = list(self._record.scheme.labels)
+        self._scored = run.target.outputs if run.target else self._names
         self._groups = np.zeros(len(self.slides), np.intp)
         self._weights = np.zeros(len(self.slides))
         self._present = np.zeros((len(self._names), len(self.slides)), bool)
         self._texts = [_searchable(slide) for slide in self.slides]
         self._searched: tuple[str, NDArray[np.bool_]] = ("", np.ones(len(self.slides), bool))
         self._orders: dict[str, NDArray[np.intp]] = {}
+        self._suggestions: dict[str, Suggestion] | None = None
         # Ids go by site and date. In the order of their hashes, the first slides are a fair sample.
         ties = [hashlib.sha256(each.encode()).hexdigest() if blind else "" for each in run.slides]
         self._tied = np.argsort(ties, kind="stable")
@@ -164,6 +197,7 @@ class Worklist:
         self._groups[at], self._weights[at] = result.group, result.weight
         self._present[:, at] = [bool(result.labels.get(name)) for name in self._names]
         self._orders.pop("", None)
+        self._suggestions = None
 
     def find(self, selection: Selection) -> Found:
         chosen = self._matches(selection.search)
@@ -171,16 +205,47 @@ class Worklist:
             check_choice("label", selection.label, self._names)
             chosen = chosen & self._present[self._names.index(selection.label)]
         counts = np.bincount(self._groups[chosen], minlength=len(TriageGroup)).tolist()
-        if selection.group:
+        if selection.group == NEXT:
+            order = np.array([self.positions[name] for name in self.suggestions()], np.intp)
+        else:
+            order = self._sorted(selection.sort)[:: -1 if selection.reverse else 1]
+        if selection.group not in ("", NEXT):
             check_choice("group", selection.group, GROUPS)
             chosen = chosen & (self._groups == GROUPS[selection.group])
-        if selection.sort not in self._orders:
-            self._orders[selection.sort] = self._order(selection.sort)
-        order = self._orders[selection.sort][:: -1 if selection.reverse else 1]
         sizes = dict(zip(GROUPS, counts, strict=True))
         if not sizes["amended"]:  # the page offers this rare group only when it has a slide
             del sizes["amended"]
         return Found(order[chosen[order]], sizes)
+
+    def suggestions(self) -> dict[str, Suggestion]:
+        """The slides to label next: one for each patient who may be trained on."""
+        if self._suggestions is None:
+            held_out = {slide.patient for slide in self.slides if not slide.may_train}
+            by_patient = {
+                slide.patient: (slide.slide_id, scores)
+                for at, slide in enumerate(self.slides)
+                if slide.patient not in held_out and (scores := self._open_labels(at))
+            }
+            found = label_next(dict(by_patient.values()), _SUGGESTIONS)
+            self._suggestions = {each.slide_id: each for each in found}
+        return self._suggestions
+
+    def _open_labels(self, at: int) -> dict[str, float]:
+        """The scores of a slide's unknown labels. A pattern counts once its parent is present."""
+        prediction, result = self.predictions.get(self.slides[at].slide_id), self.triages[at]
+        if prediction is None or prediction.flags or result.corrected:
+            return {}
+        return {
+            name: score(prediction, name)
+            for name, label in self._record.scheme.labels.items()
+            if name in prediction.probabilities and name not in result.labels
+            if label.parent is None or result.labels.get(label.parent)
+        }
+
+    def _sorted(self, sort: str) -> NDArray[np.intp]:
+        if sort not in self._orders:
+            self._orders[sort] = self._order(sort)
+        return self._orders[sort]
 
     def _matches(self, search: str) -> NDArray[np.bool_]:
         if search != self._searched[0]:
@@ -194,7 +259,7 @@ class Worklist:
         if not sort:
             ranks = self._groups - self._weights / 2
             return self._tied[np.argsort(ranks[self._tied], kind="stable")]
-        check_choice("sort", sort, [*_TEXT_SORTS, *(f"score:{name}" for name in self._names)])
+        check_choice("sort", sort, [*_TEXT_SORTS, *(f"score:{name}" for name in self._scored)])
         if sort in _TEXT_SORTS:
             cells = [getattr(slide, sort).casefold() for slide in self.slides]
             return np.argsort(np.array(cells, object), kind="stable")
@@ -205,7 +270,7 @@ class Worklist:
 def sorted_score(prediction: Prediction | None, sort: str) -> float | None:
     """The score that `sort` names, if it names one and the slide has it."""
     name = sort.removeprefix("score:")
-    if prediction is None or name not in prediction.probabilities:
+    if prediction is None or name not in prediction.scores:
         return None
     return score(prediction, name)
 

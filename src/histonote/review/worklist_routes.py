@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field
 from histonote.cohorts.corrections import apply_corrections, corrected, histories, standing
 from histonote.io.storage import read_bytes
 from histonote.review.api import Json, NotFoundError, as_csv, as_json, page_of
-from histonote.review.case_routes import case_head
-from histonote.review.run_folder import REPORT_FILE
+from histonote.review.case_routes import case_head, outcome
+from histonote.review.run_folder import REPORT_FILE, RunContents
 from histonote.review.session import Session
-from histonote.review.worklist import Selection, Worklist, score, sorted_score
+from histonote.review.worklist import NEXT, Selection, Worklist, score, sorted_score
 from histonote.scheme import Label, as_cells
 
 # The run's report brings its styles and pictures with it, and may run and load nothing.
@@ -38,7 +38,7 @@ def worklist_routes(session: Session) -> APIRouter:
         with session.worklist() as slides:
             positions, counts = slides.find(query)
             part, paging = page_of(len(positions), query.page)
-            rows = [_row(slides, at, query.sort) for at in positions[part].tolist()]
+            rows = [_row(session.run, slides, at, query) for at in positions[part].tolist()]
             if not session.blind:
                 session.note_shown(slides.slides[at].slide_id for at in positions[part])
         return as_json({"rows": rows, "counts": counts, **paging})
@@ -80,18 +80,25 @@ def worklist_routes(session: Session) -> APIRouter:
     return routes
 
 
-def _row(worklist: Worklist, at: int, sort: str) -> Json:
+def _row(run: RunContents, worklist: Worklist, at: int, query: Selection) -> Json:
     """It names only the labels that are present, which keeps a page small."""
     slide, result = worklist.slides[at], worklist.triages[at]
     prediction = worklist.predictions.get(slide.slide_id)
     calls = [name for name, called in prediction.calls.items() if called] if prediction else []
+    calls = [name for name in calls if name not in run.record.ranks_only]  # those are no findings
     return {
         **case_head(slide, prediction, result),
         "reported": _present(slide.labels),
         "labels": _present(result.labels),
         "corrected": result.corrected,
-        "calls": prediction and {name: score(prediction, name) for name in calls},
-        "score": sorted_score(prediction, sort),
+        "calls": None
+        if run.target
+        else prediction and {name: score(prediction, name) for name in calls},
+        "outcome": outcome(run, slide, prediction),
+        "score": sorted_score(prediction, query.sort),
+        "suggested": worklist.suggestions()[slide.slide_id]._asdict()
+        if query.group == NEXT
+        else None,
     }
 
 

@@ -2,13 +2,18 @@
 
 import { get } from "./api.js";
 import { button, fill, h, notify } from "./dom.js";
+import { tissueAddress } from "./gallery.js";
+import { dropKeys, navigate } from "./keys.js";
 import { labelsPane } from "./labels.js";
 import { caseAddress, queue, worklistAddress } from "./queue.js";
 import { reportPane } from "./report.js";
 import { slidePane } from "./slide.js";
 import { PRESENT, verdict } from "./words.js";
 
+let lastSelection = {}; // so that a look at the tissue leads back into the same queue
+
 export async function caseView(session, { slide, ...selection }) {
+  lastSelection = selection;
   const [facts, report, image, ids] = await Promise.all([
     get("case", { slide }),
     get("case/report", { slide }).catch((error) => error),
@@ -16,8 +21,9 @@ export async function caseView(session, { slide, ...selection }) {
     queue(slide, selection, session.run.blind),
   ]);
   let chosen =
-    facts.about[0] ?? (facts.labels.find(({ value }) => value >= PRESENT) ?? facts.labels[0]).name;
-  const status = h("span.status", verdict(facts));
+    facts.about.find((name) => name in session.run.labels) ??
+    (facts.labels.find(({ value }) => value >= PRESENT) ?? facts.labels[0]).name;
+  const status = h("span", verdict(facts));
   const labels = labelsPane(session, facts, {
     chosen: () => chosen,
     choose,
@@ -33,49 +39,27 @@ export async function caseView(session, { slide, ...selection }) {
     picture.show(name);
   }
 
-  const at = ids.indexOf(facts.slide_id);
-  const leave = () => (location.hash = worklistAddress(selection));
-  function go(step) {
-    if (ids[at + step] === undefined)
-      notify(`This is the ${step > 0 ? "last" : "first"} case of the list.`);
-    else location.hash = caseAddress(ids[at + step], selection);
-  }
-
-  const details = [
-    facts.patient_id && `patient ${facts.patient_id}`,
-    facts.report_id && facts.report_id !== facts.patient_id && `report ${facts.report_id}`,
-    facts.site && `site ${facts.site}`,
-    facts.split,
-  ];
-  const header = h(
-    "header.case-bar",
-    button("‹ Slides", "Esc", leave),
-    h(
-      ".identity",
-      h("h1", { title: facts.slide_id }, facts.slide_id),
-      h("span.faint", details.filter(Boolean).join(" · ")),
-    ),
+  const bar = slideBar({
+    facts,
+    ids,
+    view: session.run.has_tiles && "case",
     status,
-    at >= 0 &&
-      h("span.faint.number", `${(at + 1).toLocaleString()} of ${ids.length.toLocaleString()}`),
-    button("Back", "B", () => go(-1), { disabled: at < 1 }),
-    button("Next", "N", () => go(1), { class: "primary", disabled: at + 1 >= ids.length }),
-  );
+    addressOf: (other) => caseAddress(other, selection),
+    back: ["Worklist", worklistAddress(selection)],
+  });
 
   return {
     title: "Case", // a browser keeps and may synchronise titles, so this one names no patient
     element: h(
       ".case",
       { class: picture.hasMap ? null : "without-map" },
-      header,
+      bar.element,
       picture.element,
       labels.element,
       text.element,
     ),
     keys: [
-      { keys: ["n", "ArrowRight"], does: "Next case", run: () => go(1) },
-      { keys: ["b", "ArrowLeft"], does: "Previous case", run: () => go(-1) },
-      { keys: ["Escape"], does: "Back to the worklist", run: leave },
+      ...bar.keys,
       ...labels.keys,
       { keys: ["e"], does: "Next passage of evidence", run: text.next },
       ...picture.keys,
@@ -86,4 +70,55 @@ export async function caseView(session, { slide, ...selection }) {
     },
     close: picture.close,
   };
+}
+
+/** The bar above one slide: who it is, its two views, and the way through the list `ids`. */
+export function slideBar({ facts, ids, view, status, addressOf, back: [list, listAddress] }) {
+  const slide = facts.slide_id;
+  const at = ids.indexOf(slide);
+  const leave = () => navigate(listAddress);
+  function go(step) {
+    if (ids[at + step] !== undefined) return navigate(addressOf(ids[at + step]));
+    dropKeys();
+    notify(`This is the ${step > 0 ? "last" : "first"} slide of the list.`);
+  }
+
+  const views = {
+    tissue: ["Tissue", tissueAddress(slide)],
+    case: ["Labels", caseAddress(slide, lastSelection)],
+  };
+  const link = ([name, [text, href]]) =>
+    h("a.button", name === view ? { "aria-current": "page" } : { href }, text);
+  const details = [
+    facts.patient_id && `patient ${facts.patient_id}`,
+    facts.report_id && facts.report_id !== facts.patient_id && `report ${facts.report_id}`,
+    facts.site && `site ${facts.site}`,
+    facts.split,
+  ];
+  const element = h(
+    "header.case-bar",
+    button(`‹ ${list}`, "Esc", leave),
+    h(
+      ".identity",
+      h("h1", { title: slide }, slide),
+      h("span.faint", details.filter(Boolean).join(" · ")),
+    ),
+    h("span.status", status),
+    view && h(".segments", Object.entries(views).map(link)),
+    at >= 0 &&
+      h("span.faint.number", `${(at + 1).toLocaleString()} of ${ids.length.toLocaleString()}`),
+    button("Back", "B", () => go(-1), { disabled: at < 1 }),
+    button("Next", "N", () => go(1), { class: "primary", disabled: at + 1 >= ids.length }),
+  );
+  const keys = [
+    { keys: ["n", "ArrowRight"], does: "Next slide", run: () => go(1) },
+    { keys: ["b", "ArrowLeft"], does: "Previous slide", run: () => go(-1) },
+    { keys: ["Escape"], does: "Back to the list", run: leave },
+    view && {
+      keys: ["v"],
+      does: "Switch between this slide's tissue and its labels",
+      run: () => navigate(views[view === "case" ? "tissue" : "case"][1]),
+    },
+  ];
+  return { element, keys: keys.filter(Boolean) };
 }

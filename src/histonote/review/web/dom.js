@@ -51,12 +51,18 @@ export function select(name, options, value, onchange) {
   );
 }
 
-/** A box that reports its text once typing pauses. */
+/** A box that reports its text once typing pauses, or at once when it is left. */
 export function searchBox(placeholder, value, onsearch) {
-  let timer;
-  const oninput = (event) => {
+  let timer = null;
+  const report = ({ target }) => {
+    const isDue = timer !== null && target.isConnected;
     clearTimeout(timer);
-    timer = setTimeout(() => event.target.isConnected && onsearch(event.target.value), 120);
+    timer = null;
+    if (isDue) onsearch(target.value);
+  };
+  const oninput = ({ target }) => {
+    clearTimeout(timer);
+    timer = setTimeout(report, 120, { target });
   };
   return h("input", {
     type: "search",
@@ -65,6 +71,7 @@ export function searchBox(placeholder, value, onsearch) {
     value,
     spellcheck: "false",
     oninput,
+    onblur: report,
   });
 }
 

@@ -3,7 +3,7 @@
 import { editsOf, get, post } from "./api.js";
 import { button, fill, h, notify } from "./dom.js";
 import { author } from "./shell.js";
-import { MarkedText, contents, scrollTo, selectedSpan } from "./text.js";
+import { MarkedText, contents, placeCursor, scrollTo, selectedSpan } from "./text.js";
 import { counted, when } from "./words.js";
 
 const NOT_AT_EDGE = /[\s:*#_]/u; // a heading has no colon or markup
@@ -38,6 +38,10 @@ export function editor(session, first, onchange) {
   }
 
   function draw() {
+    const [cursor, scrolled] = [
+      document.activeElement === page && selectedSpan(page),
+      page.scrollTop,
+    ];
     marks.clear();
     fill(
       page,
@@ -45,6 +49,8 @@ export function editor(session, first, onchange) {
         marks.set(heading, h(`mark.level-${heading.level}`, words)).get(heading),
       ),
     );
+    if (cursor) placeCursor(page, cursor.end);
+    page.scrollTop = scrolled;
     const keepSelection = { onmousedown: (event) => event.preventDefault() };
     fill(
       tools,

@@ -1,4 +1,5 @@
-// Drawing tile scores. Orange speaks for a label and blue against it, which any eye can tell apart.
+// Colouring tiles. In a heatmap, orange speaks for a label and blue against it,
+// which colour-blind readers can tell apart too.
 
 import * as L from "../leaflet/leaflet-src.esm.js";
 import { h } from "./dom.js";
@@ -16,7 +17,12 @@ const colour = (score, limit) =>
 
 export const formatted = (score) => `${score < 0 ? "−" : "+"}${Math.abs(score).toPrecision(2)}`;
 
-/** Squares at the heatmap's positions. With `outline` they stand in for a slide that is not there. */
+export const coloured = (heat) => ({
+  ...heat,
+  colour: (at) => colour(heat.scores[at], heat.limit),
+});
+
+/** A square of `colour(at)` for each tile. With `outline` they stand in for a missing image. */
 export const HeatLayer = L.GridLayer.extend({
   show(heat) {
     this.heat = heat;
@@ -32,18 +38,17 @@ export const HeatLayer = L.GridLayer.extend({
     const {
       x,
       y,
-      scores,
-      limit,
+      colour,
       size: [width, height],
     } = this.heat;
     const framed = this.options.overPixels && width * scale > FRAMED_FROM_PX;
     // Edges are rounded, so that neighbours neither overlap nor leave a seam.
     const edge = (position, tile) => Math.round(position * scale) - tile * side;
-    scores.forEach((score, at) => {
+    x.forEach((_, at) => {
       const [left, right] = [edge(x[at], column), edge(x[at] + width, column)];
       const [top, bottom] = [edge(y[at], row), edge(y[at] + height, row)];
       if (right < 0 || bottom < 0 || left > side || top > side) return;
-      context.fillStyle = this.options.outline ? TISSUE : colour(score, limit);
+      context.fillStyle = this.options.outline ? TISSUE : colour(at);
       context.fillRect(left, top, Math.max(1, right - left), Math.max(1, bottom - top));
       if (framed)
         context.clearRect(

@@ -1,30 +1,65 @@
 // How a case's labels are shown: what the model, the report and people say of each.
 
 import { button, dialog, h } from "./dom.js";
-import { STATES, state, when } from "./words.js";
+import { STATES, flagWords, state, title, when } from "./words.js";
 
 export const lastEdit = ({ history }) => history.findLast(({ undone }) => !undone);
 
-/** Such as "lusc present; luad, solid absent". */
+/** Such as "Benign present; Adenocarcinoma, Solid absent". */
 export function describe(changes) {
   const byState = Map.groupBy(changes, ([, value]) => STATES[value] ?? "withdrawn");
   return [...byState]
-    .map(([word, pairs]) => `${pairs.map(([name]) => name).join(", ")} ${word}`)
+    .map(([word, pairs]) => `${pairs.map(([name]) => title(name)).join(", ")} ${word}`)
     .join("; ");
 }
 
+const hasScores = (now) => now.labels.some(({ model }) => model);
+
+/** The labels' names, each followed by its children. */
+export const inTreeOrder = (parents, parent = null) =>
+  Object.keys(parents)
+    .filter((name) => parents[name] === parent)
+    .flatMap((name) => [name, ...inTreeOrder(parents, name)]);
+
+/** What must be seen before any score or label, and the prediction of an outcome. */
+export function warnings({ group, flags, outcome }) {
+  const figures = (title, pairs) =>
+    pairs.length > 0 &&
+    h("div", h("dt", title), h("dd", pairs.map((pair) => pair.join(" ")).join(", ")));
+  const scores = Object.entries(outcome?.scores ?? {}).map(([name, score]) => [
+    name,
+    score.toPrecision(3),
+  ]);
+  return [
+    group === "amended" &&
+      h(
+        "p.caveat",
+        "The report has changed since this case was reviewed, and now says otherwise. The earlier review (see History) is set aside. Please review it again.",
+      ),
+    flags.length > 0 && h("p.caveat", `Do not rely on the model here: ${flagWords(flags)}.`),
+    outcome &&
+      h(
+        "dl.outcome",
+        figures("In the table", Object.entries(outcome.given)),
+        figures("Predicted", scores),
+        figures("Call", outcome.call ? [[outcome.call]] : []),
+      ),
+  ];
+}
+
 export function labelTable(now, { labels: parents, source }, chosen, choose) {
-  const titles = ["Label", now.predicted && "Model", source, "Now"].filter(Boolean);
-  const rows = now.labels.map((label, at) =>
-    row(label, at, parents[label.name], now, label.name === chosen, choose),
-  );
+  const titles = ["Label", hasScores(now) && "Model", source, "Now"].filter(Boolean);
+  const rows = inTreeOrder(parents).map((name) => {
+    const at = now.labels.findIndex((label) => label.name === name);
+    return row(now.labels[at], at, parents[name], now, name === chosen, choose);
+  });
   return h(
     "table",
     h(
       "thead",
       h(
         "tr",
-        titles.map((title) => h("th", title)),
+        titles.map((text) => h("th", text)),
       ),
     ),
     h("tbody", rows),
@@ -50,12 +85,12 @@ function row(label, at, parent, now, chosen, choose) {
       "th",
       { scope: "row" },
       at < 9 && h("kbd", { "aria-hidden": true }, String(at + 1)),
-      h("span.name", label.name),
+      h("span.name", title(label.name)),
     ),
-    now.predicted &&
+    hasScores(now) &&
       h(
         "td",
-        label.model && gauge(label.model, parent),
+        label.model && gauge(label, parent),
         disputed && h("span.dispute", { title: "The model disagrees with the report" }, "≠"),
       ),
     h("td.reported", state(label.reported)),
@@ -67,43 +102,43 @@ function row(label, at, parent, now, chosen, choose) {
   );
 }
 
-function gauge(
-  { score, probability, conditional, threshold, call, predominant, ranks_only: ranksOnly },
-  parent,
-) {
-  const title = [
-    call ? (predominant ? "called predominant" : "called present") : "not called",
-    conditional && `${score.toFixed(3)} given ${parent}, ${probability.toFixed(3)} overall`,
-    threshold !== null && `threshold ${threshold.toFixed(2)}`,
-    ranksOnly && "only ranks slides, and is no probability",
-  ]
-    .filter(Boolean)
-    .join("; ");
+/** A score in plain words. */
+function explained({ name, model }, parent) {
+  const { score, probability, conditional, threshold, call, predominant } = model;
+  if (model.ranks_only)
+    return `${title(name)}: ${score.toFixed(2)} only ranks this slide among others. It is neither a probability nor a finding.`;
+  const chance = conditional
+    ? `probability ${score.toFixed(2)} if this is ${title(parent).toLowerCase()}, and ${probability.toFixed(2)} overall`
+    : `probability ${score.toFixed(2)}`;
+  const verdict = call ? `calls it ${predominant ? "predominant" : "present"}` : "does not call it";
+  const limit = threshold === null ? "" : ` (its threshold is ${threshold.toFixed(2)})`;
+  return `${title(name)}: ${chance}. The model ${verdict}${limit}.`;
+}
+
+function gauge(label, parent) {
+  const { score, threshold, call, ranks_only: ranksOnly } = label.model;
   return h(
     "span.gauge",
-    { class: call ? "called" : null, title },
+    { class: call && !ranksOnly ? "called" : null, title: explained(label, parent) },
     h(
       "span.track",
       h("span.level", { style: { width: `${score * 100}%` } }),
-      threshold !== null && h("span.threshold", { style: { left: `${threshold * 100}%` } }),
+      threshold !== null &&
+        !ranksOnly &&
+        h("span.threshold", { style: { left: `${threshold * 100}%` } }),
     ),
-    h("span.number", score.toFixed(2), ranksOnly && "*"),
+    h("span.number", score.toFixed(2), ranksOnly && h("small", " rank")),
   );
 }
 
-export function footnotes(now, run, parents) {
-  const answers = now.labels.filter(({ model }) => model);
-  const given = new Set(
-    answers.filter(({ model }) => model.conditional).map(({ name }) => parents[name]),
-  );
+export function footnotes(now, run, chosen) {
   const last = lastEdit(now);
   const notes = [
-    given.size > 0 && `Indented scores are given ${[...given].join(" or ")}.`,
-    answers.some(({ model }) => model.ranks_only) && "* Ranks only.",
-    now.out_of_fold && "Scored out of fold.",
-    now.labels.some(({ follows }) => follows) && "↳ Implied.",
+    chosen.model && explained(chosen, run.labels[chosen.name]),
+    now.out_of_fold && "It was not trained on this slide.",
+    chosen.follows && "↳ follows from a correction.",
     now.counts_as_blind && "Blind: the model's answer is withheld.",
-    !run.blind && !now.predicted && "The model has no answer for this slide.",
+    run.predicted && !run.blind && !now.predicted && "The model has no answer for this slide.",
   ];
   return [
     run.blind &&
@@ -112,7 +147,7 @@ export function footnotes(now, run, parents) {
         "p.caveat",
         "The model's answer for this case has already been shown, so its corrections will not count as blind.",
       ),
-    h("p.footnote", notes.filter(Boolean).join(" ")),
+    h("p.footnote.explained", notes.filter(Boolean).join(" ")),
     h(
       "p.footnote.saved",
       h(

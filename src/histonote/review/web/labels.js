@@ -2,9 +2,9 @@
 
 import { editsOf, get, post } from "./api.js";
 import { button, fill, h, notify } from "./dom.js";
-import { describe, footnotes, labelTable, lastEdit } from "./label-table.js";
+import { describe, footnotes, inTreeOrder, labelTable, lastEdit, warnings } from "./label-table.js";
 import { author } from "./shell.js";
-import { ABSENT, PREDOMINANT, PRESENT, STATES, UNKNOWN } from "./words.js";
+import { ABSENT, PREDOMINANT, PRESENT, STATES, UNKNOWN, title } from "./words.js";
 
 const SETTERS = [
   ["p", "Present", PRESENT],
@@ -44,12 +44,16 @@ export function labelsPane(session, first, { chosen, choose, onchange }) {
       if (followed.length) notify(`Also changed, to fit: ${describe(followed)}.`);
     });
 
-  const set = (value, name = chosen()) => correct(() => [[name, value]]);
+  const canBe = (name, value) => value !== PREDOMINANT || session.run.patterns.includes(name);
+  const set = (value, name = chosen()) =>
+    canBe(name, value)
+      ? correct(() => [[name, value]])
+      : notify(`${title(name)} is no growth pattern, so it cannot be predominant.`);
   const withdraw = (name = chosen()) =>
     correct(
       (labels) =>
         labels.filter((each) => each.name === name && each.corrected).map(() => [name, null]),
-      `${name} has no correction to withdraw.`,
+      `${title(name)} has no correction to withdraw.`,
     );
   const confirm = () =>
     correct(
@@ -77,13 +81,15 @@ export function labelsPane(session, first, { chosen, choose, onchange }) {
     const focused = [...element.querySelectorAll("button")].indexOf(document.activeElement);
     fill(
       element,
+      warnings(now),
       labelTable(now, session.run, current.name, choose),
       h(
         ".setters",
-        { role: "group", "aria-label": `Set ${current.name}` },
+        { role: "group", "aria-label": `Set ${title(current.name)}` },
         SETTERS.map(([key, text, value]) =>
           button(text, key.toUpperCase(), () => set(value), {
             "aria-pressed": current.corrected && current.value === value,
+            disabled: !canBe(current.name, value),
           }),
         ),
       ),
@@ -95,12 +101,13 @@ export function labelsPane(session, first, { chosen, choose, onchange }) {
         }),
         button("Undo", "Z", undo, { disabled: !lastEdit(now) }),
       ),
-      footnotes(now, session.run, parents),
+      footnotes(now, session.run, current),
     );
     element.querySelectorAll("button")[focused]?.focus();
   }
 
-  const step = (by) => choose(names.at((names.indexOf(chosen()) + by) % names.length));
+  const rows = inTreeOrder(parents);
+  const step = (by) => choose(rows.at((rows.indexOf(chosen()) + by) % rows.length));
   const digits = names.slice(0, 9).map((_, at) => String(at + 1));
   const keys = [
     {

@@ -2,6 +2,7 @@
 
 import { address, get, latestOnly, post, saved } from "./api.js";
 import { button, dialog, empty, fill, h, notify, pager, searchBox, select } from "./dom.js";
+import { dropKeys, holdKeysFor } from "./keys.js";
 import { editor } from "./editor.js";
 
 const FILTERS = [
@@ -17,8 +18,8 @@ export async function notesView(session, { note: first, ...query }) {
     open = null;
   const [list, footer, desk] = [h(".note-list"), h("footer"), h(".editor")];
   const [loadList, loadNote] = [
-    latestOnly(() => get("notes", selection)),
-    latestOnly((note) => get("note", { note })),
+    latestOnly(() => holdKeysFor(get("notes", selection))),
+    latestOnly((note) => holdKeysFor(saved().then(() => get("note", { note })))),
   ];
   const search = searchBox("Search ids", selection.search, (search) => change({ search }));
   const remember = () =>
@@ -61,7 +62,6 @@ export async function notesView(session, { note: first, ...query }) {
     remember();
     drawList();
     desk.inert = true; // what is still shown is the last note
-    await saved();
     try {
       open = editor(session, await loadNote(id), markChecked);
       fill(desk, open.element);
@@ -90,6 +90,7 @@ export async function notesView(session, { note: first, ...query }) {
       const fresh = found.rows.filter(({ id }) => !passed.has(id));
       if (fresh.length) return show(fresh.at(step > 0 ? 0 : -1).id);
     }
+    dropKeys();
     return notify(`This is the ${step > 0 ? "last" : "first"} note of the list.`);
   }
 

@@ -2,7 +2,7 @@
 
 import { button, empty, fill, h } from "./dom.js";
 import { MarkedText, contents, scrollTo } from "./text.js";
-import { STATES, counted } from "./words.js";
+import { PRESENT, STATES, counted, title } from "./words.js";
 
 export function reportPane(report, reportId, choose) {
   const element = h("section.report", { "aria-label": "Report" });
@@ -12,11 +12,15 @@ export function reportPane(report, reportId, choose) {
   }
   const text = new MarkedText(report.text);
   const firstPiece = new Map();
+  const pieces = new Map();
   const marks = [];
   const page = h(
     ".text",
     { tabindex: 0 },
-    text.pieces([...report.headings, ...report.evidence], piece),
+    text.pieces(
+      [...report.headings, ...report.evidence, ...report.fields, ...report.specimens],
+      piece,
+    ),
   );
   const summary = h(".evidence-bar");
   let passages = [],
@@ -31,6 +35,7 @@ export function reportPane(report, reportId, choose) {
       { class: heading && `level-${heading.level}` },
       words,
     );
+    for (const span of spans) pieces.set(span, [...(pieces.get(span) ?? []), node]);
     if (evidence.length) {
       marks.push([node, evidence]);
       node.onclick = () => turnTo(evidence);
@@ -56,7 +61,10 @@ export function reportPane(report, reportId, choose) {
     }
     fill(
       summary,
-      h("span", current ? explain(current) : `No words about ${label} were found.`),
+      h(
+        "span",
+        current ? explain(current) : `The report says nothing about ${title(label).toLowerCase()}.`,
+      ),
       passages.length > 1 &&
         button(`${at + 1} of ${counted(passages.length, "passage")}`, "E", next),
     );
@@ -83,6 +91,28 @@ export function reportPane(report, reportId, choose) {
     draw();
   }
 
+  /** A field or a specimen. Clicking it shows the words that it was read from. */
+  function fact(span, name, value, attributes) {
+    const point = () => {
+      for (const node of page.querySelectorAll(".cited")) node.classList.remove("cited");
+      for (const node of pieces.get(span) ?? []) node.classList.add("cited");
+      if (firstPiece.has(span)) scrollTo(page, firstPiece.get(span));
+    };
+    return button([h("span.faint", name), value], null, point, {
+      title: text.slice(span).slice(0, 200),
+      ...attributes,
+    });
+  }
+
+  function specimen(each) {
+    const found = Object.keys(each.labels).filter((name) => each.labels[name] >= PRESENT);
+    const isOwn = each.id === report.specimen;
+    const words = [each.site, found.map(title).join(", ")].filter(Boolean).join(": ");
+    return fact(each, `Specimen ${each.id}${isOwn ? ", this slide" : ""}`, h("span.brief", words), {
+      "aria-pressed": isOwn,
+    });
+  }
+
   const titles = report.headings.filter((heading) => firstPiece.has(heading));
   fill(
     element,
@@ -92,6 +122,12 @@ export function reportPane(report, reportId, choose) {
       contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0)),
     ),
     report.contradictions.map((sentence) => h("p.caveat", sentence)),
+    report.other_organ && h("p.caveat", "This report is about another organ."),
+    h(
+      ".facts",
+      report.specimens.map(specimen),
+      report.fields.map((each) => fact(each, each.title, each.shown)),
+    ),
     page,
     summary,
   );
@@ -104,7 +140,7 @@ function explain({ label, value, rule, section, cue, counted: counts }) {
     cue && `“${cue}”`,
     section !== "body" && `under ${section.replaceAll("_", " ")}`,
   ];
-  return `${label} ${counts ? STATES[value] : "not counted"} (${how.filter(Boolean).join(", ")})`;
+  return `${title(label)} ${counts ? STATES[value] : "not counted"} (${how.filter(Boolean).join(", ")})`;
 }
 
 function missing(report, reportId) {

@@ -8,22 +8,37 @@ const NAME = "histonote.reviewer";
 
 export const author = (session) => localStorage.getItem(NAME) || session.user;
 
+/** Tells this server's other tabs to look at its state now. */
+export const otherTabs = new BroadcastChannel(document.baseURI);
+
+// Each tab's view, its name, and the view of one slide that belongs to it.
+const TABS = [
+  ["slides", "Slides", "tissue"],
+  ["clusters", "Clusters"],
+  ["measure", "Measure"],
+  ["labels", "Labels", "case"],
+  ["notes", "Headings"],
+];
+const progress = h("span.progress", { role: "status" });
+
 export function showBar(session, current, refresh) {
   const { run } = session;
-  const tab = (text, href, active) =>
-    h("a.tab", { href, "aria-current": active ? "page" : null }, text);
+  const hasTab = (view) => view === "notes" || (run && (run.has_tiles || view === "labels"));
+  const tab = ([view, text, inner]) =>
+    hasTab(view) &&
+    h(
+      "a.tab",
+      { href: `#/${view}`, "aria-current": [view, inner].includes(current) ? "page" : null },
+      text,
+    );
   const name = h("span", author(session));
   document.body.classList.toggle("blind", Boolean(run?.blind));
   fill(
     document.getElementById("bar"),
     h("span.brand", h("img", { src: "web/icon.svg", alt: "" }), "histonote"),
-    h(
-      "nav",
-      run && tab("Slides", "#/", current !== "notes"),
-      tab("Headings", "#/notes", current === "notes"),
-    ),
-    h("span.folder.faint", `${session.name}/`),
-    run && blindSwitch(run, refresh),
+    h("nav", TABS.map(tab)),
+    h("span.folder.faint", progress, h("span", `${session.name}/`)),
+    (run?.is_run || run?.predicted || run?.blind) && blindSwitch(run, refresh),
     run?.has_report && h("a.button", { href: "report.html", target: "_blank" }, "Run report"),
     button("Export", null, () => showExports(run)),
     button([h("span.faint", "Reviewer"), name], null, () => askName(session, name)),
@@ -31,8 +46,22 @@ export function showBar(session, current, refresh) {
   );
 }
 
+export function showProgress({ extraction }) {
+  const { done, total, part } = extraction ?? {};
+  fill(
+    progress,
+    extraction && [
+      `Extracting slide ${Math.min(done + 1, total)} of ${total}`,
+      h("progress", { max: total, value: done + part }),
+    ],
+  );
+}
+
 function blindSwitch(run, refresh) {
-  const toggle = () => post("blind", {}, { blind: !run.blind }).then(refresh);
+  const toggle = () =>
+    post("blind", {}, { blind: !run.blind }).then(
+      () => (otherTabs.postMessage("blind"), refresh()),
+    );
   const title = run.always_blind
     ? "The server was started with --blind"
     : "Withhold the model's answer";
@@ -46,6 +75,10 @@ function blindSwitch(run, refresh) {
 
 function showExports(run) {
   const files = [
+    run?.has_tiles && [
+      "annotations.zip",
+      "The marks on each slide as GeoJSON, for QuPath and “regions train”.",
+    ],
     run && ["reviewed-labels.csv", "The labels that people have set, as a cohort table."],
     run && ["blind-labels.csv", "Those of them that were set blind. Score the model on these."],
     run && ["corrections.csv", "Every correction and undo, with who and when."],
@@ -59,7 +92,7 @@ function showExports(run) {
   dialog(
     "Export",
     h("ul.exports", files.filter(Boolean).map(item)),
-    run &&
+    run?.is_run &&
       h(
         "p",
         "The next “histonote run” needs no export: it reads the corrections from this folder.",

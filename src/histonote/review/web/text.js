@@ -53,6 +53,17 @@ export function selectedSpan(element) {
   };
 }
 
+/** Puts the cursor after so many code points of `element`'s text. */
+export function placeCursor(element, offset) {
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  for (let left = offset; walker.nextNode();) {
+    const characters = Array.from(walker.currentNode.data);
+    if (left <= characters.length)
+      return getSelection().collapse(walker.currentNode, characters.slice(0, left).join("").length);
+    left -= characters.length;
+  }
+}
+
 /** Scrolls only `pane`, where `scrollIntoView` would move the whole page too. */
 export function scrollTo(pane, element, fraction = 0.3) {
   const [inner, outer] = [element.getBoundingClientRect(), pane.getBoundingClientRect()];

@@ -7,10 +7,11 @@ import { HeatLayer } from "./heat.js";
 
 const ZOOMS = { minZoom: -3, maxZoom: 30 };
 const SCALE_BAR_PX = 120,
-  PAN_PX = 200;
+  PAN_PX = 200,
+  LASSO_STEP_PX = 4;
 
 /** `image` is the server's description of the slide. Without pixels, the tiles' outline is shown. */
-export function viewer(element, slide, image, ontrouble) {
+export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
   const { width, height, full_zoom: fullZoom, tile_px: tileSize } = image;
   const map = L.map(element, {
     ...ZOOMS,
@@ -19,6 +20,8 @@ export function viewer(element, slide, image, ontrouble) {
     zoomSnap: 0.25,
     wheelPxPerZoomLevel: 90,
     keyboard: false,
+    doubleClickZoom: !onpoint,
+    boxZoom: !ondraw,
     attributionControl: false,
     zoomControl: false,
     fadeAnimation: false,
@@ -39,6 +42,10 @@ export function viewer(element, slide, image, ontrouble) {
     overPixels: image.has_pixels,
   });
   const frame = L.rectangle(bounds, { color: "#111", weight: 2, fill: false, interactive: false });
+  const marks = L.layerGroup().addTo(map);
+  const position = (latlng) => Object.values(map.project(latlng, fullZoom).round());
+  const pen = ondraw && lasso(map, (line) => ondraw(line.map(position)));
+  if (onpoint) map.on("click", ({ latlng }) => pen.hasDrawn() || onpoint(position(latlng)));
   const fit = () => map.fitBounds(bounds, { animate: false, padding: [6, 6] });
 
   fit();
@@ -58,20 +65,68 @@ export function viewer(element, slide, image, ontrouble) {
     zoom: (step) => map.setZoom(map.getZoom() + step, { animate: false }),
     pan: (right, down) => map.panBy([right * PAN_PX, down * PAN_PX]),
     setOpacity: (opacity) => heat.setOpacity(opacity),
-    show(scores) {
-      frame.remove();
-      heat.show(scores);
-      if (!image.has_pixels && !base.heat) base.show(scores);
+    setDrawing: pen?.use,
+    /** `tiles` are coloured. `tissue` is drawn in place of a missing image. */
+    show(tiles, tissue = tiles) {
+      heat.show(tiles);
+      if (!image.has_pixels && !base.heat) base.show(tissue);
     },
-    visit(x, y, [across, down]) {
+    showMarks(list, colours) {
+      const options = { interactive: false, coordsToLatLng: ([x, y]) => place(x, y) };
+      const outline = (geometry, style) => L.geoJSON(geometry, { ...options, style }).addTo(marks);
+      marks.clearLayers();
+      for (const { geometry } of list) outline(geometry, { color: "#fff", weight: 5, fill: false });
+      for (const { name, geometry } of list)
+        outline(geometry, { color: colours.get(name), weight: 2.5, fill: false });
+    },
+    unframe: () => frame.remove(),
+    visit(x, y, [across, down], zoom = true) {
       const tile = box(x, y, across, down);
       frame.setBounds(tile).addTo(map);
-      map.fitBounds(tile.pad(image.has_pixels ? 0.6 : 6), {
-        animate: false,
-        maxZoom: fullZoom + 1,
-      });
+      const margin = image.has_pixels ? (onpoint ? 1.5 : 0.6) : 6;
+      if (zoom) map.fitBounds(tile.pad(margin), { animate: false, maxZoom: fullZoom + 1 });
     },
     close: () => map.stop().remove(),
+  };
+}
+
+/** While it is in use, dragging draws an outline and does not move the slide. */
+function lasso(map, ondraw) {
+  const element = map.getContainer();
+  const line = L.polygon([], {
+    weight: 2,
+    dashArray: "4 4",
+    fillOpacity: 0.15,
+    interactive: false,
+  });
+  let points = null,
+    hasDrawn = false;
+  element.addEventListener("pointerdown", (event) => {
+    hasDrawn = false;
+    if (event.button || !element.matches(".drawing")) return;
+    points = [map.mouseEventToLatLng(event)];
+    element.setPointerCapture(event.pointerId);
+  });
+  element.addEventListener("pointermove", (event) => {
+    if (!points) return;
+    const last = map.latLngToContainerPoint(points.at(-1));
+    if (last.distanceTo(map.mouseEventToContainerPoint(event)) < LASSO_STEP_PX) return;
+    points.push(map.mouseEventToLatLng(event));
+    line.setLatLngs(points).addTo(map);
+  });
+  element.addEventListener("lostpointercapture", () => {
+    hasDrawn = points?.length > 2;
+    if (hasDrawn) ondraw(points);
+    points = null;
+    line.remove();
+  });
+  return {
+    hasDrawn: () => hasDrawn || points?.length > 2,
+    use(drawing, color) {
+      element.classList.toggle("drawing", drawing);
+      map.dragging[drawing ? "disable" : "enable"]();
+      line.setStyle({ color });
+    },
   };
 }
 

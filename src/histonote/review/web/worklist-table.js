@@ -2,7 +2,7 @@
 
 import { button, h } from "./dom.js";
 import { caseAddress } from "./queue.js";
-import { PREDOMINANT, verdict } from "./words.js";
+import { PREDOMINANT, flagWords, title, verdict } from "./words.js";
 
 export function table(rows, selection, run, change) {
   const sorting = (text, sort) => {
@@ -18,24 +18,41 @@ export function table(rows, selection, run, change) {
       (row) =>
         h("a", { href: caseAddress(row.slide_id, selection), title: row.slide_id }, row.slide_id),
     ],
-    [sorting("Priority", ""), verdict],
-    [
+    selection.group === "next"
+      ? [h("th", "Why"), (row) => reason(row.suggested, run)]
+      : [sorting("Priority", ""), (row) => verdict({ ...row, flags: [] })],
+    run.target && [
+      h("th", "In the table"),
+      (row) =>
+        Object.entries(row.outcome.given)
+          .map((pair) => pair.join(" "))
+          .join(", "),
+    ],
+    run.target &&
+      rows.some((row) => row.outcome.scores) && [
+        h("th", "Model"),
+        (row) => [flag(row), predicted(row.outcome)],
+      ],
+    rows.some((row) => row.reported || row.report_id) && [
       h("th", run.source),
       (row) => present(row.reported, run.labels, row.report_id ? "no label found" : "no report"),
     ],
     rows.some((row) => row.calls) && [
       h("th", "Model"),
-      (row) => row.calls && calls(row.calls, run.labels),
+      (row) => row.calls && [flag(row), calls(row.calls, run.labels)],
     ],
     scored && [
-      sorting(selection.sort.slice("score:".length), selection.sort),
+      sorting(title(selection.sort.slice("score:".length)), selection.sort),
       (row) => row.score?.toFixed(3),
     ],
     rows.some((row) => row.corrected) && [
       h("th", "After review"),
       (row) => row.corrected && present(row.labels, run.labels, "unknown"),
     ],
-    [sorting("Patient", "patient_id"), (row) => h("span.faint.brief", row.patient_id)],
+    rows.some((row) => row.patient_id) && [
+      sorting("Patient", "patient_id"),
+      (row) => h("span.faint.brief", row.patient_id),
+    ],
     rows.some((row) => row.site) && [
       sorting("Site", "site"),
       (row) => h("span.faint.brief", { title: row.site }, row.site),
@@ -72,7 +89,7 @@ function summary(labels, parents, tag, word) {
     .map((name) => h("span.tag", tag(name)));
   return h(
     "span.brief",
-    { title: children.join(", ") },
+    { title: Object.keys(labels).map(title).join(", ") },
     tags,
     h(
       "span.why",
@@ -85,8 +102,22 @@ function present(labels, parents, ifUnknown) {
   if (!Object.keys(labels ?? {}).length)
     return h("span.faint", labels ? "none present" : ifUnknown);
   const word = (name) =>
-    labels[name] === PREDOMINANT ? h("b", { title: "predominant" }, name) : name;
+    labels[name] === PREDOMINANT ? h("b", { title: "predominant" }, title(name)) : title(name);
   return summary(labels, parents, word, word);
+}
+
+function reason({ label, score }, run) {
+  if (run.ranks_only.includes(label))
+    return `${title(label)} is not stated. The model needs more slides on which it is ruled in or out.`;
+  const source = run.labels[label] ? "is not stated" : "is unknown";
+  return `${title(label)} ${source}, and this is among the model's closest calls (${score.toFixed(2)}).`;
+}
+
+const flag = ({ flags }) => flags.length > 0 && h("div.flag", `⚠ ${flagWords(flags)}`);
+
+function predicted({ scores, call }) {
+  const best = Math.max(...Object.values(scores ?? {}));
+  return scores && h("span.tag", call, h("span.number", best.toPrecision(3)));
 }
 
 function calls(scores, parents) {
@@ -94,7 +125,10 @@ function calls(scores, parents) {
   return summary(
     scores,
     parents,
-    (name) => [name, h("span.number", scores[name].toFixed(2))],
-    (name) => name,
+    (name) => [
+      title(name),
+      h("span.number", { title: "The model's probability" }, scores[name].toFixed(2)),
+    ],
+    title,
   );
 }

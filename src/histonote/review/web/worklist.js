@@ -2,11 +2,13 @@
 
 import { get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager, searchBox, select } from "./dom.js";
-import { leaveQueue, worklistAddress } from "./queue.js";
-import { GROUPS } from "./words.js";
+import { holdKeysFor, navigate } from "./keys.js";
+import { leaveQueue, withoutModel, worklistAddress } from "./queue.js";
+import { GROUPS, title } from "./words.js";
 import { table } from "./worklist-table.js";
 
 const ALL_OF = {
+  next: "Every slide that could be trained on has its labels.",
   disagree: "No slide's report and model disagree.",
   uncertain: "The model is uncertain about no slide.",
   reviewed: "No slide has been reviewed yet. Open one, and set or confirm its labels.",
@@ -23,7 +25,7 @@ export async function worklistView({ run }, query) {
   let found = await get("worklist", selection);
   const last = leaveQueue();
   let cursor = found.rows.findIndex((row) => row.slide_id === last);
-  const load = latestOnly(() => get("worklist", selection));
+  const load = latestOnly(() => holdKeysFor(get("worklist", selection)));
   const [chips, choices, body, footer] = [h(".chips"), h(".row"), h(".rows"), h("footer")];
   const search = searchBox("Search slides, patients, sites", selection.search, (search) =>
     change({ search }),
@@ -46,17 +48,24 @@ export async function worklistView({ run }, query) {
       ["patient_id", "By patient"],
       ["site", "By site"],
     ];
-    const scores = hasModel ? names.map((name) => [`score:${name}`, `By score of ${name}`]) : [];
+    const scores = hasModel
+      ? (run.target?.outputs ?? names).map((name) => [`score:${name}`, `By score: ${title(name)}`])
+      : [];
     fill(
       chips,
       groupChips(found.counts, selection.group ?? "", hasModel, (group) => change({ group })),
+      hasModel &&
+        !run.target &&
+        button("Label next", null, () => change({ group: "next" }), {
+          "aria-pressed": selection.group === "next",
+        }),
     );
     if (!choices.contains(document.activeElement)) {
       fill(
         choices,
         select(
           "Label",
-          [["", "Any label"], ...names.map((name) => [name, `With ${name}`])],
+          [["", "Any label"], ...names.map((name) => [name, title(name)])],
           selection.label,
           (label) => change({ label }),
         ),
@@ -68,7 +77,7 @@ export async function worklistView({ run }, query) {
     fill(body, found.rows.length ? table(found.rows, selection, run, change) : nothing());
     fill(
       footer,
-      h("span.faint", hint(run)),
+      h("span.faint", hint(run, selection)),
       pager(found, (page) => change({ page })),
     );
   }
@@ -83,7 +92,7 @@ export async function worklistView({ run }, query) {
     return empty(
       narrowed ? "No slide matches" : "Nothing here",
       !narrowed && ALL_OF[selection.group],
-      button("Show all slides", null, () => location.assign("#/")),
+      button("Show all slides", null, () => navigate("#/labels")),
     );
   }
 
@@ -94,13 +103,23 @@ export async function worklistView({ run }, query) {
   }
 
   const turn = (step) => change({ page: Math.max(0, found.page + step) });
-  const openFirst = () => body.querySelector("tbody a")?.click();
+  const openFirst = (key) =>
+    (
+      (key === "Enter" && body.querySelector("tbody a:focus")) ||
+      body.querySelector("tbody a")
+    )?.click();
   draw();
   return {
-    title: "Slides",
+    title: "Labels",
     element: h(
       ".worklist",
       run.predicted && !run.finished && h("p.caveat", UNFINISHED),
+      run.transfer && h("p.caveat", run.transfer),
+      run.orphans.length > 0 &&
+        h(
+          "p.caveat",
+          `Corrections are stored for slides that are not here, and are not used: ${run.orphans.slice(0, 20).join(", ")}${run.orphans.length > 20 ? " and more" : ""}.`,
+        ),
       run.problems.map((text) => h("p.caveat", `Could not be read: ${text}`)),
       h(".filters", chips, search, choices),
       body,
@@ -125,18 +144,12 @@ export async function worklistView({ run }, query) {
   };
 }
 
-function withoutModel({ group, sort, ...rest }) {
-  return {
-    ...rest,
-    group: ["disagree", "uncertain"].includes(group) ? "" : group,
-    sort: sort?.startsWith("score:") ? "" : sort,
-  };
-}
-
-function hint(run) {
+function hint(run, { group }) {
+  if (group === "next")
+    return "Slides with an unknown label on which the model is least sure. The next run learns from what you set.";
   if (run.blind) return "Blind: the model's answer is withheld, and has no part in this order.";
-  if (!run.predicted)
-    return "This run has no predictions yet. Labels can be reviewed all the same.";
+  if (!run.predicted) return "There are no predictions yet. Labels can be set all the same.";
+  if (run.target) return "First where the model is uncertain, or has flagged the slide.";
   return "First where report and model disagree, then where the model is uncertain.";
 }
 
@@ -144,13 +157,20 @@ function groupChips(counts, chosen, hasModel, choose) {
   const total = Object.values(counts).reduce((sum, count) => sum + count);
   const groups = hasModel
     ? GROUPS
-    : { other: "To review", reviewed: GROUPS.reviewed, failed: GROUPS.failed };
-  return Object.entries({ "": "All", ...groups }).filter(([group]) => !group || group in counts).map(([group, text]) =>
-    button(
-      [text, h("span.count", (counts[group] ?? total).toLocaleString())],
-      null,
-      () => choose(group),
-      { "aria-pressed": group === chosen },
-    ),
-  );
+    : {
+        amended: GROUPS.amended,
+        other: "To review",
+        reviewed: GROUPS.reviewed,
+        failed: GROUPS.failed,
+      };
+  return Object.entries({ "": "All", ...groups })
+    .filter(([group]) => !group || group in counts)
+    .map(([group, text]) =>
+      button(
+        [text, h("span.count", (counts[group] ?? total).toLocaleString())],
+        null,
+        () => choose(group),
+        { "aria-pressed": group === chosen },
+      ),
+    );
 }

@@ -1,0 +1,141 @@
+// The estimated area of each class, for each slide or patient.
+
+import { address, get, latestOnly } from "./api.js";
+import { button, empty, fill, h, pager } from "./dom.js";
+import { tissueAddress } from "./gallery.js";
+import { acceptButton, accuracyNote, legendOf, shareOf, stackedBar, swatch } from "./marks.js";
+import { area, counted, percent, title } from "./words.js";
+
+export async function measureView(session, query) {
+  let selection = { by: "slide", ...query };
+  const load = latestOnly(() => Promise.all([get("regions"), get("regions/areas", selection)]));
+  const element = h(".worklist");
+
+  function change(changes) {
+    selection = { ...selection, page: "", ...changes };
+    history.replaceState(null, "", address("#/measure", selection));
+    return draw();
+  }
+
+  async function draw() {
+    const [state, found] = await load();
+    if (!state.learned) {
+      const help =
+        "Mark examples of at least two classes on a slide, or name two clusters. Every slide is then measured here.";
+      return fill(
+        element,
+        empty(
+          "Nothing is measured yet",
+          help,
+          h("a.button", { href: "#/slides" }, "Choose a slide"),
+        ),
+      );
+    }
+    const ending = selection.by === "patient" ? ".patients.csv" : ".csv";
+    const level = (by, text) =>
+      button(text, null, () => change({ by }), { "aria-pressed": by === selection.by });
+    const download = (name) =>
+      h("a.button", { href: `export/${name}${ending}`, download: name + ending }, name + ending);
+    const scrolled = element.querySelector(".rows")?.scrollTop ?? 0;
+    fill(
+      element,
+      h(
+        ".filters",
+        h(
+          ".chips",
+          level("slide", "By slide"),
+          found.has_patients && level("patient", "By patient"),
+        ),
+        download("areas"),
+        state.patterns.length > 0 && download("patterns"),
+      ),
+      h(".rows.measures", table(state, found)),
+      h(
+        "footer",
+        h(
+          "div",
+          h(
+            "p.footnote",
+            "Estimates, as shares of each slide's tissue. Check the overlay before you rely on one.",
+          ),
+          accuracyNote(state),
+        ),
+        pager(found, (page) => change({ page })),
+      ),
+    );
+    element.querySelector(".rows").scrollTop = scrolled;
+  }
+
+  function table(state, { rows, revision }) {
+    const bySlide = selection.by === "slide";
+    const share = (row, name) =>
+      shareOf(row.percent, name) !== null && [
+        percent(row.percent[name]),
+        row.mm2 && h("small", area(row.mm2[name])),
+      ];
+    const columns = [
+      ...legendOf(state).map(({ name, colour }) => [
+        [swatch(colour), name],
+        (row) => share(row, name),
+      ]),
+      ...(state.patterns.length ? patternColumns(rows) : []),
+      bySlide &&
+        state.patterns.length > 0 && [
+          "",
+          (row) => row.patterns && acceptButton(session, row.id, row, revision, draw),
+        ],
+    ].filter(Boolean);
+    const line = (row) =>
+      h(
+        "tr",
+        h(
+          "td",
+          h("a", { href: tissueAddress(row.slides[0]), title: row.id }, row.id),
+          !bySlide && h("small", counted(row.slides.length, "slide")),
+        ),
+        row.trouble
+          ? h("td.problem", { colspan: columns.length + 1 }, row.trouble)
+          : [
+              h("td.bar", stackedBar(state, row)),
+              columns.map(([, cell]) => h("td.number", cell(row))),
+            ],
+      );
+    const heads = [bySlide ? "Slide" : "Patient", "", ...columns.map(([head]) => head)];
+    return h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          heads.map((head) => h("th", head)),
+        ),
+      ),
+      h("tbody", rows.map(line)),
+    );
+  }
+
+  await draw();
+  return { title: "Measurements", element, refresh: draw, keys: [] };
+}
+
+function patternColumns(rows) {
+  const reported = (value) =>
+    rows.some((row) => row.stated) && h("small", `report: ${value ?? "–"}`);
+  return [
+    [
+      "Predominant",
+      ({ patterns, stated }) =>
+        patterns
+          ? [
+              `${title(patterns.predominant)}, ${percent(patterns.percent[patterns.predominant])}`,
+              reported(stated?.predominant && title(stated.predominant)),
+            ]
+          : h("span.faint", "too little tumour"),
+    ],
+    [
+      "IASLC grade",
+      ({ patterns, stated }) =>
+        patterns && [String(patterns.iaslc_grade ?? "–"), reported(stated?.iaslc_grade)],
+    ],
+  ];
+}
