@@ -93,6 +93,8 @@ def test_a_patients_value_reaches_their_other_slides():
         ({"target": "x:classes"}, {"x": "a|A"}, "column x .*rows 2, 3"),
         ({"target": "x"}, {"x": "||"}, "column x"),
         ({"target": "x"}, {"x": "a|a|a|b|b|b|c|c"}, "column x .*rows 8, 9"),
+        ({"target": "x"}, {"x": "Stage II|Stage II|Stage II|Stage IV"}, "'Stage IV' has 1"),
+        ({"target": "x"}, {"x": "MUT|MUT|MUT|John Smith"}, "a text of 10 characters has 1"),
         ({"target": "x"}, {"x": "1|1|0|0|0"}, "column x .*rows 2, 3"),
         ({"target": "x"}, {"x": "1|0|1|0", "patients": "abcc"}, "column x .*rows 4, 5"),
         ({"target": "x"}, {"x": "1|2|3|1|2|3"}, "x:classes or x:number"),

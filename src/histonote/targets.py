@@ -32,7 +32,7 @@ FEWEST_PATIENTS = 3
 MOST_CLASSES = 50
 _MOST_CODES = 10
 """So many different whole numbers, or fewer, may be the codes of classes."""
-_MOST_SHOWN = 8
+_MOST_SHOWN, _CODE_CHARS = 8, 40
 _RESERVED = ("slide_id", "patient_id", "slides", "flags", "ranks_only", "fold", "repeat")
 
 _UNKNOWN = re.compile(
@@ -78,10 +78,21 @@ class _Column:
         place = f" (row{'s' * (len(rows) > 1)} {_some(map(str, rows))})" if any(rows) else ""
         return InputError(self.source, f"column {self.name} {problem}{place}", remedy)
 
+    def quoted(self, cells: Iterable[str]) -> str:
+        """For a message. Two words may be a name, unless several patients' cells begin alike."""
+
+        def is_code(cell: str) -> bool:
+            alike = (key.split()[:1] == _key(cell).split()[:1] for key in self.keys)
+            return len(cell) <= _CODE_CHARS and self.patients(alike) >= FEWEST_PATIENTS
+
+        found = list(cells)
+        first = [repr(cell) if is_code(cell) else shown(cell) for cell in found[:_MOST_SHOWN]]
+        return _some(first + found[_MOST_SHOWN:])
+
     def refuse(self, keys: Collection[str], problem: str, remedy: str) -> None:
         """Raise if there are any `keys`. Their cells are quoted in place of {} in `problem`."""
         if keys:
-            quoted = problem.replace("{}", _some(map(shown, self.spellings(keys))))
+            quoted = problem.replace("{}", self.quoted(self.spellings(keys)))
             raise self.error(quoted, (key in keys for key in self.keys), remedy)
 
     def spellings(self, keys: Collection[str]) -> list[str]:
@@ -125,12 +136,12 @@ class _Column:
 
     def check_has(self, words: Iterable[str]) -> None:
         if absent := [shown(word) for word in words if _key(word) not in self.distinct]:
-            found = _some(map(shown, self.spellings(self.distinct)))
+            found = self.quoted(self.spellings(self.distinct))
             raise self.error(f"has no value {_some(absent)}", (), f"choose among {found}")
 
     def check_varies(self, different_values: int) -> None:
         if different_values < 2:
-            found, known = _some(map(shown, self.spellings(self.distinct))), map(bool, self.keys)
+            found, known = self.quoted(self.spellings(self.distinct)), map(bool, self.keys)
             problem = f"has only one value, {found}," if found else "has no value"
             remedy = "add patients who differ in it, or choose another column"
             raise self.error(f"{problem} among the slides to train on", known, remedy)
@@ -270,7 +281,7 @@ class _Categorical(Target, frozen=True):
         column, values = _Column(slides, self.name, source), self.read(slides, source)[:, 0]
         sizes = [column.patients(values == number) for number in range(len(self.classes))]
         if small := [number for number, size in enumerate(sizes) if size < FEWEST_PATIENTS]:
-            named = _some(f"{shown(self.classes[number])} has {sizes[number]}" for number in small)
+            named = _some(f"{column.quoted([self.classes[n]])} has {sizes[n]}" for n in small)
             others = f", or list the classes to learn, as in --target {self.name}:classes=A,B"
             raise column.error(
                 f"needs {FEWEST_PATIENTS} patients to train on in each class, and {named}",
@@ -545,9 +556,7 @@ def _only_kind(column: _Column) -> str:
     codes = all(parse_number(key).is_integer() for key in numeric) and len(numeric) <= _MOST_CODES
     if codes and len(keys) <= len(known) / 2:
         remedy = f"give --target {column.name}:classes or {column.name}:number"
-        problem = (
-            f"has {_some(map(shown, column.spellings(keys)))}, which may be classes or numbers"
-        )
+        problem = f"has {column.quoted(column.spellings(keys))}, which may be classes or numbers"
         raise column.error(
             problem, (key.rstrip("% ") not in {*numeric, ""} for key in column.keys), remedy
         )

@@ -82,7 +82,7 @@ class Card(pydantic.BaseModel, frozen=True):
             "Patients": [f"{name}: {count:,}" for name, count in self.counts.items()],
             "Slides left out": [f"{why}: {count:,}" for why, count in self.left_out.items()],
             "Sites": list(self.sites),
-            "Features": [self.encoder],
+            "Encoder": [self.encoder],
             "Out of fold" if self.folds else "On the validation patients": figures,
             "Calibrated again on": [f"{self.calibrated_on:,} patients"] * bool(self.calibrated_on),
         }

@@ -99,7 +99,7 @@ def make_card(
         patients_named=named,
         sites=sites,
         counts=_counts(dataclasses.replace(plan, target=target)),
-        encoder=str(origin.maker or f"{origin.width} a tile, from an unrecorded encoder"),
+        encoder=str(origin.maker or f"an unrecorded encoder ({origin.width} features a tile)"),
         preset="default" if ensemble else f"paper-{recipe.model_dump()['aggregator']}",
         folds=ensemble.folds if ensemble else 0,
         repeats=(ensemble.repeats or 1) if ensemble else 1,
