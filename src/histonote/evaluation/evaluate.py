@@ -19,7 +19,7 @@ from histonote.evaluation.provenance import Provenance, read_provenance
 from histonote.evaluation.report import check_output, write_report
 from histonote.evaluation.result import EvaluateResult, FlowStep
 from histonote.evaluation.selection import Selection, select
-from histonote.evaluation.study import Study, numbered, score_outcome
+from histonote.evaluation.study import Study, numbered, score_outcomes
 from histonote.evaluation.truth import Predictor, Truth, read_selected
 from histonote.evaluation.verdict import judge
 from histonote.io.columns import read_with_ids
@@ -205,10 +205,9 @@ def score_predictions(
         repeats=[[rows[each.slide_id] for each in scored] for rows in complete],
         clinical=columns,
         external=_is_external(chosen.slides, scored, provenance),
-        questions=len(questions),
         draws=draw_patients(chosen.flow[-1].patients),
     )
-    outcomes = tuple(score_outcome(question, study) for question in questions)
+    outcomes = score_outcomes(questions, study)
 
     named = all(slide.names_patient for slide in chosen.slides)
     unit, transfer = "patient" if named else "case", provenance.transfer

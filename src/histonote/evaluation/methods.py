@@ -9,6 +9,7 @@ from histonote.evaluation.provenance import Card, Provenance
 from histonote.evaluation.result import OutcomeFigures
 from histonote.evaluation.samples import MODEL
 from histonote.evaluation.selection import Selection
+from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL
 from histonote.evaluation.study import Study
 from histonote.evaluation.tables import counted, joined
 from histonote.evaluation.verdict import ALPHA
@@ -113,8 +114,9 @@ def _comparisons(outcomes: Sequence[OutcomeFigures], study: Study, unit: str) ->
     tests = ["overall", *["within sites"] * ("site" in used)]
     tests += [f"after adjustment for {clinical}"] * ("clinical" in used)
     cross_validated = any(each.out_of_fold for each in study.predictions)
+    tested = sum(each._sample.best_support >= FEWEST_FOR_A_SIGNAL for each in outcomes)
     notes = [f"one-sided at {ALPHA}", *["variance doubled for cross-validation"] * cross_validated]
-    notes += [f"Bonferroni-corrected for {len(outcomes)} outcomes"] * (len(outcomes) > 1)
+    notes += [f"weighted Bonferroni correction for {tested} outcomes"] * (tested > 1)
     yield (
         f"The association of score and outcome was tested {joined(tests)} by a rank test with the "
         f"permutation variance ({'; '.join(notes)})."

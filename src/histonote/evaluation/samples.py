@@ -68,6 +68,10 @@ class Sample:
             return min(self.patients(self.truth[:, column] == value) for value in (0, 1))
         return self.patients() if self.events is None else self.patients(self.events)
 
+    @property
+    def best_support(self) -> int:
+        return max(map(self.support, range(self.truth.shape[1])))
+
     def for_testing(self) -> Floats:
         """The truth as numbers that should rise with the scores."""
         if self.classes:

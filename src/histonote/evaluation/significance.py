@@ -9,6 +9,8 @@ import numpy as np
 
 from histonote.evaluation.metrics import Floats, Index, ranks
 
+FEWEST_FOR_A_SIGNAL = 5
+"""Patients in the smaller class, or with an event."""
 SITE_ALPHA = 0.1
 """Where the outcome differs by site at this lenient level, a signal must hold within sites."""
 

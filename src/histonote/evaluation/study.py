@@ -15,8 +15,11 @@ from histonote.evaluation.metrics import Floats, Index
 from histonote.evaluation.outcomes import Outcome
 from histonote.evaluation.result import OutcomeFigures, ScoreTable
 from histonote.evaluation.samples import MODEL, Answers, Sample, overall, resample, score
+from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL, SITE_ALPHA
 from histonote.io.tables import column_name
 from histonote.predictions import Prediction
+
+_SIGNAL_TESTS = ("chance", "within_sites", "new_sites", "beyond_clinical")
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,6 @@ class Study:
     clinical: Sequence[str]
     external: bool
     """The model was trained on none of the scored sites."""
-    questions: int
-    """The number of outcomes, each of which is a chance to find a signal by luck."""
     draws: Draws
 
 
@@ -84,7 +85,22 @@ class _Patients:
         return [next(each, "") for each in filled]
 
 
-def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
+def score_outcomes(outcomes: Sequence[Outcome], study: Study) -> tuple[OutcomeFigures, ...]:
+    """Each outcome with enough patients is a chance to find a signal by luck, so they share it.
+
+    The first has half of the error rate, and the others share the rest (weighted Bonferroni).
+    """
+    scored = [_score(outcome, study) for outcome in outcomes]
+    tested = [
+        n for n, each in enumerate(scored) if each._sample.best_support >= FEWEST_FOR_A_SIGNAL
+    ]
+    for number in tested if len(tested) > 1 else ():
+        factor, p = 2 if number == tested[0] else 2 * (len(tested) - 1), scored[number].p_values
+        p.update({name: min(1.0, factor * p[name]) for name in _SIGNAL_TESTS if name in p})
+    return tuple(scored)
+
+
+def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
     patients, metric = _Patients(outcome, study), outcome.metrics[0]
     predictions = patients.by_slide(study.predictions)
     answers = {MODEL: outcome.answers(predictions)}
@@ -124,6 +140,9 @@ def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
         by_slide = dataclasses.replace(by_patient, figures=same)
     confusion = _confusion(outcome, sample)
     unwanted = {"calibration": not outcome.calibrated, "confusion": not confusion}
+    plots = [name for name in outcome.target.plots if not unwanted.get(name)]
+    if outcome.parent and sample.best_support < FEWEST_FOR_A_SIGNAL:
+        plots = []  # a scheme has many such side questions, and their curves would be mere steps
     return OutcomeFigures(
         name=outcome.name,
         title=outcome.title,
@@ -138,7 +157,7 @@ def score_outcome(outcome: Outcome, study: Study) -> OutcomeFigures:
         hazard_ratio=hazard_ratio,
         flagged=sum(bool(each.flags) for each in predictions),
         _sample=sample,
-        _plots=tuple(name for name in outcome.target.plots if not unwanted.get(name)),
+        _plots=tuple(plots),
         _unit=outcome.target.columns[0],
     )
 
@@ -236,10 +255,10 @@ def _tests(sample: Sample, sites: Index, clinical: Floats | None, study: Study) 
             means = (significance.group_means(each, sites) for each in (truth, scores))
             found["new_sites"] = significance.association(next(means), next(means))
     if clinical is not None:
-        strata = sites if tests.get("site", 1) < significance.SITE_ALPHA else None
+        strata = sites if tests.get("site", 1) < SITE_ALPHA else None
         found["beyond_clinical"] = significance.association(truth, scores, strata, clinical)
     return tests | {
-        name: min(1.0, study.questions * significance.p_value(deviations, cross_validated))
+        name: significance.p_value(deviations, cross_validated)
         for name, deviations in found.items()
     }
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from histonote.evaluation.result import OutcomeFigures, Verdict
 from histonote.evaluation.samples import CHANCE, MODEL
-from histonote.evaluation.significance import SITE_ALPHA
+from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL, SITE_ALPHA
 from histonote.evaluation.tables import counted, joined, metric_title, p_text
 
 ALPHA = 0.025
 """For the one-sided tests. It is as strict as the lower end of a 95% interval."""
-_FEWEST_FOR_A_SIGNAL, _FEWEST_FOR_NONE = 5, 10  # patients in a class, or events
+_FEWEST_FOR_NONE = 10  # patients in a class, or events
 _STRENGTHS = {  # the least value of a moderate signal, and of a strong one
     "auc": (0.75, 0.9),
     "c_index": (0.65, 0.75),
@@ -46,8 +46,8 @@ _NEXT_STEPS = {
         "try more patients or a stronger encoder. The outcome may not show on H&E at all."
     ),
     _Level.TOO_FEW: (
-        f"Score more patients: at least {_FEWEST_FOR_NONE} in each class, or with an event. Until "
-        "then, treat the model as no better than guessing."
+        f"Score more patients; {_FEWEST_FOR_NONE} in each class, or with an event, is the very "
+        "least. Until then, treat the model as no better than guessing."
     ),
 }
 
@@ -74,7 +74,10 @@ def judge(
     first, *others = sorted(outcomes, key=lambda outcome: list(_Level).index(_level(outcome)))
     level = _level(first)
     details = [_meaning(first, unit), *_evidence(first, unit), *_comparisons(first, clinical)]
-    details += [f"{_headline(each, unit)[:-1]} ({_figure(each, unit)})." for each in others]
+    judged = [each for each in others if _level(each) is not _Level.TOO_FEW]
+    details += [f"{_headline(each, unit)[:-1]} ({_figure(each, unit)})." for each in judged]
+    if rest := [each.title for each in others[len(judged) :]]:
+        details.append(f"Too few {unit}s to judge: {'; '.join(rest)}.")
     if shifted:
         next_step = (
             "Find out why the slides differ (another organ, stain or scanner). If they are the "
@@ -98,11 +101,11 @@ def judge(
 
 
 def _level(outcome: OutcomeFigures) -> _Level:
-    sample, p = outcome._sample, outcome.p_values
-    support = max(map(sample.support, range(sample.truth.shape[1])))
-    above = (outcome.main.value or 0) > CHANCE[outcome.metric]
-    if support < _FEWEST_FOR_A_SIGNAL or not above or p["chance"] >= ALPHA:
-        return _Level.TOO_FEW if support < _FEWEST_FOR_NONE else _Level.GUESSING
+    support, p, value = outcome._sample.best_support, outcome.p_values, outcome.main.value or 0
+    if support < FEWEST_FOR_A_SIGNAL or value <= CHANCE[outcome.metric] or p["chance"] >= ALPHA:
+        # Where even a good figure could be chance, the patients are too few to call it guessing.
+        is_good = value >= _STRENGTHS[outcome.metric][0]
+        return _Level.TOO_FEW if is_good or support < _FEWEST_FOR_NONE else _Level.GUESSING
     beyond_site = min(p.get("within_sites", 1), p.get("new_sites", 1)) < ALPHA
     if p.get("site", 1) < SITE_ALPHA and not beyond_site:
         return _Level.SITE
@@ -150,7 +153,7 @@ def _evidence(outcome: OutcomeFigures, unit: str) -> Iterator[str]:
             f"{own['ppv'].value:.0%} of its positive calls are right."
         )
     if "site" not in p:
-        yield "The table names no two sites, so an effect of the site could not be checked."
+        yield "The table does not name several sites, so a site effect could not be checked."
         return
     alone = f"The site alone scores {outcome.main_in(outcome.by_patient, 'site').value or 0:.2f}"
     if p.get("within_sites", 1) < ALPHA:
