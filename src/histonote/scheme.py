@@ -109,8 +109,14 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     words: Phrases = ()
     qualifiers: Phrases = ()
     """Adjectives that name it only in some contexts, as "squamous" and "solid" do."""
+    in_situ: bool = False
+    """Its patterns are not those of an invasive tumour beside it."""
     foreign: bool = False
     """The tumour arises only in other organs, so here it is a metastasis."""
+
+    def __hash__(self) -> int:
+        """A finding is a key many times for each report, so its long lists are left out."""
+        return hash(self.words[:1])
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -47,6 +47,92 @@ def test_every_report_has_a_row_and_a_line_of_evidence(reports, tmp_path):
     assert result.contradictions == (("two", "both luad and lusc are stated"),)
 
 
+CASE = """DIAGNOSIS
+A. Lymph node, level 7: Negative for carcinoma.
+B. Lung, right upper lobe, lobectomy: Adenocarcinoma (acinar 70%, solid 30%), 2.4 cm, ypT1c N0.
+GROSS DESCRIPTION
+B. Received labelled Jane Doe is a lobe. B1 bronchial margin, B2-B3 tumor, B4 uninvolved lung.
+C. Received labelled Jane Doe, left lung, is a core.
+"""
+
+
+def test_specimens_fields_and_blocks_have_tables(tmp_path):
+    path = write_reports(
+        tmp_path / "r.jsonl", [("S1", CASE), ("S2", "Gastrectomy: Adenocarcinoma")]
+    )
+    result = label(path, tmp_path / "l.csv", labels="comb-3", html=True)
+
+    assert result.table.read_text().splitlines() == [
+        "report_id,luad,lusc,benign,other_organ",
+        "S1,1,0,0,",
+        "S2,0,0,0,1",
+    ]
+    assert (tmp_path / "l.specimens.csv").read_text().splitlines() == [
+        "report_id,specimen,site,luad,lusc,benign",
+        'S1,A,"lymph node, level 7",0,0,',
+        'S1,B,"lung, right upper lobe, lobectomy",1,0,0',
+        "S1,C,lung,,,",
+        "S2,,,0,0,0",
+    ]
+    assert result.to_frame("blocks")[["block", "tumour"]].to_numpy().tolist() == [
+        ["B1", 0],
+        ["B2", 1],
+        ["B3", 1],
+        ["B4", 0],
+    ]
+    first, second = (row.dropna().to_dict() for _, row in result.to_frame("fields").iterrows())
+    assert second == {"report_id": "S2", "organ": "stomach"}
+    assert {name: value for name, value in first.items() if value} == {
+        **{"report_id": "S1", "organ": "lung", "laterality": "right", "lobe": "upper"},
+        **{"icd_o_3": "8551/3", "size_mm": 24, "pt": "T1c", "pn": "N0", "stage_prefix": "y"},
+        **{"acinar_percent": 70, "solid_percent": 30, "iaslc_grade": 3},
+    }
+    page = result.page.read_text()
+    assert 'title="size_mm">2.4 cm</mark>' in page
+    assert "Tumour in B2, B3" in page
+
+
+def test_the_patient_site_and_split_are_carried_and_stay_private(run, tmp_path):
+    path = tmp_path / "reports.csv"
+    path.write_text("id,text,who,hospital,split\n1,Hamartoma,,,\n2,Hamartoma,007,North,test\n")
+    path.chmod(0o600)
+    out = tmp_path / "out"
+
+    run("label", path, "-o", out / "l.csv", "--labels", "benign", "--column", "patient_id=who")
+
+    rows = ["report_id,benign,patient_id,site,split", "1,1,,,", "2,1,007,North,test"]
+    assert (out / "l.csv").read_text().splitlines() == rows
+    assert {each.stat().st_mode & 0o077 for each in out.iterdir()} == {0}
+
+
+def test_a_text_given_as_a_path_is_never_quoted(tmp_path, caplog):
+    with pytest.raises(InputError) as raised:
+        label(["Jane Doe has an adenocarcinoma of the lung."], tmp_path / "l.csv")
+    assert "Doe" not in str(raised.value) + caplog.text
+
+
+def test_a_report_in_another_language_fails_alone(tmp_path):
+    pairs = [("es", "Sin evidencia de adenocarcinoma"), ("en", "Adenocarcinoma, de novo")]
+    result = label(write_reports(tmp_path / "r.jsonl", pairs), tmp_path / "l.csv")
+    assert [each.source for each in result.failures] == ["report 'es'"]
+    assert result.to_frame()["report_id"].tolist() == ["en"]
+
+
+def test_a_converted_text_is_kept_for_its_offsets(tmp_path):
+    (tmp_path / "S1.html").write_text("<p>Lung:</p><p><b>Hamartoma</b></p>")
+    result = label(tmp_path / "S1.html", tmp_path / "l.csv")
+    text = json.loads((tmp_path / "l.text.jsonl").read_text())["text"]
+    first = json.loads(result.evidence.read_text())["evidence"][0]
+    assert text[first["start"] : first["end"]] == "Hamartoma"
+
+
+def test_a_file_of_the_users_is_not_replaced(reports, tmp_path):
+    (tmp_path / "l.fields.csv").write_text("mine")
+    with pytest.raises(InputError) as raised:
+        label(reports, tmp_path / "l.csv")
+    assert raised.value.source.endswith("l.fields.csv")
+
+
 def test_the_same_pass_can_write_the_sections(reports, tmp_path):
     outputs = Outputs(tmp_path / "l.csv", sections=tmp_path / "s.jsonl")
     write_labels(reports, outputs, load_scheme(), detector="rules")
@@ -88,9 +174,9 @@ def test_a_shipped_scheme_and_chosen_labels(run, tmp_path):
 
 def test_nothing_readable_keeps_the_earlier_table(run, tmp_path):
     table = tmp_path / "labels.csv"
-    table.write_text("earlier")
+    table.write_text("report_id,earlier")
     result = run("label", tmp_path / "missing.txt", "-o", table)
-    assert (result.exit_code, table.read_text()) == (2, "earlier")
+    assert (result.exit_code, table.read_text()) == (2, "report_id,earlier")
 
 
 def test_an_input_is_never_overwritten(tmp_path):

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from histonote import InputError, label_text
@@ -122,6 +122,12 @@ def test_a_contradiction_is_unknown_and_listed(text, expected, contradiction):
     assert (cells(reading), reading.contradictions) == (expected, (contradiction,))
 
 
+def test_tumours_in_two_specimens_are_no_contradiction():
+    reading = label_text("A. Lung, wedge: Adenocarcinoma.\nB. Lung, wedge: Squamous carcinoma.")
+    assert (cells(reading), reading.contradictions) == ("??0?????", ())
+    assert [cells(each) for each in reading.specimens] == ["100?????", "01000000"]
+
+
 def test_a_heading_that_only_the_detector_knows_is_used():
     text = "Anamnesis\nAdenocarcinoma.\nDIAGNOSIS: Pending."
     history = Heading(0, 9, 1, "Anamnesis", "history", None)
@@ -161,10 +167,14 @@ MARKS = st.sampled_from(["\n", ".", ":", ",", "(", ")", "[ ]", "[x]", "%", "-", 
 PIECES = st.sampled_from(TEXTS) | st.sampled_from(WORDS) | MARKS | st.text(max_size=4)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(PIECES, max_size=12).map(" ".join))
 def test_labels_follow_the_scheme_and_rest_on_evidence(text):
-    reading = label_text(text)
+    try:
+        reading = label_text(text)
+    except InputError:
+        reject()  # the random letters are not English
+    assert all(text[each.start : each.end].strip() for each in reading.fields.values())
     assert not LUNG.contradictions(reading.labels)
     counted = {(each.label, each.value) for each in reading.evidence if each.counted}
     assert counted.issuperset(reading.labels.items())

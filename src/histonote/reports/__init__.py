@@ -1,12 +1,14 @@
 """Reading pathology reports into labels, with the evidence for each.
 
-A report passes through these modules in order:
+`report.Report` parses a text once:
 
-1. `tokenize` splits it into words and sentences, and corrects OCR errors, with the `lexicon`.
-2. `sections` finds the history, the diagnosis, the addenda and so on.
-3. `mentions` finds each diagnosis that is named; `context` says whether it is negated or hedged.
-4. `diagnosis` decides which mentions count, and what they say about each label.
-5. `labels` does that for files of reports, and writes the tables.
+1. `tokenize` splits it into words and sentences, and corrects OCR errors with the `lexicon`.
+2. `sections` finds the history, the diagnosis and the addenda; `specimens` the lettered parts.
+3. `mentions` finds each diagnosis that is named, and `sentence` reads how it is meant.
+4. `organs` tells which organ the report is about.
 
-An organ's vocabulary is in its scheme, and the general vocabulary in `english.toml`.
+`reading.read_report` then decides the labels (`diagnosis`) for the report and for each specimen,
+and reads the `fields` and the `blocks`. `labels` does that for files of reports.
+
+An organ's vocabulary is in its scheme, and the general vocabulary in the TOML files here.
 """

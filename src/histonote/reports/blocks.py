@@ -85,7 +85,7 @@ def _holds_tumour(entry: str, clear: Collection[str]) -> bool | None:
 def _spelled_out(listed: str) -> Iterator[str]:
     """ "C1-3, C5" gives C1, C2, C3 and C5."""
     last = ""
-    for to, item in _ITEM.findall(re.sub(r"(?<=[A-Z])-(?=\d)", "", listed)):
+    for to, item in _ITEM.findall(re.sub(r"(?<=\b[A-Z])-(?=\d)", "", listed)):
         if not to:
             yield (last := item)
         elif last[0].isalpha() and item.lstrip(last[0]).isdigit():

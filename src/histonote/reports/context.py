@@ -1,11 +1,11 @@
-"""Whether a mention is negated, hedged, or an unticked choice on a form."""
+"""Whether a mention is negated, hedged or about the past, by the cue words around it."""
 
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from histonote.reports.kinds import Kind, Rule
-from histonote.reports.lexicon import UNTICKED
+from histonote.reports.mention import Firmness
 from histonote.reports.tokenize import SEPARATORS, Token, alike
 
 _SCOPE_ENDS = frozenset((Kind.CLAUSE_END, Kind.COLON, Kind.DASH, Kind.BOX))
@@ -35,6 +35,7 @@ _OUTRANKS = {
         for outer in (Rule.NEGATED, Rule.HEDGED, Rule.HISTORY, Rule.FROZEN, Rule.SUPERSEDED)
     ),
 }
+_LEADS_TO_DIAGNOSIS = (SEPARATORS - {Kind.AND, Kind.OR}) | {Kind.VERB, Kind.CONCLUDES}
 MAX_REACH, _MAX_ADJECTIVES = 30, 3
 
 
@@ -277,6 +278,8 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, others: int) ->
         )
         fits = rule in CLAUSE_RULES or may_be_gross(tokens, index)
         return fits and not parted and others <= _MAX_WORDS_BETWEEN[rule]
+    if Kind.INAPPLICABLE in tokens[cue].kinds and _is_field_name(tokens, index, cue):
+        return True
     if Kind.VERSUS in tokens[cue].kinds:
         return not others and not any(token.finding for token in between)
     if others == 1 and Kind.TEST_RESULT not in tokens[cue].kinds and not between[-1].kinds:
@@ -284,6 +287,12 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, others: int) ->
     if others or _is_object(tokens, index) or _is_answered(between):
         return False
     return _is_predicate(tokens, cue)
+
+
+def _is_field_name(tokens: Sequence[Token], index: int, answer: int) -> bool:
+    """As in "adenocarcinoma classification: not applicable", with or without the colon."""
+    marks = (each.kinds & {Kind.COLON, Kind.DASH} for each in tokens[1 : answer - 1])
+    return answer - index < 10 and not any(marks)
 
 
 def _is_predicate(tokens: Sequence[Token], cue: int) -> bool:
@@ -336,6 +345,8 @@ def _is_weak(tokens: Sequence[Token], cue: Cue) -> bool:
 def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
     """Two diagnoses with "or" between them are both in doubt."""
     mention = tokens[index]
+    if not any(each.word == "or" for each in tokens[max(0, index - 6) : index + 7]):
+        return None
     for step in (1, -1):
         positions = range(index + step, len(tokens) if step > 0 else -1, step)
         near = [each for each in positions[:6] if not tokens[each].kinds & MODIFIERS]
@@ -347,82 +358,72 @@ def _alternative(tokens: Sequence[Token], index: int) -> Cue | None:
     return None
 
 
-def is_single_choice(tokens: Sequence[Token], earlier: bool) -> bool:
-    """Whether a form asks for the predominant pattern, here or in the `earlier` lines of a list."""
-    if any(Kind.PREDOMINANT in token.kinds for token in tokens):
-        return True
-    marks = (
-        {kind for token in tokens for kind in token.kinds & {Kind.BOX, Kind.COLON}}
-        if earlier
-        else ()
+def firmness(tokens: Sequence[Token], index: int) -> Firmness:
+    """No list of hedges is complete, so this asks the opposite: what word leads to the tumour?"""
+    for position in range(index - 1, max(-1, index - MAX_REACH), -1):
+        if (found := _firmness_after(tokens, position)) is not None:
+            return found
+    rest = tokens[index + 1 : index + 3]
+    is_subject = (
+        len(rest) > 1 and Kind.COPULA in rest[0].kinds and rest[1].word in ("the", "a", "an")
     )
-    return marks == {Kind.BOX}
+    return Firmness.TALKED_ABOUT if is_subject else Firmness.ASSERTED
 
 
-def unchosen(tokens: Sequence[Token], single_choice: bool) -> dict[int, Rule]:
-    """The positions of options that a form prints and nobody chose, each with its rule."""
-    boxes = [index for index, token in enumerate(tokens) if Kind.BOX in token.kinds]
-    found = dict.fromkeys(_menu(tokens), Rule.MENU)
-    if not boxes:
-        return found
-    first = boxes[0]
-    opens = first == 0 or bool(tokens[first - 1].kinds & {Kind.COLON, Kind.DASH})
-    leading = boxes[-1] < len(tokens) - 1 and (opens or not any(t.finding for t in tokens[:first]))
-    # An empty box denies a pattern, unless the form asks for one type or the predominant one.
-    single = single_choice or any(token.is_tumour for token in tokens)
-    empty = Rule.MENU if single else Rule.UNTICKED
-    edges = [*boxes, len(tokens)] if leading else [-1, *boxes]
-    for left, right in itertools.pairwise(edges):
-        if tokens[left if leading else right].word == UNTICKED:
-            blank = not leading and Kind.COLON in tokens[right - 1].kinds
-            found |= dict.fromkeys(range(left + 1, right), Rule.UNANSWERED if blank else empty)
-    return found | dict.fromkeys(boxes, Rule.BOX)
-
-
-def _menu(tokens: Sequence[Token]) -> range:
-    """The choices or prompt in a field's name: "Pattern (acinar / solid): ...", "(if any): ..."."""
-    for close, (token, following) in enumerate(itertools.pairwise(tokens[:-1])):
-        if Kind.CLOSE in token.kinds and Kind.COLON in following.kinds:
-            start = max((at for at in range(close) if Kind.OPEN in tokens[at].kinds), default=close)
-            answer = tokens[close + 2]
-            is_menu = sum(bool(each.finding) for each in tokens[start:close]) > 1
-            if (is_menu and not answer.after) or tokens[start + 1].word == "if":
-                return range(start, close + 1)
-    return range(0)
-
-
-def resolve_answers(tokens: Sequence[Token]) -> None:
-    """Where "no" answers a form's field, keep it from negating the next field too."""
-    for index in range(1, len(tokens)):
-        token, last = tokens[index], tokens[index - 1]
-        if last.word == "?" and (token.after or Kind.AFFIRMATIVE in token.kinds):
-            last.kinds, last.before, last.after = frozenset({Kind.COLON}), None, None
-        if token.before and token.after and Kind.VERSUS not in token.kinds:
-            following = tokens[index + 1 : index + 5]
-            rest = [each for each in following if not each.kinds & {Kind.PATTERN_NOUN, Kind.FILLER}]
-            next_field = len(rest) > 1 and (
-                rest[1].kinds & {Kind.COLON, Kind.DASH} or rest[1].word in ("yes", "no")
-            )
-            asked = last.kinds & {Kind.COLON, Kind.DASH} or last.is_pattern
-            ends = not following or following[0].kinds & SEPARATORS
-            if ends or (asked and next_field and token.word != "?"):
-                token.before = None
-
-
-def is_blank_field(tokens: Sequence[Token], index: int) -> bool:
-    """A name with a colon, and then nothing, or the next field's name."""
-    rest = [
-        token for token in tokens[index + 1 : index + 6] if Kind.PATTERN_NOUN not in token.kinds
-    ]
-    starts_field = index == 0 or tokens[index - 1].kinds & {Kind.COLON, Kind.DASH}
-    if not starts_field or not rest:
-        return False
-    if len(rest) == 1:
-        return bool(rest[0].kinds & {Kind.COLON, Kind.DASH})
-    if Kind.COLON not in rest[0].kinds:
-        return False
-    is_answer = (
-        rest[1].kinds & {Kind.AFFIRMATIVE, Kind.CUE, Kind.MINOR, Kind.PREDOMINANT}
-        or rest[1].word.isdigit()
+def _firmness_after(tokens: Sequence[Token], position: int) -> Firmness | None:
+    """None for a word that only describes the tumour."""
+    token, earlier = tokens[position], tokens[max(0, position - MAX_REACH) : position]
+    if token.word == "had" or (earlier and earlier[-1].word == "had"):
+        return Firmness.TALKED_ABOUT
+    if token.kinds & _LEADS_TO_DIAGNOSIS or token.before in (Rule.AFFIRMED, Rule.AMENDED):
+        return Firmness.ASSERTED
+    if Kind.COPULA in token.kinds:
+        subject = itertools.takewhile(lambda each: not each.kinds & SEPARATORS, reversed(earlier))
+        return (
+            Firmness.ATTACHED if any(each.word == "to" for each in subject) else Firmness.ASSERTED
+        )
+    if token.word in ("with", "of", "/") and Kind.FILLER not in token.kinds:
+        is_conclusion = earlier and earlier[-1].word in ("diagnosis", "focus", "foci", "fragments")
+        return Firmness.ASSERTED if is_conclusion else Firmness.ATTACHED
+    if token.word == "to" and any(each.before == Rule.SUPERSEDED for each in earlier):
+        return Firmness.ASSERTED
+    if (
+        token.word == "to"
+        and earlier
+        and earlier[-1].word.startswith(("mod", "well", "poor", "low"))
+    ):
+        return None
+    is_prose = (
+        token.word in ("to", "in", "about", "both", "like") and Kind.FILLER not in token.kinds
     )
-    return not is_answer and any(Kind.COLON in token.kinds for token in rest[2:3])
+    return (
+        Firmness.TALKED_ABOUT
+        if is_prose or token.word == "both" or _is_unknown_verb(tokens, position)
+        else None
+    )
+
+
+def _is_unknown_verb(tokens: Sequence[Token], position: int) -> bool:
+    """A word such as "discusses" after a subject. Adjectives seldom end so."""
+    token = tokens[position]
+    return (
+        position > 1
+        and not token.kinds
+        and token.word.endswith(("es", "ns", "ts", "rs"))
+        and not tokens[position - 1].kinds
+    )
+
+
+def is_supposed(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a word such as "may" or "would" is in the mention's own clause."""
+    for side in (tokens[max(0, index - 8) : index][::-1], tokens[index + 1 : index + 3]):
+        for token in side:
+            if Kind.MODAL in token.kinds:
+                return True
+            if (
+                token.kinds & _SCOPE_ENDS
+                or token.kinds & {Kind.COMMA, Kind.OPEN, Kind.CLOSE}
+                or token.is_tumour
+            ):
+                break
+    return False

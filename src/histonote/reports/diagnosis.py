@@ -19,10 +19,11 @@ from histonote.reports.mention import (
     RANKS,
     STAGE,
     TYPED,
+    Firmness,
     Level,
     Mention,
 )
-from histonote.scheme import Label, Scheme
+from histonote.scheme import Finding, Label, Scheme
 
 
 class Claim(NamedTuple):
@@ -138,8 +139,8 @@ def _is_explained(tumour: Mention, source: Mention, clues: _OriginClues) -> bool
 
 # What counts in these sections, where the report has nothing better.
 _FALLBACK_ROLES = {FROZEN: (*TYPED, "untyped"), GROSS: TYPED}
-# Four kinds of tumour, each within 60 characters of the last, are a form's list of choices.
-_MENU_FINDINGS, _MENU_GAP = 4, 60
+# Four kinds of tumour, each within 70 characters of the last, are a form's list of choices.
+_MENU_FINDINGS, _MENU_GAP = 4, 70
 
 
 class Diagnosis(NamedTuple):
@@ -152,6 +153,7 @@ class Diagnosis(NamedTuple):
 def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     """A tumour's type if one is stated, or else that there is a malignancy, or else no tumour."""
     usable = _usable(mentions)
+    _doubt_mere_talk(usable)
     final = [each for each in usable if RANKS[each.section] >= FINAL]
     cleared = [claim for claim in _benign_claims(final, scheme) if claim.value is Label.PRESENT]
     if cleared:  # a comment cannot undo a benign diagnosis, but the microscopy can dispute it
@@ -164,6 +166,18 @@ def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     first = max(found, key=attrgetter("level"))
     claims = [Claim(first, name, Label.ABSENT, Rule.UNTYPED) for name in scheme.benign_labels()]
     return Diagnosis(claims + cleared + _denials(usable))
+
+
+def _doubt_mere_talk(usable: Sequence[Mention]) -> None:
+    """After a diagnosis such as "atypical cells", a tumour counts only if it is asserted."""
+    stated = [each for each in usable if each.rule == Rule.STATED and not each.secondary_site]
+    tumours = [each for each in stated if each.is_malignant or each.finding is STAGE]
+    needed = (
+        Firmness.ASSERTED if stated and stated[0].finding.role == "doubt" else Firmness.ATTACHED
+    )
+    if tumours and stated[0] is not tumours[0] and all(each.firmness < needed for each in tumours):
+        for each in tumours:
+            each.rule = Rule.HEDGED
 
 
 def _typed_diagnosis(
@@ -202,16 +216,20 @@ def _usable(mentions: Sequence[Mention]) -> list[Mention]:
 
 
 def _set_aside_menus(mentions: Sequence[Mention]) -> None:
-    runs: list[list[Mention]] = []
+    run: list[Mention] = []
+    findings: set[Finding] = set()
     for mention in mentions:
-        if mention.rule == Rule.STATED and mention.finding.role in TYPED:
-            if not runs or mention.start - runs[-1][-1].end > _MENU_GAP:
-                runs.append([])
-            runs[-1].append(mention)
-    for run in runs:
-        if len(run) >= _MENU_FINDINGS and len({each.finding for each in run}) >= _MENU_FINDINGS:
-            for mention in run:
-                mention.rule = Rule.MENU
+        if mention.rule != Rule.STATED or mention.finding.role not in TYPED:
+            continue
+        is_menu = len(findings) >= _MENU_FINDINGS  # OCR can leave a wider gap in its middle
+        if run and mention.start - run[-1].end > _MENU_GAP * (1 + is_menu):
+            run, findings = [], set()
+        run.append(mention)
+        findings.add(mention.finding)
+        if len(findings) >= _MENU_FINDINGS:
+            for each in run:
+                each.rule = Rule.MENU
+            del run[:-1]
 
 
 def _not_replaced(mentions: Sequence[Mention]) -> list[Mention]:
@@ -315,6 +333,16 @@ def pattern_claims(
         usable = [each for each in usable if RANKS[each.section] == AMENDMENT]
     stated = [each for each in usable if each.rule == Rule.STATED]
     groups = _percentage_lists(usable)
+    if any(
+        each.is_typed
+        and not each.finding.in_situ
+        and not each.incidental
+        and each.rule == Rule.STATED
+        and each.level[0] >= FINAL
+        for each in mentions
+        if each.section in RANKS
+    ):
+        stated = [each for each in stated if not (each.parent_tumour or each).finding.in_situ]
     main = _predominant(stated, groups, paper)
     claims = [claim for name in names for claim in _pattern_claims(name, usable, main)]
     if not paper and (closing := _ends_list(usable, groups)):
@@ -334,6 +362,8 @@ def _is_usable(mention: Mention, names: Sequence[str], present: Collection[str],
     if mention.rule not in (Rule.STATED, Rule.NEGATED, Rule.HEDGED, Rule.UNTICKED):
         return False
     if mention.rule == Rule.NEGATED and (mention.secondary_site or finding.role != "pattern"):
+        return False
+    if tumour.finding.in_situ and not tumour.finding.present:
         return False
     if tumour.is_foreign or (
         tumour.rule in (Rule.HISTORY, Rule.GENERAL, Rule.MENU) and mention.rule == Rule.STATED
@@ -443,13 +473,16 @@ def _predominant(
         if alone and (_percent(first) > 50 or _totals_100(group)):
             largest[first] = Rule.LARGEST_SHARE
     patterns = [each for each in stated if each.finding is not OTHER_PATTERNS]
-    if groups:
+    if largest or (groups and paper):
         return largest
     if paper:
         return dict.fromkeys(patterns, Rule.NAMED_TYPE) if len(patterns) <= 2 else {}
-    if len({each.finding for each in patterns}) == 1:
-        return {each: Rule.NAMED_TYPE for each in patterns if each.names_type}
-    return {}
+    named = [each for each in patterns if each.names_type]
+    shares = {each.finding: _percent(each) for group in groups for each in group}
+    if len({each.finding for each in named}) != 1 or any(map(_totals_100, groups)):
+        return {}
+    is_outgrown = any(percent > shares.get(named[0].finding, 49) for percent in shares.values())
+    return {} if is_outgrown else dict.fromkeys(named, Rule.NAMED_TYPE)
 
 
 _SAID = {Rule.STATED: Label.PRESENT, Rule.NEGATED: Label.ABSENT, Rule.UNTICKED: Label.ABSENT}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from histonote.reports import context
+from histonote.reports import forms
 from histonote.reports.kinds import Kind, Rule
 from histonote.reports.mention import Mention, Percentage
 from histonote.reports.tokenize import SEPARATORS, Token
@@ -188,6 +188,7 @@ def _number(token: Token) -> float | None:
     return _NUMBERS.get(word)
 
 
+_MENU_PATTERNS = 5
 _PATTERN_CUES = frozenset((Kind.PATTERN_NOUN, Kind.PREDOMINANT, Kind.PERCENT, Kind.MALIGNANT))
 _ENDS = SEPARATORS | {
     Kind.PREPOSITION,
@@ -226,19 +227,31 @@ def describe(
     if not any(tokens[index].names_pattern for index in mentions):
         return
     shares, main = find_percentages(tokens), _predominant(tokens)
+    # A sentence that lists five patterns and says nothing of any is a form's or a method's.
+    listed = {token.finding for token in tokens if token.is_pattern and token.finding}
+    is_menu = len(listed) >= _MENU_PATTERNS and not (shares or main or tumours)
     for index, mention in mentions.items():
-        mention.percentage, mention.predominant = shares.get(index), index in main
+        mention.percentage = shares.get(index)
+        mention.predominant = index in main and not (mention.secondary_site and not tumours)
         if tokens[index].is_pattern:
             mention.parent_tumour = _parent_tumour(tokens, index, tumours) or earlier_tumour
             mention.names_type = _names_type(tokens, index)
             if mention.rule == Rule.STATED and (basis := mention.percentage or main.get(index)):
                 mention.cue = basis.start, basis.end
             mention.rule = _rule(tokens, index, mention)
+            if is_menu and mention.rule == Rule.STATED and not _is_affirmed(tokens):
+                mention.rule = Rule.MENU
+
+
+def _is_affirmed(tokens: Sequence[Token]) -> bool:
+    return any(token.kinds & {Kind.AFFIRMATIVE, Kind.VERB, Kind.MASS} for token in tokens)
 
 
 def _rule(tokens: Sequence[Token], index: int, mention: Mention) -> Rule:
     if mention.rule not in (Rule.STATED, Rule.NEGATED):
         return mention.rule
+    if _describes_air_spaces(tokens, index) and not mention.percentage:
+        return Rule.NOT_A_PATTERN
     if mention.percentage:
         return (
             Rule.NEGATED
@@ -249,7 +262,34 @@ def _rule(tokens: Sequence[Token], index: int, mention: Mention) -> Rule:
         return Rule.STATED if mention.rule == Rule.STATED else Rule.GENERAL
     if Kind.QUALIFIER in tokens[index].kinds and not _is_growth(tokens, index):
         return Rule.NOT_A_PATTERN
-    return Rule.UNANSWERED if context.is_blank_field(tokens, index) else mention.rule
+    return Rule.UNANSWERED if forms.is_blank_field(tokens, index) else mention.rule
+
+
+def _describes_air_spaces(tokens: Sequence[Token], index: int) -> bool:
+    """As in "STAS: present, as solid nests", and "micropapillary STAS"."""
+    following = [
+        each
+        for each in tokens[index + 1 : index + 5]
+        if not each.kinds & {Kind.PATTERN_NOUN, Kind.OF}
+    ]
+    if (
+        following
+        and Kind.AIR_SPACES in following[0].kinds
+        and not any(Kind.COLON in each.kinds for each in following[1:2])
+    ):
+        return True
+    colons = 0
+    for token in reversed(tokens[:index]):
+        if Kind.AIR_SPACES in token.kinds:
+            return True
+        colons += Kind.COLON in token.kinds
+        if (
+            colons > 1
+            or token.is_tumour
+            or token.kinds & {Kind.CLAUSE_END, Kind.OTHER_PATTERNS, Kind.PERCENT}
+        ):
+            break
+    return False
 
 
 def _is_growth(tokens: Sequence[Token], index: int) -> bool:
@@ -311,7 +351,13 @@ def _parent_tumour(
 def _names_type(tokens: Sequence[Token], index: int) -> bool:
     """As in "acinar adenocarcinoma" and "solid type", but not "with solid type growth"."""
     before = tokens[max(0, index - 4) : index]
-    if any(token.word == "with" or Kind.MINOR in token.kinds for token in before):
+    if any(token.word == "with" or token.kinds & {Kind.MINOR, Kind.PATTERN} for token in before):
+        return False
+    if any(
+        token.is_pattern
+        for token in tokens[index + 2 : index + 4]
+        if Kind.TYPE in tokens[index + 1].kinds
+    ):
         return False
     return any(token.kinds & {Kind.MALIGNANT, Kind.TYPE} for token in tokens[index + 1 : index + 2])
 

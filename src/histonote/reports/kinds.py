@@ -52,6 +52,16 @@ class Kind(StrEnum):
     HISTOLOGICAL = auto()
     STAGE = auto()
     MULTIFOCAL = auto()
+    DEFINITION = auto()
+    MEASURE = auto()
+    CONCLUDES = auto()
+    MODAL = auto()
+    UNLIKELY = auto()
+    INAPPLICABLE = auto()
+    PROMPT = auto()
+    COMBINED = auto()
+    INDISTINCT = auto()
+    AIR_SPACES = auto()
     IGNORED = auto()
 
     # A phrase of `[before]` or `[after]` in `english.toml`.

@@ -7,7 +7,7 @@ from histonote.reports.tokenize import Words
 
 _LISTS = {name: frozenset(" ".join(each).split()) for name, each in ENGLISH["language"].items()}
 _OTHER_ALPHABET = re.compile("[\u0370-\u1dff\u3040-\u9fff\uac00-\ud7af]")
-_MIN_UNKNOWN_WORDS = 7
+_MIN_UNKNOWN_WORDS, _CLEARLY_ENGLISH = 7, 20
 
 
 def is_english(text: str, words: Words) -> bool:
@@ -16,11 +16,13 @@ def is_english(text: str, words: Words) -> bool:
         others = len(_OTHER_ALPHABET.findall(text))
         if others > 1 and 5 * others > sum(map(str.isalpha, text)):
             return False
-    distinct = {each.lower() if each.isascii() else plain(each) for each in set(words.written)}
+    if len(_LISTS["english"].intersection(words.words)) > _CLEARLY_ENGLISH:
+        return True
+    distinct = set(map(plain, set(words.written)))
     english = len(distinct & _LISTS["english"])
     foreign = len(distinct & _LISTS["foreign"]) + len(distinct & _LISTS["mostly_foreign"]) / 2
     if english or foreign >= 1:
-        return english > foreign
+        return english > foreign or (english > 0 and 20 * foreign < len(distinct))
     long = [word for word in distinct if len(word) > 3 and word.isalpha()]
     unknown = sum(word not in words.lexicon.known for word in long)
     return unknown < _MIN_UNKNOWN_WORDS or 4 * unknown < 3 * len(long)

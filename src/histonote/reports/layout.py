@@ -6,36 +6,42 @@ from collections.abc import Iterator
 
 Span = tuple[int, int]
 
-_PAGE_NUMBER = re.compile(
-    r"[Pp](?:age|AGE):? {0,2}\d{1,3}(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f]))"
+_PAGE_MARK = re.compile(
+    r"(?=[PpMDA])(?:(?P<number>[Pp](?:age|AGE):? {0,2}\d{1,3}"
+    r"(?: {0,2}(?:of|OF|/) {0,2}\d{1,3}\.?|(?=[-= ]{0,9}[\n\r\f])))|MRN|DOB|Accession|Patient:)"
 )
 _HEADER_LINE = re.compile(
     r"(?i)\b(?:patient(?: name| id)?|name|mrn|dob|accession(?: no| number)?|case|printed"
     r"(?: on)?)\s*[:#]"
     r"|\b(?:hospital|medical cent(?:er|re)|department|laborator(?:y|ies)|confidential|continued"
-    r"|nhs|mrn)\b"
+    r"|nhs|mrn|dob)\b"
     r"|\bpathology report\b|^[\W_]*$"
 )
 _CONTENT = re.compile(r"(?i)diagnos|carcinoma|history|addend|amend|comment|gross|benign|malignan")
 _MAX_HEADER_LINES, _MAX_LINE_CHARS = 8, 120
+_REACH = _MAX_HEADER_LINES * _MAX_LINE_CHARS
 
 
 def without_page_headers(text: str) -> str:
-    """Replace each page number and the header around it by as many line ends, to keep offsets."""
+    """Replace each page number and the header around it by as many line ends, to keep offsets.
+
+    A header with no page number goes only if it interrupts a sentence.
+    """
     parts, done = [], 0
-    for match in _PAGE_NUMBER.finditer(text):
+    for match in _PAGE_MARK.finditer(text):
         if match.start() < done:
             continue
-        before = text[done : match.start()].rstrip("-= ")
-        after = text[match.end() : match.end() + 9]
-        end = match.end() + len(after) - len(after.lstrip("-= "))
-        if "\n" in text[match.start() - _MAX_LINE_CHARS : end + _MAX_LINE_CHARS] or len(text) < 999:
-            reach = _MAX_HEADER_LINES * _MAX_LINE_CHARS
-            above = _header_length(before[-reach:].split("\n")[::-1])
-            before = before[: len(before) - above]
-            end += _header_length(text[end : end + reach].split("\n"))
-        parts.append(before.ljust(end - done, "\n"))
-        done = end
+        start, end = match.span()
+        if match["number"]:
+            start = done + len(text[done:start].rstrip("-= "))
+            end += len(text[end : end + 9]) - len(text[end : end + 9].lstrip("-= "))
+        else:
+            start = end = max(done, text.rfind("\n", done, start) + 1)
+        start -= _header_length(text[max(done, start - _REACH) : start].split("\n")[::-1])
+        end += _header_length(text[end : end + _REACH].split("\n"))
+        if match["number"] or (end > match.end() and text[end : end + 9].lstrip()[:1].islower()):
+            parts.append(text[done:start].ljust(end - done, "\n"))
+            done = end
     return "".join([*parts, text[done:]])
 
 

@@ -21,7 +21,8 @@ STOP, LINE = ".", "\n"
 # Every repeat is bounded, or stops at a character that no later part can use, so time is linear.
 PIECE = re.compile(
     r"""(?!\ )(
-      \d{1,3}[.,]\d{1,2}(?!\d) | [^\W_]+                 # a number or a word
+      \d{1,3}(?:[.,]\d{1,2}(?!\d)|(?=[xX]\d)) | (?<=\d)[xX](?=\d) | [^\W_]+  # a number or a word
+    | (?<![^\s(])\.\d{1,2}(?=\ ?[cm]m)                   # a length below 1, as in ".7 cm"
     | -?[.\n\r\f][\s.]*                                  # the end of a sentence or a line
     | \[[ _]{0,3}[xX✓✔*+]?[ _]{0,3}\] | \(\ {0,2}[xX✓✔\ ]\ {0,2}\) | _{1,9}[xX]_+ | __+  # a box
     | [^\w\s"“”*'\u2019\u00ad\u200b-\u200d\u2010\u2011\ufeff\u0300-\u036f-] | ['\u2019](?=[stST]\b)
@@ -43,6 +44,8 @@ _MAX_LETTERS, _MAX_CACHED = 40, 50_000
 
 def plain(piece: str) -> str:
     """A word in small letters without accents, or the one form of its kind of mark."""
+    if piece[0] == "." and piece[-1].isdigit():
+        return "0" + piece
     if piece[0].isalnum():
         if piece.isascii():
             return piece.lower()

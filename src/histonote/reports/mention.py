@@ -1,5 +1,6 @@
 """A mention of a finding in a report, and how the report's sections rank against each other."""
 
+import enum
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -26,6 +27,14 @@ TYPED = ("mixed", "tumour")
 ORIGIN = Finding(role="untyped", words=("origin",))
 OTHER_PATTERNS = Finding(role="pattern", words=("other patterns",))
 STAGE = Finding(role="doubt", words=("stage",))
+
+
+class Firmness(enum.IntEnum):
+    """How directly a sentence names a tumour, apart from any cue."""
+
+    TALKED_ABOUT = 0  # "I cannot commit to carcinoma"
+    ATTACHED = 1  # "cells with features of carcinoma"
+    ASSERTED = 2  # "Carcinoma", "sections show carcinoma"
 
 
 class Percentage(NamedTuple):
@@ -60,6 +69,7 @@ class Mention:
     """It only refers to a diagnosis ("the carcinoma invades"), so a statement overrules it."""
 
     # Of a tumour:
+    firmness: Firmness = Firmness.ASSERTED
     origin: Literal["", "own", "foreign", "unstated", "spread"] = ""
     """Primary here; from another organ; a metastasis of unknown origin; one from this organ."""
     names_origin: bool = False

@@ -3,9 +3,10 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import resources
 
+from histonote.reports.kinds import Rule
 from histonote.reports.lexicon import ENGLISH, phrases
 from histonote.reports.search import Hit, PhraseIndex, SearchText, any_of
 from histonote.scheme import Terms
@@ -16,16 +17,14 @@ _SIGN = "!"
 _TABLE: dict[str, dict[str, list[str]]] = tomllib.loads(
     resources.files("histonote.reports").joinpath("organs.toml").read_text("utf-8")
 )
-_SIGN_WEIGHT, _OPENING_WEIGHT = 3, 3
+_SIGN_WEIGHT, _OPENING_WEIGHT, _TUMOUR_WEIGHT = 3, 2, 4
 
-_BEFORE, _WORDS = ENGLISH["before"], ENGLISH["words"]
-_CUES = [*_BEFORE["negated"], *_BEFORE["hedged"], *_BEFORE["history"], *_BEFORE["general"]]
-_DOUBTED = re.compile(rf" {any_of(_CUES)}(?:[^ :;]+ ){{0,6}}$")
+_DOUBTS = (Rule.NEGATED, Rule.HEDGED, Rule.HISTORY, Rule.GENERAL)
 _SOURCE = re.compile(
     r" (?:metasta\w+|from|with|spread|separate|invad\w+|involv\w+) (?:[^ :;,]+ ){0,3}$"
 )
 _PAST_OR_ORIGIN = re.compile(
-    rf" (?:\w+ ){{0,2}}{any_of([*ENGLISH['after']['history'], *_WORDS['origin']])}"
+    rf" (?:\w+ ){{0,2}}(?:{any_of(ENGLISH['words']['origin'])}|(?:in )?(?:19|20)\d\d |\w+ ago )"
 )
 _OPENING = re.compile(r"(?:^|[:)-]|specimen|site) (?:\w+ ,? ?){0,2}$")
 
@@ -56,12 +55,9 @@ def is_sign(hit: Hit) -> bool:
     return hit.tag.endswith(_SIGN)
 
 
-def is_doubted(text: SearchText, hit: Hit) -> bool:
-    """Whether the organ is denied, only suspected, or part of the patient's history."""
-    return bool(_DOUBTED.search(text.before(hit.start)[-90:]))
-
-
-def sampled_organ(text: SearchText, hits: Sequence[Hit], own: str) -> Hit | None:
+def sampled_organ(
+    text: SearchText, hits: Sequence[Hit], own: str, tumour_sites: Callable[[], set[Hit]]
+) -> Hit | None:
     """The first mention of the organ that the tissue came from, which is the one named most.
 
     An organ that is named as a tumour's source does not count. The scheme's own organ wins where it
@@ -71,20 +67,23 @@ def sampled_organ(text: SearchText, hits: Sequence[Hit], own: str) -> Hit | None
         return hits[0] if hits else None
     scores: Counter[str] = Counter()
     firsts: dict[str, Hit] = {}
-    own_opens = False
+    own_opens, with_tumour = False, tumour_sites()
     for hit in hits:
         before, organ = text.before(hit.start)[-90:], organ_of(hit)
         opens = bool(_OPENING.search(before))
-        if is_doubted(text, hit) or _PAST_OR_ORIGIN.match(text.text, hit.end):
+        if text.follows_cue(hit.start, _DOUBTS) or _PAST_OR_ORIGIN.match(text.text, hit.end):
             continue
         if organ != own and _SOURCE.search(before):
             continue
         scores[organ] += (_SIGN_WEIGHT if is_sign(hit) else 1) + _OPENING_WEIGHT * opens
+        scores[organ] += _TUMOUR_WEIGHT * (hit in with_tumour)
         firsts.setdefault(organ, hit)
         own_opens |= opens and organ == own
+        if organ == own and hit in with_tumour and before == " ":
+            return firsts[own]
     scores[own] *= 4 if own_opens else 1
     best = max(scores, key=lambda organ: (scores[organ], organ == own))
-    return firsts.get(best) if scores[best] > 1 or best == own else None
+    return firsts.get(best)
 
 
 def first_organ(hits: Iterable[Hit]) -> str:

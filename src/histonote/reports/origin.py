@@ -1,10 +1,15 @@
 """Where a specimen comes from, and where a tumour arose."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from histonote.reports.context import cue_after, cue_for
 from histonote.reports.kinds import Kind, Rule
+from histonote.reports.mention import ORIGIN, Mention
 from histonote.reports.tokenize import Token
+from histonote.scheme import Finding
 
 _SITES = (Kind.SECONDARY_SITE, Kind.METASTATIC_SITE, Kind.OTHER_ORGAN, Kind.ORGAN)
 _ANY_SITE = frozenset(_SITES)
@@ -35,14 +40,15 @@ def specimen_line(tokens: Sequence[Token]) -> SpecimenLine | None:
     site: Kind | None = None
     has_procedure = extra = False
     for index, token in enumerate(tokens):
-        kinds = token.kinds
+        if not (kinds := token.kinds):
+            continue
         if site and kinds & {Kind.COLON, Kind.DASH}:
             return SpecimenLine(site, has_procedure)
         if token.before or kinds & _STATEMENT:
             closed = not token.before and tokens[index - 1].kinds & {Kind.PROCEDURE, Kind.COMMA}
             return SpecimenLine(site or Kind.ORGAN, True) if has_procedure and closed else None
         has_procedure |= Kind.PROCEDURE in kinds
-        extra |= has_procedure or bool(kinds & {Kind.AND, Kind.PREPOSITION})
+        extra |= has_procedure or Kind.AND in kinds or Kind.PREPOSITION in kinds
         if kinds & _ANY_SITE and (not site or (Kind.SECONDARY_SITE in kinds and not extra)):
             site = next(each for each in _SITES if each in kinds)
     return SpecimenLine(site or Kind.ORGAN, True) if has_procedure else None
@@ -78,7 +84,7 @@ def is_at_secondary_site(tokens: Sequence[Token], first: int, last: int) -> bool
     )
 
 
-def origins(tokens: Sequence[Token]) -> Iterator[NamedOrgan]:
+def _named_organs(tokens: Sequence[Token]) -> Iterator[NamedOrgan]:
     """The organs that a sentence gives as a tumour's origin."""
     for index, token in enumerate(tokens):
         own = Kind.ORGAN in token.kinds or Kind.PRIMARY in token.kinds
@@ -109,7 +115,11 @@ def _tumour_after(tokens: Sequence[Token], index: int) -> int | None:
 
 
 def _tumour_before(tokens: Sequence[Token], index: int) -> int | None:
-    """As in "adenocarcinoma of the sigmoid colon"."""
+    """As in "adenocarcinoma of the sigmoid colon", and "adenocarcinoma (colonic)"."""
+    is_adjective = tokens[index].word.endswith(("ic", "ial", "tal", "nal", "ary", "ian"))
+    ends = all(each.kinds & {Kind.CLOSE, Kind.COMMA} for each in tokens[index + 1 : index + 2])
+    if index > 1 and is_adjective and ends and tokens[index - 1].kinds & {Kind.OPEN, Kind.COMMA}:
+        return index - 2 if tokens[index - 2].is_tumour else None
     for position in range(index - 1, max(0, index - 5), -1):
         token = tokens[position]
         if Kind.OF in token.kinds:
@@ -121,15 +131,18 @@ def _tumour_before(tokens: Sequence[Token], index: int) -> int | None:
 
 def _is_source(tokens: Sequence[Token], index: int) -> bool:
     """As in "colorectal primary", "metastasis from the known tonsil" and "origin: breast"."""
+    is_matched = any(each.before == Rule.AFFIRMED for each in tokens[max(0, index - 8) : index])
     for token in tokens[index + 1 : index + 4]:
         if Kind.ORIGIN in token.kinds:
             return Kind.ORGAN not in tokens[index].kinds or Kind.METASTATIC not in token.kinds
+        if Kind.MASS in token.kinds and Kind.OTHER_ORGAN in tokens[index].kinds and is_matched:
+            return True
         if not token.kinds & {Kind.OTHER_ORGAN, Kind.OR} and token.word != "tract":
             break
     for position in range(index - 1, max(-1, index - 7), -1):
         token = tokens[position]
         if Kind.FROM in token.kinds:
-            earlier = tokens[:position]
+            earlier = tokens[: position + 1]
             return any(each.is_tumour or Kind.METASTATIC in each.kinds for each in earlier)
         if token.kinds & {Kind.PRIMARY, Kind.AROSE}:
             return True
@@ -144,6 +157,8 @@ def _is_source(tokens: Sequence[Token], index: int) -> bool:
 
 def is_metastatic(tokens: Sequence[Token], index: int) -> bool:
     """Whether the tumour at `index` is called a metastasis: "metastatic mucinous carcinoma"."""
+    if index and tokens[index - 1].word == "secondary":
+        return True
     for token in tokens[max(0, index - 6) : index][::-1]:
         if Kind.METASTATIC in token.kinds:
             return True
@@ -156,3 +171,154 @@ def is_metastatic(tokens: Sequence[Token], index: int) -> bool:
         return any(Kind.METASTATIC in token.kinds for token in following[1:])
     spreads = len(following) > 1 and following[1].word in ("to", "in")
     return bool(following) and following[0].word == "metastatic" and not spreads
+
+
+@dataclass(frozen=True)
+class OriginReader:
+    """Notes on a sentence's mentions where each tumour arose, and adds those of an origin alone."""
+
+    tokens: Sequence[Token]
+    kinds: set[Kind]
+    mentions: dict[int, Mention]
+    new_mention: Callable[[Finding, int], Mention]
+
+    def read(self, site: Kind | None) -> None:
+        for named in _named_organs(self.tokens):
+            if named.tumour is not None and named.tumour in self.mentions:
+                self._read_tumour(named, self.mentions[named.tumour])
+            else:
+                self._read_origin_alone(named)
+        if Kind.METASTATIC in self.kinds and not self.kinds & {
+            Kind.SECONDARY_SITE,
+            Kind.MULTIFOCAL,
+        }:
+            self._read_doubt_of_origin()
+        if site != Kind.OTHER_ORGAN and any(each.is_foreign for each in self.mentions.values()):
+            self._suspect_sources()
+        if Kind.UNLIKELY in self.kinds:
+            self._dismiss_sources()
+
+    def _read_tumour(self, named: NamedOrgan, mention: Mention) -> None:
+        """As in "colonic adenocarcinoma"."""
+        if Kind.METASTATIC in self.kinds:
+            mention.names_origin |= mention.rule != Rule.STATED or self._states_spread()
+            if mention.rule == Rule.HISTORY and self._is_source_of_spread(named.position):
+                mention.rule = Rule.STATED
+        if Kind.DIFFERENTIAL in self.kinds and mention.rule == Rule.STATED and mention.incidental:
+            mention.rule = Rule.HEDGED
+        is_organ = Kind.PRIMARY not in self.tokens[named.position].kinds
+        if is_organ or not mention.is_foreign:
+            mention.origin = "own" if named.own else "foreign"
+            mention.names_organ |= named.own and is_organ
+
+    def _read_origin_alone(self, named: NamedOrgan) -> None:
+        """As in "of colonic origin"."""
+        mention = self.mentions[named.position] = self.new_mention(ORIGIN, named.position)
+        mention.origin, mention.names_origin = "own" if named.own else "foreign", True
+        mention.names_organ = Kind.ORGAN in self.tokens[named.position].kinds
+        earlier = self.tokens[: named.position]
+        if mention.rule == Rule.HISTORY and Kind.METASTATIC in self.kinds:
+            mention.rule = Rule.STATED  # "a metastasis from the known colonic primary"
+        elif mention.rule == Rule.STATED and earlier and earlier[-1].word == "for":
+            mention.rule = Rule.GENERAL  # "CDX2, for colonic origin"
+        elif named.own and mention.rule == Rule.NEGATED:
+            self._deny_own_origin(mention)
+        elif (
+            named.own
+            and mention.rule == Rule.STATED
+            and any(Kind.VERSUS in each.kinds for each in earlier)
+        ):
+            mention.rule = Rule.HEDGED  # "a metastasis is favoured over a new lung primary"
+
+    def _deny_own_origin(self, mention: Mention) -> None:
+        """With "not a lung primary" another origin is certain; with "against", only suspected."""
+        cues = (each for each in self.tokens if each.start == mention.cue[0])
+        is_certain = any(each.word in ("not", "rather") for each in cues)
+        mention.rule = Rule.STATED if is_certain else Rule.HEDGED
+        mention.origin, mention.names_organ = "foreign", False
+
+    def _is_source_of_spread(self, index: int) -> bool:
+        """As in "a metastasis from the known laryngeal carcinoma"."""
+        earlier = self.tokens[max(0, index - 7) : index]
+        return self._states_spread() and any(
+            first.kinds & {Kind.METASTATIC} and (first.kinds | second.kinds) & {Kind.FROM, Kind.OF}
+            for first, second in itertools.pairwise(earlier)
+        )
+
+    def _states_spread(self) -> bool:
+        """Whether the sentence says that there is a metastasis, and does not only suspect one."""
+        spreads = (at for at, token in enumerate(self.tokens) if Kind.METASTATIC in token.kinds)
+        cues = (cue_for(self.tokens, index) for index in spreads)
+        return any(
+            not cue or cue.rule not in (Rule.HEDGED, Rule.NEGATED, Rule.GENERAL) for cue in cues
+        )
+
+    def _read_doubt_of_origin(self) -> None:
+        """As in "primary or metastatic", and "a metastasis cannot be excluded"."""
+        for index, token in enumerate(self.tokens):
+            if Kind.METASTATIC not in token.kinds:
+                continue
+            mention = self.new_mention(ORIGIN, index)
+            near = {each.word for each in self.tokens[max(0, index - 1) : index + 2]}
+            either = (
+                Kind.PRIMARY in self.kinds
+                and mention.rule == Rule.STATED
+                and near & {"or", "vs", "versus"}
+            )
+            later = cue_after(self.tokens, index)
+            is_hedged = Rule.HEDGED in (mention.rule, later and later.rule)
+            is_concluded = mention.rule == Rule.STATED and _is_conclusion(self.tokens, index)
+            if not mention.secondary_site and (either or is_hedged or is_concluded):
+                mention.rule, mention.origin, mention.names_origin = Rule.HEDGED, "foreign", True
+                self.mentions[index] = mention
+
+    def _suspect_sources(self) -> None:
+        """Another organ's tumour that this one is compared with may be its source."""
+        if any(
+            token.before in (Rule.NEGATED, Rule.GENERAL) or token.after == Rule.NEGATED
+            for token in self.tokens
+        ):
+            return
+        for index, mention in self.mentions.items():
+            if mention.is_foreign and not mention.names_origin:
+                is_patients = ("patient", "'") in itertools.pairwise(
+                    each.word for each in self.tokens[max(0, index - 6) : index]
+                )
+                if mention.rule == Rule.HEDGED or (mention.rule == Rule.STATED and is_patients):
+                    mention.rule, mention.names_origin = Rule.HEDGED, True
+
+    def _dismiss_sources(self) -> None:
+        """As in "a metastasis from the colon is unlikely", and "a lung primary is unlikely"."""
+        last = max(at for at, token in enumerate(self.tokens) if Kind.UNLIKELY in token.kinds)
+        start = max(
+            (at for at in range(last) if Kind.CLAUSE_END in self.tokens[at].kinds), default=-1
+        )
+        named = [self.mentions[at] for at in sorted(self.mentions) if start < at < last]
+        if named and named[-1].finding is ORIGIN and named[-1].names_organ:
+            self._deny_own_origin(named[-1])
+            return
+        for mention in itertools.takewhile(lambda each: each.is_foreign, reversed(named)):
+            mention.rule = Rule.NEGATED
+
+
+def _is_conclusion(tokens: Sequence[Token], index: int) -> bool:
+    """As in "this represents a metastasis", with no word on its source."""
+    earlier = [each for each in tokens[max(0, index - 3) : index] if Kind.FILLER not in each.kinds]
+    later = [
+        each
+        for each in tokens[index + 1 :]
+        if each.word not in ("disease", "deposit", "tumor", "tumour")
+    ]
+    if not earlier or (
+        later
+        and not later[0].kinds & {Kind.COMMA, Kind.CLAUSE_END}
+        and later[0].before != Rule.NEGATED
+    ):
+        return False
+    return earlier[-1].before == Rule.AFFIRMED or earlier[-1].word in (
+        "is",
+        "represents",
+        "represent",
+        "indicate",
+        "indicates",
+    )

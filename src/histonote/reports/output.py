@@ -78,12 +78,9 @@ def as_lines(
     }
     files = {key: _table_text([note.id, *row] for row in rows[key]) for key in rows}
     files["evidence"] = evidence_line(LabelledReport(note.id, reading))
-    record: dict[str, object] = {"id": note.id, "text": note.text}
     if sectioned:
-        record["headings"] = [
-            {key: getattr(each, key) for key in _HEADING_FIELDS} for each in note.headings
-        ]
-    files["texts"] = json.dumps(record) + "\n"
+        headings = [{key: getattr(each, key) for key in _HEADING_FIELDS} for each in note.headings]
+        files["texts"] = json.dumps({"id": note.id, "text": note.text, "headings": headings}) + "\n"
     cells = tuple(reading.labels.get(name, Label.UNKNOWN) for name in names)
     return Lines(cells, reading.other_organ, reading.contradictions, files)
 
@@ -141,6 +138,8 @@ def write_all(
                 tally.add(note.id, lines)
                 for key, text in lines.files.items():
                     files[key].write(text)
+                if note.converted and not outputs.sections:  # the input lacks this text
+                    files["texts"].write(json.dumps({"id": note.id, "text": note.text}) + "\n")
                 if show:
                     show(note.text, lines.files["evidence"])
                 cells = zip(tally.names, lines.cells, strict=True)

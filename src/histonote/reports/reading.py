@@ -8,7 +8,7 @@ from typing import NamedTuple
 from histonote.errors import InputError
 from histonote.notes.headings import Heading
 from histonote.reports.blocks import KEY_HEADING, read_blocks
-from histonote.reports.diagnosis import Claim, decide, evidence_for, resolve
+from histonote.reports.diagnosis import Claim, Resolved, decide, evidence_for, resolve
 from histonote.reports.evidence import Block, FieldValue, Reading, Specimen
 from histonote.reports.fields import read_fields
 from histonote.reports.kinds import Kind, Rule
@@ -25,6 +25,7 @@ _MAY_BE_INVOLVED = re.compile(
 _IS_CLEAR = re.compile(
     r" (?:no|not|negative|free|uninvolved|benign|reactive|without|0 (?:/|of) \d+) "
 )
+_KEY_WORDS = frozenset(("block", "blocks", "cassette", "cassettes", "key", "code", "list", "index"))
 
 
 def read_report(
@@ -77,33 +78,41 @@ def _read_specimens(
 ) -> Iterator[_ReadSpecimen]:
     """The only specimen with the tumour has the report's labels. Any other is read by itself."""
     scheme, specimens = report.scheme, report.specimens
-    mentions: defaultdict[str, list[Mention]] = defaultdict(list)
-    parts: defaultdict[str, list[Part]] = defaultdict(list)
-    for mention in report.mentions:
-        for name in mention.specimen_ids or ("",):
-            mentions[name].append(mention)
-    for part in specimens.parts:
-        for name in part.ids:
-            parts[name] += [part] * (RANKS.get(part.section, -1) >= DISCUSSION)
     sites = {name: report.site(part.head) for name, part in specimens.heads.items()}
+    mentions, parts = _by_specimen(report)
     main = _main_specimens(sites, mentions)
     revision = _revision(claims, mentions, main)
     for name, part in specimens.heads.items():
-        contradictions: tuple[str, ...] = ()
+        tumours = list(filter(_is_tumour, mentions[name]))
+        is_own = sites[name] == Kind.ORGAN or (not sites[name] and not any(sites.values()))
+        read = Resolved({}, ())
         if main == [name] and not _has_other_tumour(claims, name):
-            own = dict(labels)
-        elif sites[name] in (None, Kind.ORGAN) or any(map(_is_tumour, mentions[name])):
-            shared = revision if name in main else []
-            ordered = sorted(mentions[name] + shared, key=lambda each: each.start)
-            own, contradictions = resolve(decide(ordered, scheme), scheme)
-        else:
-            own = _without_tumour(scheme) if _is_clear(report, parts[name], mentions[name]) else {}
+            read = Resolved(dict(labels), ())
+        elif is_own or any(len(each.specimen_ids) == 1 for each in tumours):
+            own = mentions[name] + revision * (name in main)
+            read = resolve(decide(sorted(own, key=lambda each: each.start), scheme), scheme)
+        elif _is_clear(report, parts[name], mentions[name]):
+            read = Resolved(_without_tumour(scheme), ())
         shown = max(
             parts[name] or [part],
             key=lambda each: (RANKS.get(each.section) == FINAL, each.stop - each.start),
         )
         span = report.words.span(shown.start, shown.stop)
-        yield _ReadSpecimen(Specimen(name, specimens.site(name), *span, own), contradictions)
+        specimen = Specimen(name, specimens.site(name, report.text), *span, read.labels)
+        yield _ReadSpecimen(specimen, read.contradictions)
+
+
+def _by_specimen(report: Report) -> tuple[dict[str, list[Mention]], dict[str, list[Part]]]:
+    """Each specimen's mentions, and the parts of the report that diagnose it."""
+    mentions: defaultdict[str, list[Mention]] = defaultdict(list)
+    parts: defaultdict[str, list[Part]] = defaultdict(list)
+    for mention in report.mentions:
+        for name in mention.specimen_ids or ("",):
+            mentions[name].append(mention)
+    for part in report.specimens.parts:
+        for name in part.ids if RANKS.get(part.section, -1) >= DISCUSSION else ():
+            parts[name].append(part)
+    return mentions, parts
 
 
 def _is_tumour(mention: Mention) -> bool:
@@ -115,18 +124,30 @@ def _main_specimens(
     sites: Mapping[str, Kind | None], mentions: Mapping[str, Sequence[Mention]]
 ) -> list[str]:
     """The specimens that a synoptic report, a comment or an addendum with no letter is about."""
-    own = [name for name, site in sites.items() if site in (None, Kind.ORGAN)]
+    own = [name for name, site in sites.items() if site == Kind.ORGAN]
+    own = own or [name for name, site in sites.items() if not site]
     with_tumour = [name for name in sites if any(map(_is_tumour, mentions[name]))]
-    in_doubt = [
-        name
-        for name in own
-        if any(
-            each.rule != Rule.NEGATED and each.finding.role in ("doubt", "tumour")
-            for each in mentions[name]
-        )
-    ]
-    candidates = ([name for name in own if name in with_tumour], with_tumour, in_doubt)
-    return next(filter(None, candidates), own if len(own) == 1 else [])
+    if found := [name for name in with_tumour if sites[name] in (None, Kind.ORGAN)]:
+        return found
+    if with_tumour and not any(
+        _is_tumour(each) and not each.secondary_site for each in mentions[""]
+    ):
+        return with_tumour
+    not_benign = [name for name in own if not any(map(_is_benign, mentions[name]))]
+    in_doubt = [name for name in own if any(map(_is_doubt, mentions[name]))]
+    return next((each for each in (in_doubt, not_benign, own) if len(each) == 1), [])
+
+
+def _is_benign(mention: Mention) -> bool:
+    is_clear = mention.rule == (Rule.NEGATED if mention.is_malignant else Rule.STATED)
+    return is_clear and not _is_doubt(mention) and RANKS.get(mention.section, -1) >= DISCUSSION
+
+
+def _is_doubt(mention: Mention) -> bool:
+    is_raised = (
+        mention.rule in (Rule.STATED, Rule.HEDGED) and RANKS.get(mention.section, -1) >= DISCUSSION
+    )
+    return is_raised and (mention.is_malignant or mention.finding.role == "doubt")
 
 
 def _has_other_tumour(claims: Sequence[Claim], name: str) -> bool:
@@ -154,12 +175,7 @@ def _revision(
 
 def _is_clear(report: Report, parts: Sequence[Part], mentions: Sequence[Mention]) -> bool:
     """Whether a node, a margin or another organ is diagnosed, with no hint of tumour."""
-    current = (each for each in mentions if RANKS.get(each.section, -1) >= DISCUSSION)
-    if any(
-        each.rule in (Rule.STATED, Rule.HEDGED)
-        and (each.is_malignant or each.finding.role == "doubt")
-        for each in current
-    ):
+    if any(map(_is_doubt, mentions)):
         return False
     search = report.search
     said = [
@@ -178,7 +194,8 @@ def _is_clear(report: Report, parts: Sequence[Part], mentions: Sequence[Mention]
 
 def _without_tumour(scheme: Scheme) -> dict[str, Label]:
     """The benign labels stay unknown, as they are for the organ's own tissue."""
-    return {name: Label.ABSENT for name in scheme.labels if name not in scheme.benign_labels()}
+    benign = scheme.benign_labels()
+    return {name: Label.ABSENT for name in scheme.labels if name not in benign}
 
 
 def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ...]:
@@ -191,7 +208,8 @@ def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ..
             continue
         start, end = report.words.span(section.start, section.stop)
         if section.kind != "gross":
-            if not (key := KEY_HEADING.search(report.text, max(0, start - 20), end)):
+            named = report.words.find(_KEY_WORDS, max(0, section.start - 3), section.stop)
+            if not named or not (key := KEY_HEADING.search(report.text, max(0, start - 20), end)):
                 continue
             start = key.end()
         for block in read_blocks(

@@ -10,7 +10,7 @@ from histonote.reports import organs
 from histonote.reports.kinds import Kind, Rule
 from histonote.reports.language import is_english
 from histonote.reports.lexicon import lexicon_for
-from histonote.reports.mention import ADDENDUM, FINAL, RANKS, Level, Mention
+from histonote.reports.mention import ADDENDUM, FINAL, RANKS, STAGE, Level, Mention
 from histonote.reports.mentions import find_mentions
 from histonote.reports.search import Hit, PhraseIndex, SearchText, hits_within
 from histonote.reports.sections import ReportSection, find_sections
@@ -34,7 +34,7 @@ class Report:
         self.search = SearchText(self.words)
         self.hits = index.find(self.search)
         """For each field, and for `organs.ORGANS`, where its phrases are."""
-        self.sections = list(find_sections(self.words, headings))
+        self.sections = find_sections(self.words, headings)
         self.specimens = Specimens(self.words, self.search, self.sections, self.hits[organs.ORGANS])
         self.mentions = find_mentions(self.words, list(self._stretches()))
         self._recover_sections()
@@ -123,14 +123,24 @@ class Report:
     def _sampled_organ(self) -> Hit | None:
         hits = self.hits[organs.ORGANS]
         current = [hit for hit in hits if self.level_at(hit.start) != NEVER]
-        if sampled := organs.sampled_organ(self.search, current, self.own_organ):
-            return sampled
-        # Text with no other heading runs on in the history. An operation there is this specimen's.
-        return None if current else self._named_in_history(hits)
+        if not current:  # with no other heading, the whole report runs on in the history
+            current = [hit for hit in hits if "specimen" in self.search.before(hit.start)[-40:]]
+        return organs.sampled_organ(self.search, current, self.own_organ, self._tumour_sites)
 
-    def _named_in_history(self, hits: Sequence[Hit]) -> Hit | None:
-        labelled = [hit for hit in hits if "specimen" in self.search.before(hit.start)[-40:]]
-        return organs.sampled_organ(self.search, labelled, self.own_organ)
+    def _tumour_sites(self) -> set[Hit]:
+        """The organs that are named with a primary tumour, in its sentence or its specimen."""
+        sites: set[Hit] = set()
+        for each in self.mentions:
+            is_primary = each.is_malignant and each.origin != "unstated" and not each.secondary_site
+            if is_primary and each.rule == Rule.STATED and RANKS.get(each.section, 0) >= FINAL:
+                sites.update(self.organs_within(*self.sentence(each)))
+                for name in each.specimen_ids:
+                    sites.update(self.organs_within(*self.head_positions(name)))
+        return sites
+
+    def head_positions(self, specimen: str) -> tuple[int, int]:
+        head = self.specimens.heads[specimen].head
+        return self.search.position(head.start), self.search.position(head.stop)
 
     def _is_of_other_organ(self) -> bool:
         """No specimen is from the scheme's organ, and no tumour is said to have come from it."""
@@ -139,7 +149,7 @@ class Report:
         if organs.organ_of(self.sampled) == self.own_organ:
             return False
         heads = (part.head for part in self.specimens.heads.values() if part.section != "gross")
-        if any(head.organ == self.own_organ and self.site(head) == Kind.ORGAN for head in heads):
+        if any(head.organ == self.own_organ and head.site == Kind.ORGAN for head in heads):
             return False
         return not any(
             each.names_organ and each.rule in (Rule.STATED, Rule.HEDGED) and each.section in RANKS
@@ -147,13 +157,22 @@ class Report:
         )
 
     def _mark_foreign(self) -> None:
-        """A metastasis keeps its unknown origin, as it may be from the scheme's organ."""
+        """A metastasis alone keeps its unknown origin, as it may be from the scheme's organ."""
+        has_primary = any(
+            each.is_malignant
+            and each.rule == Rule.STATED
+            and each.section in RANKS
+            and each.origin != "unstated"
+            and not each.secondary_site
+            for each in self.mentions
+        )
         for mention in self.mentions:
-            if mention.is_malignant and mention.origin != "unstated":
-                mention.origin = "foreign"
-            elif not mention.is_malignant and RANKS.get(mention.section, FINAL) >= 0:
+            if mention.finding is STAGE:
+                mention.rule = Rule.GENERAL
+            elif not mention.is_malignant or mention.rule == Rule.NEGATED:
                 mention.secondary_site = True
-            mention.secondary_site |= mention.rule == Rule.NEGATED
+            elif has_primary or mention.origin != "unstated":
+                mention.origin = "foreign"
 
 
 @functools.lru_cache(maxsize=4)

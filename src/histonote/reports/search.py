@@ -9,16 +9,19 @@ import itertools
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from histonote.reports.kinds import Kind, Rule
 from histonote.reports.lexicon import PIECE, STOP, TICKED, UNTICKED, Speller, phrases
-from histonote.reports.tokenize import BREAKS, Words
+from histonote.reports.tokenize import Words
 from histonote.scheme import spell_out
 
 _ANSWERS = frozenset(
     ("yes", "no", "present", "absent", "involved", "identified", "positive", "negative")
 )
+_CUE, _CUE_REACH = frozenset((Kind.CUE,)), 8
 REACH = 300
 """How many characters of a sentence are looked at on each side, which keeps the time linear."""
 
@@ -35,13 +38,15 @@ class Hit(NamedTuple):
 class SearchText:
     def __init__(self, words: Words) -> None:
         shown = list(words.words)
-        breaks = words.find(BREAKS, 0, len(shown))
-        for index in breaks:
-            shown[index] = STOP if _ends_sentence(words, index) else ""
+        for index in words.breaks:
+            is_variant = (
+                words.written[index - 1] in ("p", "c") and words.written[index] == "."
+            )  # p.G12C
+            shown[index] = STOP if index in words.sentence_ends and not is_variant else ""
         if UNTICKED in shown or TICKED in shown:
-            _keep_ticked(shown, breaks)
+            _keep_ticked(shown, words.breaks)
         self._source = words
-        self._indices = [index for index, word in enumerate(shown) if word]
+        self._indices = list(itertools.compress(itertools.count(), shown))
         self.words = list(filter(None, shown))
         self.text = f" {' '.join(self.words)} . "
         self.offsets = list(itertools.accumulate([len(each) + 1 for each in self.words], initial=1))
@@ -74,13 +79,21 @@ class SearchText:
         window = self.text[position : position + REACH]
         return " . ".join(window.split(" . ", sentences)[:sentences]).rstrip() + " "
 
+    def follows_cue(self, position: int, rules: Collection[Rule]) -> bool:
+        """Whether a cue with one of the rules is among the last few words of the same clause."""
+        words, index = self._source, self._indices[self._word_at(position)]
+        start = words.sentence(index, max(0, index - _CUE_REACH), index + 1).start
+        if not words.find(words.lexicon.first_words(_CUE), start, index):
+            return False
+        for token in reversed(words.tokens(range(start, index))):
+            if token.before in rules:
+                return True
+            if token.word in (":", ";", ")", "now", "residual", "to") and not token.before:
+                break
+        return False
+
     def _word_at(self, position: int) -> int:
         return max(0, min(bisect_right(self.offsets, position), len(self.words)) - 1)
-
-
-def _ends_sentence(words: Words, index: int) -> bool:
-    in_variant = words.written[index] == "." and words.written[index - 1] in ("p", "c")  # p.G12C
-    return not in_variant and words.ends_sentence(index)
 
 
 def _keep_ticked(shown: list[str], breaks: Sequence[int]) -> None:
@@ -108,36 +121,45 @@ def _keep_ticked(shown: list[str], breaks: Sequence[int]) -> None:
                 shown[box] = "" if shown[box - 1] in _ANSWERS else "yes"
 
 
+@dataclass(slots=True)
+class _Node:
+    tag: str | None = None
+    """None where no phrase ends here."""
+    longer: dict[str, "_Node"] = field(default_factory=dict)
+
+
 class PhraseIndex:
     """Groups of tagged phrases. Within a group, the longest phrase wins where several overlap."""
 
     def __init__(self, speller: Speller) -> None:
         self._speller = speller
-        self._by_first_word: dict[str, dict[str, list[tuple[list[str], str]]]] = {}
+        self._roots: dict[str, dict[str, _Node]] = {}
+        """For each first word, each group's tree of the words that can follow it."""
 
     def add(self, group: str, tag: str, terms: Iterable[str]) -> None:
         """Phrases with an empty tag are never found; they only hide the shorter ones in them."""
         for phrase in itertools.chain.from_iterable(map(spell_out, terms)):
-            words = [self._speller[each] for each in PIECE.findall(phrase)]
-            listed = self._by_first_word.setdefault(words[0], {}).setdefault(group, [])
-            listed.append((words, tag))
-            listed.sort(key=lambda each: -len(each[0]))
+            first, *rest = map(self._speller.__getitem__, PIECE.findall(phrase))
+            node = self._roots.setdefault(first, {}).setdefault(group, _Node())
+            for word in rest:
+                node = node.longer.get(word) or node.longer.setdefault(word, _Node())
+            node.tag = tag if node.tag is None else node.tag
 
     def find(self, text: SearchText) -> defaultdict[str, list[Hit]]:
         """The hits of each group, in order."""
         hits: defaultdict[str, list[Hit]] = defaultdict(list)
-        done: dict[str, int] = {}
-        words, offsets, known = text.words, text.offsets, self._by_first_word
-        for index in [at for at, word in enumerate(words) if word in known]:
-            for group, listed in known[words[index]].items():
-                if index < done.get(group, 0):
-                    continue
-                for phrase, tag in listed:
-                    if words[index : (stop := index + len(phrase))] == phrase:
-                        done[group] = stop
-                        if tag:
-                            hits[group].append(Hit(offsets[index], offsets[stop] - 1, tag))
-                        break
+        done: defaultdict[str, int] = defaultdict(int)
+        words, offsets = [*text.words, ""], text.offsets
+        for index in itertools.compress(itertools.count(), map(self._roots.__contains__, words)):
+            for group, root in self._roots[words[index]].items():
+                node, tag, stop, at = root, root.tag, index + 1, index + 1
+                while words[at] in node.longer:
+                    node, at = node.longer[words[at]], at + 1
+                    if node.tag is not None:
+                        tag, stop = node.tag, at
+                if tag is not None and index >= done[group]:
+                    done[group] = stop
+                    hits[group] += [Hit(offsets[index], offsets[stop] - 1, tag)] * bool(tag)
         return hits
 
 

@@ -4,6 +4,9 @@ The detector's headings are joined by those that a report's own vocabulary shows
 reports lose their layout, and because "Clinical diagnosis" and "Final diagnosis" must differ here.
 """
 
+import functools
+import itertools
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -32,6 +35,11 @@ _PROCEDURE = frozenset((Kind.PROCEDURE,))
 _FINAL = (BODY, "diagnosis", "synoptic")
 _PROSE = ("comment", "microscopic")
 _MAX_WORDS = 10
+_ORDINALS = ("first", "second", "third", "fourth")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NUMBERED = re.compile(r"[a-z ]*(?:# |no \S )?(\d)(?: (?![/\d]|\. \d|[a-z]{3,9} \d{4})|$)")
+_NAMED_DATE = re.compile(rf"(?:\b(\d\d?) )?({'|'.join(_MONTHS)})[a-z]* (?:(\d\d?) , )?(\d{{4}})")
+_NUMERIC_DATE = re.compile(r"\b(\d{1,4})(?: / |[ .])(\d\d?)(?: [/.] | )(\d{2,4})\b")
 
 
 class ReportSection(NamedTuple):
@@ -49,8 +57,56 @@ class _HeadingSpan(NamedTuple):
     kind: str
 
 
-def find_sections(words: Words, headings: Sequence[Heading]) -> Iterator[ReportSection]:
+def find_sections(words: Words, headings: Sequence[Heading]) -> list[ReportSection]:
     """The report's sections in order, without their headings."""
+    sections = list(_in_printed_order(words, headings))
+    last = sections[-1].revision
+    if last > 1 and _is_newest_first(words, sections):
+        return [each._replace(revision=last + 1 - each.revision) for each in sections]
+    return sections
+
+
+def _is_newest_first(words: Words, sections: Sequence[ReportSection]) -> bool:
+    """By the addenda's numbers or dates. With neither, addenda above the diagnosis are."""
+    openings = [
+        (before, each)
+        for before, each in itertools.pairwise(sections)
+        if each.revision > before.revision
+    ]
+    titles = [
+        " ".join(words.written[before.stop : min(each.stop, each.start + _MAX_WORDS + 4)]).lower()
+        for before, each in openings
+    ]
+    for read in (_number, _date, functools.partial(_date, day_first=True)):
+        keys = [read(title) for title in titles]
+        if all(keys) and keys[0] != keys[-1] and keys in (sorted(keys), sorted(keys)[::-1]):
+            return keys[0] > keys[-1]
+    return any(each.kind == "diagnosis" and each.start > openings[-1][1].start for each in sections)
+
+
+def _number(title: str) -> tuple[int, ...]:
+    match = _NUMBERED.match(title)
+    return (
+        (int(match[1]),)
+        if match
+        else next(((at,) for at, word in enumerate(_ORDINALS, 1) if word in title.split()[:2]), ())
+    )
+
+
+def _date(title: str, day_first: bool = False) -> tuple[int, ...]:
+    """Year, month and day; or nothing."""
+    if match := _NAMED_DATE.search(title):
+        return int(match[4]), _MONTHS.index(match[2]), int(match[1] or match[3] or 0)
+    if not (match := _NUMERIC_DATE.search(title)):
+        return ()
+    first, second, third = map(int, match.groups())
+    if first > 31:
+        return first, second, third
+    month, day = (second, first) if day_first else (first, second)
+    return (third % 100, month, day) if month <= 12 else ()
+
+
+def _in_printed_order(words: Words, headings: Sequence[Heading]) -> Iterator[ReportSection]:
     marks = sorted(
         [*_keyword_headings(words), *_detected_headings(words, headings)], key=_heading_order
     )
@@ -145,7 +201,7 @@ def _heading_at(words: Words, index: int) -> _HeadingSpan | None:
         stands = at_start or not first.islower() or written[start - 1].islower() == first.islower()
     elif closing in (*BREAKS, "-"):
         stands = at_start and (
-            first.isupper() or closing == "-" or stop == len(written) or words.ends_sentence(stop)
+            first.isupper() or closing == "-" or stop == len(written) or stop in words.sentence_ends
         )
     else:  # "DIAGNOSIS Lung, ..."
         loud = first.isupper() and len(first) > 3 and closing not in _CONTINUATIONS
@@ -199,7 +255,7 @@ def _is_blocked(words: Words, start: int) -> bool:
     if before > 0 and text[before] in BREAKS:
         louder = written[start].isupper() and written[before - 1].islower()
         is_field = ":" in text[start + 1 : start + 4] and text[before - 1] not in _QUALIFYING
-        before = -1 if louder or is_field or words.ends_sentence(before) else before - 1
+        before = -1 if louder or is_field or before in words.sentence_ends else before - 1
     return text[start] in _LINKS or (before >= 0 and text[before] in _BLOCKERS)
 
 

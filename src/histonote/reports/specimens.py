@@ -4,6 +4,7 @@ Not every list is one of specimens. In "Lung, lobectomy: 1. Adenocarcinoma 2. Ma
 numbers count findings, so a list is taken only if its first item starts with a site.
 """
 
+import itertools
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,8 @@ _STATEMENT = frozenset((Kind.TERM, Kind.COPULA, Kind.VERB, Kind.CUE))
 _STATION = re.compile(
     r"\b(?:level|station|l) \w{0,1}\d|\b\d{1,2}[rl]\b|\b(?:subcarinal|paratracheal)\b"
 )
-_MAX_HEAD_WORDS, _MAX_SITE_CHARS, _MAX_SKIPPED = 30, 80, 3
+_LABELLED = frozenset(("labeled", "labelled", "designated"))
+_MAX_HEAD_WORDS, _MAX_LABEL_WORDS, _MAX_SITE_CHARS, _MAX_SKIPPED = 30, 12, 80, 3
 
 
 class Head(NamedTuple):
@@ -107,14 +109,15 @@ class Specimens:
         """What the specimen of a part is, although this part may not say so."""
         return part.head if len(part.ids) > 1 else self.heads[part.ids[0]].head
 
-    def site(self, name: str) -> str:
+    def site(self, name: str, text: str) -> str:
         """The specimen's own words. Not a gross description's, which can hold a patient's name."""
-        part, words = self.heads[name], self._words
+        part = self.heads[name]
         if part.section == "gross" or not part.head.names_site:
-            return part.head.organ
-        said = " ".join(filter(None, words.words[part.head.start : part.head.stop]))
-        said = re.sub(r" ?[.\n]| (?=[,)])|(?<=\() ", "", said)
-        return said[:_MAX_SITE_CHARS].strip(" ,")
+            return (
+                "lymph node or margin" if part.head.site == Kind.SECONDARY_SITE else part.head.organ
+            )
+        said = text[slice(*self._words.span(part.head.start, part.head.stop))]
+        return " ".join(said.lower().split())[:_MAX_SITE_CHARS].strip(" ,;.(")
 
     def _first_marker(self, section: ReportSection, markers: Sequence[_Marker]) -> _Marker | None:
         """The marker that starts the section's list of specimens, if it has one."""
@@ -138,14 +141,26 @@ class Specimens:
 
     def _split(self, section: ReportSection, markers: Sequence[_Marker]) -> None:
         taken: list[tuple[_Marker, Head]] = []
-        last = inner = 0  # the numbers of the last specimen, and of the last item within it
-        if section.kind == "comment" and self.parts:  # on one specimen, before the next
-            last = _number(self.parts[-1].ids[-1])
+        previous = _number(self.parts[-1].ids[-1]) if self.parts else -1
+        # The numbers of the last specimen, and of the last item in a list within it.
+        last, inner = max(0, previous) if section.kind == "comment" else 0, 0
         for marker in markers:
-            number, head = _number(marker.ids[0]), self._head(marker, section)
+            number = _number(marker.ids[0])
+            if not (marker.prefixed or marker.opens_sentence or number == last + 1):
+                continue
+            is_reference = marker.prefixed and not marker.opens_sentence  # "the tumour in part B"
+            head = (
+                Head(marker.stop, marker.stop, None, "", False)
+                if is_reference
+                else self._head(marker, section)
+            )
+            follows_on = (
+                not taken and number == previous + 1 and head.names_site and marker.opens_sentence
+            )
             in_inner_list = inner and number == inner + 1 and not marker.prefixed
-            if (head.has_procedure or not in_inner_list) and _opens(marker, head, section, last):
-                if not marker.opens_sentence and marker.prefixed:  # "The tumour in part B is ..."
+            may_open = head.has_procedure or not in_inner_list
+            if follows_on or (may_open and _opens(marker, head, section, last)):
+                if is_reference:
                     floor = taken[-1][0].stop if taken else section.start
                     marker.start = self._words.sentence(marker.start, floor, section.stop).start
                 taken.append((marker, head))
@@ -157,25 +172,28 @@ class Specimens:
             self.parts.append(Part(marker.ids, marker.start, stop, section.kind, head))
 
     def _head(self, marker: _Marker, section: ReportSection) -> Head:
-        words = self._words
-        stop = min(section.stop, marker.stop + _MAX_HEAD_WORDS)
-        for index in range(marker.stop + 1, stop):
-            if words.words[index] in (":", "-") or words.ends_sentence(index):
+        words, first = self._words, marker.stop
+        stop = min(section.stop, first + _MAX_HEAD_WORDS)
+        if section.kind == "gross":  # 'Received fresh and labelled "left lung" is ...'
+            first = max([first, *(at + 1 for at in words.find(_LABELLED, first, stop)[:1])])
+            stop = min(stop, first + _MAX_LABEL_WORDS)
+        for index in range(first + 1, stop):
+            if words.words[index] in (":", "-") or index in words.sentence_ends:
                 stop = index
                 break
         tokens: list[Token] = []
-        for token in words.tokens(range(marker.stop, stop)):
+        for token in words.tokens(range(first, stop)):
             if token.kinds & _STATEMENT and not token.kinds & {Kind.PROCEDURE} and _states(token):
                 stop = words.index_at(token.start)
                 break
             tokens.append(token)
-        start, end = self._text.position(marker.stop), self._text.position(stop)
+        start, end = self._text.position(first), self._text.position(stop)
         site = site_of(tokens)
         if not site and _STATION.search(self._text.text, start, end):
             site = Kind.SECONDARY_SITE
         organ = first_organ(hits_within(self._organs, start, end))
         has_procedure = any(Kind.PROCEDURE in token.kinds for token in tokens)
-        return Head(marker.stop, stop, site, organ, has_procedure)
+        return Head(first, max(first, stop), site, organ, has_procedure)
 
 
 def _states(token: Token) -> bool:
@@ -198,8 +216,16 @@ def _opens(marker: _Marker, head: Head, section: ReportSection, last: int) -> bo
     return head.names_site and (restarts or last < number <= last + _MAX_SKIPPED)
 
 
-def _naming_order(part: Part) -> tuple[bool, bool, bool]:
-    return not part.head.names_site, part.section == "gross", RANKS.get(part.section) != FINAL
+def _naming_order(part: Part) -> tuple[bool, ...]:
+    """A specimen is best named where it alone is diagnosed."""
+    is_final, head = RANKS.get(part.section) == FINAL, part.head
+    return (
+        not head.names_site,
+        len(part.ids) > 1,
+        part.section == "gross",
+        not is_final,
+        not head.has_procedure,
+    )
 
 
 def _number(name: str) -> int:
@@ -208,11 +234,14 @@ def _number(name: str) -> int:
 
 def _markers(words: Words, section: ReportSection) -> Iterator[_Marker]:
     written, text, done = words.written, words.words, section.start
-    for index in [at for at in range(section.start, section.stop - 1) if written[at] in _NAMES]:
+    is_name = map(_NAMES.__contains__, written[section.start : max(0, section.stop - 1)])
+    for index in itertools.compress(itertools.count(section.start), is_name):
         if index < done:
             continue
         start = index - (index > 0 and text[index - 1] in ("#", "("))
         prefixed = start > 0 and text[start - 1] in _PREFIXES and not written[index].islower()
+        if written[index] == "S" and text[index - 1] == "(":  # "SPECIMEN(S):"
+            continue
         start -= prefixed
         opens = start <= section.start or text[start - 1] in _OPENINGS
         if not (opens or prefixed or written[index].isupper()):

@@ -6,8 +6,8 @@ Most of a report says nothing about the labels, so sentences are tokenized only 
 import difflib
 import itertools
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,10 @@ class Token:
         return Kind.MALIGNANT in self.kinds
 
 
+def kinds_in(tokens: Iterable[Token]) -> set[Kind]:
+    return set().union(*[token.kinds for token in tokens])
+
+
 def alike(first: Token, second: Token) -> bool:
     """Whether the two could be items of one list."""
     return (first.is_pattern and second.is_pattern) or (first.is_tumour and second.is_tumour)
@@ -84,8 +88,8 @@ class Repairs:
 
     def apply(self, text: str) -> None:
         self._join_letters(text)
-        repairable = self.lexicon.repairable
-        for index in [at for at, word in enumerate(self.words[:-1]) if word in repairable]:
+        is_repairable = map(self.lexicon.repairable.__contains__, self.words[:-1])
+        for index in list(itertools.compress(itertools.count(), is_repairable)):
             if self.words[index] in self.lexicon.beginnings:
                 self._join_broken_word(index)
             if index and self.words[index] == "-":
@@ -170,6 +174,12 @@ class Words:
         Repairs(lexicon, self.words, self.written, self.starts, self.ends).apply(text)
         for cells in reversed(list(crosswise_tables(text))) if "\n" in text else ():
             self._transpose(cells)
+        self.breaks = self.find(BREAKS, 0, len(self.words))
+        """The full stops and line breaks."""
+        last = len(self.words) - 1
+        self._ends = [at for at in self.breaks if not 0 < at < last or not self._runs_on(at)]
+        self.sentence_ends = frozenset(self._ends)
+        """Those of them that really end a sentence."""
 
     def _transpose(self, cells: list[tuple[Span, Span]]) -> None:
         """Put each value of a table after its name, as "name: value" on a line of its own."""
@@ -195,22 +205,20 @@ class Words:
         return self.starts[start], max(self.starts[start], self.ends[stop - 1])
 
     def find(self, wanted: frozenset[str], start: int, stop: int) -> list[int]:
-        return [at for at, word in enumerate(self.words[start:stop], start) if word in wanted]
+        is_wanted = map(wanted.__contains__, self.words[start:stop])
+        return list(itertools.compress(itertools.count(start), is_wanted))
 
     def find_phrases(self, kinds: frozenset[Kind], start: int, stop: int) -> Iterator[int]:
         """Where a phrase of one of `kinds` may start. A longer phrase may overlap and win."""
+        root = self.lexicon.root.longer
         for index in self.find(self.lexicon.first_words(kinds), start, stop):
-            if any(meaning.kinds & kinds for meaning, _ in self._phrases_at(index, stop)):
+            if not root[self.words[index]].kinds.isdisjoint(kinds) or any(
+                meaning.kinds & kinds for meaning, _ in self._phrases_at(index, stop)
+            ):
                 yield index
 
     def has_phrase(self, kinds: frozenset[Kind], start: int, stop: int) -> bool:
         return next(self.find_phrases(kinds, start, stop), None) is not None
-
-    def ends_sentence(self, index: int) -> bool:
-        """Whether this word is a full stop or line break that really ends a sentence."""
-        if self.words[index] not in BREAKS:
-            return False
-        return not 0 < index < len(self.words) - 1 or not self._runs_on(index)
 
     def _runs_on(self, index: int) -> bool:
         """OCR puts a stop after every line, so the words on both sides must decide."""
@@ -237,16 +245,10 @@ class Words:
 
     def sentence(self, index: int, start: int, stop: int) -> range:
         """The words of the sentence around one, as far as it lies between `start` and `stop`."""
-        words = self.words
         start, stop = max(start, index - _MAX_REACH), min(stop, index + _MAX_REACH)
-        for before in range(index - 1, start - 1, -1):
-            if words[before] in BREAKS and self.ends_sentence(before):
-                start = before + 1
-                break
-        for after in range(index + 1, stop):
-            if words[after] in BREAKS and self.ends_sentence(after):
-                return range(start, after)
-        return range(start, stop)
+        before, after = bisect_left(self._ends, index), bisect_right(self._ends, index)
+        start = max(start, self._ends[before - 1] + 1) if before else start
+        return range(start, min(stop, self._ends[after]) if after < len(self._ends) else stop)
 
     def tokens(self, sentence: range) -> list[Token]:
         tokens = []

@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 
 from histonote.reports.diagnosis import Claim
 from histonote.reports.evidence import FieldValue
-from histonote.reports.fields import results, staging, tumour
+from histonote.reports.fields import histology, results, site, size, staging
 from histonote.reports.fields.case import Candidate, Case
 from histonote.reports.report import Report
 from histonote.scheme import FieldDefinition, FieldKind
 
 READERS: dict[FieldKind, Callable[[Case, str, FieldDefinition], Candidate | None]] = {
-    "organ": tumour.organ,
-    "location": tumour.location,
-    "morphology": tumour.morphology,
-    "size": tumour.size,
-    "grade": tumour.grade,
-    "pattern_percent": tumour.pattern_percent,
-    "iaslc_grade": tumour.iaslc,
+    "organ": site.organ,
+    "location": site.location,
+    "morphology": histology.morphology,
+    "size": size.size,
+    "grade": histology.grade,
+    "pattern_percent": histology.pattern_percent,
+    "iaslc_grade": histology.iaslc,
     "pt": staging.category,
     "pn": staging.category,
     "pm": staging.category,

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from histonote.reports.diagnosis import Claim
 from histonote.reports.kinds import Rule
-from histonote.reports.lexicon import ENGLISH
 from histonote.reports.mention import ADDENDUM, DISCUSSION, FROZEN, GROSS, Level, Mention
 from histonote.reports.report import Report
-from histonote.reports.search import any_of
+from histonote.reports.search import Hit, any_of
 
 _WORDS: dict[str, list[str]] = tomllib.loads(
     resources.files("histonote.reports.fields").joinpath("english.toml").read_text("utf-8")
@@ -20,8 +19,7 @@ _WORDS: dict[str, list[str]] = tomllib.loads(
 PHRASES = {name: any_of(terms) for name, terms in _WORDS.items()}
 """Each list of `english.toml` as a regular expression."""
 
-_PAST = [*ENGLISH["before"]["history"], *ENGLISH["before"]["superseded"]]
-_EARLIER = re.compile(rf" {any_of(_PAST)}(?:(?!to |now |residual )[^ :;)] *){{0,40}}$")
+ASIDE = re.compile(r"\( [^()]*\) ")
 _GENERAL = re.compile(f" {PHRASES['general']}")
 
 
@@ -76,6 +74,18 @@ class Case:
         )
         return frozenset(name for each in (*own, *alike) for name in each.specimen_ids)
 
+    @functools.cached_property
+    def names(self) -> dict[int, Hit]:
+        """The names of the fields that take an answer, by their positions."""
+        fields = self.report.scheme.fields.items()
+        asked = (name for name, field in fields if field.kind in ("presence", "marker", "percent"))
+        return {hit.start: hit for name in asked for hit in self.report.hits[name]}
+
+    def hits(self, name: str, lowest: int = DISCUSSION) -> list[Hit]:
+        """Where a field's phrases are, in the sections of at least this rank."""
+        level_at = self.report.level_at
+        return [hit for hit in self.report.hits[name] if level_at(hit.start)[0] >= lowest]
+
     def in_other_specimen(self, position: int) -> bool:
         """Whether a position is within a specimen that does not hold the tumour."""
         part = self.report.part_at(position)
@@ -84,9 +94,9 @@ class Case:
     def is_current(self, candidate: Candidate) -> bool:
         """False for what is said of an earlier tumour, or of tumours in general."""
         before = self.text.before(candidate.start)
-        if _EARLIER.search(before[-70:]):
+        if self.text.follows_cue(candidate.start, (Rule.HISTORY, Rule.SUPERSEDED)):
             return False
-        return not _GENERAL.search(before + self.text.after(candidate.start - 1))
+        return not _GENERAL.search(before + ASIDE.sub("", self.text.after(candidate.start - 1)))
 
     def best(
         self,
@@ -109,9 +119,11 @@ class Case:
             level = (GROSS, -1) if level[0] == FROZEN else level
             return level, each.strength, tie(each)
 
-        counted = (
+        counted = [
             each for each in candidates if each and self.report.level_at(each.start)[0] >= lowest
-        )
+        ]
+        if not counted:
+            return None
         return next(filter(self.is_current, sorted(counted, key=key, reverse=True)), None)
 
     def _revises(self, candidate: Candidate) -> bool:
@@ -122,7 +134,7 @@ class Case:
         )
 
 
-def as_number(text: str) -> float:
+def as_number(given: str | float) -> float:
     """A whole number comes back as an int, so that a table shows 24 and not 24.0."""
-    number = round(float(text.replace(",", ".").replace(" ", "")), 3)
+    number = round(float(str(given).replace(",", ".")), 3)
     return int(number) if number.is_integer() else number

@@ -11,15 +11,15 @@ from histonote.scheme import FieldDefinition, FieldKind
 _T = r"t ?(?P<pt>is|x|[0-4li](?:mic?|[a-d]\d?)?)"
 _N = r"n ?(?P<pn>x|[0-3oli](?:mi|[a-c])?)"
 _M = r"m ?(?P<pm>x|[01oli][a-d]?)"
-_GAP = r"(?: ?(?:[,;/.:-]|\( (?:m|\d|sn|i [+-]|f|[^()]{1,12}) \)|m(?= ))){0,3} ?"
-_PREFIX = r"(?:[yr]{0,2}p|[yr])? ?"
+_GAP = r"(?: ?(?:[,;/.:-]|\( [^()]{1,12} \)|m(?= ))){0,3} ?"
+_PREFIX = r"(?:\( [yr] \) |[yr]{1,2} ?)?(?:m?p ?)?"
 _TNM = re.compile(
-    rf"(?<= )(?=[yrptnm(])(?:(?P<prefix>(?:\( )?[yr]{{1,2}} ?(?:\) )?)?(?P<p>m?p ?)?"
-    rf"(?:\( m \) )?{_T}{_GAP})?"
-    rf"(?:(?P<np>{_PREFIX})(?:\( sn \) )?{_N}(?:sn)?{_GAP})?(?:(?P<mp>{_PREFIX}){_M} )?(?<= )"
+    rf"(?:{_PREFIX}(?:\( m \) )?{_T}{_GAP})?(?:{_PREFIX}(?:\( sn \) )?{_N}(?:sn)?{_GAP})?"
+    rf"(?:{_PREFIX}{_M} )?(?<= )"
 )
 _MAY_BE_TNM = re.compile(
-    r" (?:\( [yr] \) |[yrm]{1,2} ?)?(?:p ?)?(?:t ?(?:[0-4x]|[li][a-cn ]|is )|n ?[0-3x]|m ?[01x])"
+    r" (?=[(yrmptn])(?:\( [yr] \) |[yrm]{1,2} ?)?(?:p ?)?"
+    r"(?:t ?(?:[0-4x]|[li][a-cn ]|is )|n ?[0-3x]|m ?[01x])"
     r"| [yr]?p[nm] ?[oli]"
 )
 _NAMES_STAGE = re.compile(
@@ -28,6 +28,7 @@ _NAMES_STAGE = re.compile(
 )
 _OTHER_USE = re.compile(r" (?:lymph |nodes? |level |station |vertebra|weighted|rib |spine|nerve)")
 _OTHER_KIND = re.compile(r" (?:clinical(?:ly)?|block|cassette|slide|section)s? (?:\S+ ){0,2}$")
+_DIGITS = str.maketrans("olix", "011X")
 _LETTERS: dict[FieldKind, str] = {"pt": "T", "pn": "N", "pm": "M"}
 _ANSWER = re.compile(
     r" (?:\( )?p(?P<letter>[tnm]) (?:\) )?(?:category |stage )?[:=] (?P<value>[0-4x](?:mi|[a-d])?) "
@@ -36,12 +37,17 @@ _ANSWER = re.compile(
 
 def category(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     """pT, pN or pM without its prefix. Of several tumours, the highest."""
-    if field.kind not in case.cache:
-        found = list(_categories(case))
-        for kind in _LETTERS:
-            own = [each for each in found if str(each.value)[0] == _LETTERS[kind]]
-            case.cache[kind] = case.best(own, GROSS, _extent) if not _is_menu(own) else None
-    chosen: Candidate | None = case.cache[field.kind]
+    return _chosen(case)[field.kind]
+
+
+def _chosen(case: Case) -> dict[FieldKind, Candidate | None]:
+    if "categories" not in case.cache:
+        found, case.cache["categories"] = list(_categories(case)), {}
+        for kind, letter in _LETTERS.items():
+            own = [each for each in found if str(each.value)[0] == letter]
+            best = case.best(own, GROSS, _extent)
+            case.cache["categories"][kind] = None if _is_menu(own) else best
+    chosen: dict[FieldKind, Candidate | None] = case.cache["categories"]
     return chosen
 
 
@@ -57,44 +63,30 @@ def _is_menu(candidates: list[Candidate]) -> bool:
 def _categories(case: Case) -> Iterator[Candidate]:
     text, done = case.text.text, 0
     for hint in _MAY_BE_TNM.finditer(text):
-        match = _TNM.match(text, hint.start() + 1)
-        if hint.start() < done - 1 or not match or not match[0]:
-            continue
-        done = match.end()
-        stated = [kind for kind in _LETTERS if match[kind]]
-        before = case.text.before(match.start())[-60:]
-        if _OTHER_KIND.search(before):
-            continue
-        for kind in stated:
-            is_prefixed = "p" in (match[{"pt": "p", "pn": "np", "pm": "mp"}[kind]] or "") or bool(
-                match["p"]
-            )
-            in_company = len(stated) > 1 and any(match[each][0] in "01234" for each in stated)
-            if not in_company:
-                is_named = _NAMES_STAGE.search(before) and match[kind][0] in "01234x"
-                is_patient = text.startswith(("pt is", "pt i ", "pt l "), match.start())
-                if is_patient or not (is_prefixed or is_named):
-                    continue
-                if not is_prefixed and _OTHER_USE.match(text, match.end(kind)):
-                    continue
-            value = (
-                match[kind]
-                if match[kind] == "is"
-                else match[kind][0].translate(_DIGITS) + match[kind][1:]
-            )
-            strength = is_prefixed or in_company
-            yield Candidate(
-                _LETTERS[kind] + value.replace("mic", "mi"),
-                match.start(),
-                match.end(kind),
-                strength,
-            )
+        if hint.end() > done and (match := _TNM.match(text, hint.start() + 1)) and match[0]:
+            done = match.end()
+            yield from _read_run(case, match)
     for match in _ANSWER.finditer(text):  # "pT: 2a"
         value = match["letter"].upper() + match["value"].replace("x", "X")
         yield Candidate(value, match.start() + 1, match.end() - 1, 1)
 
 
-_DIGITS = str.maketrans("olix", "011X")
+def _read_run(case: Case, match: re.Match[str]) -> Iterator[Candidate]:
+    """One category alone needs its "p" or a field's name, as T4 is also a vertebra."""
+    stated = [kind for kind in _LETTERS if match[kind]]
+    before = case.text.before(match.start())[-60:]
+    if _OTHER_KIND.search(before) or match[0].startswith(("pt is", "pt i ", "pt l ")):
+        return
+    in_company = len(stated) > 1 and any(match[each][0].isdigit() for each in stated)
+    is_sure = in_company or "p" in match[0]
+    is_named = _NAMES_STAGE.search(before) and not _OTHER_USE.match(case.text.text, match.end() - 1)
+    for kind in stated:
+        if is_sure or (is_named and match[kind][0] in "01234x"):
+            first, rest = match[kind][0], match[kind][1:].replace("mic", "mi")
+            value = "is" if match[kind] == "is" else first.translate(_DIGITS) + rest
+            yield Candidate(_LETTERS[kind] + value, match.start(), match.end(kind), is_sure)
+
+
 _DESCRIPTOR = re.compile(
     r" (?:descriptors?|modified classification|prefix) : (?:m (?:\( [^()]* \) )?,? ?)?([yr]) "
 )
@@ -103,9 +95,8 @@ _DESCRIPTOR = re.compile(
 def prefix(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     """y after treatment, and r for a recurrence."""
     text = case.text.text
-    for kind in _LETTERS:
-        found = category(case, name, FieldDefinition(kind=kind))
-        if found and (match := re.match(r"(?:\( )?([yr]{1,2})", text[found.start : found.end])):
+    for found in filter(None, _chosen(case).values()):
+        if match := re.match(r"(?:\( )?([yr]{1,2})", text[found.start : found.end]):
             return found._replace(value=match[1])
     match = _DESCRIPTOR.search(text)
     return match and Candidate(match[1], match.start() + 1, match.end() - 1)
@@ -113,9 +104,12 @@ def prefix(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
 
 _STAGE = re.compile(
     r" (?:\( [^()]{0,40}\) |(?:group|grouping|ajcc|uicc|tnm|edition|ed|\d+th|is|of|to"
-    r"|[:=,-]) ){0,6}(?:stage )?(?:y?p ?)?"
+    r"|[:=-]|,(?! \d )) ){0,6}(?:stage )?(?:y?p ?)?"
     r"(?P<group>iv|[il]{1,3}|[0-4]) ?(?P<letter>[abc](?: ?[123](?! [.,/] ?\d))?)? "
     r"(?![cm]m |of |/ |% )"
+)
+_AFTER_TNM = re.compile(
+    r"[nm][0-3x][a-c]? (?:[(,;=-] )((?:iv|i{1,3})[abc][123]?|iv|iii?) (?:[).] )"
 )
 _ROMAN = {"0": "0", "1": "I", "2": "II", "3": "III", "4": "IV"}
 _NOT_STAGE_GROUP = re.compile(
@@ -134,4 +128,6 @@ def stage(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
             group = _ROMAN.get(match["group"], match["group"].replace("l", "i").upper())
             letter = (match["letter"] or "").replace(" ", "").upper()
             found.append(Candidate(group + letter, hit.start, match.end() - 1))
+    for match in _AFTER_TNM.finditer(case.text.text):
+        found.append(Candidate(match[1].upper(), *match.span(1)))
     return case.best(found, GROSS, lambda each: len(str(each.value)))
