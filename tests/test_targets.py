@@ -52,6 +52,10 @@ def read(option, cells):
         ("x", "61|48|75|None", "number", [61, 48, 75, NAN]),
         ("x", "2,5|3|1,25", "number", [2.5, 3, 1.25]),
         ("x", "1,234|850|12", "number", [1234, 850, 12]),
+        ("x", "1.450|850|2.000", "number", [1450, 850, 2000]),
+        ("x", "1.200,5|2,5|1 300", "number", [1200.5, 2.5, 1300]),
+        ("x", "1.125|3|2.250", "number", [1.125, 3, 2.25]),
+        ("x", "0|1+|2+", "classes", [0, 1, 2]),
         ("x", "50%|5 %|0", "number", [50, 5, 0]),
     ],
 )
@@ -89,6 +93,7 @@ def test_a_patients_value_reaches_their_other_slides():
         ({"survival": "t,e"}, {"t": "5|soon|7|inf", "e": "1|1|1|0"}, "column t .*rows 3, 5"),
         ({"survival": "t,censored"}, {"t": "5|3|7", "censored": "1|1|1"}, "column censored"),
         ({"target": "x"}, {"x": "WT|WT||WT"}, "column x .*rows 2, 3, 5"),
+        ({"target": "x"}, {"x": "MUT|mutant|MUT|mutant|MUT|mutant"}, "column x has only one value"),
         ({"target": "x:number"}, {"x": "3|3.0"}, "column x .*rows 2, 3"),
         ({"target": "x:classes"}, {"x": "a|A"}, "column x .*rows 2, 3"),
         ({"target": "x"}, {"x": "||"}, "column x"),

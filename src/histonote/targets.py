@@ -40,6 +40,7 @@ _UNKNOWN = re.compile(
     r"|not[ _](?:available|applicable|assessed|done|evaluated|known|reported|sequenced|tested))"
     r"[\W_]*|[?.]*|--+|<na>"
 )
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?")
 _YES_OR_NO = (
     ("0|false|no|n|negative|neg|-|absent|not detected|wt|wild.?type|non.?mutated|unmutated",
      r"1|true|yes|y|positive|pos|\+|present|detected|mut|mutant|mutated|mutation|altered"),
@@ -108,10 +109,10 @@ class _Column:
             cell.rstrip("% ") if key else ""
             for cell, key in zip(self.cells, self.keys, strict=True)
         ]
-        with_comma = [cell for cell in cells if "," in cell]
-        grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", each) for each in with_comma)
-        if grouped and len(with_comma) < sum(map(bool, cells)):  # as in 850 and 1,234
-            cells = [cell.replace(",", "") for cell in cells]
+        cells = [re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell) for cell in cells]
+        for mark in ",.":
+            if _groups_thousands(cells, mark):
+                cells = [cell.replace(mark, "") for cell in cells]
         values = np.array([parse_number(cell) for cell in cells], np.float64)
         bad = set(itertools.compress(self.keys, ~np.isfinite(values))) - {""}
         self.refuse(bad, "has {} where a number is needed", "write a number, or empty the cell")
@@ -152,8 +153,19 @@ def _key(cell: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(keyword(cell).replace("_", " ").split()))
 
 
+def _groups_thousands(cells: Sequence[str], mark: str) -> bool:
+    """Whether `mark` separates thousands, as in 850 and 1,234, or in 2,5 and 1.200,5."""
+    other = ",.".replace(mark, "")
+    grouped = re.compile(rf"-?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d+)?")
+    if not all(grouped.fullmatch(cell) for cell in cells if mark in cell):
+        return False
+    return any(
+        other in cell or cell.count(mark) > 1 or re.fullmatch(r"\d{3}", cell) for cell in cells
+    )
+
+
 def _numeric(keys: Iterable[str]) -> set[str]:
-    return {key for key in keys if math.isfinite(parse_number(key))}
+    return set(filter(_NUMBER.fullmatch, keys))
 
 
 def _yes_or_no(keys: Collection[str]) -> dict[str, int]:
@@ -299,31 +311,34 @@ class Binary(_Categorical, frozen=True):
     @classmethod
     def parse(cls, column: _Column, choice: str) -> Self:
         keys, name = column.distinct, column.name
-        sides = _yes_or_no(keys)
         column.check_has([choice] if choice else [])
-        if choice and len(keys) == 2:
-            sides = {key: int(key == _key(choice)) for key in keys}
-        elif len(keys) == 2 and set(sides.values()) != {0, 1}:
-            remedy = f"name the positive one, as in --target {name}:binary=VALUE"
-            column.refuse(keys if _numeric(keys) else (), "has {}, and either may mean yes", remedy)
-            positive = next((key for key in keys if sides.get(key) == 1), None)
-            positive = positive or max(keys, key=lambda key: (key not in sides, key))
+        column.check_varies(len(keys))
+        sides = _yes_or_no(keys)
+        if len(keys) == 2 and len(sides) < 2:
+            positive = _key(choice) or cls._guess_positive(column, sides)
             sides = {key: int(key == positive) for key in keys}
-            message = "%s: %s counts as positive in column %s; to change that, %s."
-            log.warning(message, column.source, shown(*column.spellings([positive])), name, remedy)
-        elif choice and sides.get(_key(choice)) == 0:
+        elif sides.get(_key(choice)) == 0:
             sides = {key: 1 - side for key, side in sides.items()}
+        others = keys - {*sides, "-1"}  # -1 is unknown, as it is for a label
         remedy = f"correct or empty those cells, or give --target {name}:classes"
-        others = keys - sides.keys() - ({"-1"} if sides else set())  # -1 is unknown, as in labels
-        column.refuse(
-            others if len(keys) > 1 else (), "has {}, which is neither yes nor no", remedy
-        )
+        column.refuse(others, "has {}, which is neither yes nor no", remedy)
         column.check_varies(len(set(sides.values())))
-        words = ([key for key in sides if sides[key] == side] for side in (0, 1))
-        classes = tuple(
-            column.spellings([max(sorted(each), key=column.keys.count)])[0] for each in words
-        )
+        commonest = {sides[key]: key for key in sorted(sorted(sides), key=column.keys.count)}
+        classes = (*column.spellings([commonest[0]]), *column.spellings([commonest[1]]))
         return cls(columns=(name,), classes=classes)
+
+    @staticmethod
+    def _guess_positive(column: _Column, sides: dict[str, int]) -> str:
+        """Of two words, the one that means yes, or that does not mean no, or else the later one."""
+        keys = column.distinct
+        remedy = f"name the positive one, as in --target {column.name}:binary=VALUE"
+        if _numeric(keys):
+            column.refuse(keys, "has {}, and either may mean yes", remedy)
+        positive = max(keys, key=lambda key: (sides.get(key, 0.5), key))
+        word = column.quoted(column.spellings([positive]))
+        message = "%s: %s counts as positive in column %s; to change that, %s."
+        log.warning(message, column.source, word, column.name, remedy)
+        return positive
 
     def read(self, slides: Sequence[SlideRecord], source: Path | str) -> Floats:
         column = _Column(slides, self.name, source)
@@ -550,16 +565,14 @@ def _only_kind(column: _Column) -> str:
     if len(keys) < 2 or _yes_or_no(keys).keys() == keys:
         return "binary"
     known = [key for key in column.keys if key]
-    numeric = _numeric(key.rstrip("% ") for key in keys)
+    numeric = _numeric(keys)
     if len(keys) == 2 or len(numeric) <= len(keys) / 2:
         return "classes"
-    codes = all(parse_number(key).is_integer() for key in numeric) and len(numeric) <= _MOST_CODES
+    codes = all(re.fullmatch(r"-?\d+", key) for key in numeric) and len(numeric) <= _MOST_CODES
     if codes and len(keys) <= len(known) / 2:
         remedy = f"give --target {column.name}:classes or {column.name}:number"
         problem = f"has {column.quoted(column.spellings(keys))}, which may be classes or numbers"
-        raise column.error(
-            problem, (key.rstrip("% ") not in {*numeric, ""} for key in column.keys), remedy
-        )
+        raise column.error(problem, (key not in {*numeric, ""} for key in column.keys), remedy)
     return "number"
 
 

@@ -1,5 +1,6 @@
 """The commands for models: `train`, `predict`, `calibrate` and `share`."""
 
+import math
 import shlex
 import textwrap
 from collections import Counter
@@ -10,11 +11,11 @@ from typing import Any
 import click
 
 import histonote
-from histonote.cli.cohorts import column_option
-from histonote.cli.evaluation import columns, figures_table
+from histonote.cli.evaluation import figures_table
 from histonote.cli.slides import slide_options
 from histonote.cli.terminal import (
     PATH,
+    column_option,
     counted,
     finish,
     labels_option,
@@ -27,6 +28,12 @@ from histonote.models.settings import PARTS, PRESETS
 
 _PART = "Train Batchkala et al.'s network with this part."
 _OVERRULES = "In place of the preset's."
+_VALIDATED = "The figures are of the validation slides, which chose the epoch, so they run high."
+_BY_PATIENT = "The figures are out of fold: no patient is scored by a model that saw them."
+_BY_SLIDE = (
+    "The figures are out of fold, but not every slide names its patient. If one person has several "
+    "slides, the figures are too high: add a column patient_id."
+)
 
 
 def target_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -90,43 +97,18 @@ def train(cohort: Path, features: Path, output: Path, **options: Any) -> None:
 
 def _summary(result: "histonote.TrainResult", cohort: Path) -> str:
     card = result.card
-    size = (
-        counted(card.slides, "slide")
-        + f" of {counted(card.patients, 'patient')}" * card.patients_named
-    )
-    lines = [f"Trained on {size}: {card.outcome}."]
-    if card.left_out:
-        lines.append(
-            "Slides left out: "
-            + "; ".join(f"{n:,} {why}" for why, n in card.left_out.items())
-            + "."
-        )
-    if not result.folds:
-        lines.append(
-            "The figures are of the validation slides, which chose the epoch, so they run high."
-        )
-    elif card.patients_named:
-        lines.append("The figures are out of fold: no patient is scored by a model that saw them.")
-    else:
-        lines.append(
-            "The figures are out of fold, but not every slide names its patient. If one person"
-        )
-        lines.append("has several slides, they are too high: add a column patient_id.")
-    parts = ["\n".join(map(printable, lines))]
+    patients = f" of {counted(card.patients, 'patient')}" if card.patients_named else ""
+    lines = [f"Trained on {counted(card.slides, 'slide')}{patients}: {card.outcome}."]
+    if left_out := "; ".join(f"{count:,} {why}" for why, count in card.left_out.items()):
+        lines.append(f"Slides left out: {left_out}.")
+    out_of_fold = _BY_PATIENT if card.patients_named else _BY_SLIDE
+    lines.append(out_of_fold if result.folds else _VALIDATED)
+    parts = ["\n".join(textwrap.fill(printable(line), 100) for line in lines)]
     if result.figures:
         parts.append(figures_table({"model": result.figures}))
-    else:
-        rows = [
-            [
-                name,
-                *(
-                    f"{each[name]:.3f}" if name in each else ""
-                    for each in (card.performance, card.linear_performance)
-                ),
-            ]
-            for name in card.performance
-        ]
-        parts.append(columns([["", "model", "linear model"], *rows]))
+    for name, value in card.performance.items() if result.figures is None else ():
+        linear = card.linear_performance.get(name, math.nan)
+        parts.append(f"{name}: {value:.3f}; a linear model on the mean features has {linear:.3f}.")
     if result.ranks_only:
         parts.append(_only_ranks(result.ranks_only))
     ending = f"The model is in {result.folder}, and MODEL_CARD.md there gives its limits."

@@ -53,19 +53,16 @@ def fit_line(
     values, scale, offset = target.standardised(values)
     centre, spread = scores.mean(axis=0), max(float(scores.std(axis=0).mean()), 1e-6)
     standard, count = (scores - centre) / spread, scores.shape[1]
-    start = (
-        np.append(spread, centre - offset) / scale if calibrated else np.append(1.0, [0] * count)
-    )
-    widths = np.array(
-        [_PRIOR_SLOPE * start[0], *[_PRIOR_INTERCEPT] * count] if calibrated else [3, *[30] * count]
-    )
+    start, widths = np.append(1.0, np.zeros(count)), np.append(3.0, np.full(count, 30.0))
+    if calibrated:
+        start = np.append(spread, centre - offset) / scale
+        widths = np.append(_PRIOR_SLOPE * start[0], np.full(count, _PRIOR_INTERCEPT))
 
     def cost(parameters: Floats) -> tuple[float, Floats]:
-        loss, gradient = target.loss(parameters[0] * standard + parameters[1:], values, weights)
+        loss, by_score = target.loss(parameters[0] * standard + parameters[1:], values, weights)
+        gradient = np.append((by_score * standard).sum(), by_score.sum(axis=0))
         away = (parameters - start) / widths
-        return loss + away @ away / 2, np.append(
-            (gradient * standard).sum(), gradient.sum(axis=0)
-        ) + away / widths
+        return loss + float(away @ away) / 2, gradient + away / widths
 
     bounds = [(min(_LEAST_SLOPE, start[0]), math.inf), *[(-math.inf, math.inf)] * count]
     fit = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds)

@@ -132,7 +132,7 @@ def _allowed_rows(cohort: Cohort) -> list[SlideRecord]:
         message = "%s: left out %d training slides, because their %d patients have test slides too."
         log.warning(message, cohort.path, len(leaked), len({slide.patient for slide in leaked}))
     if len(leaked) == len(rows):
-        cause = "all its slides are held out, or are of patients who have a test slide"
+        cause = "has no slide that is not held out, and whose patient has no test slide"
         raise InputError(cohort.path, cause, "mark some patients' rows as train")
     return [slide for slide in rows if slide.patient not in tested]
 

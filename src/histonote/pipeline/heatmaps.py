@@ -69,13 +69,8 @@ class HeatmapWriter:
                 return
             # A number's bias, such as the mean age, would give every tile the same colour.
             shown = heatmap_of(bag, explanation, not isinstance(model.settings.target, Number))
-            prediction = explanation.prediction
-            title = record.slide_id + f" (flagged: {', '.join(prediction.flags)})" * bool(
-                prediction.flags
-            )
-            draw = functools.partial(
-                write_picture, picture, shown, title, _captions(prediction, model), mpp
-            )
+            captions = _captions(explanation.prediction, model)
+            draw = functools.partial(write_picture, picture, shown, record.slide_id, captions, mpp)
             try:
                 draw(_reader(slide))
             except InputError as error:
@@ -105,13 +100,14 @@ def _reader(slide: GuardedSlide | None) -> Reader | None:
 
 
 def _captions(prediction: Prediction, model: Model) -> dict[str, str]:
-    """Each map's name, with the figure that it explains."""
+    """Each map's name, with the figure that it explains and any reason to doubt that."""
     settings, captions = model.settings, {}
+    flags = f"Flagged: {', '.join(prediction.flags)}\n" if prediction.flags else ""
     for output, value in prediction.scores.items():
         name, figure = output, value
         if settings.scheme and output in prediction.conditionals:
             name = f"{output} given {settings.scheme.labels[output].parent}"
             figure = prediction.conditionals[output]
         remark = " (only ranks)" if output in settings.ranks_only else ""
-        captions[output] = f"{name}: {figure:.2f}{remark}"
+        captions[output] = f"{flags}{name}: {figure:.2f}{remark}"
     return captions
