@@ -34,7 +34,7 @@ _LINES: dict[str, dict[str, Any]] = {
 _GUIDE: dict[str, Any] = {"color": "0.75", "linewidth": 0.7, "zorder": 0}
 _STYLE: Any = {
     "font.size": 8,
-    "axes.titlesize": 9,
+    "axes.titlesize": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.fontsize": 7,
@@ -45,7 +45,7 @@ _STYLE: Any = {
 }
 _METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _SIDE_IN, _LEGEND_LINE_IN, _ACROSS = 2.25, 0.145, 3
-_CURVE_POINTS, _MOST_GROUPS, _LONGEST_NAME = 400, 20, 34
+_CURVE_POINTS, _MOST_GROUPS, _LONGEST_NAME = 400, 20, 38
 
 
 def available(result: EvaluateResult) -> dict[str, Callable[[], Figure]]:

@@ -19,6 +19,7 @@ from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL, SITE_ALPHA
 from histonote.io.tables import column_name
 from histonote.predictions import Prediction
 
+_FEWEST_FOR_PLOTS = 10
 _SIGNAL_TESTS = ("chance", "within_sites", "new_sites", "beyond_clinical")
 
 
@@ -141,7 +142,7 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
     confusion = _confusion(outcome, sample)
     unwanted = {"calibration": not outcome.calibrated, "confusion": not confusion}
     plots = [name for name in outcome.target.plots if not unwanted.get(name)]
-    if outcome.parent and sample.best_support < FEWEST_FOR_A_SIGNAL:
+    if outcome.parent and sample.best_support < _FEWEST_FOR_PLOTS:
         plots = []  # a scheme has many such side questions, and their curves would be mere steps
     return OutcomeFigures(
         name=outcome.name,
