@@ -92,7 +92,7 @@ def test_the_commands_succeed(page, run, tmp_path):
 @pytest.mark.usefixtures("in_users_folder")
 @pytest.mark.parametrize(
     "page",
-    [page for page in GUIDES if blocks(page, "python") and page.name != "clusters.md"],
+    [page for page in GUIDES if blocks(page, "python")],
     ids=lambda page: page.name,
 )
 def test_the_programs_run_and_print_what_they_say(page, capsys):
@@ -113,4 +113,6 @@ def test_the_example_in_a_public_functions_docstring_holds(name):
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(function), names, name, None, 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
 
-    assert runner.run(example).failed == 0
+    assert example.examples
+    if name != "demo":  # which is slow, and has its own test
+        assert runner.run(example).failed == 0

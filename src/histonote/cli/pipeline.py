@@ -145,7 +145,8 @@ def demo(folder: Path) -> None:
         result = histonote.demo(folder, progress=progress)
         say(
             "\nThe slides are drawings: these synthetic scores say nothing about real tissue.\n"
-            "On purpose, two reports are swapped and one is missing, for you to find in review."
+            "On purpose, two reports are swapped and one is missing, for you to find in review.\n"
+            "Some tiles are marked already, so its overlay and its Measure page are filled in."
         )
         say(summary(result))
     finish(1, result.failures)
