@@ -20,7 +20,8 @@ from histonote.evaluation.metrics import Ranking
 from histonote.io.tables import write_table
 from histonote.scheme import load_scheme
 
-LABELS = list(load_scheme().labels)
+SCHEME = load_scheme()
+LABELS = list(SCHEME.labels)
 
 
 def seconds(job, *arguments, **options):
@@ -53,7 +54,7 @@ def commands(folder, slides):
     ids = [f"R{number // 2}_{number % 2}" for number in range(slides)]
     rows = (
         [f"R{number}", f"site {generator.integers(50)}"]
-        + [2 if name == present else None for name in LABELS]
+        + [1 + SCHEME.can_be_predominant(name) if name == present else None for name in LABELS]
         for number, present in enumerate(generator.choice(LABELS, slides // 2))
     )
     labels, cohort, predictions = (folder / f"{name}.csv" for name in "lcp")
@@ -77,6 +78,6 @@ def commands(folder, slides):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     bootstrap()
-    for size in (1_000, 10_000, 100_000):
+    for size in (1_000, 10_000, 50_000):
         with tempfile.TemporaryDirectory() as scratch:
             commands(Path(scratch), size)
