@@ -188,3 +188,51 @@ def test_a_site_is_one_however_its_accents_are_stored(tmp_path):
     assert {case.site for case in read_cohort(path, load_scheme(), Failures()).slides} == {
         "K\xf6ln"
     }
+
+
+@pytest.mark.parametrize(
+    "column", ["Med Rec #", "MRN#", "PatientMRN", "Patient No.", "PATIENT_NBR", "deid_mrn", "case"]
+)
+def test_the_patient_is_found_however_the_column_is_spelt(read, column):
+    cohort, _ = read(f"slide_id,{column},luad\na,943 476 5919,1\nb,9434765919,1\nc,TBD,0\n")
+
+    assert [each.patient_id for each in cohort.slides] == ["943 476 5919", "943 476 5919", ""]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "splits"),
+    [
+        ("is_train", ["1", "0"], ["train", "test"]),
+        ("train,test", ["1,0", "0,1", "0,0"], ["train", "test", "unused"]),
+        ("cohort", ["internal", "external"], ["", "test"]),
+        ("cohort", ["Discovery", "Validation"], ["train", "test"]),
+        ("fold", ["0", "1", "test"], ["", "", "test"]),
+        ("usage", ["TrainingSet", "PublicTest"], ["train", "test"]),
+        ("partition", ["2021-03", "2021-04"], ["", ""]),
+        ("origin", ["internal", "external"], ["", ""]),
+    ],
+)
+def test_a_split_under_another_name(read, column, cells, splits):
+    rows = "".join(f"s{n},1,{cell}\n" for n, cell in enumerate(cells))
+
+    assert [each.split for each in read(f"slide_id,luad,{column}\n{rows}")[0].slides] == splits
+
+
+def test_a_rare_class_that_is_not_understood_is_no_typing_error(read):
+    rows = "".join(f"s{n},{word}\n" for n, word in enumerate(["LUAD", "LUSC"] * 50 + ["met"] * 3))
+
+    with pytest.raises(InputError):
+        read(f"slide_id,label\n{rows}")
+
+
+def test_a_mistyped_patient_column_stops_the_reading():
+    table = pandas.DataFrame({"slide_id": ["a"], "study": ["7"], "luad": [1]})
+
+    with pytest.raises(InputError):
+        read_cohort(table, load_scheme(), Failures(), columns={"patient_id": "stduy"})
+
+
+def test_a_number_in_a_series_is_no_stain(read):
+    cohort, _ = read("slide_id,luad\nH1_P39,1\nH1_P40,1\nH2_S99,1\nH2_S100,1\nH3_p63,1\n")
+
+    assert [each.stain for each in cohort.slides] == ["", "", "", "", "p63"]

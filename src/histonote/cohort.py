@@ -13,6 +13,7 @@ from histonote.io.columns import KEYS, read_with_ids, row_split
 from histonote.io.ids import (
     accession_key,
     name_parts,
+    numbered_like_stains,
     patient_key,
     stain_in_name,
     stain_name,
@@ -158,6 +159,7 @@ def read_cohort(
     """
     own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
     table = read_with_ids(source, own, slide_ids or ())
+    check_named_columns(own, table.columns)
     key = next(key for key in KEYS if key in table.columns)
     reader = None if labelled is False else LabelReader(table, scheme)
     reader = reader if reader and reader.found else None
@@ -168,6 +170,7 @@ def read_cohort(
     slides = [_record(table, row, key, reader, failures) for row in table.rows]
     if key != "slide_id":
         slides = _spread(table, key, slides, slide_ids)
+    slides = _without_false_stains(slides)
     names = reader.columns if reader else ()
     if reader and not names:
         names, slides = _completed(slides, scheme)
@@ -176,6 +179,19 @@ def read_cohort(
     slides = list(_without_repeats(table, slides, failures) if reader else _distinct(slides))
     cohort = Cohort(Path(table_name(source)), names, with_splits(slides, bool(reader)), repeated)
     return cohort if slide_ids is None else cohort.named_as(slide_ids)
+
+
+def check_named_columns(own: Mapping[str, str], found: Collection[str]) -> None:
+    """Refuse a mistyped name of the patients' column or the split's: test patients would leak.
+
+    Args:
+        found: Our names of the columns that the tables have.
+    """
+    for ours in ("patient_id", "split"):
+        if ours in own and ours not in found:
+            cause = f"no table has a column {own[ours]} with the {ours}"
+            remedy = "check that name; if it is in the reports, give this option to `label`"
+            raise InputError("--column", cause, remedy)
 
 
 def check_row(table: Table, row: Row, key: str) -> None:
@@ -218,6 +234,19 @@ def _with_barcode(slide: SlideRecord) -> SlideRecord:
     if barcode.site and "site" not in slide.cells:
         slide = dataclasses.replace(slide, cells={**slide.cells, "site": barcode.site})
     return slide
+
+
+def _without_false_stains(slides: Sequence[SlideRecord]) -> list[SlideRecord]:
+    numbers = numbered_like_stains(slide.slide_id for slide in slides)
+
+    def is_false(slide: SlideRecord) -> bool:
+        named = "" if "stain" in slide.cells else slide.stain
+        return bool(named) and named in (*numbers, slide.patient_id.casefold())
+
+    return [
+        dataclasses.replace(slide, cells={**slide.cells, "stain": ""}) if is_false(slide) else slide
+        for slide in slides
+    ]
 
 
 def _spread(

@@ -3,7 +3,8 @@
 import difflib
 import logging
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from histonote.errors import InputError
 from histonote.io.columns import some_values
@@ -13,8 +14,8 @@ from histonote.scheme import Label, Scheme, parse_label
 log = logging.getLogger(__name__)
 
 _NAMING_COLUMNS = ("label", "diagnosis")
-_TYPING_ERRORS = 0.05
-"""Up to this share of a column may be slips. With more, the column is coded in another way."""
+_MAX_SLIP_SHARE, _MAX_SAME_SLIP = 0.05, 2
+"""More invalid cells than this, or the same one more often, mean another coding and no slips."""
 
 
 class LabelReader:
@@ -70,10 +71,11 @@ class LabelReader:
     def _check_codes(self) -> None:
         if self._naming:
             cells = self._cells(self._naming)
-            self._check_share(self._naming, sum(self._named(cell) is None for cell in cells))
+            self._check_slips(self._naming, [cell for cell in cells if self._named(cell) is None])
         for name, column in self._sources.items():
-            labels = list(map(parse_label, self._cells(column)))
-            self._check_share(column, labels.count(None))
+            cells = self._cells(column)
+            self._check_slips(column, [cell for cell in cells if parse_label(cell) is None])
+            labels = map(parse_label, set(cells))
             if Label.PREDOMINANT in labels and not self._scheme.can_be_predominant(name):
                 raise self._other_coding(column, f"2 means predominant, which {name} cannot be")
         for parent in set(self._scheme.parents(self._scheme.labels).values()):
@@ -85,9 +87,10 @@ class LabelReader:
                 cause = f"2 means predominant, yet {twice} rows have it for several labels"
                 raise self._other_coding(siblings[0], cause)
 
-    def _check_share(self, column: str, invalid: int) -> None:
-        if invalid > max(1, _TYPING_ERRORS * len(self._cells(column))):
-            raise self._other_coding(column, f"{invalid} of its cells are not valid labels")
+    def _check_slips(self, column: str, invalid: Sequence[str]) -> None:
+        is_word = any(count > _MAX_SAME_SLIP for count in Counter(invalid).values())
+        if is_word or len(invalid) > max(1, _MAX_SLIP_SHARE * len(self._cells(column))):
+            raise self._other_coding(column, f"{len(invalid)} of its cells are not valid labels")
 
     def _other_coding(self, column: str, why: str) -> InputError:
         values = some_values(sorted(set(self._cells(column))))

@@ -179,3 +179,9 @@ def test_an_outcome_by_patient_in_a_frame_is_audited_as_in_its_file(tmp_path):
     assert result.labels == {"EGFR": {"present": 18, "predominant": 0, "absent": 22, "unknown": 0}}
     assert [each.kind for each in result.findings] == ["predicted_by_site"]
     assert result.as_json() == audit(tmp_path / "t.csv", target="EGFR").as_json()
+
+
+def test_a_table_without_labels_is_audited_for_its_patients():
+    table = pandas.DataFrame({"slide": ["a", "b"], "mrn": ["7", "07"], "set": ["train", "test"]})
+
+    assert audit(table).as_json()["patients_in_several_splits"] == ["07"]

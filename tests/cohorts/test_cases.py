@@ -202,3 +202,55 @@ def test_the_block_in_a_name(rest, block):
 )
 def test_a_name_that_says_nothing_takes_its_cases_folder(folder, stem, name):
     assert with_case_folder(stem, folder) == name
+
+
+@pytest.mark.parametrize("slide", ["21-S-5555", "21-H5555_A1", "P5_19-4444", "P5_S19-44_A1"])
+def test_a_slide_of_another_case_does_not_take_its_patients_report(join, slide):
+    _, found = join([slide, "P5_A1"], "report_id,patient_id,luad\nS21-7,21,1\nS21-8,P5,1\n")
+
+    assert found == {slide: "", "P5_A1": "luad"}
+
+
+@pytest.mark.parametrize("rest", ["A_3", "A3HE", "A3L2", "0017_A3", "2021-03-04_A3"])
+def test_a_block_without_tumour_is_found_however_it_is_written(join, rest):
+    blocks = "report_id,specimen,block,tumour\nS21-1,A,A3,0\n"
+
+    _, found = join([f"S21-1_{rest}", "S21-1_A1"], reports(S21_1=LUAD), blocks=blocks)
+
+    assert found == {f"S21-1_{rest}": "", "S21-1_A1": "luad"}
+
+
+@pytest.mark.parametrize("slide", ["S21-1_A2TTF1", "TTF1_S21-1", "IHC/S21-1_A2", "frozen/S21-1"])
+def test_a_stain_may_be_named_anywhere(join, slide):
+    result, _ = join([slide, "S21-1_A1"], reports(S21_1=LUAD))
+
+    assert listed(result, "other_stain") == {slide.rpartition("/")[2]}
+
+
+def test_a_study_id_for_one_slide_names_all_of_that_patients(join):
+    table = "report_id,MRN,luad\nS21-1,77,1\nS21-2,77,1\nS21-3,,1\n"
+    mapping = pandas.DataFrame({"slide": ["S21-1_A1", "S21-3_A1"], "patient": ["ST1", "ST2"]})
+
+    result, found = join(["S21-1_A1", "S21-2_A1", "S21-3_A1", "S21-3_A2"], table, mapping=mapping)
+
+    assert [row.patient_id for row in result.rows] == ["ST1", "ST1", "ST2", "ST2"]
+    assert set(found.values()) == {"luad"}
+
+
+@pytest.mark.parametrize("columns", ["patient_id,report_id", "case_id,stain_kit"])
+def test_a_report_stands_in_for_its_patient_only_until_one_is_named(join, columns):
+    table = f"slide_id,{columns},luad\na,S21-1,S21-1,1\nb,S21-2,S21-2,0\n"
+    mapping = pandas.DataFrame({"Accession #": ["S21-1", "S21-2"], "MRN": ["77", "77"]})
+
+    result, _ = join("ab", table, mapping=mapping)
+
+    assert [row.patient_id for row in result.rows] == ["77", "77"]
+
+
+def test_a_new_split_replaces_any_words_and_leaves_excluded_slides_out(join):
+    table = "slide_id,split,luad\na,fold 1,1\nb,fold 2,1\nc,exclude,1\n"
+
+    result, _ = join("abc", table, test_share=0.5)
+
+    assert sorted(row.split for row in result.rows) == ["test", "train", "unused"]
+    assert result.rows[2].split == "unused"

@@ -589,3 +589,72 @@ def test_a_damaged_file_gives_notes_or_messages(read, name, content):
         texts = read(name, whole[:start] + patch + whole[start + chance.choice([1, 3, 40]) :])
 
         assert texts or read.failures
+
+
+@pytest.mark.parametrize(
+    ("header", "history", "diagnosis"),
+    [
+        ("ACCESSION_NBR,PERSON_ID,EVENT_TITLE_TEXT,BLOB_CONTENTS", "Clinical Hx", "Final Dx"),
+        ("specnum_formatted,medrec_num,texttype_id,text_data", "$clindx", "$final"),
+        ("Accession #,Med Rec #,TextTypeDesc,ReportText", "CH", "FD"),
+    ],
+)
+def test_the_tables_of_laboratory_systems(read, header, history, diagnosis):
+    found = read("r.csv", f"{header}\nS1,77,{history},Smoker.\nS1,77,{diagnosis},Granuloma.\n")
+
+    assert found == {"S1": "CLINICAL HISTORY:\nSmoker.\nFINAL DIAGNOSIS:\nGranuloma."}
+    assert read.notes[0].metadata == {"patient_id": "77"}
+
+
+def test_a_diagnosis_keeps_the_specimen_that_stands_beside_it(read):
+    found = read("r.csv", "id,specimen,site,diagnosis\nS1,Colon,Chest Hospital,Adenoma\n")
+
+    assert found == {"S1": "SPECIMEN:\nColon\nAdenoma"}
+
+
+def test_a_text_goes_on_in_the_next_column(read):
+    first = "No evidence of adeno".rjust(255, ".")
+
+    assert read("r.csv", f"id,text,text_2\nS1,{first},carcinoma\n") == {"S1": f"{first}carcinoma"}
+
+
+def test_a_row_that_was_entered_in_error_is_not_read(read):
+    found = read("r.csv", "id,result_status,text\nS1,In Error,Wrong.\nS1,Final,Right.\n")
+
+    assert (found, read.failures) == ({"S1": "Right."}, ["r.csv, row 2"])
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "splits"),
+    [
+        ("Set", ("Training", "Holdout"), ["train", "test"]),
+        ("is_test", ("0", "1"), ["train", "test"]),
+        ("test", ("", "Molecular test"), [None, None]),
+    ],
+)
+def test_reports_carry_a_split_under_another_name(read, column, cells, splits):
+    read("r.csv", f"id,{column},text\na,{cells[0]},x\nb,{cells[1]},x\n")
+
+    assert [note.split for note in read.notes] == splits
+
+
+def test_a_nested_patient_is_read(read):
+    read("r.json", json.dumps([{"id": "a", "patient": {"mrn": 77, "name": "X"}, "text": "x"}]))
+
+    assert read.notes[0].metadata == {"patient_id": "77"}
+
+
+@pytest.mark.parametrize(("name", "id_"), [("doc1.html", "S21-12"), ("doc1.txt", "doc1")])
+def test_a_documents_header_gives_its_ids(read, name, id_):
+    lines = ["Outside case: S19-1", "MRN: 0077 Accession #: S21-12", *LINES]
+    read(name, "<p>" + "<br>".join(lines) if name.endswith("html") else "\n".join(lines))
+
+    assert (read.notes[0].id, read.notes[0].metadata) == (id_, {"patient_id": "0077"})
+
+
+def test_a_cda_section_without_a_title_is_named_by_its_code(read):
+    section = '<section><code code="22636-5"/><text>Smoker.</text></section>'
+
+    found = read("S1.xml", f"<ClinicalDocument>{section}</ClinicalDocument>")
+
+    assert found == {"S1": "CLINICAL HISTORY:\nSmoker."}

@@ -14,6 +14,7 @@ from inputs import PINK, PURPLE, errors, load_rows, paint, save_rows, write_coho
 
 import histonote
 from histonote.cohorts.corrections import correct
+from histonote.pipeline.run_settings import remembered
 from histonote.scheme import Label, load_scheme
 
 pytestmark = pytest.mark.usefixtures("without_plots")
@@ -410,3 +411,14 @@ def test_a_table_by_patient_needs_no_reports(outcome):
     assert (result.predicted, result.without_report) == (20, ("s19",))
     assert (result.evaluation.from_reports, result.evaluation.verdict.signal) == (False, True)
     assert histonote.run("out").redone == ()
+
+
+def test_relative_paths_of_an_earlier_release_never_lead_to_another_project(tmp_path, monkeypatch):
+    for project in ("ours", "theirs"):
+        (tmp_path / project).mkdir()
+        (tmp_path / project / "reports.csv").touch()
+    monkeypatch.chdir(tmp_path / "theirs")
+
+    settings = remembered({"settings": {"reports": ["reports.csv"]}}, Path("../ours/out"))
+
+    assert settings.reports == (tmp_path / "ours" / "reports.csv",)

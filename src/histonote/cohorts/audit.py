@@ -212,8 +212,10 @@ def audit_cohort(
         findings += examine_bags(table, bags, unread, progress)
     labelled = [slide for slide in table.slides if slide.labels.keys() & names]
     tested = [slide for slide in labelled if slide.split == "test"]
-    truth = Truth.of(tested or labelled, names, scheme)
-    predictors = trivial_predictors(truth, tested or labelled) if labelled else {}
+    baselines = {}
+    if scored := tested or labelled:
+        truth = Truth.of(scored, names, scheme)
+        baselines = {k: measure(truth, v) for k, v in trivial_predictors(truth, scored).items()}
     return AuditResult(
         slides=len({slide.slide_id for slide in table.slides}),
         patients=len({slide.patient for slide in table.slides}),
@@ -221,7 +223,7 @@ def audit_cohort(
         labels={name: _counts(table, name) for name in names},
         findings=tuple(findings),
         baseline_split="test" if tested else "all",
-        baselines={name: measure(truth, predictor) for name, predictor in predictors.items()},
+        baselines=baselines,
         failures=(),
     )
 

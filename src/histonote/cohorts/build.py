@@ -10,13 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histonote.cohort import FACTS, Cohort, SlideRecord, with_splits
+from histonote.cohort import FACTS, Cohort, SlideRecord, check_named_columns, with_splits
 from histonote.cohorts.corrections import AppliedCorrections, apply_corrections
 from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.cohorts.join import CohortRemark, RemarkKind, join
 from histonote.cohorts.matching import slides_in_tables
 from histonote.cohorts.paper import paper_split, paper_tables
-from histonote.cohorts.sources import KeyedTable, own_columns, read_keyed_table, slides_in_files
+from histonote.cohorts.sources import (
+    KeyedTable,
+    Statement,
+    own_columns,
+    read_keyed_table,
+    slides_in_files,
+)
 from histonote.cohorts.split import split
 from histonote.errors import Failures, InputError, check_choice
 from histonote.io.barcodes import read_barcode
@@ -152,7 +158,9 @@ def build_cohort(
     tables, mapping = as_tables(tables), as_tables(mapping)
     _check_output(path, [*tables, *mapping], rules)
     records, files = slides_in_files(slides, features, failures)
-    labelled, mappings = read_tables(tables, mapping, columns, records, rules, failures)
+    labelled, mappings = read_tables(tables, mapping, columns, records, rules, failures, drawn)
+    stated = {name for table in (*labelled, *mappings) for name in table.stated}
+    check_named_columns(own_columns(columns, rules), stated)
     if drawn:
         labelled, mappings = _without_split(labelled), _without_split(mappings)
     if paper is not None:
@@ -214,24 +222,28 @@ def read_tables(
     slides: Sequence[SlideRecord],
     scheme: Scheme,
     failures: Failures,
+    new_split: bool = False,
 ) -> tuple[list[KeyedTable], list[KeyedTable]]:
     """Read the tables of labels, and the mappings."""
     own, ids = own_columns(columns, scheme), [slide.slide_id for slide in slides]
-    return (
-        [read_keyed_table(each, scheme, own, ids, failures, labelled=True) for each in tables],
-        [read_keyed_table(each, scheme, own, ids, failures, labelled=False) for each in mapping],
-    )
+
+    def read(source: TableLike, labelled: bool) -> KeyedTable:
+        return read_keyed_table(
+            source, scheme, own, ids, failures, labelled=labelled, new_split=new_split
+        )
+
+    return [read(each, True) for each in tables], [read(each, False) for each in mapping]
 
 
 def _without_split(tables: Sequence[KeyedTable]) -> list[KeyedTable]:
+    """Excluded rows stay excluded."""
+
+    def cleared(row: Statement) -> Statement:
+        facts = {k: v for k, v in row.facts.items() if k != "split" or v == "unused"}
+        return dataclasses.replace(row, facts=facts)
+
     return [
-        dataclasses.replace(
-            table,
-            statements=tuple(
-                dataclasses.replace(row, facts={k: v for k, v in row.facts.items() if k != "split"})
-                for row in table.statements
-            ),
-        )
+        dataclasses.replace(table, statements=tuple(map(cleared, table.statements)))
         for table in tables
     ]
 

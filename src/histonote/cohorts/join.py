@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,15 +14,18 @@ from histonote.cohorts.sources import KeyedTable, Statement
 from histonote.cohorts.specimens import CaseParts, Part, Shows, part_shown
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.columns import KEYS, some_values, split_name
+from histonote.io.columns import KEYS, some_values
 from histonote.io.ids import (
     HE,
     accession_key,
     block_in_name,
+    numbered_like_stains,
     one_spelling,
     stain_in_name,
     stain_name,
+    stain_of_folder,
 )
+from histonote.io.splits import split_name
 from histonote.scheme import Label, Scheme
 
 RemarkKind = Literal[
@@ -68,7 +72,8 @@ def join(
     ids = {slide.slide_id for slide in slides}
     named = facts_in_names(pattern, ids) if pattern else {}
     indexes = [Index(table, ids) for table in (*mappings, *tables)]
-    matches = [_Match(slide, named.get(slide.slide_id, {}), indexes) for slide in slides]
+    numbers = numbered_like_stains(ids)
+    matches = [_Match(slide, named.get(slide.slide_id, {}), indexes, numbers) for slide in slides]
     has_he = any(match.stain in ("", HE) for match in matches)
     labeller = _Labeller(scheme, only_he=has_he)
     records = [record for match in matches if (record := labeller.record(match))]
@@ -79,7 +84,7 @@ def join(
         for row in table.statements
         if id(row) not in used
     ]
-    records = _with_held_out(_with_one_spelling(records), unused)
+    records = _with_held_out(_with_one_spelling(_with_one_id(records, matches)), unused)
     lost = [match for match in matches if tables and not match.has_row(tables)]
     hints = near_misses((match.slide.slide_id for match in lost), (row.id for _, row in unused))
     remarks = [match.unmatched(hints.get(match.slide.slide_id)) for match in lost]
@@ -92,15 +97,26 @@ def join(
 
 
 class _Match:
-    """One slide's way through the tables. What one table tells of it finds its row in the next."""
+    """One slide's way through the tables. What one table tells of it finds its row in the next.
+
+    Args:
+        named: What the user's pattern finds in the slide's name.
+        numbers: Words such as P40 that are no stains in this cohort.
+    """
 
     def __init__(
-        self, slide: SlideRecord, named: Mapping[str, str], indexes: Sequence[Index]
+        self,
+        slide: SlideRecord,
+        named: Mapping[str, str],
+        indexes: Sequence[Index],
+        numbers: Collection[str],
     ) -> None:
         self.slide, self.barcode = slide, read_barcode(slide.slide_id)
         self.remarks: list[CohortRemark] = []
         self.candidates: list[Statement] = []
         self.origins: dict[str, str] = {}
+        self.other_patient_ids: set[str] = set()
+        """Those that later tables give the slide's patient."""
         self._facts: dict[str, str] = {}
         self._ambiguous = False
         self._learn(named, "pattern")
@@ -110,7 +126,21 @@ class _Match:
         rest = rest_of_name(slide, self._facts.get("report_id", ""))
         self.rest = "" if self.barcode.source else rest or ""
         """What the slide's name says after its report's id."""
-        self.stain = stain_name(self._facts.get("stain", "")) or stain_in_name(slide.slide_id, rest)
+        self.stain = stain_name(self._facts.get("stain", "")) or self._stain_by_name(rest, numbers)
+
+    def _stain_by_name(self, rest: str | None, numbers: Collection[str]) -> str:
+        """From what follows the case's id, or else from the name's first word or the folder."""
+        name, path = self.slide.slide_id, self.slide.slide or self.slide.bag
+        ids = {accession_key(self._facts.get(key, "")) for key in KEYS[1:]}
+        first, _, others = name.replace(" ", "_").partition("_")
+        has_case = accession_key(self._facts.get("report_id", "?")) in accession_key(others)
+        stains = (
+            stain_in_name(name, rest),
+            stain_of_folder(first) if rest is not None and has_case else "",
+            stain_of_folder(path.parent.name) if path else "",
+        )
+        real = (each for each in stains if each not in numbers and accession_key(each) not in ids)
+        return next(filter(None, real), "")
 
     @property
     def facts(self) -> dict[str, str]:
@@ -145,7 +175,8 @@ class _Match:
             self._learn({k: cell for k, cell in row.facts.items() if k not in left_out}, table.name)
             return None
         if table.key in self._facts:  # found by this id, however the row spells it
-            self._facts[table.key] = row.id
+            stands_in = table.key == "report_id" and self._patient_stands_in()
+            self._facts |= dict.fromkeys([table.key, *["patient_id"] * stands_in], row.id)
         self._learn(row.facts, table.name)
         return row
 
@@ -153,9 +184,15 @@ class _Match:
         """The first source of a fact wins, but any source can hold a slide out."""
         for name, stated in facts.items():
             cell = _known_split(stated, origin) if name == "split" else stated
+            if name == "patient_id" and name in self._facts and cell == facts.get("report_id"):
+                continue
+            if name == "patient_id" and self._patient_stands_in():
+                del self._facts[name], self.origins[name]
             kept, source = self._facts.setdefault(name, cell), self.origins.setdefault(name, origin)
             if accession_key(kept) == accession_key(cell):
                 continue
+            if name == "patient_id":
+                self.other_patient_ids.add(cell)
             if name == "split" and cell in ("test", "unused") and kept != "test":
                 self._facts[name], self.origins[name] = cell, origin
                 self.remark(
@@ -165,6 +202,11 @@ class _Match:
                 self.remark(
                     "conflicts", origin, f"{name} {cell} is overruled by {kept} from {source}"
                 )
+
+    def _patient_stands_in(self) -> bool:
+        """An earlier `cohort` has put the report's id where it knew no patient."""
+        patient = self._facts.get("patient_id")
+        return patient is not None and patient == self._facts.get("report_id")
 
     def unmatched(self, similar: str | None) -> CohortRemark:
         known = [f"{key} {self.facts[key]}" for key in KEYS[1:] if key in self.facts]
@@ -271,6 +313,24 @@ class _Labeller:
         if match.barcode.source and not specimen:  # these collections scan the primary tumour
             return Part(Shows.DIAGNOSIS, row.labels)
         return part_shown(case, row.labels, specimen, block, match.rest, self._benign)
+
+
+def _with_one_id(slides: Sequence[SlideRecord], matches: Iterable[_Match]) -> list[SlideRecord]:
+    """A table that names the patient of only some slides must not divide that patient in two."""
+    better = defaultdict(set)
+    for match in matches:
+        patient, report = (match.facts.get(key, "") for key in ("patient_id", "report_id"))
+        if patient not in ("", report):
+            better["report", report].add(patient)
+            for other in match.other_patient_ids:
+                better["patient", other].add(patient)
+
+    def named(slide: SlideRecord) -> SlideRecord:
+        key = "patient" if slide.names_patient else "report", slide.patient_id
+        found = better.get(key, ()) if slide.patient_id else ()
+        return dataclasses.replace(slide, patient_id=min(found)) if len(found) == 1 else slide
+
+    return list(map(named, slides))
 
 
 def _with_one_spelling(slides: Sequence[SlideRecord]) -> list[SlideRecord]:

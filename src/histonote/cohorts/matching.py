@@ -9,7 +9,7 @@ from histonote.cohort import SlideRecord
 from histonote.cohorts.sources import LINKS, KeyedTable, Statement
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.ids import NamePart, accession_key, has_accession_number, name_parts
+from histonote.io.ids import NamePart, accession_key, has_accession_number, is_accession, name_parts
 from histonote.io.storage import bare
 from histonote.io.tables import shown
 
@@ -96,6 +96,8 @@ class Index:
         if stated := facts.get("report_id"):
             yield self._get(_By.EXACT, stated)
             yield from self._with_id([bare(stated)])
+            if stated == facts.get("patient_id"):  # a `case_id` may be either
+                yield self._get(_By.PATIENT, accession_key(stated))
             return
         yield self._get(_By.EXACT, slide.slide_id)
         patient = accession_key(facts.get("patient_id", ""))
@@ -103,10 +105,16 @@ class Index:
             # A part that is only the patient's id says no more than the patient does.
             names = [part.text for part in parts if accession_key(part.text) != patient]
             for rows in self._with_id(names):
-                yield self._with_amendments([row for row in rows if _may_be_of(row, patient)])
+                yield self._with_amendments([row for row in rows if self._may_be_of(row, patient)])
         if read_barcode(slide.slide_id).slide:
             yield from self._of_slide(slide, facts)
         yield self._patients_reports(slide, facts.get("patient_id", ""))
+
+    def _may_be_of(self, row: Statement, patient: str) -> bool:
+        """A study's ids of patients are not the hospital's, so an accession number counts more."""
+        if not patient or accession_key(row.facts.get("patient_id", patient)) == patient:
+            return True
+        return is_accession(row.id) and not self._get(_By.PATIENT, patient)
 
     def _with_amendments(self, rows: list[Statement]) -> list[Statement]:
         """Add the rows that look like addenda to the one row, if they change its labels."""
@@ -127,10 +135,13 @@ class Index:
             parts = [NamePart(patient, name.casefold().replace(patient.casefold(), " "))]
         else:
             parts = [part for parts in _evidence(slide) for part in parts]
-        owners = (p.text for p in parts if barcode.patient or not has_accession_number(p.rest))
+        owners = (p.text for p in parts if barcode.patient or not self._names_case(p.rest))
         rows = self._get(_By.PATIENT, *map(accession_key, owners))
         samples = ("", barcode.sample)
         return [row for row in rows if not barcode.sample or read_barcode(row.id).sample in samples]
+
+    def _names_case(self, rest: str) -> bool:
+        return any(has_accession_number(rest, like=row.id) for row in self.table.statements[:1])
 
     def _of_patient(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[Statement]]:
         stated = facts.get("patient_id")
@@ -164,10 +175,6 @@ def _joined_up(name: str) -> str:
     """S21-1_1 must not become S21-11, so only a year and one long number are joined up."""
     found = re.fullmatch(r"([^\W\d_]*)[\W_]*(\d\d|(?:19|20)\d\d)[\W_]*(\d{4,})", name.casefold())
     return "".join(found.groups()) if found else ""
-
-
-def _may_be_of(row: Statement, patient: str) -> bool:
-    return not patient or accession_key(row.facts.get("patient_id", patient)) == patient
 
 
 def facts_in_names(pattern: str, slides: Collection[str]) -> dict[str, dict[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,15 @@ from histonote.cohort import FACTS, SlideRecord, check_row
 from histonote.cohorts.specimens import CaseParts, read_case_parts
 from histonote.errors import Failures, InputError, check_choice
 from histonote.io.bags import bag_id, find_bags
-from histonote.io.columns import KEYS, PATIENT_COLUMNS, SLIDE_COLUMNS, read_with_ids, row_split
+from histonote.io.columns import (
+    KEYS,
+    PATIENT_COLUMNS,
+    SLIDE_COLUMNS,
+    columns_named,
+    read_with_ids,
+    row_split,
+)
+from histonote.io.splits import split_name
 from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, check_file
 from histonote.io.tables import (
     MAX_ID_CHARS,
@@ -21,6 +29,7 @@ from histonote.io.tables import (
     column_name,
     id_key,
     keyword,
+    loose_name,
     read_table,
     table_name,
 )
@@ -32,8 +41,8 @@ LINKS = (*FACTS, "block")
 """What a mapping or a pattern can say of a slide."""
 
 _NOT_COPIED = re.compile(
-    r"(?:\w+_)?(?:(?:sur|fore|first|last)?name|dob|birth\w*|address|post_?code|zip|phone|email|ssn)"
-    r"|text|format_version|other_organ"
+    r"\w*(?:name|dob|birth\w*|address\w*|post(?:al)?code|zip(?:code)?|phone\w*|email|ssn)"
+    r"|text|formatversion|otherorgan"
 )
 _MAX_VALUE_CHARS = 100
 
@@ -66,6 +75,11 @@ class KeyedTable:
     cases: Mapping[str, CaseParts] = field(default_factory=dict)
     """The specimens and blocks of each report, where `label` wrote them beside the table."""
 
+    @property
+    def stated(self) -> set[str]:
+        """The columns, other than labels, in which some row says something."""
+        return {name for row in self.statements for name in row.facts}
+
 
 def own_columns(columns: Mapping[str, str] | None, scheme: Scheme) -> dict[str, str]:
     """Check a user's names for our columns, and return them as tables spell them."""
@@ -85,18 +99,21 @@ def read_keyed_table(
     failures: Failures,
     *,
     labelled: bool,
+    new_split: bool = False,
 ) -> KeyedTable:
     """Read a table of labels and other values, or else a mapping, whose labels are not read."""
     try:
-        table = read_with_ids(source, own, slide_ids)
+        table = read_with_ids(source, own, slide_ids, new_split=new_split)
     except MissingColumnError as error:
-        if labelled or "train" not in error.first_row:
+        splits = [name for name in error.first_row if split_name(name)]
+        if labelled or not splits:
             raise
-        return _clam_split(source)
+        return _clam_split(source, splits)
     key = next(key for key in KEYS if key in table.columns)
     reader = LabelReader(table, scheme) if labelled else None
     found = reader.found if reader else ()
-    taken = {*LINKS, *SLIDE_COLUMNS, *PATIENT_COLUMNS, *scheme.labels, *found}
+    other_ids = columns_named((*SLIDE_COLUMNS, *PATIENT_COLUMNS), table.columns)
+    taken = {*LINKS, *other_ids, *scheme.labels, *found}
     values = tuple(name for name in table.columns if name not in taken and _is_value(table, name))
     if labelled and not found and not values:
         remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
@@ -112,7 +129,7 @@ def read_keyed_table(
 def _is_value(table: Table, column: str) -> bool:
     """Names, addresses and free text teach nothing, and must not spread into further files."""
     is_short = all(len(row.cells[column]) <= _MAX_VALUE_CHARS for row in table.rows)
-    return is_short and not _NOT_COPIED.fullmatch(column)
+    return is_short and not _NOT_COPIED.fullmatch(loose_name(column))
 
 
 def _statements(
@@ -138,15 +155,14 @@ def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
     return {name: cell for name, cell in cells.items() if cell}
 
 
-def _clam_split(source: TableLike) -> KeyedTable:
+def _clam_split(source: TableLike, splits: Sequence[str]) -> KeyedTable:
     """Read one of CLAM's split files, which have a column of slide ids for each split."""
-    table = read_table(source, "train")
-    splits = [name for name in table.columns if name in ("train", "val", "test")]
+    table = read_table(source, *splits)
     cells = [(row, name, row.cells[name]) for row in table.rows for name in splits]
     if all(keyword(cell) in ("true", "false") for *_, cell in cells):
         raise InputError(table.place, "has no column of slide ids", "give CLAM's splits_<k>.csv")
     statements = (
-        Statement(id_key(cell), {"split": name}, row=row.number)
+        Statement(id_key(cell), {"split": split_name(name) or ""}, row=row.number)
         for row, name, cell in cells
         if cell
     )

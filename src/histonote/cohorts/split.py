@@ -31,18 +31,21 @@ def split(
         values: Other columns. Those with only a few values are balanced too, in this order.
     """
     tested = _held_out(slides, hold_out)
-    rest = [slide for slide in slides if slide.patient not in tested]
-    if share:
+    used = [slide for slide in slides if slide.split != "unused"]
+    rest = [slide for slide in used if slide.patient not in tested]
+    if share and rest:
         chance = random.Random(seed)
         tested |= (
             _groups(rest, group_by, share, chance)
             if group_by
             else _patients(rest, scheme, values, share, chance)
         )
-    if all(slide.patient in tested for slide in slides):
+    if all(slide.patient in tested for slide in used):
         raise InputError("split", "leaves no patient to train on", "hold out less")
     return [
-        dataclasses.replace(slide, split="test" if slide.patient in tested else "train")
+        slide
+        if slide.split == "unused"
+        else dataclasses.replace(slide, split="test" if slide.patient in tested else "train")
         for slide in slides
     ]
 

@@ -10,8 +10,8 @@ from histonote.errors import InputError
 from histonote.evaluation.findings import some
 from histonote.evaluation.provenance import Provenance, check_exposure
 from histonote.evaluation.result import FlowStep
-from histonote.io.columns import split_name
 from histonote.io.ids import patient_key
+from histonote.io.splits import split_name
 from histonote.predictions import Prediction
 
 log = logging.getLogger(__name__)

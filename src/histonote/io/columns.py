@@ -8,7 +8,8 @@ from pathlib import PureWindowsPath
 
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.ids import accession_key, name_parts, one_spelling, stated_patient
+from histonote.io.ids import accession_key, is_accession, name_parts, one_spelling, stated_patient
+from histonote.io.splits import split_name, splits_in_flags, splits_in_words, with_clinical_words
 from histonote.io.storage import bare
 from histonote.io.tables import (
     MissingColumnError,
@@ -16,87 +17,65 @@ from histonote.io.tables import (
     Table,
     TableLike,
     id_key,
-    keyword,
     listed,
+    loose_name,
     read_table,
     shown,
 )
 
 log = logging.getLogger(__name__)
 
+_PSEUDONYMS = ("anon_{}", "deid_{}", "pseudo_{}", "hashed_{}", "study_{}", "{}_hash", "{}_deid")
 PATIENT_COLUMNS = (
-    *("patient_id", "patientid", "patient", "pat_id", "pt_id", "patient_no", "patient_number"),
-    *("mrn", "pat_mrn", "pat_mrn_id", "patient_mrn", "medical_record_number", "nhs_number"),
-    *("patient_identifier", "patient_code", "patient_key", "medical_record_no", "nhs_no", "mrn_id"),
-    *("hospital_number", "hospital_no", "person_id", "personid", "subject_id", "subjectid"),
-    *("subject", "participant_id", "participant", "bcr_patient_barcode", "patient_barcode"),
-    *("case_submitter_id", "patid", "empi", "pid", "case_id"),
+    *("patient_id", "patient", "pat_id", "pt_id", "patient_no", "pat_no", "pt_no"),
+    *("mrn", "pat_mrn", "pat_mrn_id", "patient_mrn", "pt_mrn", "mrn_id", "mrn_no"),
+    *("medical_record_no", "med_rec_no", "med_record_no", "mr_no", "nhs_no", "chi_no", "ur_no"),
+    *("patient_identifier", "patient_code", "patient_key", "patient_durable_key", "patient_uid"),
+    *("hospital_no", "hosp_no", "unit_no", "chart_no", "person_id", "usubjid", "subject_id"),
+    *("subj_id", "subject_no", "subject", "participant_id", "participant_no", "participant"),
+    *("donor_id", "donor", "individual_id", "bcr_patient_barcode", "patient_barcode"),
+    *(form.format(name) for name in ("patient_id", "mrn") for form in _PSEUDONYMS),
+    *("case_submitter_id", "cases_submitter_id", "empi", "mpi", "pid", "case_id", "case"),
 )
 """In order of preference. CLAM calls the patient `case_id`, and Slideflow `patient`."""
 
 PATH_COLUMNS = ("h5_file_path", "pt_file_path", "features_csv_file_path")
 """Batchkala et al.'s tables may name a slide only by the path of its features."""
 SLIDE_COLUMNS = (
-    *("slide_id", "wsi_id", *PATH_COLUMNS, "slideid", "slide", "wsi", "slide_name", "slide_file"),
+    *("slide_id", "wsi_id", *PATH_COLUMNS, "slide", "wsi", "slide_name", "slide_file"),
     *("slide_path", "wsi_name", "wsi_path", "filename", "file_name", "image_id", "image_name"),
 )
-REPORT_COLUMNS = ("report_id", "accession", "accession_number", "accession_no", "accession_id")
+REPORT_COLUMNS = ("report_id", "accession", "accession_no", "accession_id", "acc_no")
 
 USUAL_NAMES = {
     "patient_id": PATIENT_COLUMNS,
     "site": ("site", "hospital", "institution", "centre", "center"),
-    "split": ("split", "partition", "data_split", "train_test", "train_test_split"),
+    "split": ("split", "data_split", "train_test", "train_test_split"),
 }
 """For each column that must follow a report or a slide through every command."""
 
 
-def usual_columns(columns: Collection[str]) -> dict[str, str]:
-    """Map `patient_id`, `site` and `split` to the columns that hold them, where there are any.
-
-    Args:
-        columns: A table's column names, as `tables.column_name` gives them.
-    """
-    found = {
-        ours: next((name for name in names if name in columns), None)
-        for ours, names in USUAL_NAMES.items()
-    }
-    return {ours: theirs for ours, theirs in found.items() if theirs}
-
-
-_SPLITS = {
-    "train": r"train(?:ing)?(?: ?val(?:id|idation)?)?|development|discovery|derivation",
-    "val": r"(?:internal )?val(?:id|idation)?|dev|tune|tuning",
-    "test": r".*\b(?:test(?:ing)?|h[eo]ld ?out|external|independent)\b.*|eval(?:uation)?",
-    "unused": r"unused|exclude|excluded|ignore|skip",
-    "": r"|n a|na|nan|null|none",
-}
-
-
-def split_name(cell: str) -> str | None:
-    """The split that a cell names: "train", "val", "test", "unused", or "" if it is empty.
-
-    "Test set", "holdout" and "external" are all "test". A word that is not known gives None.
-    """
-    words = re.findall(r"[^\W\d_]+", cell.casefold())
-    text = " ".join(word for word in words if word not in ("set", "split", "cohort", "data"))
-    if not text and any(map(str.isalnum, cell)):
-        return None
-    if "test" in words and {"train", "not", "non", "no"} & set(words):
-        return None
-    return next((name for name, words in _SPLITS.items() if re.fullmatch(words, text)), None)
+def columns_named(names: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """The `columns` that have one of the `names`, however spelt, in the order of the names."""
+    spelt: dict[str, list[str]] = {}
+    for column in columns:
+        spelt.setdefault(loose_name(column), []).append(column)
+    return [column for name in names for column in spelt.pop(loose_name(name), ())]
 
 
 KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
 
 _NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
-_TEST_FLAGS = ("test", "is_test", "test_set", "holdout", "hold_out", "held_out", "is_holdout")
-_YES = ("1", "1.0", "true", "yes", "y", "x")
 _VALUES_SHOWN = 8
 
 
 def read_with_ids(
-    source: TableLike, own: Mapping[str, str], slide_ids: Collection[str] = ()
+    source: TableLike,
+    own: Mapping[str, str],
+    slide_ids: Collection[str] = (),
+    *,
+    new_split: bool = False,
 ) -> Table:
     """Read a table about slides, reports or patients, with our names for its ids and its split.
 
@@ -104,8 +83,10 @@ def read_with_ids(
         own: Our names of columns to the user's.
         slide_ids: Where no column has a known name, the one that names these slides, or their
             patients, is taken.
+        new_split: A split is about to be drawn, so the table's own need not be understood.
     """
     names = [*(own[key] for key in KEYS if key in own), *(n for key in KEYS for n in _NAMES[key])]
+    names.remove("case")  # too common a word to tell a header by
     try:
         table = read_table(source, *names)
     except MissingColumnError as error:
@@ -118,7 +99,7 @@ def read_with_ids(
     table = _with_clean_patients(renamed(table, _origins(table, own)))
     if not set(KEYS) & set(table.columns):
         raise InputError(table.place, "--column leaves it no id column", "name one with it too")
-    return _with_split(table)
+    return table if new_split else _with_split(table)
 
 
 def _by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[str, str]] | None:
@@ -143,12 +124,17 @@ def _origins(table: Table, own: Mapping[str, str]) -> dict[str, str]:
     """Map each of our names to the table's column that holds it."""
     origins = {ours: theirs for ours, theirs in own.items() if theirs in table.columns}
     for ours, names in _NAMES.items():
-        present = [name for name in names if name in table.columns and name not in origins.values()]
+        present = columns_named(names, (n for n in table.columns if n not in origins.values()))
         filled = [name for name in present if any(row.cells[name] for row in table.rows)]
         if present and ours not in origins:
             origins[ours] = (filled or present)[0]
             if origins[ours] != ours:
                 log.info("%s: column %s is read as %s.", table.place, origins[ours], ours)
+    # CLAM's case is a patient. A pathologist's is a report, which only stands in for one.
+    case = origins.get("patient_id", "")
+    is_case = loose_name(case) in ("caseid", "case") and "patient_id" not in own
+    if is_case and all(is_accession(row.cells[case]) for row in table.rows if row.cells[case]):
+        origins.setdefault("report_id", case)
     return origins
 
 
@@ -191,41 +177,33 @@ def _with_clean_patients(table: Table) -> Table:
 
 def _with_split(table: Table) -> Table:
     """Find the split under whatever name, and refuse one whose words are not known."""
-    if "split" not in table.columns:
-        found = {name: cells for name in table.columns if (cells := _as_split(table, name))}
-        if len(found) > 1:
-            cause = f"any of the columns {listed(found)} may be its split"
-            raise InputError(table.place, cause, "name one split, or use --column split=YOURS")
-        for name, cells in found.items():
-            log.info("%s: column %s is read as split.", table.place, name)
-            table = _with_column(table, "split", cells)
-    words = {row.cells.get("split", "") for row in table.rows if not row.misfit}
+    columns = {
+        name: [row.cells[name] for row in table.rows] for name in table.columns if name not in KEYS
+    }
+    if not (cells := columns.get("split") or _unnamed_split(table.place, columns)):
+        return table
+    table = _with_column(table, "split", with_clinical_words(cells))
+    words = {row.cells["split"] for row in table.rows if not row.misfit}
     if unknown := sorted(word for word in words if split_name(word) is None):
         cause = f"its split has the values {some_values(unknown)}, which may or may not be held out"
         raise InputError(table.place, cause, "write train, val, test or unused")
     return table
 
 
-def _as_split(table: Table, column: str) -> list[str]:
-    """The column's cells as splits, if it holds rows out; otherwise no cells."""
-    cells = [row.cells[column] for row in table.rows]
-    if column in _TEST_FLAGS and {keyword(cell) for cell in cells} <= {
-        *_YES,
-        "",
-        "0",
-        "0.0",
-        "false",
-        "no",
-        "n",
-    }:
-        return ["test" if keyword(cell) in _YES else "train" for cell in cells]
-    if column in KEYS or len(words := set(cells)) > 20:
-        return []
-    splits = {split_name(word) for word in words}
-    is_plain = any(
-        re.fullmatch(r"(?:test|h[eo]ld.?out)(?:ing|.set)?", keyword(word)) for word in words
-    )
-    return cells if {"train", "test"} <= splits or (is_plain and None not in splits) else []
+def _unnamed_split(place: str, columns: Mapping[str, Sequence[str]]) -> list[str]:
+    found = {
+        f"column {name}": splits
+        for name, cells in columns.items()
+        if (splits := splits_in_words(name, cells))
+    }
+    if len({tuple(map(split_name, splits)) for splits in found.values()}) > 1:
+        names = listed(name.removeprefix("column ") for name in found)
+        cause = f"any of the columns {names} may be its split"
+        raise InputError(place, cause, "name one split, or use --column split=YOURS")
+    name, cells = next(iter(found.items()), ("a yes/no column", splits_in_flags(columns)))
+    if cells:
+        log.info("%s: %s is read as split.", place, name)
+    return cells
 
 
 def row_split(row: Row) -> str:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from histonote.io.barcodes import read_barcode
 
 _NO_PATIENT = re.compile(
-    r"[\W_]*(?:n/?a|nan|nat|nil|null|none|unk|unknown|missing|anon|anonymous|redacted"
-    r"|not[ _](?:available|applicable|known|recorded)|(?<=\\)n)?[\W_]*"
+    r"[\W_]*(?:n/?a|nan|nat|nil|null|none|unk|unknown|missing|anon|anonymous|redacted|tbd"
+    r"|pending|value|ref|not?[ _](?:available|applicable|known|recorded|reported|id|mrn)"
+    r"|(?<=\\)n)?[\W_]*"
 )
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
@@ -44,7 +45,10 @@ def one_spelling(patient_ids: Iterable[str]) -> dict[str, str]:
     """
     ids = sorted(dict.fromkeys(filter(None, patient_ids)), key=lambda name: -len(name))
     kept: dict[str, str] = {}
-    same = {name: kept.setdefault(accession_key(name) or name, name) for name in ids}
+    # A long number is written in groups or not: 943 476 5919.
+    ungrouped = (re.sub("[ -]", "", n) if re.fullmatch(r"[\d -]{9,}", n) else n for n in ids)
+    keys = (accession_key(name) or name for name in ungrouped)
+    same = {name: kept.setdefault(key, name) for name, key in zip(ids, keys, strict=True)}
     return {name: other for name, other in same.items() if name != other}
 
 
@@ -80,6 +84,8 @@ def _can_end(part: str, rest: str) -> bool:
     is_long = len(numbers) > 1 or any(len(number) >= 5 for number in numbers)
     if rest[:1].isalnum():
         return is_long and bool(_GLUED_BLOCK.match(rest))
+    if _YEAR.fullmatch(part) and re.match(r"[-/ ](?!he)[a-z]{1,2}[-/ ]?\d{3}", rest, re.I):
+        return False  # 21-S-5555
     following = re.match(r"([\W_]+)(\d+)", rest)
     if is_long or not following or not part[-1].isdigit():
         return True
@@ -89,9 +95,18 @@ def _can_end(part: str, rest: str) -> bool:
     return not (is_year and following[1] in "-/" and len(following[2]) == 2)
 
 
-def has_accession_number(name: str) -> bool:
-    """Whether the name holds a laboratory's case number, such as S21-1234."""
-    return any(len(_TOKEN.findall(each)[-1]) >= 3 for each in _ACCESSION.findall(name))
+def is_accession(name: str) -> bool:
+    """Whether an id has the form of a laboratory's case number, such as S21-1234."""
+    return bool(_ACCESSION.fullmatch(name)) and not read_barcode(name).patient
+
+
+def has_accession_number(name: str, like: str = "") -> bool:
+    """Whether the name holds a case number: a long one, or one with the letters of `like`."""
+    letters = _TOKEN.findall(like.casefold())[:1]
+    found = (_TOKEN.findall(each.casefold()) for each in _ACCESSION.findall(name))
+    return any(len(tokens[-1]) >= 3 or tokens[:1] == letters for tokens in found) or bool(
+        re.search(r"(?<![^\W_])(?<!\d-)\d\d-\d{4}", name)  # 21-5555, but no date
+    )
 
 
 HE, FROZEN = "he", "frozen"
@@ -103,24 +118,27 @@ _STAINS = {
     "pdl1": r"pd[ _-]?l[ _-]?1|22c3|sp263|sp142",
     "ki67": r"ki[ _-]?67|mib[ _-]?1",
     "napsin": r"napsin[ _-]?a?",
-    "pas": r"d?pas[ _-]?d?",
+    "pas": r"(?:d|ab)?pas[ _-]?d?",
 }
 _OTHER_STAINS = (
-    r"p16|p40|p53|p63|ck[ -]?\d\d?(?:[-_/]6)?|pan[ _-]?ck|ae1|cam5|cd[ -]?\d{1,3}[a-z]?|cdx[ -]?2"
-    r"|alk|ros[ -]?1|her[ -]?2|er|pr|pgr|gata[ -]?3|pax[ -]?8|wt[ -]1|sox[ -]?10|s100|insm[ -]?1"
+    r"p16|p40|p53|p63|ck[ -]?\d\d?(?:[-_/]6)?|pan[ _-]?ck|ae1(?:ae3)?|cam5|cd[ -]?\d{1,3}[a-z]?"
+    r"|alk|ros[ -]?1|her[ -]?2|er|pr|pgr|gata[ -]?3|pax[ -]?8|wt[ -]?1|sox[ -]?10|s100|insm[ -]?1"
     r"|syn|synapto(?:physin)?|chromo(?:granin)?|cga|calret(?:inin)?|desmin|vimentin|sma|caix|amacr"
     r"|gms|grocott|afb|zn|evg|vvg|elasti[cn]a?|muci(?:carmine)?|alcian|trichrome|masson|congo"
-    r"|retic(?:ulin)?|giemsa|perls|ihc|immuno|ish|fish|unstained"
+    r"|retic(?:ulin)?|giemsa|perls|ihc|immuno|ish|fish|unstained|ber[ -]?ep4|moc[ -]?31|d2-40"
+    r"|chra?|ema|cea|bap[ -]?1|brg[ -]?1|movat|gram|neg(?:ative)?[ _-]?(?:ctrl|control)"
+    r"|diff[ _-]?quic?k|touch[ _-]?prep|smear|cdx[ -]?2|ttf1p40"
 )
 _STAIN = re.compile(
-    r"(?<![^\W_])(?:"
+    r"(?:(?<![^\W_])|(?<=(?<![^\W_])[a-z]\d)(?=[a-z]{2}|p\d\d))(?:"  # also right after a block
     + "|".join(f"(?P<{name}>{words})" for name, words in _STAINS.items())
     + rf"|{_OTHER_STAINS})(?![^\W_])",
     re.I,
 )
 _BLOCK = re.compile(
+    r"(?:[\W_]+(?:\d{4}-\d\d-\d\d|\d{3,})(?=[\W_]+[a-z]\d))?"  # a date or a serial number
     r"[\W_]*(?:(?:block|blk|part|specimen)[\W_]*)?"
-    r"(?:(?P<letter>[a-z])(?:[-.]?0?(?P<number>\d\d?))?(?:fs\d?)?"
+    r"(?:(?P<letter>[a-z])(?:[-._ ]?0?(?P<number>\d\d?)(?:l\d)?)?(?:fs\d?)?"
     r"|0?(?P<digits>\d\d?)(?:-?(?P<sub>[a-z]))?)(?![^\W_]|&)",
     re.I,
 )
@@ -147,6 +165,22 @@ def stain_in_name(slide: str, rest: str | None = None) -> str:
         rest = re.sub(r"^\D*\d+", "", slide) if re.search(r"\d", slide) else ""
     stains = [stain_name(found[0]) for found in _STAIN.finditer(rest)]
     return next((stain for stain in stains if stain != HE), HE if stains else "")
+
+
+def stain_of_folder(folder: str) -> str:
+    """The stain that a folder is named after, as `IHC` and `frozen sections` are; or ""."""
+    name = re.sub(r"[\W_]*(?:slides|sections|stains)$", "", folder, flags=re.I)
+    return stain_name(name) if _STAIN.fullmatch(name) else ""
+
+
+def numbered_like_stains(slides: Iterable[str]) -> set[str]:
+    """The words that are numbers in a series and no stains: P40 is a patient if there is a P41."""
+    words = {word for slide in slides for word in re.findall(r"[a-z]+\d+", slide.casefold())}
+    return {
+        f"{letter}{number}"
+        for letter, number in (("p", 16), ("p", 40), ("p", 53), ("p", 63), ("s", 100))
+        if words & {f"{letter}{number - 1}", f"{letter}{number + 1}"}
+    }
 
 
 def block_in_name(rest: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ trimmed and by column name, for tables of labels and the like.
 """
 
 import contextlib
+import functools
 import io
 import itertools
 import logging
@@ -72,6 +73,12 @@ def column_name(cell: str) -> str:
     return _GAPS.sub("_", trimmed(cell[:_NAME_CHARS]).lower())
 
 
+def loose_name(cell: str) -> str:
+    """What usual names are compared by: "Patient #", `PatientNo` and `patient_nbr` are one."""
+    letters = re.sub(r"[\W_]+", "", column_name(cell).replace("#", "no"))
+    return re.sub(r"(?<=.)(?:number|num|nbr|nr)$", "no", letters)
+
+
 def keyword(cell: str) -> str:
     """For a cell that holds one of a few words: "Keep." is `keep`."""
     return unicodedata.normalize("NFKC", cell).lower().rstrip(".")
@@ -135,14 +142,12 @@ class Wanted(NamedTuple):
     """Every character of a cell counts, so spaces stay and a stray quote is a fault."""
 
     def find(self, header: Sequence[str]) -> list[int | None]:
-        """Return the position of each column. Letter case and spacing only break a tie."""
+        """Return the position of each column. Letter case and punctuation only break a tie."""
         places: dict[str, int] = {}
-        for names in (header, list(map(column_name, header))):
+        for names in (header, map(column_name, header), map(loose_name, header)):
             for place, name in enumerate(names):
                 places.setdefault(name, place)
-        spellings = (
-            [each for n in names for each in (n, column_name(n))] for names in self.required
-        )
+        spellings = map(_spellings, self.required)
         return [next((places[n] for n in names if n in places), None) for names in spellings]
 
     def in_header(self, cells: Sequence[str]) -> list[int] | None:
@@ -176,6 +181,11 @@ class Wanted(NamedTuple):
         usual = sum(bool(_USUAL_NAME.fullmatch(name)) for name in names)
         known = any(map(_ID_NAME.fullmatch, names)) or (first and 2 * usual >= len(names))
         return known and all(map(_NAME.fullmatch, cells))
+
+
+@functools.lru_cache(maxsize=64)
+def _spellings(names: tuple[str, ...]) -> list[str]:
+    return [each for n in names for each in (n, column_name(n), loose_name(n) or n)]
 
 
 def _filled_cells(row: Sequence[str]) -> int:
@@ -324,8 +334,8 @@ def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
     if "format_version" in table.columns:
         for row in table.rows:
             check_version(table.place, row.cells["format_version"], FORMAT_VERSION)
-    keys = set(map(column_name, wanted.required[0]))
-    ids = [name for name in table.columns if name in keys or _ID_NAME.fullmatch(name)]
+    keys = _spellings(wanted.required[0])
+    ids = [name for name in table.columns if loose_name(name) in keys or _ID_NAME.fullmatch(name)]
     for name in ids:
         _restore_ids(table, name)
     return _without_total(table, ids)

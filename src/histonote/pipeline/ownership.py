@@ -44,17 +44,18 @@ def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
         remedy = "move it, or choose a new output folder"
         raise InputError(found[0], "is not from an earlier run, and would be replaced", remedy)
     prepare_folder(folder.root)
+    if not mark.exists():
+        with atomic_text(mark):
+            pass
+    lock = filelock.FileLock(folder.root / _LOCK_FILE, timeout=0, mode=mark.stat().st_mode & 0o777)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(filelock.FileLock(folder.root / _LOCK_FILE, timeout=0))
+            stack.enter_context(lock)
         except filelock.Timeout as error:
             cause = "another run is at work here"
             raise InputError(folder.root, cause, "wait for it to end") from error
         except NotImplementedError:  # a file system without locks
             pass
-        if not mark.exists():
-            with atomic_text(mark):
-                pass
         yield
 
 

@@ -96,7 +96,10 @@ def remembered(record: Mapping[str, Any], folder: Path) -> RunSettings:
 
     def located(path: Path) -> Path:
         # Release 0.1.0 stored paths as they were typed, mostly in a folder above the results.
-        places = [path, *(parent / path for parent in folder.absolute().parents)]
+        # Another project's folder may have files of the same names, so it comes last.
+        above = folder.resolve().parents
+        places = [parent / path for parent in above]
+        places.insert(0 if Path.cwd() in above else len(places), path)
         if path.is_absolute() and (then := record.get("folder")):
             with contextlib.suppress(ValueError):  # on another drive
                 places.insert(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histonote.cohort import Cohort, SlideRecord
+from histonote.cohort import Cohort, SlideRecord, check_named_columns
 from histonote.cohorts.audit import AuditResult, audit_cohort
 from histonote.cohorts.build import (
     JoinedCohort,
@@ -20,7 +20,7 @@ from histonote.cohorts.build import (
     warn_of_doubts,
     write_slides,
 )
-from histonote.cohorts.sources import KeyedTable, own_columns
+from histonote.cohorts.sources import own_columns
 from histonote.errors import Failures, InputError
 from histonote.evaluation.provenance import MODEL_FILE, RECORD_FILE
 from histonote.io.columns import USUAL_NAMES
@@ -122,7 +122,8 @@ class Steps:
         reported, _ = read_tables(
             own if settings.reports else [], [], {}, slides, self.scheme, self.failures
         )
-        self._check_patient_column([*tables, *mappings, *reported])
+        stated = {name for table in (*tables, *mappings, *reported) for name in table.stated}
+        check_named_columns(own_columns(settings.own_columns, self.scheme), stated)
         joined = join_cohort(
             slides,
             [*tables, *reported],
@@ -158,14 +159,6 @@ class Steps:
             save,
         )
         return joined, list(reports)
-
-    def _check_patient_column(self, tables: Sequence[KeyedTable]) -> None:
-        column = own_columns(self.settings.own_columns, self.scheme).get("patient_id")
-        if column and not any(
-            "patient_id" in row.facts for each in tables for row in each.statements
-        ):
-            cause = f"no report or table has a patient in a column {column}"
-            raise InputError("--column", cause, "check that name against the header")
 
     def audit(self, cohort: Cohort, target: Target | None, inventory: Inventory) -> AuditResult:
         """Bags that cannot be read are reported by the steps that need them."""

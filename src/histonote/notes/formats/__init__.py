@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, Union, cast
 
 from histonote.errors import Failures, InputError
 from histonote.io.pages import PAGE_START
+from histonote.io.splits import split_name
 from histonote.io.storage import PathLike, as_path, check_file, file_id, find_files
 from histonote.io.table_formats import PARQUET, ZIP
 from histonote.io.tables import MAX_ID_CHARS, TableLike, column_name
@@ -55,7 +56,7 @@ class Note(NamedTuple):
     id: str
     text: str
     split: str | None = None
-    """In lower case."""
+    """"train", "val" or "test" for any word that means one; another word in lower case."""
     headings: tuple[Span, ...] | None = None
     """Those that the row itself gives, in order."""
     metadata: Mapping[str, str] = {}
@@ -273,7 +274,8 @@ def _notes(pieces: _Pieces, failures: Failures, annotated: bool) -> Iterator[Not
                 raise too_long(piece.source)
             has_headings = annotated and piece.headings not in (None, "")
             given = _spans(piece.headings, piece.text, piece.source) if has_headings else None
-            split = piece.metadata.get("split", "").lower() or None
+            stated = piece.metadata.get("split", "")
+            split = (split_name(stated) or stated.lower()) if stated else None
             yield Note(
                 piece.id, piece.text, split, given, piece.metadata, piece.text != piece.stored
             )

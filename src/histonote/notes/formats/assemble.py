@@ -180,11 +180,11 @@ def _joined_lines(rows: list[Piece]) -> list[Piece]:
             rounds[piece.section] = max(times, rounds.get(piece.section, 0))
             by_start.setdefault((piece.section, rounds[piece.section]), []).append(piece)
         blocks = [sorted(run, key=lambda piece: piece.line or 0) for run in by_start.values()]
-    return [block[0]._replace(text=_lines_text(list(map(_text, block)))) for block in blocks]
+    return [block[0]._replace(text=joined_text(list(map(_text, block)))) for block in blocks]
 
 
-def _lines_text(lines: list[str]) -> str:
-    """A text that was cut every so many characters is cut within words."""
+def joined_text(lines: list[str]) -> str:
+    """Join lines. A text that was cut every so many characters is cut within words."""
     width = len(lines[0])
     round_width = width >= 250 and (width % 250 == 0 or (width + 1) % 256 < 2)
     if round_width and all(len(line) == width for line in lines[:-1]):

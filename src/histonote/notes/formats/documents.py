@@ -8,17 +8,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from histonote.errors import InputError
+from histonote.io.barcodes import read_barcode
+from histonote.io.ids import accession_key
 from histonote.io.table_formats import OLD_OFFICE, ZIP
 from histonote.io.text import decode
 from histonote.notes.formats import markup
 from histonote.notes.formats.pdf import pdf_text
 from histonote.notes.formats.pieces import (
     ACCESSION,
+    LOINC_SECTIONS,
     Piece,
     Source,
     Status,
     check_one_report,
     sortable_time,
+    stated_ids,
     with_titles,
 )
 
@@ -33,9 +37,26 @@ def read_document(source: Source) -> Iterator[Piece]:
         raise InputError(source.name, cause, "split it into one file a report")
     piece = Piece(source.name, source.id, "", whole_file=True)
     try:
-        yield from [_document(data, piece)] if data else ()
+        yield from [_with_stated_ids(_document(data, piece))] if data else ()
     except InputError as error:  # if it is an addendum, its report cannot be trusted either
         yield piece._replace(text=error)
+
+
+def _with_stated_ids(piece: Piece) -> Piece:
+    """A document's header gives its patient, and its id where the file's name does not.
+
+    A text file or a PDF is always called after its file, as slides and mappings may be too.
+    """
+    if piece.status is not None or read_barcode(piece.id).patient:
+        return piece
+    accession, patient = stated_ids(str(piece.text))
+    is_named = (
+        re.search(r"\.(?:txt|pdf)(?:\.gz)?$", piece.source, re.I)
+        or ACCESSION.match(piece.id)
+        or accession_key(piece.id).startswith(accession_key(accession))
+    )
+    metadata = {"patient_id": patient} if patient else {}
+    return piece._replace(id=piece.id if is_named else accession, metadata=metadata)
 
 
 def attachment_text(data: bytes, source: str) -> str:
@@ -114,7 +135,8 @@ def _cda_body(root: Any, source: str) -> Iterator[str]:
         yield attachment_text(from_base64(content, source) if encoded else content.encode(), source)
     for section in root.iter("{*}section"):
         code, body = section.find("{*}code"), section.find("{*}text")
-        named = "" if code is None else code.get("displayName", "")
+        coded = {} if code is None else code.attrib
+        named = coded.get("displayName") or LOINC_SECTIONS.get(coded.get("code", ""), "")
         title = " ".join((section.findtext("{*}title") or "").split()).rstrip(":")
         text = "" if body is None else markup.element_text(body, keep_lines=len(body) == 0)
         yield f"{title}:\n{text}".strip() if title else with_titles([(named, text)])

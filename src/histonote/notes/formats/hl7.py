@@ -15,6 +15,7 @@ from histonote.notes.formats.documents import attachment_text, from_base64
 from histonote.notes.formats.markup import plain_text
 from histonote.notes.formats.pieces import (
     ACCESSION,
+    LOINC_SECTIONS,
     SECTION,
     Piece,
     Source,
@@ -28,17 +29,6 @@ _FRAMING = "\x0b\x1c\x1a\0"
 # Where the accession number may stand, in order of preference.
 _ACCESSION = (("SPM", 30), ("OBR", 3), ("ORC", 3), ("TXA", 15), ("OBR", 2))
 _DOCUMENT = (("TXA", 13), ("TXA", 12))  # the one that it replaces or adds to, or else its own
-# LOINC's codes for the sections of a pathology report, which registries' feeds use.
-_SECTIONS = {
-    "22633-2": "Specimen",
-    "22634-0": "Gross description",
-    "22635-7": "Microscopic description",
-    "22636-5": "Clinical history",
-    "22637-3": "Final diagnosis",
-    "22638-1": "Comment",
-    "22639-9": "Addendum",
-    "35265-8": "Addendum",
-}
 _STATUS = {  # by OBR-25 or OBX-11, and for a document by its event
     **dict.fromkeys(("P", "R", "A", "I", "S"), Status.PRELIMINARY),
     **dict.fromkeys(("C", "T08", "T10"), Status.CORRECTED),
@@ -252,7 +242,7 @@ def _lines(segment: _Segment, number: int) -> str:
 def _observation(segment: _Segment) -> tuple[str, str]:
     """The name of its section, and its text."""
     code, name = segment.value(3), segment.value(3, 2)
-    name = _SECTIONS.get(code, "") if not name or name.startswith("Path report.") else name
+    name = LOINC_SECTIONS.get(code, "") if not name or name.startswith("Path report.") else name
     name = name or segment.value(3, 2) or code.rpartition("&")[2]
     kind = segment.value(2)
     if kind in ("TX", "FT", "ST", ""):  # "Line 1" and "Line 2" are one section

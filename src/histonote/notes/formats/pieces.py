@@ -85,17 +85,46 @@ ADDENDUM = re.compile(r"\W*(?:addend|amend|supplement|corrected|correction|revis
 SECTION = re.compile(
     r"diagnos|history|indication|clinical|gross|macro|micro|comment|synoptic|conclusion|impression"
     r"|findings|interpretation|addend|amend|supplement|frozen|intra.?op|immuno|molecular"
-    r"|(?<![a-z])(?:f?dx|hx|hist|ihc|final)(?![a-z])",
+    r"|(?<![a-z])(?:(?:clin|f|final)?[dh]x|hist|ihc|final)(?![a-z])",
     re.I,
 )
 """Found in the name of a report's section."""
 HEADING = re.compile(r"\s*([A-Za-z][A-Za-z /]{2,40}:|[A-Z][.):] )")
 """A section's or a specimen's, at the start of a text."""
 
+LOINC_SECTIONS = {
+    "22633-2": "Specimen",
+    "22634-0": "Gross description",
+    "22635-7": "Microscopic description",
+    "22636-5": "Clinical history",
+    "22637-3": "Final diagnosis",
+    "22638-1": "Comment",
+    "22639-9": "Addendum",
+    "35265-8": "Addendum",
+}
+"""LOINC's codes for the sections of a pathology report, which registries' feeds use."""
+
+_STATED_PATIENT = re.compile(
+    r"\b(?:(?:mrn|patient id)(?: ?(?:no|number|#))?"
+    r"|(?:med(?:ical|\.)? rec(?:ord|\.)?|nhs|hospital|unit|patient) ?(?:no|number|#))"
+    r"[ \t.:#]+(\d{3} \d{3} \d{4}|(?=[\w-]{3})[a-z-]*\d[\w-]*)",
+    re.I,
+)
+_HEADER_CHARS = 1500
 _STATED_ACCESSION = re.compile(
     rf"\b(?:accession|case|lab|path(?:ology)?)[ .]*(?:no|number|id|#)?[ .:#]+({ACCESSION.pattern})",
     re.I,
 )
+
+
+def stated_ids(text: str) -> tuple[str, str]:
+    """The accession number and the patient's record number above a report's first section."""
+    first = re.search(r"^\W*(?:clinical|history|(?:final )?diagnos|gross)", text, re.I | re.M)
+    header = text[: min(_HEADER_CHARS, first.start() if first else len(text))]
+    header = re.sub(r"(?i)\b(?:outside|previous|prior|referring|related|see)\b.*", "", header)
+    accession, patient = (each.search(header) for each in (_STATED_ACCESSION, _STATED_PATIENT))
+    is_blanked = not patient or len(set(patient[1]) - set("- ")) == 1  # as 0000000
+    return accession[1] if accession else "", patient[1] if patient and not is_blanked else ""
 
 
 def check_one_report(text: str, source: str) -> str:
@@ -110,9 +139,11 @@ def check_one_report(text: str, source: str) -> str:
 
 
 _WRITTEN_OUT = {
-    r"F?DX|FINAL|FIN|CONCLUSION": "FINAL DIAGNOSIS",
-    r"(?:CLIN(?:ICAL)? |RELEVANT )?(?:HX|HIST)|CLIN(?:ICAL)?": "CLINICAL HISTORY",
-    r"GROSS(?: OBSERVATION)?|GDT|MACRO": "GROSS DESCRIPTION",
+    r"F?DX|FD|FINAL ?(?:DX)?|FIN|DIAG|CONCLUSION": "FINAL DIAGNOSIS",
+    r"(?:CLIN(?:ICAL)? ?|RELEVANT )?(?:HX|HIST)|CLIN(?:ICAL)?|CLIN ?(?:DX|INFO)|CHX?|CI": (
+        "CLINICAL HISTORY"
+    ),
+    r"GROSS(?: OBSERVATION)?|GDT?|MACRO": "GROSS DESCRIPTION",
     r"MICRO|MICROSCOPIC OBSERVATION|MDT": "MICROSCOPIC DESCRIPTION",
     r"SUPPLEMENTAL REPORTS?|ADDENDUM \d+|ADDENDA|ADT": "ADDENDUM",
 }

@@ -3,13 +3,15 @@
 import functools
 import itertools
 import json
+import logging
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from histonote.errors import InputError
-from histonote.io.columns import USUAL_NAMES
+from histonote.io.columns import USUAL_NAMES, columns_named
+from histonote.io.splits import may_hold_split, split_of_row
 from histonote.io.table_formats import DELIMITERS, BrokenRowError, Grid
 from histonote.io.tables import (
     ROUNDED_ID,
@@ -17,6 +19,7 @@ from histonote.io.tables import (
     MissingColumnError,
     Wanted,
     column_name,
+    loose_name,
     parse_number,
     rounded_id,
     scan,
@@ -25,7 +28,7 @@ from histonote.io.tables import (
 )
 from histonote.io.text import MAX_ROW_BYTES, Lines, decode
 from histonote.notes.formats import fhir
-from histonote.notes.formats.assemble import assembled, gathered
+from histonote.notes.formats.assemble import assembled, gathered, joined_text
 from histonote.notes.formats.documents import attachment_text
 from histonote.notes.formats.hl7 import message_text
 from histonote.notes.formats.markup import plain_text
@@ -42,20 +45,21 @@ from histonote.notes.formats.pieces import (
 if TYPE_CHECKING:
     import pandas
 
+log = logging.getLogger(__name__)
+
 # The usual names of columns, each in order of preference.
 _ID = (
-    *("id", "accession", "accession_number", "accession_no", "accession_num", "accession_id"),
-    *("accessionnumber", "accession_#", "report_id", "reportid", "case_number", "case_no"),
-    *("case_num", "specimen_number", "lab_number", "lab_no", "note_id", "noteid", "document_id"),
-    *("doc_id", "case_id", "row_id"),
+    *("id", "accession", "accession_no", "accession_id", "acc_no", "report_id", "case_no"),
+    *("specimen_no", "specnum_formatted", "spec_no", "lab_no", "path_no", "note_id"),
+    *("document_id", "doc_id", "case_id", "row_id"),
 )
 _TEXT = (
-    *("text", "note_text", "report_text", "reporttext", "full_text", "result_text"),
-    *("document_text", "line_text", "section_text", "text_value", "pathology_report"),
-    "path_report",
+    *("text", "note_text", "report_text", "full_text", "result_text", "document_text"),
+    *("line_text", "section_text", "text_value", "text_data", "pathology_report", "path_report"),
+    *("results_cmt", "results_comp_cmt", "blob_contents"),
 )
 _DIAGNOSIS = (
-    *("final_diagnosis", "finaldiagnosis", "final_dx", "final_diagnosis_text", "diagnosis_text"),
+    *("final_diagnosis", "final_dx", "final_diagnosis_text", "diagnosis_text"),
     *("path_diagnosis", "pathologic_diagnosis", "pathological_diagnosis", "pathology_diagnosis"),
     *("final_pathologic_diagnosis", "microscopic_diagnosis"),
 )
@@ -70,16 +74,25 @@ _ANY_TEXT = (
     "body",
     "content",
 )
+_SPECIMEN = (
+    *("specimen", "specimens", "specimen_source", "specimen_site", "specimen_type", "organ"),
+    *("specimen_description", "specimen_desc", "tissue", "anatomic_site", "body_site", "procedure"),
+    *("site", "source"),
+)
 _LINE = re.compile(
-    r"(?:(?:text|note|report|result)_?)?(?:line|seq|sequence|segment)_?(?:no|num|number|nbr|id)?"
-    r"|(?:text|line|sort|display)_?order|set_id|line_comment"
+    r"(?:text|note|report|result|obx|blob|comment)?(?:(?:line|seq|sequence|segment)(?:no|id)?|setid)"
+    r"|(?:text|line|sort|display)order|linecomment"
 )
-_SECTION = (
-    *("section", "section_name", "section_title", "section_type", "sectionname", "heading"),
-    *("text_type", "component", "component_name", "field", "field_name", "part", "specimen_part"),
+_SECTION = re.compile(
+    r"(?:report)?(?:section|heading|texttype|component|field|eventtitle)"
+    r"(?:name|title|type|desc|description|code|id|text)?"
 )
-_KIND = ("report_type", "note_type", "note_title", "type", "report_status", "status")
-_VERSION = ("version", "version_number", "version_no", "report_version", "revision")
+_PART = ("part", "specimen_part", "part_designator", "specimen_letter")
+_STATUS = ("report_status", "result_status", "note_status", "case_status", "status")
+_KIND = ("report_type", "note_type", "note_title", "type", *_STATUS)
+_HOSPITAL = re.compile(r"hosp|clinic|cent(?:er|re)|unit|institut|universit", re.I)
+_WITHDRAWN = re.compile(r"cancell?ed|deleted|void(?:ed)?|retracted|(?:entered.)?in.error", re.I)
+_VERSION = ("version", "version_no", "report_version", "revision")
 _TIME = (
     *("signed_date", "signout_date", "sign_out_date", "report_date", "result_date", "result_time"),
     *("issued", "note_datetime", "note_date", "date", "datetime"),
@@ -115,6 +128,13 @@ class _Layout(NamedTuple):
     version: int | None
     time: int | None
     headings: int | None
+    status: int | None
+    specimen: list[int]
+    """Those that say what a diagnosis in another column is of."""
+    continued: list[int]
+    """Those in which a text goes on that was too long for its cell."""
+    splits: list[int]
+    """Those that may hold the split, where none is called so."""
 
 
 @functools.lru_cache(maxsize=64)  # the keys of JSON objects may differ from line to line
@@ -124,34 +144,44 @@ def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
     names = list(map(column_name, header))
 
     def places(candidates: Iterable[str]) -> list[int]:
-        return [names.index(name) for name in map(column_name, candidates) if name in names]
+        return list(map(names.index, columns_named(candidates, names)))
 
-    (id_at, text_at), named = required, columns.text.split(",")
+    def matching(pattern: re.Pattern[str]) -> list[str]:
+        return [name for name in names if pattern.fullmatch(loose_name(name))]
+
+    (id_at, text_at), named, specimen = required, columns.text.split(","), []
     prose = [
         n for n, name in enumerate(names) if SECTION.search(name) and not _NOT_PROSE.search(name)
     ]
+    is_diagnosis = columns.text == "text" and text_at in places(_DIAGNOSIS + _VAGUE_DIAGNOSIS)
     if len(named) > 1 and column_name(columns.text) not in names:
         texts = {place: header[place] for place in places(named)}
         if len(texts) < len(named):
             return None
-    elif (
-        columns.text == "text"
-        and names[text_at] in _DIAGNOSIS + _VAGUE_DIAGNOSIS
-        and prose != [text_at]
-    ):
+    elif is_diagnosis and prose != [text_at]:
         texts = {place: header[place] for place in prose}
     else:
         addenda = [n for n in prose if ADDENDUM.match(names[n]) and columns.text == "text"]
         texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
+    if is_diagnosis:
+        specimen = places(_SPECIMEN)
     usual = {**USUAL_NAMES, **{k: (v, *USUAL_NAMES.get(k, ())) for k, v in columns.metadata}}
     metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
-    line, section, kind, version, time, headings = (
+    sections = [*sorted(matching(_SECTION), key=lambda name: name.endswith("id")), *_PART]
+    line, section, kind, version, time, headings, status = (
         next((place for place in places(each) if place not in (id_at, *texts)), None)
-        for each in (filter(_LINE.fullmatch, names), _SECTION, _KIND, _VERSION, _TIME, ["headings"])
+        for each in (matching(_LINE), sections, _KIND, _VERSION, _TIME, ["headings"], _STATUS)
     )
     if columns.id == "id" and (line, section) != (None, None):
         id_at = [*places(_ID[1:]), id_at][0]  # `id` may be the row's own, and not its report's
-    return _Layout(header, id_at, texts, metadata, line, section, kind, version, time, headings)
+    more = places(f"{names[text_at]}_{number}" for number in range(2, 10))
+    splits = [n for n, name in enumerate(names) if may_hold_split(name) and "split" not in metadata]
+    return _Layout(
+        *(header, id_at, texts, metadata, line, section, kind, version, time, headings, status),
+        specimen=specimen,
+        continued=more if texts == {text_at: ""} and headings is None and not is_diagnosis else [],
+        splits=splits,
+    )
 
 
 def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _Layout:
@@ -167,19 +197,35 @@ def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _
     return layout
 
 
-def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece:
+def _say_columns(layout: _Layout, place: str) -> None:
+    for ours, at in layout.metadata.items():
+        if column_name(layout.header[at]) != ours:
+            log.info("%s: column %s is read as %s.", place, layout.header[at], ours)
+
+
+def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece | InputError:
     """The cells of a table are text, and those of JSON may be anything."""
 
     def cell(place: int | None) -> str:
         return trimmed(cells[place]) if place is not None and isinstance(cells[place], str) else ""
 
     metadata = {ours: value for ours, at in layout.metadata.items() if (value := cell(at))}
+    if layout.splits:
+        flags = {at: str(cells[at]) for at in layout.splits if isinstance(cells[at], bool)}
+        split = split_of_row({layout.header[at]: flags.get(at, cell(at)) for at in layout.splits})
+        metadata |= {"split": split} if split else {}
+    if _WITHDRAWN.fullmatch(status := cell(layout.status)):
+        return InputError(source, f"its status is {status}", "export only the valid reports")
     text: str | InputError
     try:
         for column, value in (("id", cell(layout.id)), *metadata.items()):
             if ROUNDED_ID.fullmatch(value):
                 raise rounded_id(source, column)
         text = _text(cells, layout, source)
+        if layout.continued:
+            text = joined_text([text, *filter(None, (_raw(cells[at]) for at in layout.continued))])
+        if layout.specimen:
+            text = _with_specimen(text, map(cell, layout.specimen))
     except InputError as error:
         text = error
     if re.fullmatch(r"\d+\.0", metadata.get("patient_id", "")):  # pandas, if one is missing
@@ -194,11 +240,22 @@ def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece:
         headings="" if given is None and layout.headings is not None else given,
         line=None if math.isnan(line) else line,
         section=cell(layout.section),
-        kind=cell(layout.kind),
+        kind=status if status.lower().startswith("prelim") else cell(layout.kind),
         version=int(version) if (version := cell(layout.version)).isdecimal() else 0,
         time=sortable_time(cell(layout.time)),
         stored=cells[next(iter(layout.texts))],
     )
+
+
+def _raw(cell: object) -> str:
+    return cell if isinstance(cell, str) and not _NO_TEXT[0].fullmatch(cell) else ""
+
+
+def _with_specimen(text: str, cells: Iterable[str]) -> str:
+    """Without its specimen, "Adenocarcinoma" of the colon would be taken for the lung's."""
+    named = (cell for cell in cells if re.search(r"[^\W\d_]{4}", _raw(cell)))
+    specimen = ", ".join(cell for cell in named if not _HOSPITAL.search(cell))
+    return with_titles([("Specimen", specimen), ("", text)]) if specimen and text else text
 
 
 def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
@@ -243,6 +300,7 @@ def _grids(grids: Iterator[Grid], columns: Columns) -> Iterator[Piece | InputErr
     try:
         for grid in grids:
             layout = _checked_layout(tuple(grid.header), columns, grid.place)
+            _say_columns(layout, grid.place)
             pieces = _table_rows(grid, layout)
             yield from _in_order(_ids_filled_down(pieces))
     except MissingColumnError as error:
@@ -264,8 +322,8 @@ def _table_rows(grid: Grid, layout: _Layout) -> Iterator[Piece | InputError]:
             is_rest = any(cell.endswith('"') and cell.count('"') == 1 for cell in cells)
             yield Piece(source, above if is_rest else trimmed((cells + padding)[layout.id]), error)
         else:
-            yield (piece := _piece(cells, layout, source))
-            above = piece.id
+            yield _piece(cells, layout, source)
+            above = trimmed(cells[layout.id])
 
 
 def _ids_filled_down(pieces: Iterator[Piece | InputError]) -> Iterator[Piece | InputError]:
@@ -407,13 +465,28 @@ def _json_value(value: object, place: str, columns: Columns) -> Iterator[Piece |
     if isinstance(value, list) and _are_objects(value):
         yield from _json_items(value, place, columns)
     elif isinstance(value, dict):
+        value = _flattened(value)
         try:
-            yield _piece(list(value.values()), _checked_layout(tuple(value), columns, place), place)
+            layout = _checked_layout(tuple(value), columns, place)
+            if place.endswith((", line 1", ", item 1")):
+                _say_columns(layout, place.rpartition(", ")[0])
+            yield _piece(list(value.values()), layout, place)
         except InputError as error:
             yield error
     else:
         remedy = f'write each note as {{"{columns.id}": "1", "{columns.text}": "..."}}'
         yield InputError(place, "is not a JSON object", remedy)
+
+
+def _flattened(note: dict[str, Any]) -> dict[str, Any]:
+    """`{"patient": {"mrn": 7}}` has the key `patient_mrn`, and `{"meta": {"site": 1}}` `site`."""
+    for key, prefix in (("patient", "patient_"), ("metadata", ""), ("meta", "")):
+        if isinstance(inner := note.get(key), dict):
+            outer = {name: value for name, value in note.items() if name != key}
+            named = ((prefix + name.removeprefix(prefix), value) for name, value in inner.items())
+            wanted = {name for names in USUAL_NAMES.values() for name in names}
+            note = {name: value for name, value in named if column_name(name) in wanted} | outer
+    return note
 
 
 def _are_objects(value: object) -> bool:
