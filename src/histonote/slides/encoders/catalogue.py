@@ -150,12 +150,14 @@ class Encoder:
     """Any number of threads may call it. On a CPU each computes its own tiles, on one core."""
 
     encode: Encode
-    """Always gets `step` tiles: kernels are chosen by shape, and they round differently."""
+    """Gets `step` tiles at a time."""
     step: int = 1
     arithmetic: str = "float32"
     fallback: str = ""
     """Why it computes in float32, although `fast` was asked for."""
     warning: str = ""
+    padded: bool = True
+    """A short batch is filled up, as kernels are chosen by shape and round differently."""
     side_px: int = slides.TILE_PX
     """The side at which it has to be given its tiles."""
 
@@ -167,7 +169,7 @@ class Encoder:
     def __call__(self, tiles: Tiles) -> Features:
         """A tile's features do not depend on the tiles beside it."""
         count = len(tiles)
-        if short := -count % self.step:
+        if self.padded and (short := -count % self.step):
             tiles = np.concatenate([tiles, np.zeros((short, *tiles.shape[1:]), np.uint8)])
         starts = range(0, count, self.step)
         return np.concatenate([self.encode(tiles[at : at + self.step]) for at in starts])[:count]

@@ -74,7 +74,7 @@ def build(weights: Weights, recipe: EncoderRecipe, ranges: Ranges) -> bytes:
 def encoder(model: bytes, recipe: EncoderRecipe) -> Encoder:
     run = runner(model)
     step = recipe.shrink**2  # small tiles go several to a call, which has a cost of its own
-    return Encoder(lambda tiles: run(windows(tiles, recipe)), step, "int8")
+    return Encoder(lambda tiles: run(windows(tiles, recipe)), step, "int8", padded=False)
 
 
 def windows(tiles: Tiles, recipe: EncoderRecipe) -> Tiles:
