@@ -10,7 +10,7 @@ from slide_inputs import cells, encode, on_glass, section
 
 from histonote.errors import InputError
 from histonote.slides import reader
-from histonote.slides.annotations import parse_annotations
+from histonote.slides.annotations import parse_annotations, read_annotations
 from histonote.slides.formats.source import Box
 from histonote.slides.masks import find_mask
 
@@ -225,3 +225,13 @@ def test_annotations_keep_their_classes_holes_and_points():
     assert (area.class_name, inside.tolist()) == ("Stroma", [True, False, False])
     assert (points.class_name, points.bounds) == ("Tumor: Solid", (11, 22, 13, 24))
     assert broken.source == "a.geojson"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_class_keeps_its_accent_in_any_usual_encoding(tmp_path, encoding):
+    point = {"type": "Point", "coordinates": [1, 2]}
+    properties = {"classification": {"name": "Nécrose"}}
+    feature = {"type": "Feature", "geometry": point, "properties": properties}
+    (path := tmp_path / "a.geojson").write_text(json.dumps(feature, ensure_ascii=False), encoding)
+
+    assert [each.class_name for each in read_annotations(path).features] == ["Nécrose"]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from histonote.errors import InputError
 from histonote.io.storage import read_bytes
+from histonote.io.text import decode
 
 MAX_GEOJSON_BYTES = 100 << 20
 _EXPORT = "export the annotations as GeoJSON, in level-0 pixels"
@@ -67,7 +68,7 @@ def read_annotations(path: Path, offset: tuple[int, int] = (0, 0)) -> Annotation
         cause = f"is over the limit of {MAX_GEOJSON_BYTES >> 20} MB for annotations"
         raise InputError(path, cause, "export the annotations without their cells")
     try:
-        geojson = json.loads(read_bytes(path))
+        geojson = json.loads(decode(read_bytes(path), path))
     except (RecursionError, ValueError) as error:
         raise InputError(path, "is not valid GeoJSON", _EXPORT) from error
     return parse_annotations(geojson, path, offset)

@@ -66,7 +66,8 @@ class ExtractResult:
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each slide: the columns of `status.csv`, its `bag`, and `reused`."""
         columns = [field.name for field in dataclasses.fields(SlideResult)]
-        return to_frame(columns, map(dataclasses.astuple, self.slides))
+        table = to_frame(columns, map(dataclasses.astuple, self.slides))
+        return table.assign(status=[slide.status.value for slide in self.slides])
 
 
 def extract(

@@ -87,7 +87,7 @@ def _picture_mask(picture: Image.Image, size: Size) -> Image.Image:
     def pieces() -> Iterator[_Piece]:
         for top in range(0, picture.height, _ROWS):  # the conversion makes several copies
             band = picture.crop((0, top, picture.width, min(top + _ROWS, picture.height)))
-            yield 0, top, np.atleast_3d(band.convert("RGBA" if mode == "LA" else mode))
+            yield 0, top, np.atleast_3d(np.asarray(band.convert("RGBA" if mode == "LA" else mode)))
 
     return _foreground(pieces(), picture.size, size, palette, picture.format == "JPEG")
 

@@ -215,9 +215,10 @@ def _textured_sheets(mean: Density, roughness: Plane) -> Mask:
     Dust, scratches and the rims of bubbles are narrower, and the grit along an edge is grey.
     """
     green, tint = mean.green, (np.abs(mean.reddish) + np.maximum(mean.bluish, 0)) / 2
-    likely = (green > _VISIBLE) & (tint > 0.003 + 0.04 * green)
+    likely: NDArray[np.bool_] = (green > _VISIBLE) & (tint > 0.003 + 0.04 * green)
     likely &= roughness > 1.5 * ROUGH + 30 * np.minimum(green, 0.3)
-    return grown(local_share(likely, 6) > 0.8, 2) & likely
+    likely &= grown(local_share(likely, 6) > 0.8, 2)
+    return likely
 
 
 def _ink_colours(density: Density, mean: Density) -> Mask:

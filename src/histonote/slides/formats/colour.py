@@ -30,7 +30,7 @@ def holds_ycbcr(chunks: Iterable[NDArray[Any] | None], declared: bool) -> bool:
     samples = samples[samples.max(axis=1) > _OVERSHOOT]  # black pads the chunks at the edges
     if not len(samples):
         return declared
-    rgb = (samples - np.float32([0, 128, 128])) @ _TO_RGB.T
+    rgb = (samples - np.array([0, 128, 128], np.float32)) @ _TO_RGB.T
     if (np.abs(rgb - 127.5) > 127.5 + _OVERSHOOT).any(axis=1).mean() > 0.1:
         return False
     first, *others = (samples - samples.mean(axis=0)).T

@@ -179,7 +179,7 @@ def _focal_planes(
     files: Sequence[Instance], frames: Mapping[Instance, list[_Frame]]
 ) -> list[dict[int, _Frame]]:
     """Return each plane of one image as its frames by place, or none if a file is missing."""
-    count, ordered = chunk_count(files[0].size, files[0].frame), []
+    count, ordered = chunk_count(files[0].size, files[0].frame), list[_Frame]()
     for file in files:
         if file.first_frame != len(ordered):
             return []

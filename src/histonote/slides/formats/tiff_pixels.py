@@ -179,7 +179,7 @@ def _is_plain_ycbcr(page: TiffPage) -> bool:
 def _declares_ycbcr(page: TiffPage) -> bool | None:
     """Whether the tags suggest that decoded chunks hold YCbCr. None if they are surely RGB."""
     if page.compression == COMPRESSION.APERIO_JP2000_YCBC:
-        return page.parent.is_svs
+        return bool(page.parent.is_svs)
     if page.compression == COMPRESSION.JPEG_2000_LOSSY:
         return not page.software.startswith("OME Bio-Formats")  # the other writer is libvips
     if page.compression in (COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB):
