@@ -1,9 +1,10 @@
-"""What `histonote label` costs: time beside `sections`, memory, and growth on awkward text."""
+"""What `label` costs: time beside `sections` or an older release, memory, and growth."""
 
 import argparse
 import functools
 import itertools
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -30,6 +31,11 @@ AWKWARD = (
     "negative for suspicious for adenocarcinoma or ",
     "ADDENDUM: benign.\n",
     "metastatic colon ",
+    "A. Lung, wedge: adenocarcinoma, 2 cm.\nB. Node: negative.\n",
+    "egfr ",
+    "margin ",
+    "pT1 ",
+    "GROSS: A1 tumor, ",
     "Lung, biopsy: acinar adenocarcinoma 60%. ",
 )
 
@@ -42,19 +48,22 @@ def write_reports(data, path, count, chars):
             file.write(json.dumps({"id": f"report-{number}", "text": text}) + "\n")
 
 
-def cpu_seconds(command):
+def cpu_seconds(command, source=None):
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, check=True, capture_output=True, env=environment)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def speed(path, output, detector):
-    options = [path, "-o", output, "--detector", detector, "--workers", "1"]
-    commands = (["sections", *options, "--format", "jsonl"], ["label", *options])
-    runs = [[cpu_seconds(HISTONOTE + command) for command in commands] for _ in range(3)]
-    sections, label = map(min, zip(*runs, strict=True))
-    print(f"sections {sections:.1f} s, label {label:.1f} s: {label / sections:.2f} times")
+def speed(path, output, detector, against):
+    options = [path, "--detector", detector, "--workers", "1", "-o"]
+    ours = [*HISTONOTE, "label", *options, output]
+    other = [*HISTONOTE, "label" if against else "sections", *options, output.with_stem("other")]
+    runs = [(cpu_seconds(ours), cpu_seconds(other, against)) for _ in range(3)]
+    label, baseline = map(min, zip(*runs, strict=True))
+    name = against or "sections"
+    print(f"label {label:.1f} s, {name} {baseline:.1f} s: {label / baseline:.2f} times")
 
 
 def memory(path, output, detector, workers):
@@ -84,11 +93,13 @@ def main():
     parser.add_argument("--chars", type=int, help="cut each report to this length")
     parser.add_argument("--detector", default="builtin")
     parser.add_argument("--workers", type=int, default=3, help="for memory")
+    parser.add_argument("--against", type=Path, help="another release's src folder, for speed")
     args = parser.parse_args()
     if args.what == "growth":
         return growth()
     with_workers = functools.partial(memory, workers=args.workers)
-    job, count = {"speed": (speed, 939), "memory": (with_workers, 100_000)}[args.what]
+    beside = functools.partial(speed, against=args.against)
+    job, count = {"speed": (beside, 939), "memory": (with_workers, 100_000)}[args.what]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reports.jsonl")
         write_reports(args.data, path, args.reports or count, args.chars)

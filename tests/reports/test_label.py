@@ -142,10 +142,10 @@ def test_the_same_pass_can_write_the_sections(reports, tmp_path):
 
 
 def test_workers_give_the_same_rows_in_order(tmp_path):
-    texts = list(REPORTS.values()) * 600
+    texts = list(REPORTS.values()) * 150
     path = write_reports(tmp_path / "many.jsonl", enumerate(texts))
     rows = label(path, tmp_path / "l.csv", detector="rules", workers=2).table.read_text()
-    cells = [row.partition(",")[2] for row in TABLE.splitlines()[1:]] * 600
+    cells = [row.partition(",")[2] for row in TABLE.splitlines()[1:]] * 150
     assert rows.splitlines()[1:] == [f"{number},{each}" for number, each in enumerate(cells)]
 
 

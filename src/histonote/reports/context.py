@@ -191,7 +191,14 @@ def _list_closes(rule: Rule, rest: Sequence[Token], mention: Token, same: bool, 
 _NO_SUBJECT = (
     MODIFIERS
     | SEPARATORS
-    | {Kind.COPULA, Kind.AFFIRMATIVE, Kind.ORIGIN, Kind.PREDOMINANT, Kind.SECONDARY_SITE}
+    | {
+        Kind.COPULA,
+        Kind.AFFIRMATIVE,
+        Kind.ORIGIN,
+        Kind.PREDOMINANT,
+        Kind.SECONDARY_SITE,
+        Kind.PERCENT,
+    }
 )
 # How many other words may stand between a mention and a cue for a whole clause.
 _MAX_WORDS_BETWEEN = {Rule.GROSS: 4, **dict.fromkeys(CLAUSE_RULES, 7)}
@@ -363,17 +370,22 @@ def firmness(tokens: Sequence[Token], index: int) -> Firmness:
     for position in range(index - 1, max(-1, index - MAX_REACH), -1):
         if (found := _firmness_after(tokens, position)) is not None:
             return found
-    rest = tokens[index + 1 : index + 3]
-    is_subject = (
-        len(rest) > 1 and Kind.COPULA in rest[0].kinds and rest[1].word in ("the", "a", "an")
-    )
-    return Firmness.TALKED_ABOUT if is_subject else Firmness.ASSERTED
+    rest = tokens[index + 1 : index + 3]  # it is the subject
+    if len(rest) > 1 and Kind.COPULA in rest[0].kinds:
+        return Firmness.TALKED_ABOUT if rest[1].word in ("the", "a", "an") else Firmness.ASSERTED
+    has_verb = len(rest) > 1 and rest[1].word in ("to", "be", "not")
+    return Firmness.ATTACHED if has_verb else Firmness.ASSERTED
 
 
 def _firmness_after(tokens: Sequence[Token], position: int) -> Firmness | None:
     """None for a word that only describes the tumour."""
     token, earlier = tokens[position], tokens[max(0, position - MAX_REACH) : position]
-    if token.word == "had" or (earlier and earlier[-1].word == "had"):
+    last = earlier[-1] if earlier else token
+    if (
+        "had" in (token.word, last.word)
+        or token.word == "both"
+        or _is_unknown_verb(tokens, position)
+    ):
         return Firmness.TALKED_ABOUT
     if token.kinds & _LEADS_TO_DIAGNOSIS or token.before in (Rule.AFFIRMED, Rule.AMENDED):
         return Firmness.ASSERTED
@@ -382,25 +394,20 @@ def _firmness_after(tokens: Sequence[Token], position: int) -> Firmness | None:
         return (
             Firmness.ATTACHED if any(each.word == "to" for each in subject) else Firmness.ASSERTED
         )
-    if token.word in ("with", "of", "/") and Kind.FILLER not in token.kinds:
-        is_conclusion = earlier and earlier[-1].word in ("diagnosis", "focus", "foci", "fragments")
-        return Firmness.ASSERTED if is_conclusion else Firmness.ATTACHED
-    if token.word == "to" and any(each.before == Rule.SUPERSEDED for each in earlier):
-        return Firmness.ASSERTED
-    if (
-        token.word == "to"
-        and earlier
-        and earlier[-1].word.startswith(("mod", "well", "poor", "low"))
-    ):
-        return None
-    is_prose = (
-        token.word in ("to", "in", "about", "both", "like") and Kind.FILLER not in token.kinds
-    )
-    return (
-        Firmness.TALKED_ABOUT
-        if is_prose or token.word == "both" or _is_unknown_verb(tokens, position)
-        else None
-    )
+    if Kind.DETERMINER in token.kinds or token.word in ("with", "of", "by", "/"):
+        leads_on = last.kinds & {Kind.CONCLUDES, Kind.AFFIRMATIVE} or last.before == Rule.AFFIRMED
+        return None if leads_on or Kind.FILLER in token.kinds else Firmness.ATTACHED
+    if token.word == "to":  # "moderately to poorly", "changed from ... to"
+        is_change = any(each.before == Rule.SUPERSEDED for each in earlier)
+        is_range = last.word.startswith(("mod", "well", "poor", "low"))
+        return None if is_range else Firmness.ASSERTED if is_change else Firmness.TALKED_ABOUT
+    is_prose = token.word in ("in", "about", "like", "for", "as") and token.end - token.start < 6
+    return Firmness.TALKED_ABOUT if is_prose else None
+
+
+def is_in_brackets(tokens: Sequence[Token], index: int) -> bool:
+    marks = (each for each in reversed(tokens[:index]) if each.kinds & {Kind.OPEN, Kind.CLOSE})
+    return any(Kind.OPEN in each.kinds for each in itertools.islice(marks, 1))
 
 
 def _is_unknown_verb(tokens: Sequence[Token], position: int) -> bool:

@@ -172,10 +172,22 @@ def _doubt_mere_talk(usable: Sequence[Mention]) -> None:
     """After a diagnosis such as "atypical cells", a tumour counts only if it is asserted."""
     stated = [each for each in usable if each.rule == Rule.STATED and not each.secondary_site]
     tumours = [each for each in stated if each.is_malignant or each.finding is STAGE]
-    needed = (
-        Firmness.ASSERTED if stated and stated[0].finding.role == "doubt" else Firmness.ATTACHED
-    )
-    if tumours and stated[0] is not tumours[0] and all(each.firmness < needed for each in tumours):
+    if not tumours:
+        return
+    if stated[0] is tumours[0]:  # "carcinoma", and then talk of its types
+        tumours, needed = [each for each in tumours[1:] if each.is_typed], Firmness.ATTACHED
+        tumours = tumours if not stated[0].is_typed else []
+    else:
+        is_denied = any(
+            each.rule == Rule.NEGATED and each.is_malignant and not each.secondary_site
+            for each in usable
+        )
+        needed = (
+            Firmness.ASSERTED
+            if is_denied or stated[0].finding.role == "doubt"
+            else Firmness.ATTACHED
+        )
+    if all(each.firmness < needed for each in tumours):
         for each in tumours:
             each.rule = Rule.HEDGED
 
@@ -189,6 +201,8 @@ def _typed_diagnosis(
     for rank, peers in _by_level([each for each in usable if each.is_typed]):
         stated = [each for each in peers if each.rule == Rule.STATED]
         if rank > FINAL and has_plain and stated and all(each.incidental for each in stated):
+            continue
+        if rank > FINAL and has_plain and not any(each.firmness for each in peers):
             continue
         if stated:
             return Diagnosis(_typed_claims(stated, peers, scheme), rank)
@@ -274,7 +288,12 @@ def _typed_claims(stated: list[Mention], peers: list[Mention], scheme: Scheme) -
     if chosen := {each.finding for each in mixed or labelled}:
         agreeing = (each for each in stated if each.finding in chosen and not each.is_foreign)
         return [claim for each in agreeing for claim in _diagnosis_claims(each, scheme)]
-    doubted = {name for each in peers if not each.is_foreign for name in each.finding.present}
+    raised = (
+        each
+        for each in peers
+        if not each.is_foreign and (each.firmness or each.rule != Rule.STATED)
+    )
+    doubted = {name for each in raised for name in each.finding.present}
     claims = (claim for each in stated for claim in _diagnosis_claims(each, scheme))
     return [claim for claim in claims if claim.label not in doubted]
 

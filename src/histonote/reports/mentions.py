@@ -25,6 +25,7 @@ _ANY = _TYPES | {
     Kind.DOUBT,
     Kind.STAGE,
     Kind.ORIGIN,
+    Kind.AROSE,
 }
 _SPREAD = frozenset((Kind.UNTYPED, Kind.METASTATIC))
 _BESIDES_SPREAD = _TYPES | {Kind.DOUBT, Kind.STAGE}

@@ -81,7 +81,8 @@ def sampled_organ(
         own_opens |= opens and organ == own
         if organ == own and hit in with_tumour and before == " ":
             return firsts[own]
-    scores[own] *= 4 if own_opens else 1
+    elsewhere = with_tumour and all(organ_of(hit) != own for hit in with_tumour)
+    scores[own] *= 4 if own_opens and not elsewhere else 1
     best = max(scores, key=lambda organ: (scores[organ], organ == own))
     return firsts.get(best)
 

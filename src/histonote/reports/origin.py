@@ -143,7 +143,10 @@ def _is_source(tokens: Sequence[Token], index: int) -> bool:
         token = tokens[position]
         if Kind.FROM in token.kinds:
             earlier = tokens[: position + 1]
-            return any(each.is_tumour or Kind.METASTATIC in each.kinds for each in earlier)
+            return any(
+                each.is_tumour or Kind.METASTATIC in each.kinds or each.word == "spread"
+                for each in earlier
+            )
         if token.kinds & {Kind.PRIMARY, Kind.AROSE}:
             return True
         if (
@@ -221,7 +224,7 @@ class OriginReader:
             mention.rule = Rule.STATED  # "a metastasis from the known colonic primary"
         elif mention.rule == Rule.STATED and earlier and earlier[-1].word == "for":
             mention.rule = Rule.GENERAL  # "CDX2, for colonic origin"
-        elif named.own and mention.rule == Rule.NEGATED:
+        elif named.own and (mention.rule == Rule.NEGATED or _is_denied(earlier)):
             self._deny_own_origin(mention)
         elif (
             named.own
@@ -301,6 +304,12 @@ class OriginReader:
             mention.rule = Rule.NEGATED
 
 
+def _is_denied(earlier: Sequence[Token]) -> bool:
+    """As in "did not arise in the"."""
+    pairs = itertools.pairwise(earlier[-4:])
+    return any(first.word == "not" and Kind.AROSE in second.kinds for first, second in pairs)
+
+
 def _is_conclusion(tokens: Sequence[Token], index: int) -> bool:
     """As in "this represents a metastasis", with no word on its source."""
     earlier = [each for each in tokens[max(0, index - 3) : index] if Kind.FILLER not in each.kinds]
@@ -315,10 +324,5 @@ def _is_conclusion(tokens: Sequence[Token], index: int) -> bool:
         and later[0].before != Rule.NEGATED
     ):
         return False
-    return earlier[-1].before == Rule.AFFIRMED or earlier[-1].word in (
-        "is",
-        "represents",
-        "represent",
-        "indicate",
-        "indicates",
-    )
+    is_concluded = earlier[-1].word in ("is", "be") or Kind.CONCLUDES in earlier[-1].kinds
+    return is_concluded or earlier[-1].before == Rule.AFFIRMED or tokens[index - 2].word == "as"

@@ -141,6 +141,8 @@ def _is_subheading(words: Words, mark: _HeadingSpan, kind: str, start: int) -> b
     """An unknown title ends only a history, and "Frozen section: A1 diagnosis:" is one heading."""
     if mark.kind == OTHER:
         return kind != "history"
+    if words.words[mark.start : mark.stop] == ["background"]:  # the tissue around a tumour
+        return kind != "history" and _has_diagnosis(words, start, mark.start)
     joined = mark.start - start <= 2 and not _has_diagnosis(words, start, mark.start)
     between = words.words[start : min(mark.stop, start + _MAX_WORDS)]
     return (kind, mark.kind) == ("frozen", "diagnosis") and joined and BREAKS.isdisjoint(between)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from histonote.reports import forms, growth_patterns, origin
-from histonote.reports.context import Cue, cue_for, firmness, is_supposed
+from histonote.reports.context import Cue, cue_for, firmness, is_in_brackets, is_supposed
 from histonote.reports.kinds import Kind, Rule
 from histonote.reports.mention import OTHER_PATTERNS, STAGE, TYPED, Firmness, Mention
 from histonote.reports.sections import REVISIONS
@@ -35,6 +35,8 @@ class Context:
     """The last tumour stated in this specimen. A later pattern describes it."""
     single_choice: bool = False
     """A form's list is under way, of which only one box is to be ticked."""
+    asks_predominant: bool = False
+    """The last line was the field "Predominant pattern", so this one is its answer."""
     on_assay: bool = False
     """It is an addendum that gives an assay's result, with the laboratory's standard text."""
 
@@ -48,6 +50,12 @@ class Context:
 def read_sentence(tokens: list[Token], context: Context, site: Kind | None) -> list[Mention]:
     """The mentions in one sentence. `site` is the kind of place that its specimen is from."""
     kinds = kinds_in(tokens)
+    is_answer = context.asks_predominant and tokens[0].is_pattern and len(tokens) < 6
+    context.asks_predominant = (
+        Kind.PREDOMINANT in kinds and Kind.PATTERN not in kinds and len(tokens) < 5
+    )
+    if is_answer:
+        return _first_is_predominant(_Sentence(tokens, kinds, context, site).read())
     asks_for_one = context.single_choice and Kind.BOX in kinds and Kind.COLON not in kinds
     context.single_choice = asks_for_one or Kind.PREDOMINANT in kinds
     if Kind.BOX not in kinds and Kind.OPEN not in kinds:
@@ -61,12 +69,20 @@ def read_sentence(tokens: list[Token], context: Context, site: Kind | None) -> l
     chosen = [token for index, token in enumerate(tokens) if index not in unchosen]
     chosen = _without_asides(chosen)
     read = _Sentence(chosen, kinds_in(chosen), context, site).read()
-    if context.single_choice and Rule.BOX in unchosen.values():
-        patterns = [each for each in read if each.finding.role == "pattern" and not each.percentage]
-        for each in patterns[:1]:
-            each.predominant = True
+    if (
+        context.single_choice
+        and Rule.BOX in unchosen.values()
+        and not any(each.percentage for each in read)
+    ):
+        _first_is_predominant(read)
     mentions += read
     return sorted(mentions, key=lambda each: each.start)
+
+
+def _first_is_predominant(mentions: list[Mention]) -> list[Mention]:
+    for each in [each for each in mentions if each.finding.role == "pattern"][:1]:
+        each.predominant = each.rule == Rule.STATED
+    return mentions
 
 
 def _without_asides(tokens: list[Token]) -> list[Token]:
@@ -105,7 +121,7 @@ class _Sentence:
             self._place_tumour(index, tumour)
         for index, mention in mentions.items():
             mention.incidental |= self._is_detail(index, mention)
-        if tumours or self.kinds & {Kind.ORIGIN, Kind.AROSE, Kind.METASTATIC}:
+        if tumours or self.kinds & {Kind.ORIGIN, Kind.AROSE, Kind.METASTATIC, Kind.FROM}:
             origin.OriginReader(tokens, self.kinds, mentions, self._mention).read(self.site)
         if len(tumours) > 1:
             self._doubt_parts(list(tumours.values()))
@@ -217,6 +233,7 @@ class _Sentence:
             incidental
             or tumour.firmness is Firmness.TALKED_ABOUT
             or _is_incidental(self.tokens, index)
+            or (Kind.OPEN in self.kinds and is_in_brackets(self.tokens, index))
         )
         if site == Kind.METASTATIC_SITE or origin.is_metastatic(self.tokens, index):
             tumour.origin = "unstated"

@@ -252,7 +252,11 @@ def _markers(words: Words, section: ReportSection) -> Iterator[_Marker]:
         is_measure = text[stop + 1 : stop + 2] in (["cm"], ["mm"], ["%"])
         if is_measure or (in_brackets and text[stop] != ")" and not prefixed):
             continue
-        if closed or prefixed or (index > 0 and text[index - 1] == "#" and opens):
+        if in_brackets and not opens and text[stop + 1 : stop + 2] in ([":"], ["-"]):
+            start = words.sentence(index, done, section.stop).start  # "Lung, wedge (A): ..."
+            yield _Marker(ids, start, start, False, True)
+            done = stop
+        elif closed or prefixed or (index > 0 and text[index - 1] == "#" and opens):
             done = stop + closed
             yield _Marker(ids, max(start, section.start), done, prefixed, opens)
 

@@ -189,6 +189,8 @@ class Words:
             for (start, end), mark in zip(pair, (":", STOP), strict=True):
                 first, stop = self.index_at(start), self.index_at(end)
                 rows += zip(*(each[first:stop] for each in lists), strict=True)
+                if mark == STOP and stop == first + 1 and rows[-1][0] == "-":
+                    rows[-1] = ("negative", *rows[-1][1:])
                 rows.append((mark, mark, end, end))
         table = slice(self.index_at(cells[0][0][0]), self.index_at(cells[-1][1][1]))
         for each, column in zip(lists, zip(*rows, strict=True), strict=True):
