@@ -232,18 +232,17 @@ def _usable(mentions: Sequence[Mention]) -> list[Mention]:
 def _set_aside_menus(mentions: Sequence[Mention]) -> None:
     run: list[Mention] = []
     findings: set[Finding] = set()
-    for mention in mentions:
-        if mention.rule != Rule.STATED or mention.finding.role not in TYPED:
-            continue
+    end = 0
+    for mention in filter(attrgetter("is_malignant"), mentions):
         is_menu = len(findings) >= _MENU_FINDINGS  # OCR can leave a wider gap in its middle
-        if run and mention.start - run[-1].end > _MENU_GAP * (1 + is_menu):
+        if mention.start - end > _MENU_GAP * (1 + is_menu):
             run, findings = [], set()
-        run.append(mention)
-        findings.add(mention.finding)
-        if len(findings) >= _MENU_FINDINGS:
-            for each in run:
-                each.rule = Rule.MENU
-            del run[:-1]
+        end = mention.end
+        if mention.rule == Rule.STATED and mention.finding.role in TYPED:
+            run.append(mention)
+            findings.add(mention.finding)
+        while run and len(findings) >= _MENU_FINDINGS:
+            run.pop().rule = Rule.MENU
 
 
 def _not_replaced(mentions: Sequence[Mention]) -> list[Mention]:

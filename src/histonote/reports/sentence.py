@@ -299,7 +299,7 @@ def _names_type(tokens: Sequence[Token], index: int) -> bool:
         Kind.OR,
     }
     after_term = bool(earlier) and earlier[-1].kinds >= {Kind.UNTYPED, Kind.TERM}
-    closes = index + 1 == len(tokens) or bool(tokens[index + 1].kinds & _TYPE_MARKS)
+    closes = all(each.kinds <= _TYPE_MARKS for each in tokens[index + 1 : index + 2])
     return (is_typed and not any(each.word in ("with", "no") for each in earlier)) or (
         after_term and closes
     )

@@ -31,6 +31,7 @@ _CUE = re.compile(
 _NEUTRAL, _CLAUSE_END = re.compile(PHRASES["neutral"]), re.compile(PHRASES["clause_end"])
 _ALTERATION = re.compile(f" (?:gene )?{PHRASES['alteration']}")
 _RESULT_LINE = re.compile(r" (?:- )?(?P<name>(?:\w+ )?(?:result|status|interpretation)s? : )?")
+_THRESHOLD = re.compile(rf"(?:if |when |= |[<>≤≥] (?:= )?{NUMBER} (?!%))")  # in a legend
 _JOINERS = (",", "and", "or", "nor", "/", "&")
 _MAX_OTHER_WORDS, _MAX_LIST_WORDS = 3, 30
 
@@ -80,6 +81,8 @@ class _Walk:
         )
         if starts_statement and (self.joiners or self.other_words) and not self.after_colon:
             return None  # "EGFR, no other mutation"
+        if _THRESHOLD.match(self.text, match.end()):
+            return None
         if match.lastgroup in ("altered", "middle"):  # "exon 19 deletion: not detected"
             later = _Walk(self.case, match.end() - 1, match.lastgroup == "middle", self.stop)
             if (answer := later.answer()) and (

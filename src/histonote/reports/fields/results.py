@@ -10,6 +10,7 @@ from histonote.reports.search import Hit
 from histonote.scheme import FieldDefinition
 
 _VALUE = attrgetter("value")
+_FOUND = re.compile(r"[a-z]\d{2,4}[a-z]|exon|detect|amplif|mutat|rearr|fusion")
 
 
 def _answers(case: Case, name: str, is_marker: bool) -> Iterator[Candidate]:
@@ -34,7 +35,10 @@ def marker(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
         for each in found
         if "control" not in case.text.before(each.start)[-30:] + text[each.start : each.end]
     )
-    return case.best(own, tie=_VALUE)
+    # The first result counts, as a legend may follow it. But any alteration that is found wins.
+    return case.best(
+        own, tie=lambda each: bool(each.value and _FOUND.search(text, each.start, each.end))
+    )
 
 
 _PERCENT = re.compile(

@@ -15,7 +15,7 @@ _GAP = r"(?: ?(?:[,;/.:-]|\( [^()]{1,12} \)|m(?= ))){0,3} ?"
 _PREFIX = r"(?:\( [yr] \) |[yr]{1,2} ?)?(?:m?p ?)?"
 _TNM = re.compile(
     rf"(?:{_PREFIX}(?:\( m \) )?{_T}{_GAP})?(?:{_PREFIX}(?:\( sn \) )?{_N}(?:sn)?{_GAP})?"
-    rf"(?:{_PREFIX}{_M} )?(?<= )"
+    rf"(?:{_PREFIX}{_M} ?)?(?:(?<= )|(?=[lvrgi][0-3ox]|i \+))"
 )
 _MAY_BE_TNM = re.compile(
     r" (?=[(yrmptn])(?:\( [yr] \) |[yrm]{1,2} ?)?(?:p ?)?"
@@ -24,14 +24,17 @@ _MAY_BE_TNM = re.compile(
 )
 _NAMES_STAGE = re.compile(
     r" (?:stag(?:e|ing)|p?tnm|ajcc|uicc|category|classification|p[tnm]|primary tumou?r"
-    r"|regional lymph nodes|distant metastasis|tumou?r extent) "
+    r"|regional lymph nodes|distant metastasis|tumou?r extent|extent of invasion|extension"
+    r"|pathologic(?:al)? [tnm]) "
 )
 _OTHER_USE = re.compile(r" (?:lymph |nodes? |level |station |vertebra|weighted|rib |spine|nerve)")
 _OTHER_KIND = re.compile(r" (?:clinical(?:ly)?|block|cassette|slide|section)s? (?:\S+ ){0,2}$")
 _DIGITS = str.maketrans("olix", "011X")
 _LETTERS: dict[FieldKind, str] = {"pt": "T", "pn": "N", "pm": "M"}
 _ANSWER = re.compile(
-    r" (?:\( )?p(?P<letter>[tnm]) (?:\) )?(?:category |stage )?[:=] (?P<value>[0-4x](?:mi|[a-d])?) "
+    r" (?:p(?=[tnm] )|(?=[tnm] (?:stage|category) ))(?P<letter>[tnm]) (?:\) |category "
+    r"|stage )?[:=] "
+    r"p?(?P<value>[0-4x](?:mi|[a-d])?) (?![cm]m |x |/ )"
 )
 
 
@@ -77,7 +80,7 @@ def _read_run(case: Case, match: re.Match[str]) -> Iterator[Candidate]:
     before = case.text.before(match.start())[-60:]
     if _OTHER_KIND.search(before) or match[0].startswith(("pt is", "pt i ", "pt l ")):
         return
-    in_company = len(stated) > 1 and any(match[each][0].isdigit() for each in stated)
+    in_company = len(stated) > 1 and any(match[each][0] in "01234l" for each in stated)
     is_sure = in_company or "p" in match[0]
     is_named = _NAMES_STAGE.search(before) and not _OTHER_USE.match(case.text.text, match.end() - 1)
     for kind in stated:
