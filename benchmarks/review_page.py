@@ -20,7 +20,7 @@ from openslide.deepzoom import DeepZoomGenerator
 
 from histonote.io.tables import write_table
 from histonote.predictions import Prediction, write_predictions
-from histonote.review.slide_routes import JPEG_QUALITY, TILE_PX
+from histonote.review.pixels import JPEG_QUALITY, TILE_PX
 from histonote.scheme import Label, load_scheme
 
 SCHEME = load_scheme()

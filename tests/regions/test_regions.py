@@ -15,6 +15,7 @@ from histonote.errors import InputError
 from histonote.io.bags import Bag, read_bag, write_bag
 from histonote.regions.areas import Areas, growth_patterns
 from histonote.regions.marks import Mark, marked_tiles, regions_of
+from histonote.regions.model import load_region_model
 from histonote.regions.tiles import read_tiles
 from histonote.scheme import Label, load_scheme
 
@@ -191,3 +192,18 @@ def test_a_measurement_gives_labels_only_for_the_taught_patterns():
     expected = {"solid": Label.ABSENT, "acinar": Label.PREDOMINANT, "papillary": Label.PRESENT}
     assert (found.labels(lung), found.iaslc_grade) == (expected, 2)
     assert growth_patterns(Areas({"solid": 3, "acinar": 0, "lung": 90}, None), lung) is None
+    assert growth_patterns(Areas({"acinar": 70, "lepidic": 10, "unknown": 20}, None), lung)[1:] == (
+        "acinar",
+        None,
+    )
+
+
+def test_an_edge_tile_that_is_partly_glass_takes_the_class_beside_it(taught):
+    histonote.train_regions("bags", "marks", "m")
+    model, tiles = load_region_model(taught / "m"), read_tiles(taught / "bags/a.h5")
+    glass = np.linalg.svd(model.references)[2][-1] * 1.2 * model.limit / model.scale
+    tiles.features[[1, 10]] += glass  # in the top row, and inside
+    alone, together = model.classify_alone(tiles.features), model.classify(tiles)
+    assert alone.distances[[1, 10]].min() > 1
+    assert together.distances[1] < together.distances[10]
+    assert model.names[together.classes[1]] == "tumour"

@@ -13,7 +13,7 @@ from histonote.io.bags import Bag, write_bag
 from histonote.io.tables import write_table
 from histonote.notes.detect import load_detector
 from histonote.predictions import Prediction, write_predictions
-from histonote.reports.evidence import Evidence, LabelledReport, Reading, evidence_line
+from histonote.reports.evidence import Evidence, FieldValue, LabelledReport, Reading, evidence_line
 from histonote.review.corpus import Corpus
 from histonote.review.guard import Access
 from histonote.review.plain_folder import open_plain_folder
@@ -89,7 +89,8 @@ def _write_reports(folder):
         Evidence(name, Label.PRESENT, *span(words).values(), "diagnosis", "", "stated", True)
         for name, words in [("solid", "Solid"), ("luad", "adenocarcinoma")]
     )
-    line = evidence_line(LabelledReport("luad", Reading(readings["luad"], evidence)))
+    fields = {"margins": FieldValue("negative", **span("Margins free"))}
+    line = evidence_line(LabelledReport("luad", Reading(readings["luad"], evidence, fields=fields)))
     (folder / "labels.evidence.jsonl").write_text(line)
 
 

@@ -70,6 +70,10 @@ def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folde
 
         expect(page.locator(".report .text")).to_contain_text(MARKUP)
         expect(page.locator(".report mark.own")).to_have_text("adenocarcinoma")
+        expect(page.locator(".report .contents button")).to_have_count(0)
+        page.get_by_role("button", name="Margins negative").click()
+        expect(page.locator(".report .cited")).to_have_text("Margins free")
+        page.get_by_role("button", name="Sections").click()
         expect(page.locator(".report .contents button")).to_have_count(2)
         assert page.title() == "Case · histonote"
 

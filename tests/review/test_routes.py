@@ -41,6 +41,7 @@ ROUTES = {
     "GET /api/regions": [],
     "GET /api/regions/slide": ["slide"],
     "GET /api/regions/unsure": [],
+    "GET /api/regions/accuracy": [],
     "GET /api/regions/areas": ["by", "page"],
     "POST /api/regions/mark": ["author", "name", "strokes"],
     "POST /api/regions/classes": ["author", "old", "new"],

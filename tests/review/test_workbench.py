@@ -54,8 +54,9 @@ def test_marks_on_one_slide_measure_the_others_and_the_unknown_tiles_are_offered
     assert percent(client, "b") == pytest.approx({"stroma": 60, "tumour": 20, "unknown": 20})
     first = client.get("api/regions/unsure").json()[0]
     assert (first["slide"], first["name"], first["x"] >= 1600) == ("b", "unknown", True)
-    assert client.get("api/regions").json()["accuracy"]["balanced"] is None
-    assert draw(client, "stroma", 0, 1200, slide="b")["accuracy"]["balanced"] == 1
+    assert client.get("api/regions/accuracy").json()["balanced"] is None
+    draw(client, "stroma", 0, 1200, slide="b")
+    assert client.get("api/regions/accuracy").json()["balanced"] == 1
 
 
 def test_the_newest_mark_wins_and_every_edit_can_be_undone(bags):

@@ -12,6 +12,7 @@ from histonote.cohort import SlideRecord
 from histonote.io.barcodes import read_barcode
 from histonote.io.ids import patient_key
 from histonote.io.tables import column_name
+from histonote.regions.marks import UNKNOWN
 from histonote.reports.grading import iaslc_grade
 from histonote.scheme import Label, Scheme
 
@@ -19,6 +20,7 @@ PRESENT_FROM_PERCENT = 5
 """Pathologists record patterns in steps of 5%."""
 # With less tumour than this, a few wrong tiles would decide the grade.
 _MIN_TUMOUR_TILES, _MIN_TUMOUR_SHARE = 10, 0.01
+_HIGH_GRADE = {"solid", "micropapillary"}
 _COMPLEX = "complex_glandular"
 _COMPLEX_NAMES = (_COMPLEX, "cribriform", "fused_glands")
 
@@ -109,8 +111,10 @@ def growth_patterns(areas: Areas, scheme: Scheme) -> Patterns | None:
     if total < 100 * _MIN_TUMOUR_SHARE or sum(areas.tiles[n] for n in patterns) < _MIN_TUMOUR_TILES:
         return None
     of_tumour = {name: round(100 * share / total, 6) for name, share in shares.items()}
-    is_lung = "lepidic" in scheme.labels
-    grade = iaslc_grade(of_tumour) if is_lung else None
+    grade = iaslc_grade(of_tumour) if "lepidic" in scheme.labels else None
+    # Enough unknown tissue could be a high-grade pattern that nobody has taught.
+    if grade != 3 and not shares.keys() >= _HIGH_GRADE and 4 * percent.get(UNKNOWN, 0) >= total:
+        grade = None
     return Patterns(of_tumour, max(of_tumour, key=of_tumour.__getitem__), grade)
 
 

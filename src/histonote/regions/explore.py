@@ -36,7 +36,8 @@ class _Places(NamedTuple):
     size: tuple[int, int]
 
     def at(self, row: int) -> Place:
-        return Place(self.slide, *self.coords[row].tolist(), *self.size)
+        x, y = self.coords[row].tolist()
+        return Place(self.slide, x, y, *self.size)
 
 
 def _some_tiles(slide: str, tiles: SlideTiles, count: int) -> tuple[_Places, Floats]:
@@ -67,7 +68,7 @@ class Atlas:
 
     def project(self, features: Floats) -> Floats:
         """Vectors of length 1, so that the product of two is their cosine."""
-        vectors = (features - self._mean) @ self._projection
+        vectors: Floats = (features - self._mean) @ self._projection
         lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors / lengths.clip(1e-12)
 

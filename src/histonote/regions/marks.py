@@ -25,10 +25,10 @@ _MAX_EXAMPLES = 500
 """Of one class on one slide."""
 _DETECTIONS = ("cell", "detection", "tile")
 """Objects that QuPath makes by the thousand. Those without a class are not worth a message."""
-# Distinct from each other and from H&E's pink and purple. The first five are Okabe and Ito's.
+# They stay apart when laid over H&E's pink and purple. The first three are Okabe and Ito's.
 _COLOURS = (
-    *("#e69f00", "#0072b2", "#009e73", "#f0e442", "#56b4e9", "#d7191c"),
-    *("#7f4f24", "#8fd744", "#1b1464", "#00e0d0", "#ff7ab6", "#5c6b00"),
+    *("#e69f00", "#0072b2", "#009e73", "#d7191c", "#00e5ff", "#8fd744"),
+    *("#1b1464", "#fff200", "#7f4f24", "#ff4fd8", "#004d40", "#9ecae1"),
 )
 _UNKNOWN_COLOUR = "#7d8590"
 
@@ -104,7 +104,7 @@ def tiles_in(shape: shapely.Geometry, tiles: SlideTiles) -> NDArray[np.intp]:
     left, top, right, bottom = shape.bounds
     x, y = tiles.centres.T
     near = np.flatnonzero((x > left) & (x < right) & (y > top) & (y < bottom))
-    inside = near[shapely.contains_xy(shape, x[near], y[near])]
+    inside: NDArray[np.intp] = near[shapely.contains_xy(shape, x[near], y[near])]
     if len(inside):
         return inside
     tile = tiles.tile_at(*shape.point_on_surface().coords[0])

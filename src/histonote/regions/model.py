@@ -24,7 +24,7 @@ from histonote.regions.tiles import Floats, SlideTiles
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, WEIGHTS_FILE = "regions.json", "regions.safetensors"
-_MAX_EXAMPLES, _MAX_REFERENCES = 2000, 100
+_MAX_EXAMPLES, _MAX_REFERENCES = 2000, 60
 """Of each class: to learn from, and to measure a tile's distance from."""
 _TYPICAL_MARGIN = 6.0
 """The logit by which a class's mean beats the nearest other class."""
@@ -139,9 +139,9 @@ def fit(examples: Sequence[Examples], origin: Origin) -> RegionModel:
 
 def _discriminant(groups: Sequence[Floats]) -> tuple[Floats, Floats]:
     """The slopes and the bias of each class's logit."""
-    means = np.array([group.mean(axis=0) for group in groups], np.float64)
+    means = np.array([group.mean(axis=0) for group in groups])
     residuals = np.vstack(
-        [(group - mean) / np.sqrt(len(group)) for group, mean in zip(groups, means, strict=True)]
+        [(group - mean) / len(group) ** 0.5 for group, mean in zip(groups, means, strict=True)]
     )
     count, width = residuals.shape
     ridge = max(np.square(residuals).sum(), 1e-6) * (1 / count + 0.1 / width)
@@ -191,12 +191,12 @@ def held_out_accuracy(
     folds = np.unique(patients, return_inverse=True)[1] % _MAX_FOLDS
     right, tested, unknown = dict[str, int](), dict[str, int](), 0
     for fold in np.unique(folds):
-        others = [examples[at] for at in np.flatnonzero(folds != fold)]
+        others = [examples[at] for at in np.flatnonzero(folds != fold).tolist()]
         if len(classes_in(others)) < 2:
             continue
         model = fit(others, origin)
         for name, features in (
-            pair for at in np.flatnonzero(folds == fold) for pair in examples[at].items()
+            pair for at in np.flatnonzero(folds == fold).tolist() for pair in examples[at].items()
         ):
             if name in model.classes:
                 called = model.classify_alone(features).classes

@@ -53,7 +53,7 @@ class SlideTiles:
 
     @functools.cached_property
     def centres(self) -> NDArray[np.float64]:
-        return self.coords + np.array(self.size) / 2
+        return self.coords.astype(np.float64) + np.array(self.size, np.float64) / 2
 
     def tile_at(self, x: float, y: float) -> int | None:
         """The tile that holds a point, or None if the point is not on tissue."""

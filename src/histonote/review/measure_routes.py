@@ -43,6 +43,12 @@ def measure_routes(bench: Workbench) -> APIRouter:
             {"rows": rows, "has_patients": patients, "revision": lesson.marks.revision, **paging}
         )
 
+    @routes.get("/api/regions/accuracy")
+    def accuracy() -> Response:
+        """Apart from the overlay, which need not wait for five more models."""
+        found = bench.lesson().accuracy
+        return as_json(found and {"balanced": found.balanced, "text": str(found)})
+
     @routes.post("/api/regions/accept")
     def accept(slide: str, body: Acceptance) -> Response:
         lesson, slide = bench.lesson(), session.slide(slide).slide_id

@@ -244,7 +244,7 @@ def serve_review(
             lines = _read_corpus(inputs, id_column, text_column, home, progress)
         else:
             lines = session.reports
-        access, bench = Access(), session and Workbench(session, slide_mpp)
+        access, bench = Access(), Workbench(session, slide_mpp) if session else None
         app = create_app(bench, Corpus(home, lines, detect), access, extraction)
         _say_where_edits_go(home)
 

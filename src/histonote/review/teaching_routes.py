@@ -183,7 +183,7 @@ def _grid(tiles: SlideTiles) -> Json:
 
 
 def _state(lesson: Lesson) -> Json:
-    marks, scheme, accuracy = lesson.marks, lesson.run.record.scheme, lesson.accuracy
+    marks, scheme = lesson.marks, lesson.run.record.scheme
     palette = colours(marks.classes)
     counts = {
         name: [len(e[name]) for e in lesson.examples.values() if name in e]
@@ -198,7 +198,6 @@ def _state(lesson: Lesson) -> Json:
         "unknown": {"name": UNKNOWN, "colour": palette[UNKNOWN]},
         "patterns": list(pattern_classes(marks.classes, scheme)),
         "learned": lesson.model is not None,
-        "accuracy": accuracy and {"balanced": accuracy.balanced, "text": str(accuracy)},
         "last": marks.last,
         "orphans": marks.orphans,
     }

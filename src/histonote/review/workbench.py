@@ -76,9 +76,8 @@ class Lesson:
     @functools.cached_property
     def accuracy(self) -> Accuracy | None:
         patients = [self.run.slides[name].patient for name in self.examples]
-        return self.model and held_out_accuracy(
-            [*self.examples.values()], patients, self.model.origin
-        )
+        examples = list(self.examples.values())
+        return held_out_accuracy(examples, patients, self.model.origin) if self.model else None
 
 
 class Workbench:
@@ -188,7 +187,8 @@ class Workbench:
                     self._indexed[name] = current
                     if time.monotonic() > deadline:
                         break
-            place = Place(slide_id, *tiles.coords[tile].tolist(), *tiles.size)
+            left, top = tiles.coords[tile].tolist()
+            place = Place(slide_id, left, top, *tiles.size)
             features = tiles.features[tiles.rows[tile]]
             here = index.most_similar(features, [slide_id], count + 1)
             elsewhere = index.most_similar(features, [n for n in bags if n != slide_id], count)

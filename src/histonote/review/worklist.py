@@ -150,7 +150,7 @@ _TEXT_SORTS = ("slide_id", "patient_id", "site")
 
 
 class Selection(BaseModel, frozen=True):
-    search: str = Field("", max_length=MAX_SEARCH_CHARS)
+    search: str = Field(default="", max_length=MAX_SEARCH_CHARS)
     """Words that must all be among the slide's ids, site, split, status and message."""
     group: str = ""
     label: str = ""

@@ -4,6 +4,7 @@ import { button, dialog, fill, h } from "./dom.js";
 import { acceptButton, accuracyNote, shareOf, stackedBar, swatch } from "./marks.js";
 import { area, counted, percent, title } from "./words.js";
 
+const OFFERED_UNTIL = 4; // with this many classes, the room is needed for their figures
 const USUAL_CLASSES = ["Tumour", "Stroma", "Normal", "Necrosis"];
 
 /** `draw` takes the state of the marks, this slide's overlay, and the chosen class. */
@@ -16,6 +17,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
     maxlength: 100,
     spellcheck: "false",
   });
+  const accuracy = accuracyNote();
   const add = (...names) => {
     edits.name(null, ...names);
     choose(names[0]);
@@ -104,7 +106,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
       .map(title);
     const missing = patterns.map(title).filter((name) => !has(name));
     return [
-      [...USUAL_CLASSES, ...subtypes]
+      (state.classes.length < OFFERED_UNTIL ? [...USUAL_CLASSES, ...subtypes] : [])
         .filter((name) => !has(name))
         .map((name) => button(`+ ${name}`, null, () => add(name))),
       missing.length > 0 && button("+ Growth patterns", null, () => add(...missing)),
@@ -113,7 +115,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
 
   function draw(state, overlay, chosen) {
     const rows = [...state.classes, ...(overlay?.percent ? [state.unknown] : [])];
-    const head = ["Class", "Marked tiles", "mm²", "Tissue", ""].map((text) => h("th", text));
+    const head = ["Class", "Marked", "mm²", "Tissue", ""].map((text) => h("th", text));
     fill(
       list,
       rows.length > 0 &&
@@ -138,7 +140,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
       state.learned
         ? h("p.footnote", "Areas are estimates, counted in whole tiles.")
         : firstSteps(state),
-      accuracyNote(state),
+      accuracy.element,
       overlay?.percent && state.patterns.length > 0 && patternCard(overlay),
     );
     fill(
@@ -165,7 +167,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
       return h(
         "section.patterns",
         h("h2", "Growth patterns"),
-        h("p.faint", "Too little tumour is found on this slide."),
+        h("p.faint", "Too little of the taught patterns is found on this slide."),
       );
     const line = (name, estimate, reported) =>
       h(
@@ -213,7 +215,7 @@ export function classesPane(session, slide, edits, { choose, reload }) {
     actions,
     files,
   );
-  return { element, draw, focus: () => input.focus() };
+  return { element, draw, refresh: accuracy.refresh, focus: () => input.focus() };
 }
 
 const firstSteps = ({ classes }) =>

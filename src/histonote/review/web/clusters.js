@@ -55,7 +55,7 @@ export async function clustersView(session) {
       if (!wanted.size) return notify("Every tile of this cluster is left out.");
       const [name, before] = [input.value.trim(), state.revision];
       input.blur();
-      edits.mark(name, [...wanted].map(centre));
+      edits.mark(() => name, [...wanted].map(centre));
       await saved();
       if (state.revision !== before)
         fill(done, `✓ ${counted(wanted.size, "tile")} marked as ${name}.`);

@@ -1,7 +1,7 @@
 // What the views of the tissue share: storing marks, and showing tiles and measurements.
 
-import { address, editsOf, get, post } from "./api.js";
-import { button, dialog, h, notify } from "./dom.js";
+import { address, editsOf, get, latestOnly, post } from "./api.js";
+import { button, dialog, fill, h, notify } from "./dom.js";
 import { author } from "./shell.js";
 import { STATES, area, counted, percent, title } from "./words.js";
 
@@ -27,7 +27,13 @@ export function markEdits(session, current, update) {
   const send = (route, body) =>
     post(`regions/${route}`, {}, { author: author(session), ...body }).then(update);
   return {
-    mark: (name, strokes) => enqueue(() => send("mark", { name, strokes })),
+    /** `className()` gives null to erase, and undefined if there is no class. */
+    mark: (className, strokes) =>
+      enqueue(async () =>
+        className() === undefined
+          ? notify("Add a class first.")
+          : send("mark", { name: className(), strokes }),
+      ),
     name: (old, ...names) => enqueue(() => send("classes", { old, new: names })),
     undo: () =>
       enqueue(async () => {
@@ -88,15 +94,15 @@ export function stackedBar(state, { percent: shares, mm2 }) {
 /** Users name the classes, so one may be called "constructor". */
 export const shareOf = (shares, name) => (Object.hasOwn(shares ?? {}, name) ? shares[name] : null);
 
-export function accuracyNote({ accuracy }) {
-  if (!accuracy) return null;
-  return h(
-    "p.footnote.accuracy",
-    { title: accuracy.text },
-    accuracy.balanced === null
-      ? accuracy.text
-      : `On slides that were left out of learning, ${percent(100 * accuracy.balanced)} of the marked tiles were right.`,
-  );
+/** A note that `refresh` fills with the accuracy on slides that were left out. */
+export function accuracyNote() {
+  const [element, load] = [h("p.footnote"), latestOnly(() => get("regions/accuracy"))];
+  async function refresh() {
+    const { balanced = null, text = "" } = (await load()) ?? {};
+    const short = `On slides that were left out of learning, ${percent(100 * balanced)} of the marked tiles were right.`;
+    fill(element, balanced === null ? text : short).title = text;
+  }
+  return { element, refresh };
 }
 
 /** Asks before a slide's measurement becomes its labels. */
@@ -119,7 +125,8 @@ export function acceptButton(session, slide, measured, marksRevision, done) {
       h("table.figures", h("tbody", Object.entries(labels).map(row))),
       h(
         "p.faint",
-        "These become your corrections of this slide, and the next run trains on them. A pattern " +
+        "These become your corrections of this slide, with the tumour type that they imply, and the " +
+          "next run trains on them. A pattern " +
           "under 5% of the tumour is absent. One that you have not taught stays as it is.",
       ),
       button("Accept", null, accept, { class: "primary" }),

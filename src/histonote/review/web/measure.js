@@ -9,7 +9,7 @@ import { area, counted, percent, title } from "./words.js";
 export async function measureView(session, query) {
   let selection = { by: "slide", ...query };
   const load = latestOnly(() => Promise.all([get("regions"), get("regions/areas", selection)]));
-  const element = h(".worklist");
+  const [element, accuracy] = [h(".worklist"), accuracyNote()];
 
   function change(changes) {
     selection = { ...selection, page: "", ...changes };
@@ -58,12 +58,13 @@ export async function measureView(session, query) {
             "p.footnote",
             "Estimates, as shares of each slide's tissue. Check the overlay before you rely on one.",
           ),
-          accuracyNote(state),
+          accuracy.element,
         ),
         pager(found, (page) => change({ page })),
       ),
     );
     element.querySelector(".rows").scrollTop = scrolled;
+    accuracy.refresh();
   }
 
   function table(state, { rows, revision }) {
@@ -74,10 +75,9 @@ export async function measureView(session, query) {
         row.mm2 && h("small", area(row.mm2[name])),
       ];
     const columns = [
-      ...legendOf(state).map(({ name, colour }) => [
-        [swatch(colour), name],
-        (row) => share(row, name),
-      ]),
+      ...legendOf(state)
+        .filter(({ tiles }) => tiles !== 0)
+        .map(({ name, colour }) => [[swatch(colour), name], (row) => share(row, name)]),
       ...(state.patterns.length ? patternColumns(rows) : []),
       bySlide &&
         state.patterns.length > 0 && [
@@ -130,7 +130,7 @@ function patternColumns(rows) {
               `${title(patterns.predominant)}, ${percent(patterns.percent[patterns.predominant])}`,
               reported(stated?.predominant && title(stated.predominant)),
             ]
-          : h("span.faint", "too little tumour"),
+          : h("span.faint", "too little found"),
     ],
     [
       "IASLC grade",

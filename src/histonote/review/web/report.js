@@ -4,6 +4,8 @@ import { button, empty, fill, h } from "./dom.js";
 import { MarkedText, contents, scrollTo } from "./text.js";
 import { PRESENT, STATES, counted, title } from "./words.js";
 
+let index = "Findings"; // kept from case to case
+
 export function reportPane(report, reportId, choose) {
   const element = h("section.report", { "aria-label": "Report" });
   if (!report?.text) {
@@ -107,27 +109,36 @@ export function reportPane(report, reportId, choose) {
   function specimen(each) {
     const found = Object.keys(each.labels).filter((name) => each.labels[name] >= PRESENT);
     const isOwn = each.id === report.specimen;
-    const words = [each.site, found.map(title).join(", ")].filter(Boolean).join(": ");
+    const words = [found.map(title).join(", "), each.site].filter(Boolean).join("; ");
     return fact(each, `Specimen ${each.id}${isOwn ? ", this slide" : ""}`, h("span.brief", words), {
       "aria-pressed": isOwn,
     });
   }
 
   const titles = report.headings.filter((heading) => firstPiece.has(heading));
+  const facts = [
+    ...report.specimens.map(specimen),
+    ...report.fields.map((each) => fact(each, each.title, each.shown)),
+  ];
+  const indexes = {
+    ...(facts.length > 0 && { Findings: h(".facts", facts) }),
+    Sections: contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0)),
+  };
+  const header = h("header");
+
+  function showIndex(wanted) {
+    const name = wanted in indexes ? wanted : "Sections";
+    const tab = (each) =>
+      button(each, null, () => showIndex((index = each)), { "aria-pressed": each === name });
+    fill(header, h(".indexes", Object.keys(indexes).map(tab)), indexes[name]);
+  }
+
+  showIndex(index);
   fill(
     element,
-    h(
-      "header",
-      h("h2", "Report"),
-      contents(text, titles, (heading) => scrollTo(page, firstPiece.get(heading), 0)),
-    ),
+    header,
     report.contradictions.map((sentence) => h("p.caveat", sentence)),
     report.other_organ && h("p.caveat", "This report is about another organ."),
-    h(
-      ".facts",
-      report.specimens.map(specimen),
-      report.fields.map((each) => fact(each, each.title, each.shown)),
-    ),
     page,
     summary,
   );

@@ -28,10 +28,11 @@ const kept = {
 };
 
 export async function tissueView(session, { slide, x, y }) {
-  let [image, state, ids] = await Promise.all([
+  let [image, state, ids, overlay] = await Promise.all([
     get("slide", { slide }),
     get("regions"),
     get("worklist/ids", { sort: "slide_id" }),
+    get("regions/slide", { slide }).catch(() => null), // `reload` then gives the cause
   ]);
   const bar = slideBar({
     facts: image,
@@ -71,11 +72,10 @@ export async function tissueView(session, { slide, x, y }) {
       ]),
     (place) => get("similar", place),
   ].map(latestOnly);
-  let overlay = null,
-    framed = null,
+  let framed = null,
     files = null;
-  const chosen = () =>
-    state.classes.find(({ name }) => name.toLowerCase() === kept.chosen?.toLowerCase()) ??
+  const chosen = (wanted = kept.chosen) =>
+    state.classes.find(({ name }) => name.toLowerCase() === wanted?.toLowerCase()) ??
     state.classes[0];
   const shownOverlay = () => kept.overlay ?? (state.classes.length ? "classes" : "clusters");
   const trouble = (error) => picture.remark(error.message);
@@ -92,11 +92,15 @@ export async function tissueView(session, { slide, x, y }) {
         image.status ? image.message : "This slide is waiting for its features.",
       );
     overlay = await loadOverlay().catch(trouble);
-    if (!picture.element.isConnected) return;
+    if (picture.element.isConnected) await show();
+  }
+
+  async function show() {
     draw();
     paint();
     kept.unsure = state.learned ? await loadUnsure().catch(() => []) : [];
     drawStrip();
+    await panel.refresh();
   }
 
   async function paint() {
@@ -176,13 +180,15 @@ export async function tissueView(session, { slide, x, y }) {
     showOverlay("classes");
   }
 
-  /** A class that was added a moment ago may not be in `state` yet. */
-  const markAs = (strokes) => edits.mark(kept.chosen ?? chosen().name, strokes);
+  /** The class is looked up when the mark's turn comes, as it may have been added a moment ago. */
+  const markAs = (strokes, wanted = kept.chosen) => edits.mark(() => chosen(wanted)?.name, strokes);
   const stroke = (points) =>
-    kept.tool === "erase" ? edits.mark(null, [{ slide, points }]) : markAs([{ slide, points }]);
+    kept.tool === "erase"
+      ? edits.mark(() => null, [{ slide, points }])
+      : markAs([{ slide, points }]);
 
   function ondraw(points) {
-    if (kept.tool === "erase" || kept.chosen || chosen()) stroke(points);
+    if (kept.tool !== "look") stroke(points);
   }
 
   function onpoint([x, y]) {
@@ -290,18 +296,15 @@ export async function tissueView(session, { slide, x, y }) {
       ),
       panel.element,
     ),
-    async open() {
-      picture.open();
+    open() {
       picture.element.append(legend);
-      if (!chosen()) Object.assign(kept, { tool: "look", chosen: null });
-      else kept.chosen = chosen().name;
-      draw();
-      await reload();
-      if (x && overlay && picture.element.isConnected)
-        frame(
-          { slide, x: Number(x), y: Number(y), width: overlay.size[0], height: overlay.size[1] },
-          true,
-        );
+      drawStrip(); // first, so that the slide is fitted to the room that is left
+      picture.open();
+      if (!chosen()) kept.tool = "look";
+      if (!overlay) return (draw(), reload());
+      show();
+      const [width, height] = overlay.size;
+      if (x) frame({ slide, x: Number(x), y: Number(y), width, height }, true);
     },
     close: picture.close,
     async refresh(now) {

@@ -17,7 +17,7 @@ export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
     ...ZOOMS,
     maxZoom: fullZoom + 2,
     crs: L.CRS.Simple,
-    zoomSnap: 0.25,
+    zoomSnap: 0.125,
     wheelPxPerZoomLevel: 90,
     keyboard: false,
     doubleClickZoom: !onpoint,
@@ -48,6 +48,8 @@ export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
   if (onpoint) map.on("click", ({ latlng }) => pen.hasDrawn() || onpoint(position(latlng)));
   const fit = () => map.fitBounds(bounds, { animate: false, padding: [6, 6] });
 
+  const resizing = new ResizeObserver(() => map.invalidateSize({ animate: false }));
+  resizing.observe(element);
   fit();
   map
     .setMinZoom(Math.max(ZOOMS.minZoom, map.getZoom() - 1))
@@ -86,7 +88,10 @@ export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
       const margin = image.has_pixels ? (onpoint ? 1.5 : 0.6) : 6;
       if (zoom) map.fitBounds(tile.pad(margin), { animate: false, maxZoom: fullZoom + 1 });
     },
-    close: () => map.stop().remove(),
+    close() {
+      resizing.disconnect();
+      map.stop().remove();
+    },
   };
 }
 

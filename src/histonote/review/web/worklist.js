@@ -27,7 +27,7 @@ export async function worklistView({ run }, query) {
   let cursor = found.rows.findIndex((row) => row.slide_id === last);
   const load = latestOnly(() => holdKeysFor(get("worklist", selection)));
   const [chips, choices, body, footer] = [h(".chips"), h(".row"), h(".rows"), h("footer")];
-  const search = searchBox("Search slides, patients, sites", selection.search, (search) =>
+  const search = searchBox("Slide, patient or site", selection.search, (search) =>
     change({ search }),
   );
 
