@@ -204,3 +204,24 @@ def test_the_predictions_of_a_column_open_with_their_call(tmp_path):
     case = client.get("api/case?slide=s01").json()
     assert case["outcome"]["scores"]["EGFR"] > 0.5
     assert not any(label["model"] for label in case["labels"])
+
+
+@pytest.mark.usefixtures("colour_encoder")
+def test_a_slide_that_is_renamed_in_its_folder_keeps_its_marks_and_labels(tmp_path):
+    (slides := tmp_path / "slides").mkdir()
+    write_slide(slides / "a.tif", paint([[PINK, PINK]] * 2))
+    histonote.extract(slides, tmp_path / "slides-review/bags")
+    client = connect(slides)
+    draw(client, "stroma", 0, 448)
+    edit = {"author": "A", "revision": 0, "changes": {"benign": 1}}
+    client.post("api/case/correct?slide=a", json=edit)
+
+    (slides / "a.tif").rename(slides / "b.tif")
+    histonote.extract(slides, tmp_path / "slides-review/bags")
+    client = connect(slides)
+
+    assert client.get("api/worklist/ids?group=reviewed").json() == ["b"]
+    assert counts(client.get("api/regions").json()) == {"stroma": 4}
+    write_slide(slides / "b.tif", paint([[PINK, PINK]] * 3))  # scanned again
+    histonote.extract(slides, tmp_path / "slides-review/bags", overwrite=True)
+    assert connect(slides).get("api/regions").json()["orphans"] == ["a"]

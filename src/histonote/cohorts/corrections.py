@@ -375,10 +375,10 @@ def _contexts_in_last_run(folder: Path, slide_ids: Collection[str]) -> dict[str,
     files, reports = (_rows(folder / name) for name in ("slides.csv", "cohort.uncorrected.csv"))
     contexts = {}
     for name in slide_ids:
-        slide, bag = (files.get(name, {}).get(column) for column in ("slide", "bag"))
-        # The run's own bag tells which file the slide was then, whatever has its name now.
-        slide = None if bag and not Path(bag).is_absolute() else slide
-        content = content_of(folder / slide if slide else None, folder / bag if bag else None)
+        paths = (files.get(name, {}).get(column) for column in ("slide", "bag"))
+        slide, bag = (folder / path if path else None for path in paths)
+        # The bag tells which file the slide was then, whatever has its name now.
+        content = content_of(None, bag) or content_of(slide, None)
         labels = {column: parse_label(cell) for column, cell in reports.get(name, {}).items()}
         known = {k: v for k, v in labels.items() if v is not None and v is not Label.UNKNOWN}
         contexts[name] = Context(content, known if name in reports else None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import shapely
 
 from histonote.cohorts.corrections_db import StaleError, now, select, transaction
-from histonote.cohorts.renames import SlideFinder
+from histonote.cohorts.renames import SlideFinder, content_of
 from histonote.errors import InputError
 from histonote.regions.marks import Mark
 
@@ -90,9 +90,9 @@ def read_marks(folder: Path, finder: SlideFinder) -> Marks:
 def _slide_of(row: sqlite3.Row, finder: SlideFinder) -> str | None:
     """A slide that was scanned again lies differently on the glass, so its old marks do not fit."""
     name = finder.find(row["slide_id"], row["content"])
-    if name and row["content"] and finder.slides[name].slide:
-        return name if finder.content(name) in (row["content"], None) else None
-    return name
+    if name is None or row["content"] in (None, finder.content(name)):
+        return name
+    return name if content_of(finder.slides[name].slide, None) in (row["content"], None) else None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -81,7 +81,10 @@ class PlainFolder:
             {**self.bags, **_bags_in(self.bag_folder)},
         )
         slides = {}
-        for name in sorted({*self.slides, *bags, *statuses, *predictions}):
+        names = {*self.slides, *self.bags, *predictions}
+        if self.home.root == self.given:  # or else the home's bags may be of slides that are gone
+            names |= {*bags, *statuses}
+        for name in sorted(names):
             files = {
                 column: cell
                 for each in (statuses, listed)
@@ -168,7 +171,7 @@ class BackgroundExtraction:
             if slide.slide
             and name in folder.slides
             and name not in folder.bags
-            and (self._is_own or not slide.status)
+            and (self._is_own or not (slide.status or slide.bag))
         ]
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)

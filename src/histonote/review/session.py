@@ -18,6 +18,7 @@ from histonote.cohorts.corrections import (
 from histonote.cohorts.corrections_db import select, transaction
 from histonote.cohorts.renames import SlideFinder
 from histonote.errors import AccessError, InputError
+from histonote.io.storage import stamp
 from histonote.io.tables import id_key
 from histonote.predictions import Prediction
 from histonote.review.api import NotFoundError, WithheldError
@@ -47,7 +48,7 @@ class Session:
 
     def _load(self) -> None:
         self._run = self._read()
-        self._finder = SlideFinder(self._run.slides)
+        self._finder = SlideFinder(self._run.slides, trust_bags=True)
         self._forget_edits()
 
     def _forget_edits(self) -> None:
@@ -126,7 +127,7 @@ class Session:
             new = {name for name in slide_ids if name in self._run.predictions} - self._shown
             if not new:
                 return
-            rows = [(name, self._finder.content(name) or "") for name in new]
+            rows = [(name, _file_key(self._run.slides[name])) for name in new]
             try:
                 with transaction(self.folder.root) as database:
                     database.executemany("INSERT OR IGNORE INTO shown VALUES (?, ?)", rows)
@@ -140,6 +141,12 @@ class Session:
         if not self.blind or slide_id in self._shown:
             return False
         root, finder = self.folder.root, self.finder
-        query = "SELECT 1 FROM shown WHERE slide_id = ? OR content = ?"
-        was_shown = select(root, query, slide_id, finder.content(slide_id))
+        query = "SELECT 1 FROM shown WHERE slide_id = ? OR (content = ? AND content != '')"
+        was_shown = select(root, query, slide_id, _file_key(self.slide(slide_id)))
         return not was_shown and all(edit.blind for edit in history(root, slide_id, finder))
+
+
+def _file_key(slide: SlideRecord) -> str:
+    """What stays the same when a file is renamed. A page of hashes would take too long."""
+    state = (file := slide.slide or slide.bag) and stamp(file)
+    return "-".join(map(str, state)) if state else ""

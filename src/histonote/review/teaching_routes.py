@@ -227,6 +227,6 @@ def _new_mark(bench: Workbench, name: str | None, stroke: Stroke) -> NewMark:
 
 
 def _content(bench: Workbench, slide_id: str) -> str | None:
-    """Another tool's bag alone does not identify its slide, as a new encoder would change it."""
-    is_known = bench.session.slide(slide_id).slide or bench.tiles(slide_id).origin.extraction
-    return bench.session.finder.content(slide_id) if is_known else None
+    """Another tool's bag does not identify its slide, as a new encoder would change it."""
+    is_ours = bench.tiles(slide_id).origin.extraction
+    return bench.session.finder.content(slide_id) if is_ours else None
