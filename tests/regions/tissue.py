@@ -1,6 +1,7 @@
 """Bags whose tiles are of known classes, and annotations of them."""
 
 import json
+import os
 
 import numpy as np
 
@@ -37,3 +38,8 @@ def write_annotations(path, boxes, *more):
     features = [*(feature(*box) for box in boxes), *more]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return path
+
+
+def crash(*_):
+    """Ends a slide's reader, as a damaged file can."""
+    os._exit(139)

@@ -87,6 +87,7 @@ def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folde
         expect(page.locator(".labels .name")).to_have_text(
             [*names, "Squamous cell carcinoma", "Benign"]
         )
+        page.goto("about:blank")
 
     with serving(folder) as (_, address):
         page.goto(address)
@@ -166,6 +167,7 @@ def test_from_a_folder_of_slides_to_areas_that_the_command_line_repeats(page, tm
         assert page.evaluate(FIRST_TILE) == "2,2,0"  # the first class's orange
         keys(page, "n")
         expect(share("<b>tumour")).to_have_text("25%")
+        page.goto("about:blank")  # or the page would find the server gone
 
     with serving(*options) as (_, address):
         page.goto(address)

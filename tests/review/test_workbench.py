@@ -1,14 +1,12 @@
 """Exploring, teaching and measuring, as the page does it."""
 
-import faulthandler
 import io
 import json
-import os
 import zipfile
 
 import pytest
 from inputs import PINK, paint, write_cohort, write_slide
-from regions.tissue import MADE, feature, write_map
+from regions.tissue import MADE, crash, feature, write_map
 from review.runs import connect
 
 import histonote
@@ -164,11 +162,6 @@ def test_an_accepted_measurement_gives_the_patterns_with_their_absences(bags):
     expected = {"acinar": Label.PREDOMINANT, "lepidic": Label.ABSENT, "solid": Label.PRESENT}
     assert read_corrections(bags) == ({"b": expected}, {})
     assert "b,63.6,0.0,36.4,acinar,3" in client.get("export/patterns.csv").text
-
-
-def crash(slide, *arguments):
-    faulthandler.disable()
-    os.abort()
 
 
 @pytest.mark.usefixtures("colour_encoder")

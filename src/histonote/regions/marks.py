@@ -71,7 +71,7 @@ def marks_from(
         if problem := _problem(annotation, shapes, tiles):
             failures.add(InputError(source, f"{annotation.name} {problem[0]}", problem[1]))
         else:
-            marks += [Mark(annotation.class_name, shape) for shape in shapes]
+            marks += [Mark(" ".join(annotation.class_name.split()), shape) for shape in shapes]
     return marks
 
 
@@ -88,8 +88,11 @@ def _problem(
     width, height = tiles.slide_size or (np.inf, np.inf)
     if not annotation.class_name:
         return "has no class", "classify it in QuPath"
-    if len(annotation.class_name) > MAX_CLASS_CHARS or not annotation.class_name.isprintable():
-        return "has a class that is no short line of text", "rename the class"
+    if (
+        len(annotation.class_name) > MAX_CLASS_CHARS
+        or not "".join(annotation.class_name.split()).isprintable()
+    ):
+        return "has a class that is too long, or holds control characters", "rename the class"
     if not shapes:
         return "encloses nothing", "draw it again"
     if right <= 0 or bottom <= 0 or left >= width or top >= height:
