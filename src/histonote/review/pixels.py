@@ -2,17 +2,34 @@
 
 import io
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
 
 from PIL import Image
 
-from histonote.slides.guarded import SlideReaders
+from histonote.slides.guarded import GuardedSlide, SlideReaders
 from histonote.slides.reader import Slide
 
 TILE_PX, THUMBNAIL_PX = 512, 384
 JPEG_QUALITY = 85
 
-READERS = SlideReaders(processes=2)
-"""Its processes start when the first picture is asked for, and end with this one."""
+_READERS = SlideReaders(processes=2)
+# Linux ends a reader with the thread that started it, and the server's own threads come and go.
+_THREADS = ThreadPoolExecutor(2)
+_Result = TypeVar("_Result")
+
+
+def read(path: Path, function: Callable[..., _Result], *arguments: object) -> _Result:
+    """What `function(slide, *arguments)` returns in a reader."""
+    return _THREADS.submit(_READERS.call, path, function, *arguments).result()
+
+
+def opened(path: Path) -> GuardedSlide:
+    """A slide's size and scale. Both readers open it, so that none of its tiles waits for that."""
+    first, _ = (_THREADS.submit(_READERS.open, path) for _ in range(2))
+    return first.result()
 
 
 def full_zoom(width: int, height: int) -> int:

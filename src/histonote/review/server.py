@@ -54,6 +54,7 @@ from histonote.scheme import load_scheme
 from histonote.slides.discovery import find_slides
 from histonote.slides.scale import check_given_mpp
 from histonote.slides.settings import ExtractSettings
+from histonote.targets import Binary, Target
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +139,7 @@ def _describe(session: Session) -> dict[str, object]:
         "labels": {name: label.parent for name, label in scheme.labels.items()},
         "titles": {name: scheme.title(name) for name in scheme.labels},
         "patterns": list(filter(scheme.can_be_predominant, scheme.labels)),
-        "target": target and {"name": target.name, "kind": target.kind, "outputs": target.outputs},
+        "target": target and {"outputs": target.outputs, "score": _meaning(target)},
         "transfer": "" if session.blind else run.transfer,
         "ranks_only": run.record.ranks_only,
         "is_run": session.folder.record.exists(),
@@ -153,6 +154,15 @@ def _describe(session: Session) -> dict[str, object]:
         "has_report": not session.blind and session.folder.report.is_file(),
         "problems": problems,
     }
+
+
+def _meaning(target: Target) -> str:
+    """What the score of an outcome is."""
+    if isinstance(target, Binary):
+        return f"Probability of {target.classes[1]}"
+    return {"classes": "Probability", "survival": "Risk; higher is worse"}.get(
+        target.kind, "Estimate"
+    )
 
 
 def _login_name() -> str:

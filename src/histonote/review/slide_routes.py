@@ -19,7 +19,7 @@ from histonote.io.storage import Stamp, read_bytes, stamp
 from histonote.io.tables import id_key, parse_number
 from histonote.review import pixels
 from histonote.review.api import Json, NotFoundError, as_json, page_of
-from histonote.review.pixels import READERS, TILE_PX, full_zoom
+from histonote.review.pixels import TILE_PX, full_zoom
 from histonote.review.run_folder import RunContents, has_failed
 from histonote.review.workbench import Workbench, has_tiles
 from histonote.review.worklist import MAX_SEARCH_CHARS
@@ -42,7 +42,7 @@ def _file(slide: SlideRecord) -> Path:
 
 @functools.lru_cache(maxsize=1024)
 def _thumbnail(path: Path, _: Stamp) -> bytes:
-    return READERS.call(path, pixels.thumbnail)
+    return pixels.read(path, pixels.thumbnail)
 
 
 def _card(run: RunContents, slide: SlideRecord) -> Json:
@@ -80,7 +80,7 @@ def describe(bench: Workbench, slide: SlideRecord) -> Json:
     size, mpp = None, _recorded(slide, "slide_mpp")
     try:
         if slide.slide:
-            opened = READERS.open(_file(slide))
+            opened = pixels.opened(_file(slide))
             size, found["has_pixels"] = (opened.width, opened.height), True
             mpp = mpp or opened.mpp
     except InputError as error:
@@ -188,7 +188,7 @@ def slide_routes(bench: Workbench) -> APIRouter:
 
     @routes.get("/api/slide/tile")
     def tile_route(slide: str, z: Annotated[int, Query(ge=0)], x: int, y: int) -> Response:
-        if (picture := READERS.call(_file(session.slide(slide)), pixels.tile, z, x, y)) is None:
+        if (picture := pixels.read(_file(session.slide(slide)), pixels.tile, z, x, y)) is None:
             raise NotFoundError("The slide has no such tile.")
         return Response(picture, media_type="image/jpeg")
 
@@ -201,7 +201,7 @@ def slide_routes(bench: Workbench) -> APIRouter:
         height: _Side,
         size: Annotated[int, Query(ge=1, le=TILE_PX)] = 128,
     ) -> Response:
-        picture = READERS.call(_file(session.slide(slide)), pixels.patch, x, y, width, height, size)
+        picture = pixels.read(_file(session.slide(slide)), pixels.patch, x, y, width, height, size)
         return Response(picture, media_type="image/jpeg")
 
     @routes.get("/api/slide")

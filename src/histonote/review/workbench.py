@@ -34,7 +34,7 @@ from histonote.regions.model import (
 from histonote.regions.tiles import SlideTiles, read_tiles
 from histonote.review.api import NotFoundError
 from histonote.review.mark_store import Marks, marks_revision, read_marks
-from histonote.review.pixels import READERS
+from histonote.review.pixels import opened
 from histonote.review.run_folder import RunContents, has_failed
 from histonote.review.session import Session
 
@@ -106,7 +106,7 @@ class Workbench:
         with contextlib.suppress(InputError, NotFoundError):
             return self.tiles(slide_id).offset
         with contextlib.suppress(InputError):
-            return READERS.open(slide.slide).offset if slide.slide else (0, 0)
+            return opened(slide.slide).offset if slide.slide else (0, 0)
         return 0, 0
 
     def lesson(self) -> Lesson:

@@ -22,13 +22,13 @@ export const inTreeOrder = (parents, parent = null) =>
     .flatMap((name) => [name, ...inTreeOrder(parents, name)]);
 
 /** What must be seen before any score or label, and the prediction of an outcome. */
-export function warnings({ group, flags, outcome }) {
+export function warnings({ group, flags, outcome }, { target }) {
   const figures = (title, pairs) =>
     pairs.length > 0 &&
     h("div", h("dt", title), h("dd", pairs.map((pair) => pair.join(" ")).join(", ")));
   const scores = Object.entries(outcome?.scores ?? {}).map(([name, score]) => [
     name,
-    score.toPrecision(3),
+    score.toFixed(2),
   ]);
   return [
     group === "amended" &&
@@ -41,7 +41,7 @@ export function warnings({ group, flags, outcome }) {
       h(
         "dl.outcome",
         figures("In the table", Object.entries(outcome.given)),
-        figures("Predicted", scores),
+        figures(target.score, scores),
         figures("Call", outcome.call ? [[outcome.call]] : []),
       ),
   ];
@@ -135,7 +135,7 @@ export function footnotes(now, run, chosen) {
   const last = lastEdit(now);
   const notes = [
     chosen.model && explained(chosen, run.labels[chosen.name]),
-    now.out_of_fold && "It was not trained on this slide.",
+    now.out_of_fold && `${chosen.model ? "It" : "The model"} was not trained on this slide.`,
     chosen.follows && "↳ follows from a correction.",
     now.counts_as_blind && "Blind: the model's answer is withheld.",
     run.predicted && !run.blind && !now.predicted && "The model has no answer for this slide.",

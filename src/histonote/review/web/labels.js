@@ -81,7 +81,7 @@ export function labelsPane(session, first, { chosen, choose, onchange }) {
     const focused = [...element.querySelectorAll("button")].indexOf(document.activeElement);
     fill(
       element,
-      warnings(now),
+      warnings(now, session.run),
       labelTable(now, session.run, current.name, choose),
       h(
         ".setters",

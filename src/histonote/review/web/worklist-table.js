@@ -30,7 +30,7 @@ export function table(rows, selection, run, change) {
     ],
     run.target &&
       rows.some((row) => row.outcome.scores) && [
-        h("th", "Model"),
+        h("th", `Model (${run.target.score})`),
         (row) => [flag(row), predicted(row.outcome)],
       ],
     rows.some((row) => row.reported || row.report_id) && [
@@ -117,7 +117,7 @@ const flag = ({ flags }) => flags.length > 0 && h("div.flag", `⚠ ${flagWords(f
 
 function predicted({ scores, call }) {
   const best = Math.max(...Object.values(scores ?? {}));
-  return scores && h("span.tag", call, h("span.number", best.toPrecision(3)));
+  return scores && h("span.tag", call, h("span.number", best.toFixed(2)));
 }
 
 function calls(scores, parents) {
