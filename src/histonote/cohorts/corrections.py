@@ -143,7 +143,7 @@ def review_of(edits: Sequence[Edit], slide: SlideRecord, scheme: Scheme) -> Revi
     """
     labels = {name: allowed(name, each.label, scheme) for name, each in standing(edits).items()}
     seen = in_force(edits)[-1].context.reported if labels else None
-    if not seen or not _amended(seen, slide, labels, scheme):
+    if not seen or seen == slide.labels or not _amended(seen, slide, labels, scheme):
         return Review(labels)
     own = {name: label for name, label in labels.items() if label != seen.get(name)}
     merged = corrected(slide.labels, own, scheme)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.vq import kmeans2
 
 from histonote.regions.marks import evenly
 from histonote.regions.tiles import Floats, SlideTiles
@@ -75,6 +74,8 @@ class Atlas:
     def centres(self, count: int) -> Floats:
         """The centres of up to `count` clusters by k-means, the largest cluster first."""
         if count not in self._centres:
+            from scipy.cluster.vq import kmeans2  # SciPy is slow to load
+
             distinct = len(np.unique(self._vectors[:: len(self._vectors) // 500 + 1], axis=0))
             with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which is dropped
                 tries = [

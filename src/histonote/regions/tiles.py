@@ -3,13 +3,16 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, spatial
 
 from histonote.errors import InputError
 from histonote.io.bags import Origin, read_bag, read_header, tile_spacing
+
+if TYPE_CHECKING:  # it is slow to load, and the review of labels does without it
+    from scipy import sparse
 
 _USUAL_TILE_SIZE = (256, 256)
 """For a lone tile of another tool's, whose size nothing tells."""
@@ -71,20 +74,22 @@ class SlideTiles:
         return _mean_over(self._inner_neighbours, values)
 
     @functools.cached_property
-    def _neighbours(self) -> sparse.csr_array:
+    def _neighbours(self) -> "sparse.csr_array":
         """1 for each of a tile's up to eight neighbours."""
+        from scipy import sparse, spatial
+
         tree, count = spatial.KDTree(self.coords / self.step), len(self.coords)
         pairs = tree.query_pairs(1.5, p=np.inf, output_type="ndarray")
         tile, neighbour = np.vstack([pairs, pairs[:, ::-1]]).T
         return sparse.csr_array((np.ones(len(tile), np.float32), (tile, neighbour)), (count, count))
 
     @functools.cached_property
-    def _inner_neighbours(self) -> sparse.csr_array:
+    def _inner_neighbours(self) -> "sparse.csr_array":
         is_inner = self._neighbours.sum(axis=1) >= _INNER_NEIGHBOURS
-        return sparse.csr_array(self._neighbours * is_inner * ~is_inner[:, None])
+        return (self._neighbours * is_inner * ~is_inner[:, None]).tocsr()
 
 
-def _mean_over(neighbours: sparse.csr_array, values: Floats) -> Floats:
+def _mean_over(neighbours: "sparse.csr_array", values: Floats) -> Floats:
     """A tile without neighbours keeps its own values."""
     counts = neighbours.sum(axis=1)[:, None]
     return np.where(counts > 0, neighbours @ values / counts.clip(1), values)

@@ -106,7 +106,14 @@ export function accuracyNote() {
 }
 
 /** Asks before a slide's measurement becomes its labels. */
-export function acceptButton(session, slide, measured, marksRevision, done) {
+export function acceptButton(
+  session,
+  slide,
+  measured,
+  marksRevision,
+  done,
+  text = "Accept as labels",
+) {
   if (measured.accepted) return h("span.group.reviewed", "Accepted");
   const enqueue = editsOf(slide, done);
   function ask() {
@@ -133,5 +140,5 @@ export function acceptButton(session, slide, measured, marksRevision, done) {
     );
     box.querySelector(".primary").focus();
   }
-  return button("Accept as labels", null, ask);
+  return button(text, null, ask);
 }

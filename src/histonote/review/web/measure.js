@@ -82,7 +82,7 @@ export async function measureView(session, query) {
       bySlide &&
         state.patterns.length > 0 && [
           "",
-          (row) => row.patterns && acceptButton(session, row.id, row, revision, draw),
+          (row) => row.patterns && acceptButton(session, row.id, row, revision, draw, "Accept…"),
         ],
     ].filter(Boolean);
     const line = (row) =>
@@ -130,7 +130,7 @@ function patternColumns(rows) {
               `${title(patterns.predominant)}, ${percent(patterns.percent[patterns.predominant])}`,
               reported(stated?.predominant && title(stated.predominant)),
             ]
-          : h("span.faint", "too little found"),
+          : h("span.faint", "no growth pattern"),
     ],
     [
       "IASLC grade",
