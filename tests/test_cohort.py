@@ -236,3 +236,9 @@ def test_a_number_in_a_series_is_no_stain(read):
     cohort, _ = read("slide_id,luad\nH1_P39,1\nH1_P40,1\nH2_S99,1\nH2_S100,1\nH3_p63,1\n")
 
     assert [each.stain for each in cohort.slides] == ["", "", "", "", "p63"]
+
+
+def test_a_column_of_cases_and_controls_names_no_patient(read):
+    cohort, _ = read("slide_id,case,luad\n" + "".join(f"s{n},{n % 2},1\n" for n in range(6)))
+
+    assert {each.patient_id for each in cohort.slides} == {""}

@@ -658,3 +658,60 @@ def test_a_cda_section_without_a_title_is_named_by_its_code(read):
     found = read("S1.xml", f"<ClinicalDocument>{section}</ClinicalDocument>")
 
     assert found == {"S1": "CLINICAL HISTORY:\nSmoker."}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,item,text\nS1,History,Smoker.\nS1,Diagnosis,Granuloma.\n",
+        "id,ord,text\nS1,4,Granuloma.\nS1,2,Smoker.\nS1,3,DIAGNOSIS:\nS1,1,HISTORY:\n",
+        'id,diagnosis,result\nS1,Cancer,"HISTORY:\nSmoker.\nDIAGNOSIS:\nGranuloma."\n',
+    ],
+)
+def test_columns_with_unusual_names_are_known_by_their_values(read, content):
+    assert read("r.csv", content) == {"S1": "HISTORY:\nSmoker.\nDIAGNOSIS:\nGranuloma."}
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "later"), [("is_addendum", 0, 1), ("status", "F", "Addendum")]
+)
+def test_a_column_beside_the_type_marks_an_addendum(read, column, first, later):
+    found = read("r.csv", f"id,type,{column},text\nS1,SP,{later},Later.\nS1,SP,{first},First.\n")
+
+    assert found == {"S1": "First.\nADDENDUM:\nLater."}
+
+
+def test_a_message_gives_its_accession_number_and_specimen_wherever_they_stand(read):
+    segments = [
+        r"MSH|^~\&|||||||ORU^R01",
+        "OBR|1|77|88371",
+        "OBX|2|TX|P||of adenoma.",
+        "OBX|1|TX|P||No evidence",
+        "SPM|1|^S21-1&Lab||||||71854001^Colon",
+    ]
+
+    found = read("r.hl7", "\r".join(segments))
+
+    assert found == {"S21-1": "SPECIMEN:\nColon\nNo evidence\nof adenoma."}
+
+
+def test_a_resource_that_lacks_some_of_its_results_is_refused(read):
+    def report(name, *results):
+        return {
+            "resourceType": "DiagnosticReport",
+            "identifier": [{"value": "998877"}, {"value": name}],
+            "specimen": [{"display": "Colon"}],
+            "contained": [{"id": "a", "valueString": "Adenoma."}],
+            "result": [{"reference": each} for each in results],
+        }
+
+    found = read("r.json", json.dumps([report("S21-1", "#a"), report("S21-2", "#a", "#lost")]))
+
+    assert (found, read.failures) == ({"S21-1": "SPECIMEN:\nColon\nAdenoma."}, ["r.json, item 2"])
+
+
+@pytest.mark.parametrize("gap", ["^", "    "])
+def test_a_table_with_another_delimiter_is_not_taken_for_one_note(read, gap):
+    found = read("r.txt", f"id{gap}text\nS1{gap}Adenoma\nS2{gap}Granuloma\n")
+
+    assert (found, read.failures) == ({}, ["r.txt"])

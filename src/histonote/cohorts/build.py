@@ -295,7 +295,8 @@ def _nothing_matches(tables: Sequence[KeyedTable], slide: SlideRecord) -> InputE
         f"no row matches a slide: it has ids such as {shown(table.statements[0].id)}, and the "
         f"slides have {shown(slide.slide_id)}"
     )
-    return InputError(table.name, cause, "join them with --mapping or --pattern")
+    remedy = "join them with --mapping or --pattern, or take the reports' ids from --id-column"
+    return InputError(table.name, cause, remedy)
 
 
 def _about_corrections(applied: AppliedCorrections, name: str) -> list[CohortRemark]:

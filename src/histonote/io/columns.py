@@ -67,6 +67,8 @@ KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
 
 _NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
+_WHETHER = ("case", "donor", "patient", "participant")
+_ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control"}
 _VALUES_SHOWN = 8
 
 
@@ -125,6 +127,7 @@ def _origins(table: Table, own: Mapping[str, str]) -> dict[str, str]:
     origins = {ours: theirs for ours, theirs in own.items() if theirs in table.columns}
     for ours, names in _NAMES.items():
         present = columns_named(names, (n for n in table.columns if n not in origins.values()))
+        present = [name for name in present if name == ours or not _is_yes_or_no(table, name)]
         filled = [name for name in present if any(row.cells[name] for row in table.rows)]
         if present and ours not in origins:
             origins[ours] = (filled or present)[0]
@@ -136,6 +139,12 @@ def _origins(table: Table, own: Mapping[str, str]) -> dict[str, str]:
     if is_case and all(is_accession(row.cells[case]) for row in table.rows if row.cells[case]):
         origins.setdefault("report_id", case)
     return origins
+
+
+def _is_yes_or_no(table: Table, column: str) -> bool:
+    """A column `case` or `donor` may say whether, and not who."""
+    words = {row.cells[column].casefold() for row in table.rows} - {""}
+    return len(words) == 2 and len(table.rows) > 4 and words <= _ANSWERS and column in _WHETHER
 
 
 def renamed(table: Table, origins: Mapping[str, str]) -> Table:

@@ -25,7 +25,13 @@ from histonote.notes.formats.assemble import assembled, gathered
 from histonote.notes.formats.documents import read_document
 from histonote.notes.formats.hl7 import read_hl7
 from histonote.notes.formats.pieces import MAX_NOTE_CHARS, Columns, Piece, Source, too_long
-from histonote.notes.formats.rows import is_table, read_frame, read_json, read_table
+from histonote.notes.formats.rows import (
+    check_delimiter,
+    is_table,
+    read_frame,
+    read_json,
+    read_table,
+)
 from histonote.notes.headings import SUBTITLE, TITLE, Span
 from histonote.runtime import Progress
 
@@ -165,6 +171,7 @@ def _read_json(source: Source) -> _Pieces:
 def _read_text(source: Source) -> _Pieces:
     if is_table(head := _head(source.file), source.columns):
         return read_table(source)
+    check_delimiter(head, source)
     if re.search(r"[\r\n\x0b]MSH\|\^~", head):  # below a title, or after a truncated message
         return read_hl7(source)
     return read_document(source) if source.file.peek(1) else _empty_note(source)

@@ -8,7 +8,15 @@ from typing import Any
 from histonote.errors import InputError
 from histonote.notes.formats.documents import attachment_text, from_base64
 from histonote.notes.formats.markup import html_text, plain_text
-from histonote.notes.formats.pieces import SECTION, Piece, Status, sortable_time, with_titles
+from histonote.notes.formats.pieces import (
+    ACCESSION,
+    SECTION,
+    Piece,
+    Status,
+    sortable_time,
+    with_specimen,
+    with_titles,
+)
 
 Resource = dict[str, Any]
 _Find = Callable[[str], Resource]
@@ -82,11 +90,13 @@ def _report(report: Resource, place: str, in_bundle: _Find) -> Piece:
     def find(reference: str) -> Resource:
         return contained.get(reference) or (in_bundle(reference) if reference else {})
 
-    specimens = (find(each.get("reference", "")) for each in report.get("specimen", ()))
+    specimens = [each | find(each.get("reference", "")) for each in report.get("specimen", ())]
+    related = [each.get("identifier", {}) for each in report.get("context", {}).get("related", ())]
     own = [*report.get("identifier", ()), report.get("masterIdentifier", {})]
     names = (
-        _identifier(own, "ACSN"),
+        _identifier([*own, *related], "ACSN"),
         *(each.get("accessionIdentifier", {}).get("value") for each in specimens),
+        *(each["value"] for each in own if ACCESSION.fullmatch(str(each.get("value")))),
         _identifier(own, "FILL", "PLAC", ""),
         report.get("id"),
     )
@@ -98,6 +108,9 @@ def _report(report: Resource, place: str, in_bundle: _Find) -> Piece:
     text: str | InputError
     try:
         text = "" if status is Status.CANCELLED else _text(report, place, find)
+        if len(specimens) == 1:  # or the text names them
+            site = _concept(specimens[0].get("collection", {}).get("bodySite", {}))
+            text = with_specimen(text, [site, specimens[0].get("display", "")])
     except InputError as error:
         text = error
     patient = _patient(report.get("subject", {}), find)
@@ -147,7 +160,7 @@ def _text(report: Resource, place: str, find: _Find) -> str:
             return text
     except InputError as error:
         failure = error
-    results = (find(each.get("reference", "")) for each in report.get("result", ()))
+    results = [find(each.get("reference", "")) for each in report.get("result", ())]
     sections = [_observation(each) for each in results if each.get("status") not in _WITHDRAWN]
     coded = "\n".join(map(_concept, report.get("conclusionCode", ())))
     sections.append(("Conclusion", report.get("conclusion") or coded))
@@ -155,8 +168,9 @@ def _text(report: Resource, place: str, find: _Find) -> str:
     narrative = html_text(report.get("text", {}).get("div", ""))
     if len(narrative) > len(text) and (SECTION.search(narrative) or not forms):
         text = narrative
-    if not text or (failure and not sections[-1][1]):
-        cause = "holds no text; its report or results are only referred to"
+    is_partial = text != narrative and not all(results)  # the missing one may be the diagnosis
+    if not text or ((failure or is_partial) and not sections[-1][1]):
+        cause = "its report, or some of its results, are only referred to"
         raise failure or InputError(place, cause, "export it with its attachments included")
     return text
 

@@ -20,7 +20,9 @@ from histonote.notes.formats.pieces import (
     Piece,
     Source,
     Status,
+    likeliest_accession,
     sortable_time,
+    with_specimen,
     with_titles,
 )
 
@@ -89,9 +91,21 @@ class _Order:
 
     @property
     def accession(self) -> str:
-        """Some systems give their order's number as the filler's, and the accession in OBR-20."""
-        stated = next(filter(None, itertools.starmap(self.value, _ACCESSION + _DOCUMENT)), "")
-        return next(filter(ACCESSION.match, (stated, self.value("OBR", 20))), stated)
+        """Some systems give an order's number here, and the accession in OBR-20 or SPM-2."""
+        stated = likeliest_accession(itertools.starmap(self.value, _ACCESSION + _DOCUMENT))
+        specimen = self.segments["SPM"].components(2)[0][:2] if "SPM" in self.segments else []
+        others = (self.value("OBR", 20), *(each.partition("&")[0] for each in specimen))
+        found = (match[0] for each in others if (match := ACCESSION.match(each)))
+        return likeliest_accession([stated, *found])
+
+    @property
+    def specimen_site(self) -> str:
+        """SPM-8, or OBR-15 in older versions."""
+        if "SPM" in self.segments:
+            code, name, *_ = self.segments["SPM"].components(8)[0]
+            return name or code
+        source = self.segments["OBR"].components(15)[0] if "OBR" in self.segments else []
+        return " ".join(" ".join(source).replace("&", " ").split())
 
 
 def read_hl7(source: Source) -> Iterator[Piece | InputError]:
@@ -170,6 +184,8 @@ def _reports(segments: list[_Segment], place: str) -> Iterator[Piece | InputErro
         text: str | InputError
         try:
             text = "" if status is Status.CANCELLED else _orders_text(orders, segments[-1], place)
+            if sum(each.name == "SPM" for each in segments) < 2:  # or the text names them
+                text = with_specimen(text, [first.specimen_site])
         except InputError as error:
             text = error
         metadata = {"patient_id": patient} if patient else {}
@@ -214,6 +230,9 @@ def _text(results: list[_Segment], last: _Segment, place: str) -> str:
         len(each.fields) for each in observations[:-1]
     ):
         raise InputError(place, "ends in the middle of an OBX segment", "export it again")
+    numbers = [each.value(1) if each.name == "OBX" else "" for each in results]
+    if all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers):
+        results = sorted(results, key=lambda each: int(each.value(1)))
     sections: list[tuple[str, list[str]]] = []
     attachments, name = [], "Comment"
     for each in results:

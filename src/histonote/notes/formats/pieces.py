@@ -127,6 +127,19 @@ def stated_ids(text: str) -> tuple[str, str]:
     return accession[1] if accession else "", patient[1] if patient and not is_blanked else ""
 
 
+def likeliest_accession(ids: Iterable[object]) -> str:
+    """The first id that has the usual form, or else the first. Others number orders or messages."""
+    stated = [str(each) for each in ids if each]
+    return next(filter(ACCESSION.match, stated), stated[0] if stated else "")
+
+
+def with_specimen(text: str, names: Iterable[str]) -> str:
+    """Without its specimen, "Adenocarcinoma" of the colon would be taken for the lung's."""
+    words = (name for name in dict.fromkeys(names) if re.search(r"[^\W\d_]{4}", name))
+    specimen = ", ".join(name for name in words if name.casefold() not in text.casefold())
+    return with_titles([("Specimen", specimen), ("", text)]) if specimen and text else text
+
+
 def check_one_report(text: str, source: str) -> str:
     """Return a document's text, unless several accession numbers each head a diagnosis."""
     _, *parts = _STATED_ACCESSION.split(text)
@@ -142,6 +155,9 @@ _WRITTEN_OUT = {
     r"F?DX|FD|FINAL ?(?:DX)?|FIN|DIAG|CONCLUSION": "FINAL DIAGNOSIS",
     r"(?:CLIN(?:ICAL)? ?|RELEVANT )?(?:HX|HIST)|CLIN(?:ICAL)?|CLIN ?(?:DX|INFO)|CHX?|CI": (
         "CLINICAL HISTORY"
+    ),
+    r"(?:REFERRING|BILLING|ADMI\w+|ENCOUNTER|ORDER|VISIT|WORKING|SUBMITTED) (?:DX|DIAGNOSIS)": (
+        "CLINICAL DIAGNOSIS"
     ),
     r"GROSS(?: OBSERVATION)?|GDT?|MACRO": "GROSS DESCRIPTION",
     r"MICRO|MICROSCOPIC OBSERVATION|MDT": "MICROSCOPIC DESCRIPTION",

@@ -1,25 +1,21 @@
 """Read notes from the rows of tables, DataFrames, JSON Lines and JSON arrays."""
 
-import functools
 import itertools
 import json
-import logging
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from histonote.errors import InputError
-from histonote.io.columns import USUAL_NAMES, columns_named
-from histonote.io.splits import may_hold_split, split_of_row
+from histonote.io.columns import USUAL_NAMES
+from histonote.io.splits import split_of_row
 from histonote.io.table_formats import DELIMITERS, BrokenRowError, Grid
 from histonote.io.tables import (
     ROUNDED_ID,
     EmptyTableError,
     MissingColumnError,
-    Wanted,
     column_name,
-    loose_name,
     parse_number,
     rounded_id,
     scan,
@@ -31,6 +27,15 @@ from histonote.notes.formats import fhir
 from histonote.notes.formats.assemble import assembled, gathered, joined_text
 from histonote.notes.formats.documents import attachment_text
 from histonote.notes.formats.hl7 import message_text
+from histonote.notes.formats.layout import (
+    Layout,
+    checked_layout,
+    explained,
+    find_layout,
+    refined_by_values,
+    say_columns,
+    wanted_columns,
+)
 from histonote.notes.formats.markup import plain_text
 from histonote.notes.formats.pieces import (
     ADDENDUM,
@@ -39,198 +44,39 @@ from histonote.notes.formats.pieces import (
     Piece,
     Source,
     sortable_time,
+    with_specimen,
     with_titles,
 )
 
 if TYPE_CHECKING:
     import pandas
 
-log = logging.getLogger(__name__)
-
-# The usual names of columns, each in order of preference.
-_ID = (
-    *("id", "accession", "accession_no", "accession_id", "acc_no", "report_id", "case_no"),
-    *("specimen_no", "specnum_formatted", "spec_no", "lab_no", "path_no", "note_id"),
-    *("document_id", "doc_id", "case_id", "row_id"),
-)
-_TEXT = (
-    *("text", "note_text", "report_text", "full_text", "result_text", "document_text"),
-    *("line_text", "section_text", "text_value", "text_data", "pathology_report", "path_report"),
-    *("results_cmt", "results_comp_cmt", "blob_contents"),
-)
-_DIAGNOSIS = (
-    *("final_diagnosis", "final_dx", "final_diagnosis_text", "diagnosis_text"),
-    *("path_diagnosis", "pathologic_diagnosis", "pathological_diagnosis", "pathology_diagnosis"),
-    *("final_pathologic_diagnosis", "microscopic_diagnosis"),
-)
-_VAGUE_DIAGNOSIS = ("diagnosis", "conclusion", "impression")
-_ANY_TEXT = (
-    *_TEXT,
-    *_DIAGNOSIS,
-    "report",
-    "narrative",
-    *_VAGUE_DIAGNOSIS,
-    "note",
-    "body",
-    "content",
-)
-_SPECIMEN = (
-    *("specimen", "specimens", "specimen_source", "specimen_site", "specimen_type", "organ"),
-    *("specimen_description", "specimen_desc", "tissue", "anatomic_site", "body_site", "procedure"),
-    *("site", "source"),
-)
-_LINE = re.compile(
-    r"(?:text|note|report|result|obx|blob|comment)?(?:(?:line|seq|sequence|segment)(?:no|id)?|setid)"
-    r"|(?:text|line|sort|display)order|linecomment"
-)
-_SECTION = re.compile(
-    r"(?:report)?(?:section|heading|texttype|component|field|eventtitle)"
-    r"(?:name|title|type|desc|description|code|id|text)?"
-)
-_PART = ("part", "specimen_part", "part_designator", "specimen_letter")
-_STATUS = ("report_status", "result_status", "note_status", "case_status", "status")
-_KIND = ("report_type", "note_type", "note_title", "type", *_STATUS)
 _HOSPITAL = re.compile(r"hosp|clinic|cent(?:er|re)|unit|institut|universit", re.I)
 _WITHDRAWN = re.compile(r"cancell?ed|deleted|void(?:ed)?|retracted|(?:entered.)?in.error", re.I)
-_VERSION = ("version", "version_no", "report_version", "revision")
-_TIME = (
-    *("signed_date", "signout_date", "sign_out_date", "report_date", "result_date", "result_time"),
-    *("issued", "note_datetime", "note_date", "date", "datetime"),
-)
-_NOT_PROSE = re.compile(r"(?:^|_)(?:id|date|time|code|codes|by|flag|count|status|icd\w*)(?:_|$)")
 _LOOKAHEAD_ROWS = 200
 
 
-def _wanted(columns: Columns) -> Wanted:
-    """The defaults `id` and `text` stand for the usual names too."""
-    ids = _ID if columns.id == "id" else [columns.id]
-    texts = _ANY_TEXT if columns.text == "text" else [columns.text, columns.text.partition(",")[0]]
-    return Wanted((tuple(ids), tuple(texts)), verbatim=True)
-
-
-def _explained(error: MissingColumnError, columns: Columns) -> InputError:
-    options = {columns.id: "--id-column", columns.text: "--text-column"}
-    remedy = f"name the right one with {' and '.join(options[name] for name in error.absent)}"
-    return InputError(error.source, error.cause, remedy)
-
-
-class _Layout(NamedTuple):
-    """The positions of the columns."""
-
-    header: tuple[str, ...]
-    id: int
-    texts: dict[int, str]
-    """With the heading that each gets, if a report is spread over several."""
-    metadata: dict[str, int]
-    line: int | None
-    section: int | None
-    kind: int | None
-    version: int | None
-    time: int | None
-    headings: int | None
-    status: int | None
-    specimen: list[int]
-    """Those that say what a diagnosis in another column is of."""
-    continued: list[int]
-    """Those in which a text goes on that was too long for its cell."""
-    splits: list[int]
-    """Those that may hold the split, where none is called so."""
-
-
-@functools.lru_cache(maxsize=64)  # the keys of JSON objects may differ from line to line
-def _layout(header: tuple[str, ...], columns: Columns) -> _Layout | None:
-    if (required := _wanted(columns).in_header(header)) is None:
-        return None
-    names = list(map(column_name, header))
-
-    def places(candidates: Iterable[str]) -> list[int]:
-        return list(map(names.index, columns_named(candidates, names)))
-
-    def matching(pattern: re.Pattern[str]) -> list[str]:
-        return [name for name in names if pattern.fullmatch(loose_name(name))]
-
-    (id_at, text_at), named, specimen = required, columns.text.split(","), []
-    prose = [
-        n for n, name in enumerate(names) if SECTION.search(name) and not _NOT_PROSE.search(name)
-    ]
-    is_diagnosis = columns.text == "text" and text_at in places(_DIAGNOSIS + _VAGUE_DIAGNOSIS)
-    if len(named) > 1 and column_name(columns.text) not in names:
-        texts = {place: header[place] for place in places(named)}
-        if len(texts) < len(named):
-            return None
-    elif is_diagnosis and prose != [text_at]:
-        texts = {place: header[place] for place in prose}
-    else:
-        addenda = [n for n in prose if ADDENDUM.match(names[n]) and columns.text == "text"]
-        texts = {place: header[place] for place in [text_at, *addenda]} | {text_at: ""}
-    if is_diagnosis:
-        specimen = places(_SPECIMEN)
-    usual = {**USUAL_NAMES, **{k: (v, *USUAL_NAMES.get(k, ())) for k, v in columns.metadata}}
-    metadata = {ours: found[0] for ours, theirs in usual.items() if (found := places(theirs))}
-    sections = [*sorted(matching(_SECTION), key=lambda name: name.endswith("id")), *_PART]
-    line, section, kind, version, time, headings, status = (
-        next((place for place in places(each) if place not in (id_at, *texts)), None)
-        for each in (matching(_LINE), sections, _KIND, _VERSION, _TIME, ["headings"], _STATUS)
-    )
-    if columns.id == "id" and (line, section) != (None, None):
-        id_at = [*places(_ID[1:]), id_at][0]  # `id` may be the row's own, and not its report's
-    more = places(f"{names[text_at]}_{number}" for number in range(2, 10))
-    splits = [n for n, name in enumerate(names) if may_hold_split(name) and "split" not in metadata]
-    return _Layout(
-        *(header, id_at, texts, metadata, line, section, kind, version, time, headings, status),
-        specimen=specimen,
-        continued=more if texts == {text_at: ""} and headings is None and not is_diagnosis else [],
-        splits=splits,
-    )
-
-
-def _checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> _Layout:
-    if (layout := _layout(header, columns)) is None:
-        if _wanted(columns).in_header(header):
-            cause = f"lacks one of the columns {columns.text}"
-            raise InputError(source, cause, "name the right ones with --text-column")
-        error = _wanted(columns).missing([header], source)
-        raise _explained(error, columns) if isinstance(error, MissingColumnError) else error
-    for ours, theirs in columns.metadata:
-        if columns.required and not Wanted(((theirs,),)).in_header(header):
-            raise InputError(source, f"has no column {theirs}", f"name the column of the {ours}")
-    return layout
-
-
-def _say_columns(layout: _Layout, place: str) -> None:
-    for ours, at in layout.metadata.items():
-        if column_name(layout.header[at]) != ours:
-            log.info("%s: column %s is read as %s.", place, layout.header[at], ours)
-
-
-def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece | InputError:
+def _piece(cells: Sequence[Any], layout: Layout, source: str) -> Piece | InputError:
     """The cells of a table are text, and those of JSON may be anything."""
 
     def cell(place: int | None) -> str:
-        return trimmed(cells[place]) if place is not None and isinstance(cells[place], str) else ""
+        return "" if place is None else _plain(cells[place])
 
-    metadata = {ours: value for ours, at in layout.metadata.items() if (value := cell(at))}
-    if layout.splits:
-        flags = {at: str(cells[at]) for at in layout.splits if isinstance(cells[at], bool)}
-        split = split_of_row({layout.header[at]: flags.get(at, cell(at)) for at in layout.splits})
-        metadata |= {"split": split} if split else {}
     if _WITHDRAWN.fullmatch(status := cell(layout.status)):
         return InputError(source, f"its status is {status}", "export only the valid reports")
+    metadata = _metadata(cells, layout)
     text: str | InputError
     try:
         for column, value in (("id", cell(layout.id)), *metadata.items()):
             if ROUNDED_ID.fullmatch(value):
                 raise rounded_id(source, column)
-        text = _text(cells, layout, source)
-        if layout.continued:
-            text = joined_text([text, *filter(None, (_raw(cells[at]) for at in layout.continued))])
-        if layout.specimen:
-            text = _with_specimen(text, map(cell, layout.specimen))
+        text = _completed(_text(cells, layout, source), cells, layout)
     except InputError as error:
         text = error
-    if re.fullmatch(r"\d+\.0", metadata.get("patient_id", "")):  # pandas, if one is missing
-        metadata["patient_id"] = metadata["patient_id"][:-2]
     line = math.nan if layout.line is None else parse_number(cell(layout.line))
+    section = cell(layout.section)
+    if section.isdecimal() and "part" not in layout.header[layout.section or 0].lower():
+        section = ""  # a key into another table
     given = None if layout.headings is None else cells[layout.headings]
     return Piece(
         source,
@@ -239,26 +85,52 @@ def _piece(cells: Sequence[Any], layout: _Layout, source: str) -> Piece | InputE
         metadata,
         headings="" if given is None and layout.headings is not None else given,
         line=None if math.isnan(line) else line,
-        section=cell(layout.section),
-        kind=status if status.lower().startswith("prelim") else cell(layout.kind),
+        section=section,
+        kind=_kind(cell(layout.kind), status, cell(layout.addendum)),
         version=int(version) if (version := cell(layout.version)).isdecimal() else 0,
         time=sortable_time(cell(layout.time)),
         stored=cells[next(iter(layout.texts))],
     )
 
 
-def _raw(cell: object) -> str:
-    return cell if isinstance(cell, str) and not _NO_TEXT[0].fullmatch(cell) else ""
+def _plain(cell: object) -> str:
+    return trimmed(cell) if isinstance(cell, str) else ""
 
 
-def _with_specimen(text: str, cells: Iterable[str]) -> str:
-    """Without its specimen, "Adenocarcinoma" of the colon would be taken for the lung's."""
-    named = (cell for cell in cells if re.search(r"[^\W\d_]{4}", _raw(cell)))
-    specimen = ", ".join(cell for cell in named if not _HOSPITAL.search(cell))
-    return with_titles([("Specimen", specimen), ("", text)]) if specimen and text else text
+def _metadata(cells: Sequence[Any], layout: Layout) -> dict[str, str]:
+    stated = {ours: _plain(cells[at]) for ours, at in layout.metadata.items()}
+    if layout.splits:
+        said = {layout.header[at]: cells[at] for at in layout.splits if cells[at] is not None}
+        stated["split"] = split_of_row({name: trimmed(str(cell)) for name, cell in said.items()})
+    if re.fullmatch(r"\d+\.0", stated.get("patient_id", "")):  # pandas, if one is missing
+        stated["patient_id"] = stated["patient_id"][:-2]
+    return {ours: value for ours, value in stated.items() if value}
 
 
-def _text(cells: Sequence[Any], layout: _Layout, source: str) -> str:
+def _completed(text: str, cells: Sequence[Any], layout: Layout) -> str:
+    """Add the rest of a text that was too long for its cell, and a diagnosis's specimen."""
+
+    def filled(places: Iterable[int]) -> list[str]:
+        texts = (cells[at] for at in places if isinstance(cells[at], str))
+        return [each for each in texts if each and not _NO_TEXT[0].fullmatch(each)]
+
+    if layout.continued:
+        text = joined_text([text, *filled(layout.continued)])
+    if layout.specimen:
+        text = with_specimen(text, itertools.filterfalse(_HOSPITAL.search, filled(layout.specimen)))
+    return text
+
+
+def _kind(kind: str, status: str, addendum: str) -> str:
+    """A row's type, unless another column says that it is preliminary or an addendum."""
+    if addendum and re.fullmatch(r"y|yes|true|[1-9]\d?", addendum, re.I):
+        return "Addendum"
+    if status and re.match(r"p$|prelim", status, re.I):
+        return "Preliminary"
+    return status if ADDENDUM.match(status) else kind
+
+
+def _text(cells: Sequence[Any], layout: Layout, source: str) -> str:
     sections = []
     for place, title in layout.texts.items():
         value = cells[place]
@@ -289,27 +161,32 @@ _NO_TEXT = (re.compile(r"NULL|\\N"), re.compile(r"NULL|\\N|NA|nan|[YN01]|True|Fa
 
 def read_table(source: Source) -> Iterator[Piece | InputError]:
     """Every sheet that has the columns is read, as a large export goes on in the next."""
-    return _grids(scan(source.file, source.name, _wanted(source.columns)), source.columns)
+    return _grids(scan(source.file, source.name, wanted_columns(source.columns)), source.columns)
 
 
 def read_frame(frame: "pandas.DataFrame", columns: Columns) -> Iterator[Piece | InputError]:
-    return _grids(map(scan_frame, [frame], [_wanted(columns)]), columns)
+    return _grids(map(scan_frame, [frame], [wanted_columns(columns)]), columns)
 
 
 def _grids(grids: Iterator[Grid], columns: Columns) -> Iterator[Piece | InputError]:
     try:
         for grid in grids:
-            layout = _checked_layout(tuple(grid.header), columns, grid.place)
-            _say_columns(layout, grid.place)
-            pieces = _table_rows(grid, layout)
+            layout = checked_layout(tuple(grid.header), columns, grid.place)
+            head = list(itertools.islice(grid.rows, _LOOKAHEAD_ROWS))
+            whole = [
+                row for _, row in head if isinstance(row, list) and len(row) == len(grid.header)
+            ]
+            layout = refined_by_values(layout, whole, columns)
+            say_columns(layout, grid.place)
+            pieces = _table_rows(grid._replace(rows=itertools.chain(head, grid.rows)), layout)
             yield from _in_order(_ids_filled_down(pieces))
     except MissingColumnError as error:
-        raise _explained(error, columns) from error
+        raise explained(error, columns) from error
     except EmptyTableError:
         return
 
 
-def _table_rows(grid: Grid, layout: _Layout) -> Iterator[Piece | InputError]:
+def _table_rows(grid: Grid, layout: Layout) -> Iterator[Piece | InputError]:
     width, padding, above = grid.width, [""] * len(grid.header), ""
     for number, cells in grid.rows:
         source = f"{grid.place}, row {number}"
@@ -363,7 +240,7 @@ def is_table(head: str, columns: Columns) -> bool:
     for delimiter in DELIMITERS:
         rows = [[cell.strip(' "') for cell in line.split(delimiter)] for line in lines]
         headers = (row for row in rows[:4] if len(row) > 1 and max(map(len, row)) < 40)
-        if any(map(_wanted(columns).in_header, headers)):
+        if any(map(wanted_columns(columns).in_header, headers)):
             return True
         below = [len(row) > 1 and bool(_LIKE_AN_ID.fullmatch(row[0])) for row in rows[1:]]
         if below and len(rows[0]) > 1:
@@ -371,6 +248,14 @@ def is_table(head: str, columns: Columns) -> bool:
             if (named and below[0]) or (delimiter in "|\t" and all(below)):
                 return True
     return False
+
+
+def check_delimiter(head: str, source: Source) -> None:
+    """Refuse a table whose columns cannot be told apart, as it would pass for one note."""
+    names = re.split(r" {2,}|[\^~\x01\x1f]", head.lstrip().partition("\n")[0].strip())
+    if len(names) > 1 and wanted_columns(source.columns).in_header(names):
+        cause = "is a table whose columns are not separated by commas, semicolons, tabs or bars"
+        raise InputError(source.name, cause, "export it as CSV")
 
 
 _LIKE_AN_ID = re.compile(r"[A-Za-z]{1,4}-?\d[\w/-]*|\d{3,}|\d\d-\d{3,}")
@@ -458,18 +343,18 @@ def _json_value(value: object, place: str, columns: Columns) -> Iterator[Piece |
     if isinstance(value, dict) and "resourceType" in value:
         yield from fhir.read_resource(value, place)
         return
-    if isinstance(value, dict) and not _layout(tuple(value), columns):
+    if isinstance(value, dict) and not find_layout(tuple(value), columns):
         lists = list(filter(_are_objects, value.values()))  # as in {"count": 2, "reports": [...]}
-        if len(lists) == 1 and _layout(tuple(lists[0][0]), columns):
+        if len(lists) == 1 and find_layout(tuple(lists[0][0]), columns):
             value = lists[0]
     if isinstance(value, list) and _are_objects(value):
         yield from _json_items(value, place, columns)
     elif isinstance(value, dict):
         value = _flattened(value)
         try:
-            layout = _checked_layout(tuple(value), columns, place)
+            layout = checked_layout(tuple(value), columns, place)
             if place.endswith((", line 1", ", item 1")):
-                _say_columns(layout, place.rpartition(", ")[0])
+                say_columns(layout, place.rpartition(", ")[0])
             yield _piece(list(value.values()), layout, place)
         except InputError as error:
             yield error
