@@ -242,3 +242,9 @@ def test_a_column_of_cases_and_controls_names_no_patient(read):
     cohort, _ = read("slide_id,case,luad\n" + "".join(f"s{n},{n % 2},1\n" for n in range(6)))
 
     assert {each.patient_id for each in cohort.slides} == {""}
+
+
+def test_two_samples_of_one_tcga_patient_are_one_patient(read):
+    cohort, _ = read("slide_id,case_id,luad\na,TCGA-05-4244-01,1\nb,TCGA-05-4244-02,1\n")
+
+    assert {each.patient_id for each in cohort.slides} == {"TCGA-05-4244"}

@@ -231,6 +231,8 @@ def _with_barcode(slide: SlideRecord) -> SlideRecord:
     barcode = read_barcode(slide.slide_id or slide.report_id)
     if barcode.patient and slide.patient_id in ("", slide.slide_id):
         slide = dataclasses.replace(slide, patient_id=barcode.patient)
+    if patient := read_barcode(slide.patient_id).patient:  # the table may name a sample of theirs
+        slide = dataclasses.replace(slide, patient_id=patient)
     if barcode.site and "site" not in slide.cells:
         slide = dataclasses.replace(slide, cells={**slide.cells, "site": barcode.site})
     return slide

@@ -254,3 +254,21 @@ def test_a_new_split_replaces_any_words_and_leaves_excluded_slides_out(join):
 
     assert sorted(row.split for row in result.rows) == ["test", "train", "unused"]
     assert result.rows[2].split == "unused"
+
+
+@pytest.mark.parametrize(
+    ("slide", "patient"),
+    [("P07_001", "P07"), ("1001_002", "1001"), ("LUNG-12-01", "LUNG-12"), ("17_20210304", "17")],
+)
+def test_a_slides_serial_number_or_date_does_not_hide_its_patient(join, slide, patient):
+    assert join([slide], f"patient_id,luad\n{patient},1\n")[1] == {slide: "luad"}
+
+
+def test_a_scanners_list_of_slides_is_a_mapping(join):
+    stains = ["Routine H&E", "Recut", "Hämatoxylin-Eosin", "H&E frozen", "TTF-1", "MLH1"]
+    slides = [str(1001 + number) for number in range(len(stains))]
+    mapping = pandas.DataFrame({"Barcode": slides, "Case Number": "S21-1", "Stain Name": stains})
+
+    _, found = join(slides, reports(S21_1=LUAD), mapping=mapping)
+
+    assert list(found.values()) == ["luad", "luad", "luad", "", "", ""]

@@ -140,12 +140,15 @@ def audit(
     """
     failures = Failures()
     bags = None if features is None else bags_in(Path(features))
-    rules = with_columns_as_labels(load_scheme(scheme), labels)
+    own = load_scheme(scheme)
+    rules = with_columns_as_labels(own, labels)
     labelled = False if target or survival else None
     table = read_cohort(cohort, rules, failures, slide_ids=bags, labelled=labelled, columns=columns)
     chosen = rules.choose(labels)
-    if labels and not set(chosen) & set(table.labels):
-        cause = f"has no column for {' or '.join(chosen)}"
+    absent = [name for name in chosen if name not in table.labels]
+    mistyped = [name for name in absent if name not in own.labels]
+    if labels and (mistyped or len(absent) == len(chosen)):
+        cause = f"has no column for {' or '.join(mistyped or absent)}"
         raise InputError(table.path, cause, "check the names, or use --target")
     table = dataclasses.replace(
         table, labels=tuple(name for name in table.labels if name in chosen)

@@ -183,10 +183,8 @@ def build_cohort(
 def as_tables(tables: TableLike | Iterable[TableLike]) -> list[TableLike]:
     """One table or several, as a list of paths and DataFrames."""
     is_one = isinstance(tables, str | os.PathLike) or hasattr(tables, "columns")
-    return [
-        each if hasattr(each, "columns") else as_path(each)
-        for each in ([tables] if is_one else tables)
-    ]
+    items = typing.cast(Iterable[TableLike], [tables] if is_one else tables)
+    return [each if hasattr(each, "columns") else as_path(each) for each in items]
 
 
 def _check_split(

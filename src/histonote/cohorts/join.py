@@ -267,7 +267,8 @@ class _Labeller:
             match.remark("conflicts", table.name, f"the row {row.id} {detail}")
         # The slides of one report are of one patient, whatever else is unknown.
         report = facts.get("report_id", "")
-        patient = facts.get("patient_id") or read_barcode(report).patient or report
+        patient = facts.get("patient_id") or report
+        patient = read_barcode(patient).patient or patient
         split = facts.get("split", "")
         return dataclasses.replace(
             match.slide, patient_id=patient, split=split, labels=dict(labels), cells=facts

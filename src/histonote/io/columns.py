@@ -17,6 +17,7 @@ from histonote.io.tables import (
     Table,
     TableLike,
     id_key,
+    is_missing,
     listed,
     loose_name,
     read_table,
@@ -67,6 +68,11 @@ KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
 
 _NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
+_OF_SLIDE = {
+    "stain": ("stain", "stain_name", "stain_type", "staining"),
+    "block": ("block", "block_id", "block_name", "block_label", "cassette"),
+}
+_CASE_COLUMNS = ("case_id", "case", "case_no", "lab_no", "specimen_no", "path_no")
 _WHETHER = ("case", "donor", "patient", "participant")
 _ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control"}
 _VALUES_SHOWN = 8
@@ -98,7 +104,7 @@ def read_with_ids(
             error.remedy = "name the id column slide_id, report_id or patient_id, or use --column"
             raise
         table, own = found[0], {**found[1], **own}
-    table = _with_clean_patients(renamed(table, _origins(table, own)))
+    table = _with_clean_patients(renamed(table, _origins(table, own, slide_ids)))
     if not set(KEYS) & set(table.columns):
         raise InputError(table.place, "--column leaves it no id column", "name one with it too")
     return table if new_split else _with_split(table)
@@ -111,8 +117,8 @@ def _by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[st
     found = {}
     for column in (name for name in table.columns if not split_name(name)):  # not CLAM's splits
         cells = [bare(row.cells[column]) for row in table.rows]
-        keys = {accession_key(cell) for cell in cells if not re.fullmatch(r"[\d.]{0,3}", cell)}
-        if len(keys & slides) > len(cells) / 2:
+        keys = _keys(table, column)
+        if _names_slides(table, column, slides):
             found[column] = "slide_id"
         elif len(keys & (patients | slides)) > min(len(cells), len(slides)) / 2 or (
             cells and all(read_barcode(cell).patient == cell.upper() != "" for cell in cells)
@@ -122,23 +128,39 @@ def _by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[st
     return (table, own) if own and len(own) == len(found) else None
 
 
-def _origins(table: Table, own: Mapping[str, str]) -> dict[str, str]:
+def _origins(table: Table, own: Mapping[str, str], slide_ids: Collection[str]) -> dict[str, str]:
     """Map each of our names to the table's column that holds it."""
     origins = {ours: theirs for ours, theirs in own.items() if theirs in table.columns}
-    for ours, names in _NAMES.items():
+    for ours, names in (_NAMES | _OF_SLIDE).items():
         present = columns_named(names, (n for n in table.columns if n not in origins.values()))
         present = [name for name in present if name == ours or not _is_yes_or_no(table, name)]
         filled = [name for name in present if any(row.cells[name] for row in table.rows)]
         if present and ours not in origins:
             origins[ours] = (filled or present)[0]
-            if origins[ours] != ours:
-                log.info("%s: column %s is read as %s.", table.place, origins[ours], ours)
-    # CLAM's case is a patient. A pathologist's is a report, which only stands in for one.
-    case = origins.get("patient_id", "")
-    is_case = loose_name(case) in ("caseid", "case") and "patient_id" not in own
-    if is_case and all(is_accession(row.cells[case]) for row in table.rows if row.cells[case]):
-        origins.setdefault("report_id", case)
+    # CLAM's case is a patient. A pathologist's is a report, which at most stands in for one.
+    for name in columns_named(_CASE_COLUMNS, table.columns):
+        cells = [row.cells[name] for row in table.rows if row.cells[name]]
+        if cells and all(map(is_accession, cells)) and name != own.get("patient_id"):
+            origins.setdefault("report_id", name)
+    if "slide_id" not in origins and slide_ids:
+        slides = {accession_key(slide) for slide in slide_ids}
+        others = (name for name in table.columns if name not in origins.values())
+        if found := next((name for name in others if _names_slides(table, name, slides)), None):
+            origins["slide_id"] = found
+    for ours, theirs in origins.items():
+        if theirs not in (ours, own.get(ours)):
+            log.info("%s: column %s is read as %s.", table.place, theirs, ours)
     return origins
+
+
+def _keys(table: Table, column: str) -> set[str]:
+    """Short numbers are left out, as an age or a count could pass for one."""
+    cells = (bare(row.cells[column]) for row in table.rows)
+    return {accession_key(cell) for cell in cells if not re.fullmatch(r"[\d.]{0,3}", cell)}
+
+
+def _names_slides(table: Table, column: str, slides: set[str]) -> bool:
+    return len(_keys(table, column) & slides) > len(table.rows) / 2
 
 
 def _is_yes_or_no(table: Table, column: str) -> bool:
@@ -173,7 +195,10 @@ def _with_column(table: Table, name: str, cells: Iterable[str]) -> Table:
 
 
 def _with_clean_patients(table: Table) -> Table:
-    """Give each patient one spelling, and empty the cells that name nobody."""
+    """Give each patient one spelling, and empty the cells that name nobody or no report."""
+    if {"slide_id", "report_id"} <= set(table.columns):
+        reports = (row.cells["report_id"] for row in table.rows)
+        table = _with_column(table, "report_id", ("" if is_missing(c) else c for c in reports))
     if "patient_id" not in table.columns:
         return table
     patients = [stated_patient(id_key(row.cells["patient_id"])) for row in table.rows]

@@ -62,6 +62,9 @@ class NamePart(NamedTuple):
 
 _ACCESSION = re.compile(r"(?<![^\W_])[a-z]{1,4}[-_ ]?(?:\d\d|(?:19|20)\d\d)[-_/ .]\d+", re.I)
 _GLUED_BLOCK = re.compile(r"[a-z]\d{0,2}(?![^\W_])", re.I)
+_SERIAL_OR_DATE = re.compile(
+    r"(?:[_ ]0\d\d|-0\d|[-_ ](?:19|20)\d\d-?[01]\d-?[0-3]\d)(?!\d)"  # _001, -01, _2021-03-04
+)
 _YEAR = re.compile(r"\d\d|(?:19|20)\d\d")
 
 
@@ -69,7 +72,8 @@ def name_parts(slide: str) -> Iterator[NamePart]:
     """Yield the parts of a slide's name that are evidence of whose slide it is.
 
     These are its beginnings, and an accession number anywhere in it. `S21-123_A1` gives `S21-123`
-    and never `S21-12`. `21-5555_A1` does not give `21`, as the number goes on.
+    and never `S21-12`. `21-5555_A1` does not give `21`, as the number goes on;
+    `21_001` does, as that counts the slides.
     """
     ends = [token.end() for token in _TOKEN.finditer(slide)][:-1]
     spans = [(0, end) for end in ends]
@@ -87,7 +91,7 @@ def _can_end(part: str, rest: str) -> bool:
     if _YEAR.fullmatch(part) and re.match(r"[-/ ](?!he)[a-z]{1,2}[-/ ]?\d{3}", rest, re.I):
         return False  # 21-S-5555
     following = re.match(r"([\W_]+)(\d+)", rest)
-    if is_long or not following or not part[-1].isdigit():
+    if is_long or not following or not part[-1].isdigit() or _SERIAL_OR_DATE.match(rest):
         return True
     is_year = bool(_YEAR.fullmatch(numbers[-1]))
     if len(following[2]) >= 3:
@@ -135,6 +139,10 @@ _STAIN = re.compile(
     + rf"|{_OTHER_STAINS})(?![^\W_])",
     re.I,
 )
+_ROUTINE = re.compile(
+    r".*matoxylin\w*\W*(?:and\W*)?eosin.*|(?:routine|recut|deeper|level|ffpe|permanent)s?[\W\d]*",
+    re.I,
+)
 _BLOCK = re.compile(
     r"(?:[\W_]+(?:\d{4}-\d\d-\d\d|\d{3,})(?=[\W_]+[a-z]\d))?"  # a date or a serial number
     r"[\W_]*(?:(?:block|blk|part|specimen)[\W_]*)?"
@@ -146,10 +154,12 @@ _BLOCK = re.compile(
 
 def stain_name(cell: str) -> str:
     """One name for each stain in a table's cell: "H&E" is `he`, and "TTF-1" is `ttf1`."""
-    if re.match(r"ha?ematoxylin\W*(?:and\W*)?eosin", cell, re.I):
+    stains = [found.lastgroup for found in _STAIN.finditer(cell)]
+    if FROZEN in stains:
+        return FROZEN
+    if _ROUTINE.fullmatch(cell):
         return HE
-    found = _STAIN.match(cell)
-    return (found and found.lastgroup) or "".join(_TOKEN.findall(stated_patient(cell).casefold()))
+    return (stains and stains[0]) or "".join(_TOKEN.findall(stated_patient(cell).casefold()))
 
 
 def stain_in_name(slide: str, rest: str | None = None) -> str:

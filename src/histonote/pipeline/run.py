@@ -118,11 +118,11 @@ def run(
         counts = Counter(id_key(slide_id(path)) for path in files)
         joined, report_ids = steps.join(inventory, counts)
         cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
-        target = read_target(cohort, settings.target, settings.survival)
+        outcome = read_target(cohort, settings.target, settings.survival)
         _check_clinical(settings.clinical, joined.values)
         _remember(steps, features_changed)
         inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
-        result = summarise(steps, joined, report_ids, steps.audit(cohort, target, inventory))
+        result = summarise(steps, joined, report_ids, steps.audit(cohort, outcome, inventory))
         if check or not folder.audit.exists():
             steps.write_json("audit", folder.audit, result.audit.as_json())
         if not folder.predictions.exists():  # or else the earlier run's list says more
@@ -132,7 +132,7 @@ def run(
             return result
         if settings.features is None:
             inventory = steps.extract(inventory)
-            result = dataclasses.replace(result, audit=steps.audit(cohort, target, inventory))
+            result = dataclasses.replace(result, audit=steps.audit(cohort, outcome, inventory))
         steps.write_json("audit", folder.audit, result.audit.as_json())
         before = len(failures)
         steps.train(joined, cohort, inventory, options)

@@ -1,7 +1,6 @@
 """The end of a run: its scores, its disagreements and its report page."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,8 +153,10 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
 
     def known(slides: Iterable[SlideRecord]) -> list[SlideRecord]:
         predicted = [slide for slide in slides if slide.slide_id in predictions]
-        has_value = ~np.isnan(target.read(predicted, cohort.path)).all(axis=1) if predicted else ()
-        return list(itertools.compress(predicted, has_value))
+        values = target.read(predicted, cohort.path) if predicted else ()
+        return [
+            each for each, row in zip(predicted, values, strict=True) if not np.isnan(row).all()
+        ]
 
     def score(slides: Sequence[SlideRecord], **options: Any) -> EvaluateResult:
         table = dataclasses.replace(cohort, slides=tuple(slides))

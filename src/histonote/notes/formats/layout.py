@@ -65,7 +65,7 @@ _SECTION = re.compile(
     r"(?:name|title|type|desc|description|code|id|text)?"
 )
 _MAY_BE_LINE = re.compile(r"line|seq|row|chunk|page|^(?:n|ord|order|ordinal|pos|position|idx)$")
-_HEADED_DIAGNOSIS = re.compile(r"diagnos[ie]s *[:\n]\s*\S", re.I)
+_HEADED = re.compile(r"diagnos[ie]s *[:\n]\s*\S", re.I)
 _PART = ("part", "specimen_part", "part_designator", "specimen_letter")
 _STATUS = ("report_status", "result_status", "note_status", "case_status", "status")
 _KIND = ("report_type", "note_type", "note_title", "type", *_STATUS)
@@ -179,44 +179,41 @@ def checked_layout(header: tuple[str, ...], columns: Columns, source: str) -> La
 
 
 def refined_by_values(layout: Layout, rows: Sequence[Sequence[str]], columns: Columns) -> Layout:
-    """Find by their first rows the columns of the text, sections and lines with unusual names."""
+    """Find by a table's first rows its columns of text, sections and lines with unusual names."""
     used = {layout.id, layout.kind, layout.version, *layout.texts, *layout.metadata.values()}
-    others = {at: [row[at] for row in rows] for at in range(len(layout.header)) if at not in used}
-    if columns.text == "text" and not columns_named(_TEXT + _DIAGNOSIS, layout.header):
-        # Beside the whole report, a column `diagnosis` is the clinician's or the biller's.
-        length = sum(len(row[at]) for row in rows for at in layout.texts)
-        for at, cells in others.items():
-            if sum(map(len, cells)) > length and 2 * sum(
-                bool(_HEADED_DIAGNOSIS.search(cell)) for cell in cells
-            ) > len(cells):
-                return (
-                    find_layout(layout.header, columns._replace(text=layout.header[at])) or layout
-                )
-    reports = defaultdict(list)
+    others = [at for at in range(len(layout.header)) if at not in used]
+    by_id = defaultdict(list)
     for row in rows:
-        reports[row[layout.id]].append(row)
-    if not (parted := [group for name, group in reports.items() if name and len(group) > 1]):
-        return layout
+        by_id[row[layout.id]].append(row)
+    reports = [group for name, group in by_id.items() if name and len(group) > 1]
+    reports = reports[:-1] or reports  # the last may go on beyond these rows
+
+    def has_whole_reports(at: int) -> bool:
+        is_longer = sum(len(row[at]) - sum(len(row[n]) for n in layout.texts) for row in rows) > 0
+        return is_longer and 2 * sum(bool(_HEADED.search(row[at])) for row in rows) > len(rows)
 
     def has_sections(at: int) -> bool:
-        names = [cell for cell in others[at] if len(cell) < 60 and SECTION.search(cell)]
+        names = [row[at] for row in rows if len(row[at]) < 60 and SECTION.search(row[at])]
         kinds = {bool(re.search("diagnos|dx", n, re.I)) for n in names if not ADDENDUM.match(n)}
-        differs = all(len({row[at] for row in group}) > 1 for group in parted[:-1] or parted)
-        return differs and len(kinds) == 2 and 3 * len(names) > len(rows)
+        return len(kinds) == 2 and 3 * len(names) > len(rows)
 
     def counts_lines(at: int) -> bool:
-        firsts = [{"0", "1"} & {row[at] for row in group} for group in parted]
-        is_named = _MAY_BE_LINE.search(column_name(layout.header[at]))
-        differs = all(len({row[at] for row in group}) > 1 for group in parted[:-1] or parted)
-        numbers = all(map(str.isdecimal, others[at]))
-        return bool(is_named) and differs and numbers and all(firsts[:-1] or firsts)
+        starts = all(any(row[at] in ("0", "1") for row in report) for report in reports)
+        is_named = bool(_MAY_BE_LINE.search(column_name(layout.header[at])))
+        return is_named and starts and all(row[at].isdecimal() for row in rows)
 
-    return layout._replace(
-        section=next(filter(has_sections, others), None)
-        if layout.section is None
-        else layout.section,
-        line=next(filter(counts_lines, others), None) if layout.line is None else layout.line,
-    )
+    # Beside the whole report, a column `diagnosis` is the clinician's or the biller's.
+    is_guess = columns.text == "text" and not columns_named(_TEXT + _DIAGNOSIS, layout.header)
+    if is_guess and (whole := list(filter(has_whole_reports, others))):
+        return find_layout(layout.header, columns._replace(text=layout.header[whole[0]])) or layout
+    varying = [
+        at for at in others if reports and all(len({r[at] for r in each}) > 1 for each in reports)
+    ]
+    if layout.section is None:
+        layout = layout._replace(section=next(filter(has_sections, varying), None))
+    if layout.line is None:
+        layout = layout._replace(line=next(filter(counts_lines, varying), None))
+    return layout
 
 
 def say_columns(layout: Layout, place: str) -> None:
