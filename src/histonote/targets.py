@@ -9,6 +9,7 @@ import itertools
 import logging
 import math
 import re
+import shlex
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -30,15 +31,15 @@ Floats = NDArray[np.float64]
 FEWEST_PATIENTS = 3
 """In each class, or with an event. With fewer, some fold would learn from one patient or none."""
 MOST_CLASSES = 50
-_MOST_CODES = 10
-"""So many different whole numbers, or fewer, may be the codes of classes."""
+_CODE = re.compile(r"-?\d|10|99")
+"""Whole numbers that may stand for classes."""
 _MOST_SHOWN, _CODE_CHARS = 8, 40
 _RESERVED = ("slide_id", "patient_id", "slides", "flags", "ranks_only", "fold", "repeat")
 
 _UNKNOWN = re.compile(
     r"[\W_]*(?:unknown|unk|missing|pending|indeterminate|discrepancy|nd|n\.d|n\.a|nat|#value"
     r"|not[ _](?:available|applicable|assessed|done|evaluated|known|reported|sequenced|tested))"
-    r"[\W_]*|[?.]*|--+|<na>"
+    r"[\W_]*|[?.]*|--+|<na>|(?:y?[cp]?[tnm]|g|stage )x"  # TNM's X is "cannot be assessed"
 )
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?")
 _YES_OR_NO = (
@@ -294,11 +295,13 @@ class _Categorical(Target, frozen=True):
         sizes = [column.patients(values == number) for number in range(len(self.classes))]
         if small := [number for number, size in enumerate(sizes) if size < FEWEST_PATIENTS]:
             named = _some(f"{column.quoted([self.classes[n]])} has {sizes[n]}" for n in small)
-            others = f", or list the classes to learn, as in --target {self.name}:classes=A,B"
+            usable = [name for number, name in enumerate(self.classes) if number not in small]
+            option = shlex.quote(f"{self.name}:classes={','.join(usable)}")
+            others = f", or learn only the other classes with --target {option}"
             raise column.error(
                 f"needs {FEWEST_PATIENTS} patients to train on in each class, and {named}",
                 np.isin(values, small),
-                "add patients" + others * (len(sizes) - len(small) > 1),
+                "add patients" + others * (len(usable) > 1),
             )
 
 
@@ -568,8 +571,7 @@ def _only_kind(column: _Column) -> str:
     numeric = _numeric(keys)
     if len(keys) == 2 or len(numeric) <= len(keys) / 2:
         return "classes"
-    codes = all(re.fullmatch(r"-?\d+", key) for key in numeric) and len(numeric) <= _MOST_CODES
-    if codes and len(keys) <= len(known) / 2:
+    if all(map(_CODE.fullmatch, numeric)) and len(keys) <= len(known) / 2:
         remedy = f"give --target {column.name}:classes or {column.name}:number"
         problem = f"has {column.quoted(column.spellings(keys))}, which may be classes or numbers"
         raise column.error(problem, (key not in {*numeric, ""} for key in column.keys), remedy)
