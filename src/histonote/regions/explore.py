@@ -69,7 +69,8 @@ class Atlas:
         """Vectors of length 1, so that the product of two is their cosine."""
         vectors: Floats = (features - self._mean) @ self._projection
         lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors / lengths.clip(1e-12)
+        vectors /= lengths.clip(1e-12)
+        return vectors
 
     def centres(self, count: int) -> Floats:
         """The centres of up to `count` clusters by k-means, the largest cluster first."""

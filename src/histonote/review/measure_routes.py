@@ -46,8 +46,11 @@ def measure_routes(bench: Workbench) -> APIRouter:
     @routes.get("/api/regions/accuracy")
     def accuracy() -> Response:
         """Apart from the overlay, which need not wait for five more models."""
-        found = bench.lesson().accuracy
-        return as_json(found and {"balanced": found.balanced, "text": str(found)})
+        lesson = bench.lesson()
+        if lesson.model is None or (found := lesson.accuracy) is None:
+            return as_json(None)
+        untested = [name for name in lesson.model.classes if name not in found.tested]
+        return as_json({"balanced": found.balanced, "untested": untested, "text": str(found)})
 
     @routes.post("/api/regions/accept")
     def accept(slide: str, body: Acceptance) -> Response:

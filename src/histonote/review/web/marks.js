@@ -98,9 +98,12 @@ export const shareOf = (shares, name) => (Object.hasOwn(shares ?? {}, name) ? sh
 export function accuracyNote() {
   const [element, load] = [h("p.footnote"), latestOnly(() => get("regions/accuracy"))];
   async function refresh() {
-    const { balanced = null, text = "" } = (await load()) ?? {};
+    const { balanced = null, untested = [], text = "" } = (await load()) ?? {};
     const short = `On slides that were left out of learning, ${percent(100 * balanced)} of the marked tiles were right.`;
-    fill(element, balanced === null ? text : short).title = text;
+    const others = untested.length
+      ? ` Not tested, as marked for one patient only: ${untested.join(", ")}.`
+      : "";
+    fill(element, balanced === null ? text : short + others).title = text;
   }
   return { element, refresh };
 }
