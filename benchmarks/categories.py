@@ -17,6 +17,12 @@ def read(path):
         return list(csv.DictReader(file))
 
 
+def category(title):
+    """As a title between two others. One that is not found has none."""
+    text = f"Diet:\nAs before.\n\n{title[0].upper()}{title[1:]}:\nAs before.\n\nComment:\nNone."
+    return next((h.category for h in histonote.find_headings(text) if 9 < h.start < 30), None)
+
+
 def share_kept(texts, **options):
     frame = pandas.DataFrame({"id": range(len(texts)), "text": texts})
     kept = histonote.sections(frame, workers=1, **options).to_frame()["text"]
@@ -28,13 +34,15 @@ def main():
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
 
-    rows, vocabulary = read(data / "notes/sectag_titles.csv"), load_vocabulary()
-    found = [vocabulary.categorise(row["title"])[0].category for row in rows]
-    acceptable = [row["acceptable_categories"].split("|") for row in rows]
-    right = sum(each in allowed for each, allowed in zip(found, acceptable, strict=True))
-    print(
-        f"SecTag, {len(rows)} titles: {right / len(rows):.1%} acceptable, {found.count(None)} other"
-    )
+    rows = read(data / "notes/sectag_titles.csv")
+    vocabulary = load_vocabulary()
+    ways = {
+        "as a title": lambda title: vocabulary.categorise(title)[0].category,
+        "found in a note first": category,
+    }
+    for name, way in ways.items():
+        right = sum(way(row["title"]) in row["acceptable_categories"].split("|") for row in rows)
+        print(f"SecTag, {len(rows)} titles, {name}: {right / len(rows):.1%} acceptable")
 
     rows = read(data / "notes/openi.csv")
     layouts = {

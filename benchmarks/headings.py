@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from unseen import read_notes
+
 import histonote
 
 MEDSPACY = Path(__file__).with_name("medspacy_sections.py")
@@ -17,6 +19,20 @@ def read(path):
         return [row for row in map(json.loads, file) if row.get("headings") is not None]
 
 
+def further_reports(data):
+    """Reports that were labelled only after the built-in tagger's training labels were fixed."""
+    with (data / "tcga_lung/reports.jsonl").open(encoding="utf-8") as file:
+        texts = {row["id"]: row["text"] for row in map(json.loads, file)}
+    with Path(__file__).with_name("tagger_reports.jsonl").open(encoding="utf-8") as file:
+        rows = list(map(json.loads, file))
+    fields = ("start", "end", "level")
+    return [
+        {"id": row["id"], "text": texts[row["id"]]}
+        | {"headings": [dict(zip(fields, span, strict=True)) for span in row["spans"]]}
+        for row in rows
+    ]
+
+
 def gold_sets(data):
     mtsamples = read(data / "headings/mtsamples.jsonl")
     return {
@@ -26,7 +42,9 @@ def gold_sets(data):
         "PriMock57": read(data / "headings/primock.jsonl"),
         "TCGA": read(data / "headings/tcga.jsonl"),
         "Troubles": read(data / "troubles/notes.jsonl"),
-        "C-CDA": read(data / "notes/ccda.jsonl"),
+        "Further TCGA": further_reports(data),
+        "Hospital": read(data / "headings/hospital.jsonl"),
+        "Unseen": list(read_notes()),
         TITLES_ONLY: [r for r in read(data / "notes/mtsamples.jsonl") if r["split"] == "test"],
     }
 
@@ -69,9 +87,12 @@ def main():
         jobs["medspaCy"] = (detect_with_medspacy, args.medspacy)
     print("| Detector |", " | ".join(f"{name} ({len(rows)})" for name, rows in sets.items()), "|")
     print("|---" * (1 + len(sets)) + "|")
+    texts = [row["text"] for rows in sets.values() for row in rows]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "notes.jsonl")
-        path.write_text("".join(json.dumps(row) + "\n" for rows in sets.values() for row in rows))
+        path.write_text(
+            "".join(json.dumps({"id": n, "text": t}) + "\n" for n, t in enumerate(texts))
+        )
         for label, (job, setting) in jobs.items():
             found = iter(job(path, setting))
             cells = [cell(name, rows, [next(found) for _ in rows]) for name, rows in sets.items()]

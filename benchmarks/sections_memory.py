@@ -40,7 +40,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, default=1_000_000)
     parser.add_argument("--detector", default="builtin")
-    parser.add_argument("--workers", default="4", help="as many as a large machine starts")
+    parser.add_argument("--workers", default="3", help="as many as a large machine starts")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "notes.csv")

@@ -114,7 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS, help="a folder")
-    parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--steps", type=int, default=9400)
     args = parser.parse_args()
     draw = training_notes({name: read_source(args.data, name) for name in SHARES})
     torch.manual_seed(0)

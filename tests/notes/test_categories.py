@@ -103,6 +103,12 @@ def test_a_notes_kind(text, kind):
     assert read(text).kind == kind
 
 
+def test_an_unknown_heading_goes_with_the_drug_list_below_it():
+    assert (
+        kept(f"Diet:\nSoft.\n\nBrought along:\n{DRUGS}", drop="medications") == "Diet:\nSoft.\n\n"
+    )
+
+
 def test_a_kind_selects_whole_notes():
     assert (kept(X_RAY, keep="radiology"), kept(VISIT, keep="radiology")) == (X_RAY, "")
     assert (kept(X_RAY, drop="visit note"), kept(VISIT, drop="visit note")) == (X_RAY, "")

@@ -73,7 +73,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 @pytest.mark.parametrize(
     ("detector", "cores", "asked", "started"),
-    [("builtin", 64, None, 4), ("rules", 64, None, 8), ("rules", 2, None, 2), ("builtin", 2, 9, 9)],
+    [("builtin", 64, None, 3), ("rules", 64, None, 8), ("rules", 2, None, 2), ("builtin", 2, 9, 9)],
 )
 def test_many_cores_do_not_multiply_the_memory(monkeypatch, detector, cores, asked, started):
     monkeypatch.setattr(detect, "usable_cores", lambda: cores)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 import histonote
-from histonote.cli.terminal import PATH, counted, finish, reporting, say
+from histonote.cli.terminal import PATH, column_option, counted, finish, reporting, say
 from histonote.errors import printable
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.output import FORMATS
@@ -77,13 +77,14 @@ workers_option = click.option(
 @curation_option
 @id_column_option
 @text_column_option
+@column_option
 @workers_option
 def sections(form: str | None, output: Path | None, **options: Any) -> None:
     """Find the titles and subtitles of clinical notes, and keep or drop their sections.
 
-    An INPUT is a text file or PDF of one note; JSON Lines, CSV, Parquet or xlsx with an id and a
-    text for each; or a folder of these. A CAT is a category such as medications, labs, radiology,
-    diagnosis or plan; an unknown one gets the whole list.
+    An INPUT is a document of one note, a table or export of many, or a folder of these. A CAT is a
+    category of section, such as medications, labs or plan, or a kind of note, such as radiology or
+    discharge_summary. An unknown one gets the whole list.
     """
     output = None if output == Path("-") else output
     with reporting(bars=bool(output) or not sys.stdout.isatty()) as progress:
@@ -206,6 +207,7 @@ def _as_lines(scores: "TaggerEvaluateResult") -> Iterator[str]:
 
 def _by_preset(setting: str) -> str:
     default, paper = (getattr(PRESETS[name], setting) for name in ("default", "paper"))
+    paper = {"layers": "all", "frozen_layers": "nothing frozen"}.get(setting, paper)
     return f"  [default: {default}{'' if paper == default else f'; paper: {paper}'}]"
 
 

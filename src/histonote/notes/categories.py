@@ -109,7 +109,9 @@ _OF_VISITS = {
     *("medications", "plan", "review_of_systems", "social_history", "vital_signs"),
 }
 _VISIT_TITLE = re.compile(r"physical|present illness|subjective|\bhpi\b|\bo/e\b|\bpe\b")
-_IMAGING_TITLE = re.compile(r"finding|impression|conclusion|comparison|technique|indication")
+_IMAGING_TITLE = re.compile(
+    r"finding|impression|conclusion|comparison|technique|indication|for exam|interpret"
+)
 _IMAGING = re.compile(
     r"\b(?:radiogra|x-?ray|xr\b|cta?\b|mr[ia]?\b|ultraso|sonogra|mammogra|fluorosc|tomogra|scinti"
     r"|contrast|images|views?\b|axial|sagittal|coronal|projection|opaci|lucen|attenuat|enhanc"
@@ -117,6 +119,7 @@ _IMAGING = re.compile(
     r"|cardiomedia|cardiopulm|cardiomeg|mediastin|silhouette|hil(?:ar|um|a)\b|costophren|osseous"
     r"|bony|calcifi|granuloma|degenerative|heart size|heart is normal|lungs are|lung volumes"
     r"|pulmonary vascula|hyper(?:expan|infla)|diaphragm|thoracic spine|visualized"
+    r"|doppler|duplex|transducer|real-time|foram[ie]n|disc space|vertebral bod|alignment|films?\b"
     r"|(?:normal|negative|portable|lateral) chest"
     r"|no (?:acute|active) (?:disease|process|finding|abnormal|pulmonary))"
 )
@@ -125,6 +128,7 @@ _NOT_IMAGING = re.compile(
     r"|nerve conduction|cassettes?|formalin|immunostains?|auscultation|denies)\b"
 )
 _NARRATIVE = re.compile(r"\b(?:s?he|i|we|pt|plan|will|continue|mg|called|reports|tolerat\w+)\b")
+_OPERATION = re.compile(r"prepped|draped|anesthe|anaesthe|sedation|tolerated the|was brought")
 _TISSUE = re.compile(r"specimen|biopsy|resection|ectomy|lymph node|margin|histolog|cytolog")
 _SALUTATION = re.compile(r"(?:^|\s)dear \S")
 
@@ -138,13 +142,14 @@ def note_kind(text: str, headings: Sequence[Heading]) -> NoteKind | None:
     categories = {each.category for each in titles}
     names = "\n".join([each.text for each in titles]).lower()
     visit_signs = len(categories & _OF_VISITS) + bool(_VISIT_TITLE.search(names))
-    if categories & _OF_PATHOLOGY and visit_signs < 2 and "anesthesia" not in categories:
+    operated = "procedure" in categories and _OPERATION.search(text, 0, _SAMPLE_CHARS)
+    if categories & _OF_PATHOLOGY and visit_signs < 2 and not operated:
         return NoteKind.PATHOLOGY
     if re.search(r"\b(?:ed|emergency \w+) course|triage", names) and "hospital" not in names:
         return NoteKind.EMERGENCY_NOTE
     if "hospital_course" in categories or names.count("discharge") > 1:
         return NoteKind.DISCHARGE_SUMMARY
-    if "anesthesia" in categories or re.search(r"post.?op\w* diagnos", names):
+    if operated or "anesthesia" in categories:
         return NoteKind.OPERATIVE_NOTE
     if _SALUTATION.search(opening):
         return NoteKind.LETTER
@@ -158,6 +163,8 @@ def _kind_by_words(sample: str, titles: str, visit_signs: int) -> NoteKind | Non
         return NoteKind.VISIT_NOTE
     if _is_imaging_report(sample, imaging_titles):
         return NoteKind.RADIOLOGY
+    if re.search(r"post.?op\w* diagnos", titles) and "final" not in titles:
+        return NoteKind.OPERATIVE_NOTE
     if visit_signs:
         return NoteKind.VISIT_NOTE
     tissue = "diagnos" in sample and len(set(_TISSUE.findall(sample))) > 1

@@ -4,7 +4,8 @@ import functools
 import itertools
 import logging
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, TypeVar
@@ -24,12 +25,12 @@ from histonote.notes.formats import (
     refuse_to_overwrite,
     too_long,
 )
-from histonote.notes.headings import Heading, Section, SectionedNote, Span, merged
+from histonote.notes.headings import TITLE, Heading, Section, SectionedNote, Span, merged
 from histonote.notes.output import FORMATS, check_output, default_format
 from histonote.notes.parallel import map_batches
 from histonote.notes.selection import check_categories, select
 from histonote.notes.tagger.markup import obey_markup
-from histonote.notes.vocabulary import Vocabulary, load_vocabulary
+from histonote.notes.vocabulary import Kind, Vocabulary, load_vocabulary
 from histonote.runtime import Progress, silent, usable_cores
 
 if TYPE_CHECKING:
@@ -41,8 +42,11 @@ METADATA = ("patient_id", "site", "split")
 DETECTORS = ("builtin", "rules")
 # By default, only so many workers are started that a run stays under 500 MB on any machine.
 _WORKERS_MB = 400
-_DETECTOR_MB = {"builtin": 100, "rules": 45}
+_DETECTOR_MB = {"builtin": 115, "rules": 45}
 
+_SET_APART = re.compile(
+    r"\n ?\r?\n([A-Z][A-Za-z /&(),'-]{2,60})(?<![ ,/-])(?<! for)(?<!ed)(?<!following):(?= ?\r?\n)"
+)
 _NOTES_CHECKED = 256  # against an earlier output, before it is replaced
 
 _Result = TypeVar("_Result")
@@ -71,12 +75,32 @@ class Detector:
 
     def _corrected(self, text: str, tagged: Sequence[Span]) -> Sequence[Span]:
         """Obey the note's markup, and add the headings that the user listed, by the rules."""
-        tagged = obey_markup(text, tagged, self.vocabulary.is_title)
+        lines = [each for span in tagged for each in self._unjoined(text, span)]
+        found = merged(lines, self._set_apart(text))
+        tagged = obey_markup(text, found, self.vocabulary.is_title)
         if not self.vocabulary.has_kept:
             return tagged
         spans = rules.find_spans(text, self.vocabulary)
         kept = [span for span in spans if self.vocabulary.look_up(text[span.start : span.end]).kept]
         return merged(kept, tagged)
+
+    def _set_apart(self, text: str) -> Iterator[Span]:
+        """Names with a category that open a paragraph and end their line with a colon."""
+        for match in _SET_APART.finditer("\n\n" + text):
+            entry, _ = self.vocabulary.categorise(match[1])
+            if entry.category and entry.kind in (Kind.TITLE, Kind.UNLISTED):
+                yield Span(match.start(1) - 2, match.end(1) - 2, TITLE)
+
+    def _unjoined(self, text: str, span: Span) -> list[Span]:
+        """Part "NKDA" from "MEDICATIONS" on the next line, unless they are one known heading."""
+        if (cut := text.rfind("\n", span.start, span.end)) < 0:
+            return [span]
+        above, below = text[span.start : cut].rstrip(), text[cut : span.end].lstrip()
+        _, known = self.vocabulary.categorise(text[span.start : span.end])
+        if known or not below[:1].isupper() or not self.vocabulary.is_title(below):
+            return [span]
+        first = [span._replace(end=span.start + len(above))] * self.vocabulary.is_title(above)
+        return [*first, span._replace(start=span.end - len(below))]
 
     @functools.cached_property
     def _tagger(self) -> _Tagger:
@@ -247,6 +271,7 @@ def sections(
     curation: PathLike | None = None,
     id_column: str = "id",
     text_column: str = "text",
+    columns: Mapping[str, str] | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Sections:
@@ -262,6 +287,7 @@ def sections(
         curation: A file that `titles` wrote and somebody edited.
         id_column: The column or field that names a note.
         text_column: The one that holds its text.
+        columns: The input's names for `patient_id`, `site` and `split`, if they are unusual.
         workers: How many processes; by default one for each core, up to 500 MB in all.
 
     Returns:
@@ -274,7 +300,9 @@ def sections(
     detect = load_detector(detector, vocabulary, curation)
     kept = check_categories("keep", keep, detect.vocabulary.categories)
     dropped = check_categories("drop", drop, detect.vocabulary.categories)
-    notes = read_notes(inputs, id_column, text_column, failures)
+    for ours in columns or ():
+        check_choice("columns", ours, METADATA)
+    notes = read_notes(inputs, id_column, text_column, failures, columns=columns)
     found = map_sections(_headings_and_kind, notes, detect, workers)
 
     def stream() -> Generator[SectionedNote, None, None]:

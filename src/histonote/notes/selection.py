@@ -65,7 +65,7 @@ def _stretches(note: SectionedNote) -> Iterator[_Stretch]:
     """The text from each heading to the next, with the categories that select it."""
     title = None
     for section in cut(note.text, note.headings, 0, len(note.text)):
-        own = section.heading and section.heading.category
+        own = section.heading.category if section.heading else None
         if section.heading and section.heading.level == TITLE:
             title = own
         inherited = [title] if title and belongs_to_title(own, title) else []
@@ -100,5 +100,7 @@ def _drug_lists(text: str, stretch: _Stretch) -> Iterator[tuple[int, int]]:
         count = sum(bool(_PRESCRIPTION.match(line[0])) for line in run) if listed else 0
         announced = count and _LEAD_IN.search(above[-120:].rstrip())
         if announced or (count >= _MIN_PRESCRIPTIONS and stretch.categories.isdisjoint(BY_PROBLEM)):
-            yield run[0].start(), run[-1].end()
+            # An unknown heading with nothing but a list below it is the list's own.
+            whole = len(run) == len(lines) - 1 and stretch.categories == {UNCATEGORISED}
+            yield stretch.start if whole and len(above) < 60 else run[0].start(), run[-1].end()
         above = run[-1][0]

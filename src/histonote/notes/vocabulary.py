@@ -107,6 +107,7 @@ def _value(cell: str) -> str | int | None:
 _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?i:(?<=[a-z]{3})(?=hx\b))|\d+")
+_DOT_IN_INITIALS = re.compile(r"(?<=\b\w)\.(?=\w\b)")
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")
@@ -148,6 +149,8 @@ def _singular(word: str) -> str:
     """Crude, but applied to both sides of a comparison. Short words may be abbreviations."""
     if word.endswith("ies"):
         return word[:-3] + "y"
+    if word.endswith("sses"):
+        return word[:-3]
     if word == "diagnoses":
         return "diagnosis"
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
@@ -250,12 +253,14 @@ class Vocabulary:
     def _categorise(self, heading: str) -> tuple[Entry, bool]:
         """A heading's entry, with the category that it is most like, and whether that is sure."""
         entry, key = self.look_up_misread(heading), key_of(heading)
-        if key in self._curated_categories or (entry.kind is Kind.TITLE and entry.category):
+        # A synonym outranks a title with a modifier: "Past Procedures" are not the procedure.
+        is_known = entry.kind is Kind.TITLE and (key in self._entries or key not in self._synonyms)
+        if key in self._curated_categories or (is_known and entry.category):
             return entry, True
         if entry.kind is Kind.REJECTED or len(key) > 2 * _MAX_WORDS:
             return entry, False
-        spelt_out = key_of(_RUN_TOGETHER.sub(" ", heading))
-        category, certain = self._likeness(tuple(map(self._correct, spelt_out)))
+        spelt_out = key_of(_RUN_TOGETHER.sub(" ", _DOT_IN_INITIALS.sub("", heading)))
+        category, certain = self._likeness(spelt_out)
         if entry.kind is Kind.SUBTITLE and not certain:  # a body system, where it is a title
             category = category or "physical_exam"
         certain &= entry.kind not in (Kind.SUBTITLE, Kind.SYNOPTIC)

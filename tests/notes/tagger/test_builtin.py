@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from histonote import find_headings
 from histonote.errors import InputError
+from histonote.notes.detect import load_detector
 from histonote.notes.headings import Span
 from histonote.notes.scoring import evaluate_tagger
 from histonote.notes.tagger import builtin, builtin_training
@@ -151,6 +152,8 @@ def test_a_newer_format_is_refused(tmp_path):
         "# «Assessment and Plan»\nA sprain.\n\n## ‹Plan›\nRest.\n\n## ‹Medications›\nNone.",
         "# «Clinic Note»\n## «History»\nA fall.\n### ‹Social History›\nAlone.\n## «Neck»\nSore.",
         "<h2>«Lungs»</h2>\nClear.\n<h3>‹Family History›</h3>\nNone.\n<h2>«Plan»</h2>\nRest.",
+        "# «Knee»\nSore.\n# «Plan»\nRest.\n**‹Diet›:** soft",
+        "«Medications»:\nSenna 8 mg PO [History]\nIron 65 mg PO [History]\n\n«Plan»:\nC:\\scans",
         "1. «History»\nA fall.\n\n1.1 ‹Family History›\nNone.\n\n2. «Plan»\nRest.",
         "«History»\n=====\nA fall.\n\n‹Allergies›\n-----\nNone.\n\n«Plan»\n=====\nRest.",
     ],
@@ -159,6 +162,19 @@ def test_hospital_layouts_and_markup_that_states_a_level(marked):
     text = re.sub("[«»‹›]", "", marked)
     expected = [(words, 1 + (mark == "‹")) for mark, words in re.findall("([«‹])(.*?)[»›]", marked)]
     assert [(each.text, each.level) for each in find_headings(text)] == expected
+
+
+def test_two_lines_stay_one_heading_only_if_they_are_a_known_one():
+    detector = load_detector()
+    detector._tagger = lambda texts: [[Span(0, text.index(":"), 1)] for text in texts]
+
+    texts = ["NKDA\nMEDICATIONS:", "Subjective\r\nAllergies:", "Surgical or Invasive\nProcedure:"]
+
+    assert [[each.text for each in note] for note in detector(texts)] == [
+        ["MEDICATIONS"],
+        ["Subjective", "Allergies"],
+        ["Surgical or Invasive\nProcedure"],
+    ]
 
 
 def test_it_runs_without_torch():

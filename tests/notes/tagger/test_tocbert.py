@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +60,7 @@ def test_a_tagger_learns_from_the_rules_and_covers_a_long_note(
 
 
 def test_a_resumed_run_equals_an_unbroken_one(encoder, notes, tmp_path, monkeypatch):
+    monkeypatch.setattr(bert, "save_int8", lambda *arguments: None)  # slow, and tested below
     monkeypatch.setattr(bert_training, "CHECKPOINT_S", 0)
     monkeypatch.setattr(bert_training, "_POOL_NOTES", 8)
     options = {"encoder": encoder, "epochs": 2, "max_notes": 12, "batch_size": 2}
@@ -78,6 +82,18 @@ def test_a_resumed_run_equals_an_unbroken_one(encoder, notes, tmp_path, monkeypa
     assert seen[-1] == ("steps", whole.steps, whole.steps)
     weights = [tmp_path / name / TAGGER_FILE for name in ("whole", "cut")]
     torch.testing.assert_close(*map(safetensors.torch.load_file, weights), rtol=0, atol=0)
+
+
+def test_the_int8_copy_needs_no_torch_and_is_ignored_once_it_is_stale(encoder, notes, tmp_path):
+    for steps in (1, 2):
+        train_tagger(notes, tmp_path / str(steps), encoder=encoder, max_steps=steps)
+    code = "import sys, histonote; histonote.find_headings('Plan: rest', detector='1');"
+    command = [sys.executable, "-c", code + "sys.exit('torch' in sys.modules)"]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    assert subprocess.run(command, cwd=tmp_path, env=environment, check=False).returncode == 0
+
+    shutil.copy(tmp_path / "1" / INT8_FILE, tmp_path / "2")
+    assert trained._in_int8(tmp_path / "2") is None
 
 
 def test_the_curation_reaches_the_labels(encoder, tmp_path):

@@ -1,10 +1,11 @@
 """TocBERT (Baghdadi et al., section IV): a fine-tuned encoder that tags titles and subtitles."""
 
 import contextlib
+import functools
 import json
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -305,11 +306,50 @@ class _OneWindow(nn.Module):
         return logits[0, len(opening) : -len(closing) or None].softmax(dim=1)
 
 
-def save_int8(path: Path, stored: StoredTagger) -> None:
-    """Write an ONNX copy whose matrix products take 8-bit integers."""
+class _Smoothed(nn.Module):
+    """The same linear layer, with its input's outlying channels scaled down and its weights up.
+
+    BERT has a few very large activations, which would leave 8 bits little room for the others
+    (SmoothQuant; Xiao et al., 2023).
+    """
+
+    def __init__(self, linear: nn.Linear, largest_inputs: Tensor) -> None:
+        super().__init__()
+        ratio = largest_inputs.clamp(min=1e-2) / linear.weight.abs().amax(dim=0).clamp(min=1e-4)
+        self.linear, self.shrink = linear, nn.Parameter(ratio.rsqrt())
+        linear.weight /= self.shrink
+
+    def forward(self, states: Tensor) -> Any:
+        return self.linear(states * self.shrink)
+
+
+@torch.no_grad()
+def _smooth(model: TocBert, sample: Sequence[Window]) -> None:
+    largest: dict[str, Tensor] = {}
+
+    def record(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        seen = inputs[0].abs().flatten(0, -2).amax(dim=0)
+        largest[name] = seen.maximum(largest.get(name, seen))
+
+    linears = {name: m for name, m in model.encoder.named_modules() if type(m) is nn.Linear}
+    with contextlib.ExitStack() as hooks:
+        for name, linear in linears.items():
+            hooks.enter_context(linear.register_forward_pre_hook(functools.partial(record, name)))
+        model(sample)
+    for name, inputs in largest.items():
+        model.encoder.set_submodule(name, _Smoothed(linears[name], inputs))
+
+
+def save_int8(path: Path, stored: StoredTagger, texts: Iterable[str]) -> None:
+    """Write an ONNX copy whose matrix products take 8-bit integers. The model is used up.
+
+    The openings of `texts` show which of the encoder's activations are large.
+    """
     from onnxruntime.quantization import quantize_dynamic
 
     model = stored.model.cpu().eval()
+    sample = (cut(text[:2000], model.tokenizer) for text in texts)
+    _smooth(model, [Window(p, slice(0, min(len(p.ids), model.window_size, 128))) for p in sample])
     example = torch.zeros(3, dtype=torch.int64), torch.ones((3, 3), dtype=torch.int64)
     graph = to_onnx(_OneWindow(model).eval(), dict(zip(("ids", "layout"), example, strict=True)))
     about = {"run": stored.run.model_dump_json(), "window_size": str(model.window_size)}

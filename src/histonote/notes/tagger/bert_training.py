@@ -307,8 +307,8 @@ def _train(
     bert.save(folder / TAGGER_FILE, start._replace(optimiser={}))
     checkpoint.unlink(missing_ok=True)
     try:
-        bert.save_int8(folder / INT8_FILE, start)
-    except RuntimeError:  # not every kind of encoder can be exported
+        bert.save_int8(folder / INT8_FILE, start, [each.text for each in examples[:8]])
+    except (RuntimeError, AttributeError):  # not every kind of encoder can be exported
         log.warning("This encoder has no int8 form, so the tagger will run in torch, more slowly.")
     return start.run
 

@@ -256,4 +256,5 @@ def _replace_some_words(rows: Indices, noise: np.random.Generator) -> None:
     draw = noise.random(len(rows))
     for feature, probability in enumerate(_UNFAMILIAR):
         chosen = np.flatnonzero(draw < probability)
-        rows[chosen, feature] = noise.integers(*FIRST_WORD_ROWS[feature : feature + 2], len(chosen))
+        first, after = FIRST_WORD_ROWS[feature : feature + 2].tolist()
+        rows[chosen, feature] = noise.integers(first, after, len(chosen))

@@ -64,11 +64,12 @@ class Features(NamedTuple):
 def features(texts: Sequence[str]) -> Features:
     joined = _FILLER + _FILLER.join(texts) + _FILLER
     codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-    classes, folded = (table.take(codes, mode="clip") for table in _characters())
+    class_of, folded = _characters()
+    classes = class_of.take(codes, mode="clip")
     in_word = classes > 0
     edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
     starts, ends = edges[::2], edges[1::2]
-    hashes = _Hashes(folded)
+    hashes = _Hashes(folded.take(codes, mode="clip"))
     gaps, gap_of = _gaps(joined, codes, hashes, np.append(0, ends), np.append(starts, len(codes)))
     breaks, pauses = gaps[gap_of, 0], gaps[gap_of, 1]
 
@@ -139,7 +140,7 @@ class _Hashes:
     def __call__(self, starts: Indices, ends: Indices) -> Indices:
         exact = (self._sums[ends] - self._sums[starts]) * self._inverses[starts]
         mixed = (exact ^ (exact >> np.uint64(29))) * np.uint64(_BASE)
-        return (mixed >> np.uint64(16)).astype(np.int64)
+        return np.asarray(mixed >> np.uint64(16), np.int64)
 
 
 @functools.lru_cache(maxsize=1)

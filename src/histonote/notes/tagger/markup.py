@@ -24,10 +24,10 @@ def obey_markup(
     """
     if not (marked := _markdown(text, spans, is_title)):
         return _underlined(text, _outlined(text, spans), is_title)
-    # Between two marked titles, every other heading is a subtitle.
+    # Every other heading is a subtitle, but below a lone "# Progress Note" it may be a title.
     titles = [span.start for span in marked if span.level == TITLE]
     others = (
-        (start, end, SUBTITLE if titles[0] < start < titles[-1] else level)
+        (start, end, SUBTITLE if len(titles) > 1 and titles[0] < start else level)
         for start, end, level in spans
     )
     return merged(marked, others)
@@ -46,7 +46,7 @@ def _markdown(text: str, spans: Sequence[Span], is_title: Callable[[str], bool])
     listed = sum(map(is_title, names))
     if (plain_titles and 2 * listed <= len(names)) or plain_titles > 1:
         return []
-    if not listed and len(set(depths)) == 1:
+    if not listed and len(set(depths)) == 1 and text[: matches[0].start()].strip():
         return []
     levels = _levels(depths, names[0], is_title)
     return [Span(*each.span("words"), level) for each, level in zip(matches, levels, strict=True)]
