@@ -248,3 +248,32 @@ def test_two_samples_of_one_tcga_patient_are_one_patient(read):
     cohort, _ = read("slide_id,case_id,luad\na,TCGA-05-4244-01,1\nb,TCGA-05-4244-02,1\n")
 
     assert {each.patient_id for each in cohort.slides} == {"TCGA-05-4244"}
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Reads one of the tables that `label` wrote, for some slides."""
+    tables = {
+        "": "report_id,luad,patient_id,split,other_organ\nS1-1,1,7,test,\nS1-2,0,7,train,1\n",
+        ".fields": "report_id,lobe\nS1-1,upper\n",
+        ".specimens": "report_id,specimen,luad\nS1-1,A,0\nS1-1,B,1\n",
+    }
+    for name, text in tables.items():
+        (tmp_path / f"l{name}.csv").write_text(text)
+    return lambda name, *slides: (
+        read_cohort(
+            tmp_path / name, load_scheme(), Failures(), slide_ids=slides, labelled=None
+        ).slides
+    )
+
+
+def test_a_reports_fields_keep_its_patient_and_split(labelled):
+    [slide] = labelled("l.fields.csv", "S1-1")
+
+    assert (slide.patient_id, slide.split, slide.cells["lobe"]) == ("7", "test", "upper")
+
+
+def test_labels_by_report_reach_neither_a_node_nor_another_organ(labelled):
+    assert [slide.slide_id for slide in labelled("l.csv", "S1-1", "S1-2")] == ["S1-1"]
+    with pytest.raises(InputError):
+        labelled("l.csv", "S1-1_A1")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from histonote.errors import Failures, InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.columns import KEYS, read_with_ids, row_split
+from histonote.io.columns import KEYS, beside_labels, read_with_ids, row_split
 from histonote.io.ids import (
     accession_key,
+    block_in_name,
     name_parts,
     numbered_like_stains,
     patient_key,
@@ -169,7 +170,12 @@ def read_cohort(
         raise InputError(table.place, cause, remedy)
     slides = [_record(table, row, key, reader, failures) for row in table.rows]
     if key != "slide_id":
+        slides = [
+            slide for slide in slides if not (reader and slide.cells.get("other_organ") == "1")
+        ]
         slides = _spread(table, key, slides, slide_ids)
+        if key == "report_id" and slide_ids:
+            _check_whole_cases(source, slides)
     slides = _without_false_stains(slides)
     names = reader.columns if reader else ()
     if reader and not names:
@@ -276,6 +282,24 @@ def _spread(
     count = len({slide.slide_id for slide in slides})
     log.info("%s: %d of %d slides belong to a %s in it.", table.place, count, len(slide_ids), owner)
     return list(map(_with_barcode, slides))
+
+
+def _check_whole_cases(source: TableLike, slides: Sequence[SlideRecord]) -> None:
+    """Only `cohort` gives a slide the diagnosis of its own specimen and block."""
+    specimens, blocks = (beside_labels(source, f".{name}.csv") for name in ("specimens", "blocks"))
+    counts = Counter(row.cells["report_id"] for row in (specimens.rows if specimens else ()))
+    mixed = {report for report, count in counts.items() if count > 1}
+    rows = blocks.rows if blocks else ()
+    mixed |= {row.cells["report_id"] for row in rows if row.cells.get("tumour") == "0"}
+    for slide in (each for each in slides if each.report_id in mixed):
+        key = accession_key(slide.report_id)
+        rests = (p.rest for p in name_parts(slide.slide_id) if accession_key(p.text) == key)
+        if (
+            any(block_in_name(rest)[0] for rest in rests)
+            and not read_barcode(slide.slide_id).source
+        ):
+            cause = f"is by report, and slide {shown(slide.slide_id)} is only one part of its case"
+            raise InputError(table_name(source), cause, "join it with `histonote cohort` first")
 
 
 def _completed(

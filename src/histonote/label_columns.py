@@ -13,9 +13,9 @@ from histonote.scheme import Label, Scheme, parse_label
 
 log = logging.getLogger(__name__)
 
-_NAMING_COLUMNS = ("label", "diagnosis")
-_MAX_SLIP_SHARE, _MAX_SAME_SLIP = 0.05, 2
-"""More invalid cells than this, or the same one more often, mean another coding and no slips."""
+_DIAGNOSIS_COLUMNS = ("label", "diagnosis")
+_MAX_TYPO_SHARE, _MAX_SAME_TYPO = 0.05, 2
+"""With more invalid cells, or the same one more often, the column is coded in another way."""
 
 
 class LabelReader:
@@ -37,18 +37,18 @@ class LabelReader:
         self.columns = tuple(self._sources)
         """The labels that have a column. It is empty where one column names the labels."""
         self._phrases = {} if self.columns else scheme.phrases()
-        self._naming = None if self.columns else self._naming_column()
-        self.found = tuple(self._sources.values()) or tuple(filter(None, [self._naming]))
+        self._diagnosis = None if self.columns else self._diagnosis_column()
+        self.found = tuple(self._sources.values()) or tuple(filter(None, [self._diagnosis]))
         """The table's columns that hold labels."""
         self._check_codes()
         self._warn_of_misspelt_columns()
 
     def read(self, row: Row) -> dict[str, Label]:
         """Return the row's known labels. Raises if a cell is faulty."""
-        if self._naming:
-            if (named := self._named(row.cells[self._naming])) is None:
+        if self._diagnosis:
+            if (named := self._named(row.cells[self._diagnosis])) is None:
                 remedy = f"write one of {', '.join(self._scheme.labels)}"
-                raise self._invalid(row, self._naming, remedy)
+                raise self._invalid(row, self._diagnosis, remedy)
             return named
         known: dict[str, Label] = {}
         for name, column in self._sources.items():
@@ -59,7 +59,7 @@ class LabelReader:
                 known[name] = label
         return known
 
-    def emptied(self, row: Row) -> list[str]:
+    def explicitly_unknown(self, row: Row) -> list[str]:
         """The labels whose cell says `unknown`, which overrules what a later table says."""
         return [name for name, at in self._sources.items() if keyword(row.cells[at]) == "unknown"]
 
@@ -69,12 +69,14 @@ class LabelReader:
         ]
 
     def _check_codes(self) -> None:
-        if self._naming:
-            cells = self._cells(self._naming)
-            self._check_slips(self._naming, [cell for cell in cells if self._named(cell) is None])
+        if self._diagnosis:
+            cells = self._cells(self._diagnosis)
+            self._check_typos(
+                self._diagnosis, [cell for cell in cells if self._named(cell) is None]
+            )
         for name, column in self._sources.items():
             cells = self._cells(column)
-            self._check_slips(column, [cell for cell in cells if parse_label(cell) is None])
+            self._check_typos(column, [cell for cell in cells if parse_label(cell) is None])
             labels = map(parse_label, set(cells))
             if Label.PREDOMINANT in labels and not self._scheme.can_be_predominant(name):
                 raise self._other_coding(column, f"2 means predominant, which {name} cannot be")
@@ -87,15 +89,15 @@ class LabelReader:
                 cause = f"2 means predominant, yet {twice} rows have it for several labels"
                 raise self._other_coding(siblings[0], cause)
 
-    def _check_slips(self, column: str, invalid: Sequence[str]) -> None:
-        is_word = any(count > _MAX_SAME_SLIP for count in Counter(invalid).values())
-        if is_word or len(invalid) > max(1, _MAX_SLIP_SHARE * len(self._cells(column))):
+    def _check_typos(self, column: str, invalid: Sequence[str]) -> None:
+        is_word = any(count > _MAX_SAME_TYPO for count in Counter(invalid).values())
+        if is_word or len(invalid) > max(1, _MAX_TYPO_SHARE * len(self._cells(column))):
             raise self._other_coding(column, f"{len(invalid)} of its cells are not valid labels")
 
     def _other_coding(self, column: str, why: str) -> InputError:
         values = some_values(sorted(set(self._cells(column))))
         names = ", ".join(self._scheme.labels)
-        coding = f"one of {names}" if self._naming else "1 for present and 0 for absent"
+        coding = f"one of {names}" if self._diagnosis else "1 for present and 0 for absent"
         remedy = f"write {coding}, or learn the column as it is with --target {column}:classes"
         return InputError(
             self._table.place, f"column {column} has the values {values}: {why}", remedy
@@ -110,8 +112,8 @@ class LabelReader:
                 message = "%s: column %s is not read as a label; if it is %s, rename it."
                 log.warning(message, self._table.place, column, near[0])
 
-    def _naming_column(self) -> str | None:
-        for column in filter(self._table.columns.__contains__, _NAMING_COLUMNS):
+    def _diagnosis_column(self) -> str | None:
+        for column in filter(self._table.columns.__contains__, _DIAGNOSIS_COLUMNS):
             named = (self._named(cell) or {} for cell in set(self._cells(column)))
             if any(Label.PRESENT in labels.values() for labels in named):
                 return column

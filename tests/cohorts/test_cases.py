@@ -272,3 +272,9 @@ def test_a_scanners_list_of_slides_is_a_mapping(join):
     _, found = join(slides, reports(S21_1=LUAD), mapping=mapping)
 
     assert list(found.values()) == ["luad", "luad", "luad", "", "", ""]
+
+
+def test_a_folder_for_each_block_within_that_of_its_case(join):
+    _, found = join(["S21-7/A1/HE", "S21-8/A1/HE"], reports(S21_7=LUAD, S21_8=LUSC))
+
+    assert found == {"S21-7_A1_HE": "luad", "S21-8_A1_HE": "lusc"}

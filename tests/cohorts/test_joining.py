@@ -8,7 +8,7 @@ from histonote.cohort import SlideRecord
 from histonote.cohorts.build import build_cohort
 from histonote.cohorts.corrections import correct
 from histonote.cohorts.join import join
-from histonote.cohorts.sources import KeyedTable, Statement
+from histonote.cohorts.sources import KeyedRow, KeyedTable
 from histonote.scheme import Label, load_scheme
 
 TCGA = "TCGA-05-0001-01Z-00-DX1.0a1b2c3d-0000-4000-8000-000000000000"
@@ -222,7 +222,7 @@ def test_merged_labels_never_contradict_the_scheme(rows):
 
     [case] = join(
         [SlideRecord("a")],
-        [KeyedTable("t", "slide_id", (Statement("a", {}, row),)) for row in rows],
+        [KeyedTable("t", "slide_id", (KeyedRow("a", {}, row),)) for row in rows],
         scheme,
     ).slides
 

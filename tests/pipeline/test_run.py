@@ -422,3 +422,16 @@ def test_relative_paths_of_an_earlier_release_never_lead_to_another_project(tmp_
     settings = remembered({"settings": {"reports": ["reports.csv"]}}, Path("../ours/out"))
 
     assert settings.reports == (tmp_path / "ours" / "reports.csv",)
+
+
+def test_a_trained_patient_is_not_scored_under_another_spelling(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = write_cohort(tmp_path, patients=12)
+    histonote.train("cohort.csv", "bags", "model")
+    Path("bags/s01.pt").rename("bags/new.pt")
+    histonote.predict("model", "bags", "out")
+    later = [*rows[6:], rows[1] | {"slide_id": "new", "patient_id": "P-001", "split": "test"}]
+
+    assert (
+        histonote.evaluate("out/predictions.csv", save_rows(Path("later.csv"), later)).slides == 6
+    )

@@ -17,8 +17,8 @@ from histonote.cohorts.join import CohortRemark, RemarkKind, join
 from histonote.cohorts.matching import slides_in_tables
 from histonote.cohorts.paper import paper_split, paper_tables
 from histonote.cohorts.sources import (
+    KeyedRow,
     KeyedTable,
-    Statement,
     own_columns,
     read_keyed_table,
     slides_in_files,
@@ -152,8 +152,8 @@ def build_cohort(
     ['S-01', 1, 'MUT']
     """
     failures, rules, path = Failures(), load_scheme(scheme), as_path(output)
-    names, places = rules.choose(labels), [hold_out] if isinstance(hold_out, str) else hold_out
-    drawn = test_share is not None or bool(places)
+    names, held_out = rules.choose(labels), [hold_out] if isinstance(hold_out, str) else hold_out
+    drawn = test_share is not None or bool(held_out)
     _check_split(test_share, group_by, published_split, drawn, paper)
     tables, mapping = as_tables(tables), as_tables(mapping)
     _check_output(path, [*tables, *mapping], rules)
@@ -168,11 +168,13 @@ def build_cohort(
     records = records or slides_in_tables([*mappings, *labelled])
     joined = join_cohort(records, labelled, mappings, pattern, rules, corrections, files)
     if drawn:
-        chosen = split(joined.slides, rules, test_share or 0, places, group_by, seed, joined.values)
+        chosen = split(
+            joined.slides, rules, test_share or 0, held_out, group_by, seed, joined.values
+        )
         joined = dataclasses.replace(joined, slides=chosen)
     elif paper is not None:
         joined = dataclasses.replace(joined, slides=paper_split(joined.slides, rules, seed))
-    warn_of_doubts(joined.slides)
+    warn_of_leaks(joined.slides)
     with as_private_as([tables, mapping, path]):
         if path.is_file() and path.stat().st_size and not _remarks_path(path).exists():
             keep_copy(path)
@@ -236,7 +238,7 @@ def read_tables(
 def _without_split(tables: Sequence[KeyedTable]) -> list[KeyedTable]:
     """Excluded rows stay excluded."""
 
-    def cleared(row: Statement) -> Statement:
+    def cleared(row: KeyedRow) -> KeyedRow:
         facts = {k: v for k, v in row.facts.items() if k != "split" or v == "unused"}
         return dataclasses.replace(row, facts=facts)
 
@@ -303,15 +305,15 @@ def _about_corrections(applied: AppliedCorrections, name: str) -> list[CohortRem
     return [CohortRemark("corrections", slide, name, detail) for slide, detail in details.items()]
 
 
-def warn_of_doubts(slides: Sequence[SlideRecord]) -> None:
+def warn_of_leaks(slides: Sequence[SlideRecord]) -> None:
     """Log what may make the scores too high, and that only the user can know."""
     tested = {slide.patient for slide in slides if slide.split == "test"}
     if both := tested & {slide.patient for slide in slides if slide.labels and slide.may_train}:
-        message = "Patients with both test and other slides: %d. None of them is trained on."
+        message = "Patients with both test and training slides: %d. None of them is trained on."
         log.warning(message, len(both))
     if unnamed := sum(bool(slide.labels) and not slide.names_patient for slide in slides):
         message = (
-            "Labelled slides whose patient nothing names: %d. Each report counts as one patient, "
+            "Labelled slides without a patient id: %d. Each report counts as one patient, "
             "so scores are too high if patients have several; use --column patient_id=YOURS."
         )
         log.warning(message, unnamed)
@@ -319,7 +321,7 @@ def warn_of_doubts(slides: Sequence[SlideRecord]) -> None:
     if by_case := sum(bool(report.patient) and not report.sample for report in reports):
         message = (
             "CPTAC slides that take their patient's report: %d. Many CPTAC slides are normal "
-            "tissue, which their names do not tell; mark those benign in an earlier table."
+            "tissue, which their names do not tell; mark those as benign in a table before this."
         )
         log.warning(message, by_case)
 

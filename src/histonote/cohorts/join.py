@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from histonote.cohort import SlideRecord
 from histonote.cohorts.matching import Index, facts_in_names, near_misses, rest_of_name
 from histonote.cohorts.merge import Merged, merge
-from histonote.cohorts.sources import KeyedTable, Statement
+from histonote.cohorts.sources import KeyedRow, KeyedTable
 from histonote.cohorts.specimens import CaseParts, Part, Shows, part_shown
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
@@ -84,7 +84,7 @@ def join(
         for row in table.statements
         if id(row) not in used
     ]
-    records = _with_held_out(_with_one_spelling(_with_one_id(records, matches)), unused)
+    records = _with_held_out(_with_one_spelling(_with_patients_merged(records, matches)), unused)
     lost = [match for match in matches if tables and not match.has_row(tables)]
     hints = near_misses((match.slide.slide_id for match in lost), (row.id for _, row in unused))
     remarks = [match.unmatched(hints.get(match.slide.slide_id)) for match in lost]
@@ -97,7 +97,7 @@ def join(
 
 
 class _Match:
-    """One slide's way through the tables. What one table tells of it finds its row in the next.
+    """Finds one slide's row in each table. An id that one table gives is looked up in the next.
 
     Args:
         named: What the user's pattern finds in the slide's name.
@@ -113,7 +113,7 @@ class _Match:
     ) -> None:
         self.slide, self.barcode = slide, read_barcode(slide.slide_id)
         self.remarks: list[CohortRemark] = []
-        self.candidates: list[Statement] = []
+        self.candidates: list[KeyedRow] = []
         self.origins: dict[str, str] = {}
         self.other_patient_ids: set[str] = set()
         """Those that later tables give the slide's patient."""
@@ -152,7 +152,7 @@ class _Match:
     def has_row(self, tables: Sequence[KeyedTable]) -> bool:
         return self._ambiguous or any(table is each for table, _ in self.rows for each in tables)
 
-    def _row(self, index: Index) -> Statement | None:
+    def _row(self, index: Index) -> KeyedRow | None:
         table, rows = index.table, index.find(self.slide, self.facts)
         self.candidates += rows
         if len(rows) > 1:
@@ -175,7 +175,7 @@ class _Match:
             self._learn({k: cell for k, cell in row.facts.items() if k not in left_out}, table.name)
             return None
         if table.key in self._facts:  # found by this id, however the row spells it
-            stands_in = table.key == "report_id" and self._patient_stands_in()
+            stands_in = table.key == "report_id" and self._patient_is_report()
             self._facts |= dict.fromkeys([table.key, *["patient_id"] * stands_in], row.id)
         self._learn(row.facts, table.name)
         return row
@@ -186,7 +186,7 @@ class _Match:
             cell = _known_split(stated, origin) if name == "split" else stated
             if name == "patient_id" and name in self._facts and cell == facts.get("report_id"):
                 continue
-            if name == "patient_id" and self._patient_stands_in():
+            if name == "patient_id" and self._patient_is_report():
                 del self._facts[name], self.origins[name]
             kept, source = self._facts.setdefault(name, cell), self.origins.setdefault(name, origin)
             if accession_key(kept) == accession_key(cell):
@@ -203,7 +203,7 @@ class _Match:
                     "conflicts", origin, f"{name} {cell} is overruled by {kept} from {source}"
                 )
 
-    def _patient_stands_in(self) -> bool:
+    def _patient_is_report(self) -> bool:
         """An earlier `cohort` has put the report's id where it knew no patient."""
         patient = self._facts.get("patient_id")
         return patient is not None and patient == self._facts.get("report_id")
@@ -225,7 +225,7 @@ def _known_split(cell: str, origin: str) -> str:
     return split
 
 
-def _common_facts(rows: Sequence[Statement]) -> dict[str, str]:
+def _common_facts(rows: Sequence[KeyedRow]) -> dict[str, str]:
     """What all `rows` agree on. If one says test, the slide must not be trained on."""
     common = dict(set.intersection(*(set(row.facts.items()) for row in rows)))
     if any(row.facts.get("split") == "test" for row in rows):
@@ -275,21 +275,23 @@ class _Labeller:
         )
 
     def _stated(
-        self, match: _Match, rows: Sequence[tuple[KeyedTable, Statement]], facts: dict[str, str]
-    ) -> Iterator[tuple[KeyedTable, Statement, Mapping[str, Label]]]:
+        self, match: _Match, rows: Sequence[tuple[KeyedTable, KeyedRow]], facts: dict[str, str]
+    ) -> Iterator[tuple[KeyedTable, KeyedRow, Mapping[str, Label]]]:
         """Yield the labels that each row gives the slide. A row about that slide is obeyed."""
         parts = {
             id(row): self._part(match, table, row, facts)
             for table, row in rows
             if table.key != "slide_id"
         }
-        elsewhere = any(
+        shows_other_part = any(
             part.shows in (Shows.OWN_SPECIMEN, Shows.NO_TUMOUR) for part in parts.values()
         )
         other_stain = self._only_he and match.stain not in ("", HE)
         if other_stain:
-            match.remark("other_stain", "", f"its stain is {match.stain}, so it is not trained on")
-        if elsewhere or any(part.shows is Shows.UNCLEAR for part in parts.values()):
+            match.remark(
+                "other_stain", "", f"its stain is {match.stain}, so it takes no report's labels"
+            )
+        if shows_other_part or any(part.shows is Shows.UNCLEAR for part in parts.values()):
             for table, _ in match.rows:  # a report's fields describe its main tumour
                 for name in table.values if table.key == "report_id" else ():
                     facts.pop(name, None)
@@ -300,12 +302,10 @@ class _Labeller:
                 if part.reason:
                     kind: RemarkKind = "ambiguous" if part.shows is Shows.UNCLEAR else "not_tumour"
                     match.remark(kind, table.name, part.reason)
-                if part.shows is not Shows.DIAGNOSIS or not elsewhere:
+                if part.shows is not Shows.DIAGNOSIS or not shows_other_part:
                     yield table, row, part.labels
 
-    def _part(
-        self, match: _Match, table: KeyedTable, row: Statement, facts: dict[str, str]
-    ) -> Part:
+    def _part(self, match: _Match, table: KeyedTable, row: KeyedRow, facts: dict[str, str]) -> Part:
         case = table.cases.get(row.id, CaseParts())
         specimen, block = block_in_name(facts.get("block") or match.rest)
         specimen = facts.get("specimen", specimen).upper()
@@ -316,7 +316,9 @@ class _Labeller:
         return part_shown(case, row.labels, specimen, block, match.rest, self._benign)
 
 
-def _with_one_id(slides: Sequence[SlideRecord], matches: Iterable[_Match]) -> list[SlideRecord]:
+def _with_patients_merged(
+    slides: Sequence[SlideRecord], matches: Iterable[_Match]
+) -> list[SlideRecord]:
     """A table that names the patient of only some slides must not divide that patient in two."""
     better = defaultdict(set)
     for match in matches:
@@ -345,7 +347,7 @@ def _with_one_spelling(slides: Sequence[SlideRecord]) -> list[SlideRecord]:
 
 
 def _with_held_out(
-    slides: Sequence[SlideRecord], unused: Iterable[tuple[KeyedTable, Statement]]
+    slides: Sequence[SlideRecord], unused: Iterable[tuple[KeyedTable, KeyedRow]]
 ) -> list[SlideRecord]:
     """Stop at held-out rows that match no slide, as their slides may be about to be trained on.
 

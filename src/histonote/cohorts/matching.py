@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 
 from histonote.cohort import SlideRecord
-from histonote.cohorts.sources import LINKS, KeyedTable, Statement
+from histonote.cohorts.sources import LINKS, KeyedRow, KeyedTable
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
 from histonote.io.ids import NamePart, accession_key, has_accession_number, is_accession, name_parts
@@ -44,12 +44,12 @@ class Index:
     def __init__(self, table: KeyedTable, slides: Collection[str]) -> None:
         self.table = table
         self._slide_keys = Counter(map(accession_key, slides))
-        self._rows: dict[tuple[_By, str], list[Statement]] = defaultdict(list)
+        self._rows: dict[tuple[_By, str], list[KeyedRow]] = defaultdict(list)
         for statement in table.statements:
             for name in set(self._names(statement, slides)):
                 self._rows[name].append(statement)
 
-    def _names(self, row: Statement, slides: Collection[str]) -> Iterator[tuple[_By, str]]:
+    def _names(self, row: KeyedRow, slides: Collection[str]) -> Iterator[tuple[_By, str]]:
         name = row.id if row.id in slides else bare(row.id)
         barcode, key = read_barcode(row.id), accession_key(name)
         yield from ((_By.EXACT, row.id), (_By.EXACT, name))
@@ -63,7 +63,7 @@ class Index:
             stems = (part.text for part in name_parts(name) if _ADDENDUM.fullmatch(part.rest))
             yield from ((_By.AMENDED, stem.casefold()) for stem in stems)
 
-    def find(self, slide: SlideRecord, facts: _Facts) -> list[Statement]:
+    def find(self, slide: SlideRecord, facts: _Facts) -> list[KeyedRow]:
         """Return the slide's rows, given what is known of it so far. Several are ambiguous."""
         rules = {
             "slide_id": self._of_slide,
@@ -72,16 +72,16 @@ class Index:
         }
         return next(filter(None, rules[self.table.key](slide, facts)), [])
 
-    def _get(self, way: _By, *names: str) -> list[Statement]:
+    def _get(self, way: _By, *names: str) -> list[KeyedRow]:
         rows = (row for name in filter(None, names) for row in self._rows.get((way, name), ()))
         return list({id(row): row for row in rows}.values())
 
-    def _with_id(self, names: Sequence[str]) -> Iterator[list[Statement]]:
+    def _with_id(self, names: Sequence[str]) -> Iterator[list[KeyedRow]]:
         yield self._get(_By.CASELESS, *(name.casefold() for name in names))
         yield self._get(_By.ACCESSION, *map(accession_key, names))
         yield self._get(_By.JOINED_UP, *map(_joined_up, names))
 
-    def _of_slide(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[Statement]]:
+    def _of_slide(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[KeyedRow]]:
         name = slide.slide_id
         yield self._get(_By.EXACT, name)
         rows = self._get(_By.OTHER_SPELLING, key := accession_key(name))
@@ -92,7 +92,7 @@ class Index:
         rows = self._get(_By.BARCODE, short)
         yield [row for row in rows if short in (name.upper(), bare(row.id).upper())]
 
-    def _of_report(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[Statement]]:
+    def _of_report(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[KeyedRow]]:
         if stated := facts.get("report_id"):
             yield self._get(_By.EXACT, stated)
             yield from self._with_id([bare(stated)])
@@ -110,13 +110,13 @@ class Index:
             yield from self._of_slide(slide, facts)
         yield self._patients_reports(slide, facts.get("patient_id", ""))
 
-    def _may_be_of(self, row: Statement, patient: str) -> bool:
+    def _may_be_of(self, row: KeyedRow, patient: str) -> bool:
         """A study's ids of patients are not the hospital's, so an accession number counts more."""
         if not patient or accession_key(row.facts.get("patient_id", patient)) == patient:
             return True
         return is_accession(row.id) and not self._get(_By.PATIENT, patient)
 
-    def _with_amendments(self, rows: list[Statement]) -> list[Statement]:
+    def _with_amendments(self, rows: list[KeyedRow]) -> list[KeyedRow]:
         """Add the rows that look like addenda to the one row, if they change its labels."""
         if len(rows) != 1:
             return rows
@@ -128,7 +128,7 @@ class Index:
             and any(report.labels.get(name, label) != label for name, label in later.labels.items())
         ]
 
-    def _patients_reports(self, slide: SlideRecord, patient: str) -> list[Statement]:
+    def _patients_reports(self, slide: SlideRecord, patient: str) -> list[KeyedRow]:
         """A slide that bears an accession number of its own is not of the patient's other case."""
         name, barcode = slide.slide_id, read_barcode(slide.slide_id)
         if patient:
@@ -143,7 +143,7 @@ class Index:
     def _names_case(self, rest: str) -> bool:
         return any(has_accession_number(rest, like=row.id) for row in self.table.statements[:1])
 
-    def _of_patient(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[Statement]]:
+    def _of_patient(self, slide: SlideRecord, facts: _Facts) -> Iterator[list[KeyedRow]]:
         stated = facts.get("patient_id")
         for parts in [[NamePart(stated, "")]] if stated else _evidence(slide):
             yield from self._with_id([part.text for part in parts])

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from histonote.cohort import SlideRecord
-from histonote.cohorts.sources import KeyedTable, Statement
+from histonote.cohorts.sources import KeyedRow, KeyedTable
 from histonote.cohorts.split import split
 from histonote.errors import Failures, InputError
 from histonote.io.barcodes import read_barcode
@@ -120,18 +120,18 @@ def _labelled(path: Path, key: str, column: str, scheme: Scheme) -> Iterator[tup
         yield bare(row.cells[key]), name
 
 
-def _tcga(path: Path, scheme: Scheme) -> Iterator[Statement]:
+def _tcga(path: Path, scheme: Scheme) -> Iterator[KeyedRow]:
     for slide, subtype in _labelled(path, "slide_file_name", "cancer_type", scheme):
         if not slide.startswith(_EXCLUDED):
-            yield Statement(slide, labels={subtype: Label.PRESENT})
+            yield KeyedRow(slide, labels={subtype: Label.PRESENT})
 
 
-def _dhmc(path: Path, scheme: Scheme) -> Iterator[Statement]:
+def _dhmc(path: Path, scheme: Scheme) -> Iterator[KeyedRow]:
     for slide, pattern in _labelled(path, "file_name", "class", scheme):
-        yield Statement(slide, {"patient_id": slide}, {pattern: Label.PREDOMINANT})
+        yield KeyedRow(slide, {"patient_id": slide}, {pattern: Label.PREDOMINANT})
 
 
-def _cptac(path: Path, scheme: Scheme) -> Iterator[Statement]:
+def _cptac(path: Path, scheme: Scheme) -> Iterator[KeyedRow]:
     """A tumour slide takes its case's diagnosis, so its patterns were never seen on the slide."""
 
     @functools.cache
@@ -157,6 +157,6 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[Statement]:
         elif Label.PRESENT not in labels.values():
             left_out["of another or an undecided type"] += 1
         else:
-            yield Statement(slide, {"patient_id": patient}, labels)
+            yield KeyedRow(slide, {"patient_id": patient}, labels)
     reasons = ", ".join(f"{count} {why}" for why, count in left_out.items())
     log.info("CPTAC slides left out, as in the paper: %s.", reasons or "none")

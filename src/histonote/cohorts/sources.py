@@ -48,7 +48,7 @@ _MAX_VALUE_CHARS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class KeyedRow:
     """What one row of a table says."""
 
     id: str
@@ -68,7 +68,7 @@ class KeyedTable:
     name: str
     key: str
     """One of `KEYS`."""
-    statements: tuple[Statement, ...]
+    statements: tuple[KeyedRow, ...]
     has_labels: bool = True
     values: tuple[str, ...] = ()
     """Its other columns, such as a mutation or an age, which the cohort takes over."""
@@ -118,7 +118,7 @@ def read_keyed_table(
     if labelled and not found and not values:
         remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
         raise InputError(table.place, "has no column of labels or other values", remedy)
-    distinct: dict[object, Statement] = {}  # equal rows count once
+    distinct: dict[object, KeyedRow] = {}  # equal rows count once
     for each in _statements(table, key, values, reader, failures):
         distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
     is_reports = found and key == "report_id" and isinstance(source, Path)
@@ -134,19 +134,21 @@ def _is_value(table: Table, column: str) -> bool:
 
 def _statements(
     table: Table, key: str, values: Collection[str], reader: LabelReader | None, failures: Failures
-) -> Iterator[Statement]:
+) -> Iterator[KeyedRow]:
     for row in table.rows:
         labels = {}
         try:
             check_row(table, row, key)
             if reader:
-                labels = reader.read(row) | dict.fromkeys(reader.emptied(row), Label.UNKNOWN)
+                labels = reader.read(row) | dict.fromkeys(
+                    reader.explicitly_unknown(row), Label.UNKNOWN
+                )
         except InputError as error:
             failures.add(error)
         if 0 < len(row.cells[key]) <= MAX_ID_CHARS:
             other_organ = row.cells.get("other_organ") in ("1", "1.0")
             facts = _facts(row, values)
-            yield Statement(id_key(row.cells[key]), facts, labels, row.number, other_organ)
+            yield KeyedRow(id_key(row.cells[key]), facts, labels, row.number, other_organ)
 
 
 def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
@@ -162,7 +164,7 @@ def _clam_split(source: TableLike, splits: Sequence[str]) -> KeyedTable:
     if all(keyword(cell) in ("true", "false") for *_, cell in cells):
         raise InputError(table.place, "has no column of slide ids", "give CLAM's splits_<k>.csv")
     statements = (
-        Statement(id_key(cell), {"split": split_name(name) or ""}, row=row.number)
+        KeyedRow(id_key(cell), {"split": split_name(name) or ""}, row=row.number)
         for row, name, cell in cells
         if cell
     )

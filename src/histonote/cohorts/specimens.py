@@ -84,8 +84,12 @@ def part_shown(
     if own := specimens.get(specimen):  # the tumour's own specimen may have lost its letter
         differ |= any(own.get(name) is Label.ABSENT for name in reported if reported[name] > 0)
     if specimen not in specimens and differ:
-        said = f"does not list specimen {specimen}" if specimen else "has specimens that differ"
-        return Part(Shows.UNCLEAR, {}, f"its report {said}; name the slide's in a mapping")
+        said = (
+            f"does not list specimen {specimen}"
+            if specimen
+            else "has specimens with different diagnoses"
+        )
+        return Part(Shows.UNCLEAR, {}, f"its report {said}; give its specimen with --mapping")
     if (
         specimen not in specimens
         and specimen.isalpha()
@@ -103,5 +107,5 @@ def part_shown(
                 Shows.NO_TUMOUR, {}, f"its report says that block {block} is not the tumour"
             )
         if (word := _NOT_TUMOUR.search(rest)) and not (word["node"] and differ):
-            return Part(Shows.NO_TUMOUR, {}, f"its name says {word[0]}, so it may show no tumour")
+            return Part(Shows.NO_TUMOUR, {}, f"its name says {word[0]}, so it gets no labels")
     return part

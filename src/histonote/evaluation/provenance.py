@@ -12,7 +12,7 @@ import pydantic
 from histonote.cohort import Cohort, SlideRecord
 from histonote.errors import InputError, NewerFormatError, first_problem
 from histonote.evaluation.findings import some
-from histonote.io.ids import patient_key
+from histonote.io.ids import loose_patient_key
 from histonote.io.storage import atomic_text, check_version, read_bytes
 from histonote.io.tables import id_key
 from histonote.io.text import decode
@@ -187,9 +187,10 @@ def check_exposure(
 ) -> tuple[list[str], list[str]]:
     """Of `slides`, which are not out of fold: the patients known to be trained on, and warnings."""
     trained_slides = set(map(id_key, known.trained_slides or ()))
-    trained = {patient_key(id_key(patient)) for patient in known.trained_patients or ()}
-    trained |= {slide.patient for slide in cohort.slides if slide.slide_id in trained_slides}
-    if seen := _ids([slide for slide in slides if slide.patient in trained]):
+    trained = {loose_patient_key(id_key(patient)) for patient in known.trained_patients or ()}
+    own = (slide.patient for slide in cohort.slides if slide.slide_id in trained_slides)
+    trained |= set(map(loose_patient_key, own))
+    if seen := _ids([slide for slide in slides if loose_patient_key(slide.patient) in trained]):
         return seen, [
             f"The model was trained on {len(seen):,} of the scored patients ({some(seen)}), so the "
             "figures are too high. Score only patients that it never saw, or give the model's "

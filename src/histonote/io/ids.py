@@ -38,6 +38,12 @@ def accession_key(name: str) -> str:
     return "-".join(token.lstrip("0") or "0" for token in tokens)
 
 
+def loose_patient_key(patient_id: str) -> str:
+    """What the patients of two tables are compared by: P-001 is P1, and 943 476 59 is 94347659."""
+    is_grouped = re.fullmatch(r"[\d -]{9,}", patient_id)
+    return accession_key(re.sub("[ -]", "", patient_id) if is_grouped else patient_id) or patient_id
+
+
 def one_spelling(patient_ids: Iterable[str]) -> dict[str, str]:
     """Map each id that is another one but for case, separators or padding to that other.
 
@@ -45,10 +51,7 @@ def one_spelling(patient_ids: Iterable[str]) -> dict[str, str]:
     """
     ids = sorted(dict.fromkeys(filter(None, patient_ids)), key=lambda name: -len(name))
     kept: dict[str, str] = {}
-    # A long number is written in groups or not: 943 476 5919.
-    ungrouped = (re.sub("[ -]", "", n) if re.fullmatch(r"[\d -]{9,}", n) else n for n in ids)
-    keys = (accession_key(name) or name for name in ungrouped)
-    same = {name: kept.setdefault(key, name) for name, key in zip(ids, keys, strict=True)}
+    same = {name: kept.setdefault(loose_patient_key(name), name) for name in ids}
     return {name: other for name, other in same.items() if name != other}
 
 
@@ -208,14 +211,23 @@ _CASE_FOLDER = re.compile(
 _COMMON_WORDS = r"(?:slide|scan|image|img|wsi|block|level|section|[a-z])?[\W_]*\d{0,2}[a-z]?"
 
 
-def with_case_folder(stem: str, folder: str) -> str:
+def with_case_folder(stem: str, folder: str, above: str = "") -> str:
     """A slide's id where each case has a folder: `S21-7/HE.svs` gives `S21-7_HE`.
 
     A name that says more than the block and the stain is the id by itself.
+
+    Args:
+        above: The folder's own folder, for `S21-7/A1/HE.svs`.
     """
-    words = [word for word in re.split(r"[\W_]+", _STAIN.sub(" ", stem)) if word]
-    says_little = all(re.fullmatch(_COMMON_WORDS, word, re.I) for word in words)
+    is_part = _BLOCK.fullmatch(folder) or _STAIN.fullmatch(folder)
+    if is_part and is_accession(above) and _says_little(stem):
+        return f"{above}_{folder}_{stem}"
     names_stain = bool(_STAIN.search(stem)) and bool(re.fullmatch(r"[a-z]+[-_ ]?\d+", folder, re.I))
     is_case = bool(_CASE_FOLDER.fullmatch(folder)) or names_stain
     is_named = stem.casefold().startswith(folder.casefold()) or len(re.findall(r"\d+", stem)) > 2
-    return f"{folder}_{stem}" if says_little and is_case and not is_named else stem
+    return f"{folder}_{stem}" if _says_little(stem) and is_case and not is_named else stem
+
+
+def _says_little(name: str) -> bool:
+    words = filter(None, re.split(r"[\W_]+", _STAIN.sub(" ", name)))
+    return all(re.fullmatch(_COMMON_WORDS, word, re.I) for word in words)

@@ -20,7 +20,7 @@ from histonote.evaluation.provenance import (
     read_json,
     write_json,
 )
-from histonote.io.ids import patient_key
+from histonote.io.ids import loose_patient_key
 from histonote.io.storage import (
     atomic_path,
     atomic_text,
@@ -123,11 +123,11 @@ class Folds(BaseModel, frozen=True):
 
     def fold(self, slide_id: str, patient_id: str = "") -> int | None:
         """The fold that holds this slide or its patient; None if no fold does."""
-        return self.slide_folds.get(slide_id, self._by_key.get(patient_key(patient_id)))
+        return self.slide_folds.get(slide_id, self._by_key.get(loose_patient_key(patient_id)))
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
-        return {patient_key(patient): fold for patient, fold in self.patient_folds.items()}
+        return {loose_patient_key(patient): fold for patient, fold in self.patient_folds.items()}
 
 
 class Record(Folds, Provenance, frozen=True):

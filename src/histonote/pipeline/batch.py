@@ -14,7 +14,7 @@ from histonote.errors import Failures, InputError
 from histonote.evaluation.provenance import Provenance, Transfer, provenance_file, write_json
 from histonote.evaluation.tile_scores import Heatmap, write_scores
 from histonote.io.bags import Bag
-from histonote.io.ids import patient_key
+from histonote.io.ids import loose_patient_key
 from histonote.io.storage import together
 from histonote.io.tables import write_table
 from histonote.models.data import is_other_stain
@@ -122,8 +122,10 @@ def describe_predictions(
     if record is None:
         return known
     slides = set(record.trained_slides or ())
-    patients = set(map(patient_key, record.trained_patients or ()))
-    own = {each.patient_id for each in predictions if patient_key(each.patient_id) in patients}
+    patients = set(map(loose_patient_key, record.trained_patients or ()))
+    own = {
+        each.patient_id for each in predictions if loose_patient_key(each.patient_id) in patients
+    }
     seen = {
         "trained_slides": tuple(each.slide_id for each in predictions if each.slide_id in slides),
         "trained_patients": tuple(sorted(own)),

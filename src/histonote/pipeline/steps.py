@@ -17,7 +17,7 @@ from histonote.cohorts.build import (
     join_cohort,
     read_tables,
     save_cohort,
-    warn_of_doubts,
+    warn_of_leaks,
     write_slides,
 )
 from histonote.cohorts.sources import own_columns
@@ -133,7 +133,7 @@ class Steps:
             folder.root,
             files,
         )
-        warn_of_doubts(joined.slides)
+        warn_of_leaks(joined.slides)
         reports = {
             row.id: row.facts.get("patient_id") for each in reported[-1:] for row in each.statements
         }

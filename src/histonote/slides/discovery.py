@@ -56,7 +56,8 @@ def slide_id(path: Path) -> str:
     """
     series = series_in(path.parent) if is_dicom(path) else {}
     if not (members := series.get(path)):
-        return with_case_folder(_name(path), path.absolute().parent.name)
+        folder = path.absolute().parent
+        return with_case_folder(_name(path), folder.name, folder.parent.name)
     others = (other.name.lower() for other in path.parent.iterdir())
     if 1 < len(members) == len(series) and not any(n.endswith(SCAN_SUFFIXES) for n in others):
         folder = path.parent.resolve()

@@ -221,7 +221,7 @@ def _read(file: io.BufferedReader, place: str, name: str, columns: Columns) -> _
             cause = f"its first {bad} rows are all unusable, so the rest is not read"
             raise InputError(place, cause, "fix the fault named above")
     if not good and not bad:
-        raise InputError(place, "the file holds no notes", "export it again")
+        raise InputError(place, "the file holds no notes or reports", "export it again")
 
 
 def _columns(id_: str, text: str, metadata: Mapping[str, str] | None) -> Columns:
