@@ -46,7 +46,6 @@ def write_corpus(data, path):
 
 
 def report(label, tag, sets):
-    """The detector by itself, without the markup and vocabulary that `sections` adds."""
     started = time.process_time()
     found = {name: tag([row["text"] for row in rows]) for name, rows in sets.items()}
     seconds = time.process_time() - started

@@ -4,7 +4,6 @@ import functools
 import itertools
 import logging
 import os
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
@@ -25,12 +24,12 @@ from histonote.notes.formats import (
     refuse_to_overwrite,
     too_long,
 )
-from histonote.notes.headings import TITLE, Heading, Section, SectionedNote, Span, merged
+from histonote.notes.headings import Heading, Section, SectionedNote, Span, merged
 from histonote.notes.output import FORMATS, check_output, default_format
 from histonote.notes.parallel import map_batches
 from histonote.notes.selection import check_categories, select
-from histonote.notes.tagger.markup import obey_markup
-from histonote.notes.vocabulary import Kind, Vocabulary, load_vocabulary
+from histonote.notes.tagger.corrections import correct
+from histonote.notes.vocabulary import Vocabulary, load_vocabulary
 from histonote.runtime import Progress, silent, usable_cores
 
 if TYPE_CHECKING:
@@ -44,9 +43,6 @@ DETECTORS = ("builtin", "rules")
 _WORKERS_MB = 400
 _DETECTOR_MB = {"builtin": 115, "rules": 45}
 
-_SET_APART = re.compile(
-    r"\n ?\r?\n([A-Z][A-Za-z /&(),'-]{2,60})(?<![ ,/-])(?<! for)(?<!ed)(?<!following):(?= ?\r?\n)"
-)
 _NOTES_CHECKED = 256  # against an earlier output, before it is replaced
 
 _Result = TypeVar("_Result")
@@ -74,33 +70,14 @@ class Detector:
         return list(map(to_headings, texts, found, itertools.repeat(self.vocabulary)))
 
     def _corrected(self, text: str, tagged: Sequence[Span]) -> Sequence[Span]:
-        """Obey the note's markup, and add the headings that the user listed, by the rules."""
-        lines = [each for span in tagged for each in self._unjoined(text, span)]
-        found = merged(lines, self._set_apart(text))
-        tagged = obey_markup(text, found, self.vocabulary.is_title)
+        """A tagger knows no vocabulary, so the rules look for the headings that the user listed."""
+        if self.source == "builtin":  # a user's own tagger keeps its own conventions
+            tagged = correct(text, tagged, self.vocabulary)
         if not self.vocabulary.has_kept:
             return tagged
         spans = rules.find_spans(text, self.vocabulary)
         kept = [span for span in spans if self.vocabulary.look_up(text[span.start : span.end]).kept]
         return merged(kept, tagged)
-
-    def _set_apart(self, text: str) -> Iterator[Span]:
-        """Names with a category that open a paragraph and end their line with a colon."""
-        for match in _SET_APART.finditer("\n\n" + text):
-            entry, _ = self.vocabulary.categorise(match[1])
-            if entry.category and entry.kind in (Kind.TITLE, Kind.UNLISTED):
-                yield Span(match.start(1) - 2, match.end(1) - 2, TITLE)
-
-    def _unjoined(self, text: str, span: Span) -> list[Span]:
-        """Part "NKDA" from "MEDICATIONS" on the next line, unless they are one known heading."""
-        if (cut := text.rfind("\n", span.start, span.end)) < 0:
-            return [span]
-        above, below = text[span.start : cut].rstrip(), text[cut : span.end].lstrip()
-        _, known = self.vocabulary.categorise(text[span.start : span.end])
-        if known or not below[:1].isupper() or not self.vocabulary.is_title(below):
-            return [span]
-        first = [span._replace(end=span.start + len(above))] * self.vocabulary.is_title(above)
-        return [*first, span._replace(start=span.end - len(below))]
 
     @functools.cached_property
     def _tagger(self) -> _Tagger:

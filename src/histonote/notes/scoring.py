@@ -144,7 +144,7 @@ def evaluate_tagger(
     tally, failures = _Tally(load_detector(detector, vocabulary, curation)), Failures()
     for path in each_source(gold):
         notes = read_notes(path, id_column, text_column, failures, annotated=True)
-        chosen = (note for note in notes if split is None or note.split == split.lower())
+        chosen = (note for note in notes if split is None or _is_of_split(note, split))
         tally.add_file(table_name(path), counting(chosen, progress), all_levels)
     if not tally.notes:
         source = ", ".join(map(table_name, gold[:3]))
@@ -155,6 +155,11 @@ def evaluate_tagger(
         with as_private_as(gold):
             write_table(Path(errors), columns, map(astuple, tally.errors))
     return tally.scores(failures)
+
+
+def _is_of_split(note: Note, split: str) -> bool:
+    """A row whose split is written "external" is of that split, and of "test" too."""
+    return split.lower() in (note.split, note.metadata.get("split", "").lower())
 
 
 def each_source(inputs: NoteInputs) -> Iterator[TableLike]:

@@ -16,6 +16,7 @@ from histonote.notes.detect import find_headings, load_detector
 from histonote.notes.tagger import bert, bert_training, corpus, trained
 from histonote.notes.tagger.bert_training import train_tagger
 from histonote.notes.tagger.pieces import Window, cut
+from histonote.notes.tagger.recipes import PRESETS, TaggerRecipe
 from histonote.notes.tagger.trained import INT8_FILE, TAGGER_FILE
 from histonote.runtime import silent
 
@@ -82,6 +83,18 @@ def test_a_resumed_run_equals_an_unbroken_one(encoder, notes, tmp_path, monkeypa
     assert seen[-1] == ("steps", whole.steps, whole.steps)
     weights = [tmp_path / name / TAGGER_FILE for name in ("whole", "cut")]
     torch.testing.assert_close(*map(safetensors.torch.load_file, weights), rtol=0, atol=0)
+
+
+def test_a_run_begun_with_all_layers_resumes_with_them(encoder, notes, tmp_path, monkeypatch):
+    monkeypatch.setattr(bert_training, "CHECKPOINT_S", 0)
+    with monkeypatch.context() as earlier:
+        earlier.setitem(PRESETS, "default", TaggerRecipe())
+        with pytest.raises(KeyboardInterrupt):
+            train_tagger(notes, tmp_path, encoder=encoder, max_steps=3, progress=stop_at(2))
+
+    assert train_tagger(notes, tmp_path, encoder=encoder, max_steps=3).steps == 3
+    recipe = bert.read(tmp_path / TAGGER_FILE).model.recipe
+    assert (recipe.frozen_layers, recipe.learning_rate) == (None, 5e-5)
 
 
 def test_the_int8_copy_needs_no_torch_and_is_ignored_once_it_is_stale(encoder, notes, tmp_path):

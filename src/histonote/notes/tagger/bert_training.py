@@ -315,8 +315,15 @@ def _train(
 
 def _resume(checkpoint: Path, recipe: TaggerRecipe, digest: str) -> StoredTagger:
     stored = bert.read(checkpoint)
-    recorded = stored.model.recipe.model_dump(exclude_unset=True)  # format 1 has fewer settings
-    changed = [name for name, value in recorded.items() if getattr(recipe, name) != value]
+    # A preset's size and rate may have changed since the run began. The run keeps its own.
+    preset = PRESETS["default"]
+    tuning = {"layers", "frozen_layers", "learning_rate"}
+    changed = [
+        name
+        for name, value in recipe
+        if value != getattr(stored.model.recipe, name)
+        and not (name in tuning and value == getattr(preset, name))
+    ]
     if changed or stored.run.corpus != digest:
         cause = f"belongs to a run with other {', '.join(changed) or 'notes or labels'}"
         raise InputError(checkpoint, cause, "repeat that run's command, or delete this file")

@@ -101,7 +101,6 @@ Tagger = Callable[[Sequence[str]], list[list[Span]]]
 _PART_CHARS, _CONTEXT_CHARS = 20_000, 2_000
 LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
 _PHRASE = re.compile(rf"[^\W_](?:[^:\uff1a]*{LETTER})?")
-_AFTER_TEXT = re.compile(r"\w[ \t]{1,2}\[\Z")
 _CLOSERS = {"(": re.compile(r"\.? ?\)"), "[": re.compile(r"\**\]")}
 
 
@@ -129,17 +128,8 @@ def extend(headings: list[Span], part: Part, found: Iterable[Span]) -> None:
     """Add what was `found` in a part to its note's `headings`."""
     for start, end, level in found:
         span = Span(part.offset + start, part.offset + _closed(part.text, start, end), level)
-        if _is_never_heading(part.text, start, end):
-            continue
         if span.start in part.own and (not headings or headings[-1].end <= span.start):
             headings.append(span)
-
-
-def _is_never_heading(text: str, start: int, end: int) -> bool:
-    """The start of a path or a web address, or a remark in brackets at the end of a line."""
-    if text.startswith(("]\n", "]\r"), end):
-        return bool(_AFTER_TEXT.search(text, max(0, start - 4), start))
-    return text.startswith((":\\", "://"), end)
 
 
 def _closed(text: str, start: int, end: int) -> int:

@@ -1,9 +1,10 @@
-"""Where a note's markup states the level of a heading, that overrules a tagger."""
+"""What overrules the built-in tagger: markup that states a level, and a few certainties."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from histonote.notes.headings import SUBTITLE, TITLE, Span, merged
+from histonote.notes.vocabulary import Kind, Vocabulary
 
 _HASHED = re.compile(
     r"(?m)^ {0,3}(?:(?P<hashes>#{1,6})[ \t]+|<[hH](?P<depth>[1-6])>)[*_]{0,3}"
@@ -13,9 +14,46 @@ _HASHED = re.compile(
 _UNDERLINE = re.compile(r"[: \t]{0,9}\r?\n([=-])\1\1")
 _OUTLINE = re.compile(r"(?:\A|\n)[ \t]*\d{1,2}(?:(?P<deeper>\.[1-9]\d?)[\d.]*|\.0|[.)]?)[ \t]+\Z")
 _NOTE_NAME = re.compile(r"(?i)\b(?:consult\w*|letter|note|record|report|summary|visit|h&p)\b")
+_SET_APART = re.compile(
+    r"\n ?\r?\n([A-Z][A-Za-z /&(),'-]{2,60})(?<![ ,/-])(?<! for)(?<!ed)(?<!following):(?= ?\r?\n)"
+)
+_BRACKET_AFTER_TEXT = re.compile(r"\w[ \t]{1,2}\[\Z")
 
 
-def obey_markup(
+def correct(text: str, tagged: Sequence[Span], vocabulary: Vocabulary) -> Sequence[Span]:
+    possible = (span for span in tagged if not _is_never_heading(text, span))
+    lines = [line for span in possible for line in _unjoined(text, span, vocabulary)]
+    return _obey_markup(text, merged(lines, _set_apart(text, vocabulary)), vocabulary.is_title)
+
+
+def _is_never_heading(text: str, span: Span) -> bool:
+    """The start of a path or a web address, or a remark in brackets at the end of a line."""
+    if text.startswith(("]\n", "]\r"), span.end):
+        return bool(_BRACKET_AFTER_TEXT.search(text, max(0, span.start - 4), span.start))
+    return text.startswith((":\\", "://"), span.end)
+
+
+def _unjoined(text: str, span: Span, vocabulary: Vocabulary) -> list[Span]:
+    """Part "NKDA" from "MEDICATIONS" on the next line, unless they are one known heading."""
+    if (cut := text.rfind("\n", span.start, span.end)) < 0:
+        return [span]
+    above, below = text[span.start : cut].rstrip(), text[cut : span.end].lstrip()
+    _, known = vocabulary.categorise(text[span.start : span.end])
+    if known or not below[:1].isupper() or not vocabulary.is_title(below):
+        return [span]
+    first = [span._replace(end=span.start + len(above))] * vocabulary.is_title(above)
+    return [*first, span._replace(start=span.end - len(below))]
+
+
+def _set_apart(text: str, vocabulary: Vocabulary) -> Iterator[Span]:
+    """Names with a category that open a paragraph and end their line with a colon."""
+    for match in _SET_APART.finditer("\n\n" + text):
+        entry, _ = vocabulary.categorise(match[1])
+        if entry.category and entry.kind in (Kind.TITLE, Kind.UNLISTED):
+            yield Span(match.start(1) - 2, match.end(1) - 2, TITLE)
+
+
+def _obey_markup(
     text: str, spans: Sequence[Span], is_title: Callable[[str], bool]
 ) -> Sequence[Span]:
     """Set the levels that Markdown, HTML, underlines or an outline's numbers state.
