@@ -20,6 +20,12 @@ CELLS = np.array([[1, 0], [0, 1], [1, 1]])
 COLOURS = [PIXELS[y:, x:][:224, :224].mean(axis=(0, 1)) for x, y in CELLS * 224]
 
 
+def status(encoded):
+    if isinstance(encoded, SlideError):
+        return encoded.status
+    return "partial" if encoded.details["unreadable_tiles"] else "ok"
+
+
 @pytest.fixture(params=["ours", "openslide"])
 def either_reader(request, monkeypatch):
     if request.param == "openslide":
@@ -110,7 +116,7 @@ def test_an_unreadable_tile_costs_only_itself(tmp_path, downsamples):
 
     encoded = encode(path)
 
-    assert (encoded.status, cells(encoded)) == ("partial", {(0, 1), (1, 1)})
+    assert (status(encoded), cells(encoded)) == ("partial", {(0, 1), (1, 1)})
     assert "1 of 3 tiles" in encoded.remarks[0]
     np.testing.assert_allclose(encoded.bag.features, COLOURS[1:], atol=0.01)
 
@@ -134,7 +140,7 @@ def test_finer_levels_stand_in_for_a_damaged_one(tmp_path, mpp):
 
     encoded = encode(path, mpp=mpp, tile_px=round(112 / mpp))
 
-    assert encoded.status == "ok"
+    assert status(encoded) == "ok"
     np.testing.assert_allclose(encoded.bag.features, COLOURS, atol=0.5)
 
 
@@ -144,7 +150,7 @@ def test_one_fault_that_touches_most_of_a_small_biopsy(tmp_path):
 
     encoded = encode(path)
 
-    assert (encoded.status, cells(encoded)) == ("partial", {(2, 0), (2, 1)})
+    assert (status(encoded), cells(encoded)) == ("partial", {(2, 0), (2, 1)})
 
 
 @pytest.mark.parametrize(("side", "damaged"), [(224, 1), (896, 10)])
@@ -210,7 +216,7 @@ def test_the_ordinary_troubles(real_data):
             encoded = encode(folder / row["file"])
         except SlideError as error:
             encoded = error
-        assert encoded.status == row["outcome"], row["file"]
+        assert status(encoded) == row["outcome"], row["file"]
         if "The same tiles as base.svs" in row["expected"]:
             found = encode(folder / row["file"], slide_mpp=0.5)
             shift = 2 if "moved by" in row["expected"] else 0

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histonote.cohort import SlideRecord
-from histonote.evaluation.metrics import Floats, Marks
+from histonote.evaluation.metrics import Bools, Floats
 from histonote.evaluation.samples import Answers, Sample
 from histonote.evaluation.truth import Predictor, Truth
 from histonote.io.tables import is_missing, keyword, parse_number
@@ -142,7 +142,7 @@ def standardised(values: Floats) -> Floats:
     return np.nan_to_num(centred / np.where(spread, spread, 1))
 
 
-def cross_validate(target: Target, sample: Sample, design: Floats, scored: Marks) -> Floats:
+def cross_validate(target: Target, sample: Sample, design: Floats, scored: Bools) -> Floats:
     """Predict the `scored` rows of `sample` from `design`, each by a fit without its patient.
 
     It is logistic regression for each class, least squares for a number and Cox's for a time, all

@@ -75,7 +75,7 @@ def interval(resampled: NDArray[np.float64]) -> tuple[float, float] | None:
 
 
 def share(hits: NDArray[np.bool_], patient_index: NDArray[np.int64]) -> Estimate:
-    """With Wilson's interval for as many cases as there are patients, however many slides."""
+    """The share of `hits`. Its Wilson interval counts the patients, and not their slides."""
     patients, value = len(np.unique(patient_index)), float(hits.mean()) if len(hits) else None
     bounds = wilson(value, patients) if value is not None and patients >= FEWEST_PATIENTS else None
     return Estimate(value, bounds, int(hits.sum()), len(hits))

@@ -83,7 +83,7 @@ def evaluate(
         survival: The columns "TIME,EVENT". By default the model's.
         clinical: Columns to compare the model with, such as "age,sex,stage".
         against: A second model's predictions, to test against the first on the same patients.
-        columns: Our names of the cohort's columns to its own, such as {"patient_id": "Study no"}.
+        columns: The cohort's own names for its columns, such as {"patient_id": "Study no"}.
 
     Returns:
         The verdict and the figures, with `to_frame()` and `plot()`.
@@ -133,7 +133,7 @@ def evaluate(
     flow = result.flow
     if not table.slides[0].cells.keys() & {"slide_id", "report_id"}:
         own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
-        flow = _from_whole_table(flow, read_with_ids(cohort, own, slide_ids))
+        flow = _with_patients_without_slides(flow, read_with_ids(cohort, own, slide_ids))
     result = dataclasses.replace(result, flow=flow, failures=failures.distinct())
     if output is not None:
         with as_private_as([source, cohort, rival]):
@@ -153,7 +153,7 @@ def score_predictions(
     against: tuple[Sequence[Prediction], Provenance] | None = None,
     repeats: Sequence[Sequence[Prediction]] = (),
 ) -> EvaluateResult:
-    """`evaluate` on objects.
+    """`evaluate`, for predictions and a cohort that are already loaded. Nothing is written.
 
     Args:
         provenance: Gives the scheme or the target, and whom the model was trained on.
@@ -287,13 +287,16 @@ def _provenance(source: TableLike, model: PathLike | None) -> Provenance:
 
 
 def _scheme(source: PathLike | None, provenance: Provenance) -> Scheme:
-    """A model's copy has no terms, so an equal scheme that has them is preferred."""
+    """The scheme that was asked for, or else the model's.
+
+    A model's copy lacks the terms for reports, so the default is used where it has the same labels.
+    """
     loaded, stored = load_scheme(source), provenance.scheme
     return stored if source is None and stored and stored != loaded else loaded
 
 
 def _target_in(answers: Table, scheme: Scheme) -> str | None:
-    """The column that predictions are of, where no record says and they hold no scheme's label."""
+    """Infer the target from another tool's column names. None if they are a scheme's labels."""
     names = answers.columns
     if scheme.labels.keys() & names:
         return None
@@ -390,9 +393,9 @@ def _cautions(chosen: Selection, known: Provenance, from_reports: bool) -> Itera
     risk = "If one person's slides were both trained on and scored, the figures are too high."
     if unnamed := sum(not slide.names_patient for slide in chosen.slides):
         which = "these" if unnamed == len(chosen.slides) else f"{unnamed:,} of these"
-        yield f"Nothing names the patient of {which} slides. {risk}"
+        yield f"No patient id is given for {which} slides. {risk}"
     elif known.trained_slides and not known.patients_named:
-        yield f"Nothing named the patient of some training slides. {risk}"
+        yield f"No patient id was given for some training slides. {risk}"
     if from_reports:
         yield (
             "These figures are agreement with labels from reports, not accuracy. A report "
@@ -400,7 +403,7 @@ def _cautions(chosen: Selection, known: Provenance, from_reports: bool) -> Itera
         )
 
 
-def _from_whole_table(flow: tuple[FlowStep, ...], table: Table) -> tuple[FlowStep, ...]:
+def _with_patients_without_slides(flow: tuple[FlowStep, ...], table: Table) -> tuple[FlowStep, ...]:
     """A table by patient also lists patients who have no slide, and the flow starts with them."""
     patients = len({patient_key(row.cells["patient_id"]) for row in table.rows} - {""})
     first, *rest = flow

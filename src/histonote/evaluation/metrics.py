@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from histonote.scheme import Label
 
 Floats = NDArray[np.float64]
-Marks = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 Index = NDArray[np.int64]
 Weights = NDArray[np.uint8]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histonote.evaluation.metrics import Floats, Index, Marks
+from histonote.evaluation.metrics import Bools, Floats, Index
 from histonote.evaluation.samples import Answers
 from histonote.evaluation.significance import group_means
 from histonote.evaluation.tables import joined
@@ -35,7 +35,7 @@ class Outcome:
     """(slides, columns), as in `Sample`. A slide to which the question does not apply is NaN."""
     classes: dict[str, str]
     """Each column's name and title. Empty for a number or a time."""
-    events: Marks | None = None
+    events: Bools | None = None
     negative: str = _NONE
     """The title of having none of the classes."""
     parent: str | None = None
@@ -49,7 +49,7 @@ class Outcome:
         return tuple(dict.fromkeys([*self.target.metrics, *["accuracy"] * (len(self.classes) > 1)]))
 
     @property
-    def known(self) -> Marks:
+    def known(self) -> Bools:
         return np.asarray(~np.isnan(self.truth).all(axis=1))
 
     def answers(self, predictions: Sequence[Prediction]) -> Answers:
@@ -104,7 +104,7 @@ class Outcome:
         return Answers(means, np.where(agreed, votes == 1, decided))
 
 
-def column_outcomes(target: Target, values: Floats, scored: Marks) -> list[Outcome]:
+def column_outcomes(target: Target, values: Floats, scored: Bools) -> list[Outcome]:
     """The question of a column or of survival, unless the `scored` slides do not differ in it."""
     name = target.name
     if isinstance(target, Survival):
@@ -122,7 +122,7 @@ def column_outcomes(target: Target, values: Floats, scored: Marks) -> list[Outco
     return [Outcome(name, name, target, values, {})]
 
 
-def scheme_outcomes(truth: Truth, scored: Marks, ranks_only: Collection[str]) -> Iterator[Outcome]:
+def scheme_outcomes(truth: Truth, scored: Bools, ranks_only: Collection[str]) -> Iterator[Outcome]:
     """The questions on which the `scored` slides differ, those at the top of the scheme first."""
     scheme, parents = truth.scheme, truth.parents
 

@@ -200,7 +200,10 @@ def scatter(outcome: OutcomeFigures) -> Figure:
     ends = [min(truth.min(), scores.min()), max(truth.max(), scores.max())]
     axes.plot(ends, ends, **_GUIDE)
     axes.plot(truth, scores, "o", color=_BLUE, ms=3, mew=0, alpha=0.5, rasterized=len(truth) > 3000)
-    axes.set(xlabel=f"True {_short(outcome._unit)}", ylabel=f"Predicted {_short(outcome._unit)}")
+    axes.set(
+        xlabel=f"True {_short(outcome._axis_label)}",
+        ylabel=f"Predicted {_short(outcome._axis_label)}",
+    )
     lines = (f"{TITLES[name]} {figures[name]}" for name in (outcome.metric, "mae"))
     axes.set_title("\n".join(lines), size=8, loc="left")
     return figure
@@ -236,7 +239,7 @@ def survival_curves(outcome: OutcomeFigures) -> Figure:
         for tick, count in zip(ticks, at_risk(times[rows], ticks), strict=True):
             axes.text(tick, line, f"{count:,}", transform=below, ha="center", size=7)
     axes.set(xlim=(0, end), ylim=(0, 1.02), xticks=ticks, ylabel="Share without the event")
-    axes.set_xlabel(f"Time ({_short(outcome._unit)})")
+    axes.set_xlabel(f"Time ({_short(outcome._axis_label)})")
     axes.legend(loc="lower left")
     _note_flags(figure, outcome)
     lines = [f"Hazard ratio {outcome.hazard_ratio}"] if outcome.hazard_ratio else []

@@ -29,11 +29,11 @@ class Figures:
     subset_accuracy: Estimate
     """The share of slides on which every known label is called correctly."""
     auc: dict[str, Estimate]
-    """By label, on all slides that know it; as are `sensitivity` and `specificity`."""
+    """By label, on the slides where that label is known. So are `sensitivity` and `specificity`."""
     sensitivity: dict[str, Estimate]
     specificity: dict[str, Estimate]
     within_parent_auc: dict[str, Estimate]
-    """By child: its predominant patients against the other predominant patients."""
+    """By child, such as a pattern: patients in whom it predominates, against those with another."""
     within_parent_macro_auc: dict[str, Estimate]
     """By parent: the mean of its children's defined `within_parent_auc`."""
     presence_auc: dict[str, Estimate]
@@ -108,8 +108,8 @@ class OutcomeFigures:
     """The number of its slides that `predict` flagged."""
     _sample: Sample = field(repr=False, compare=False)
     _plots: tuple[str, ...] = field(repr=False, compare=False)
-    _unit: str = field(repr=False, compare=False)
-    """The column that a number or a time comes from, for the axes."""
+    _axis_label: str = field(repr=False, compare=False)
+    """The name of the column that a number or a time comes from."""
 
     @property
     def main(self) -> Estimate:
@@ -129,7 +129,7 @@ class Verdict:
     """What the figures amount to, in plain sentences."""
 
     level: Literal["signal", "site", "guessing", "too few"]
-    """The best that any outcome reached. "site" is a signal that the site alone may explain."""
+    """The best that any outcome reached. "site" is a signal that the hospital may explain."""
     headline: str
     details: tuple[str, ...]
     cautions: tuple[str, ...]
@@ -151,7 +151,7 @@ class FlowStep:
 
     step: str
     patients: int
-    """A patient leaves with their last slide."""
+    """A patient is counted at the step that removes the last of their slides."""
     slides: int
 
 

@@ -16,7 +16,7 @@ from histonote.evaluation.bootstrap import (
     share,
     weights_of,
 )
-from histonote.evaluation.metrics import Floats, Index, Marks, Ranking, Weights
+from histonote.evaluation.metrics import Bools, Floats, Index, Ranking, Weights
 from histonote.evaluation.survival import concordance, log_rank_scores
 
 MODEL = "model"
@@ -27,7 +27,7 @@ class Answers(NamedTuple):
     """What one predictor says. Both arrays are (rows, columns)."""
 
     scores: Floats
-    calls: Marks | None = None
+    calls: Bools | None = None
     """The classes that it names, or the high-risk group. None where it only ranks."""
 
     def take(self, rows: Index) -> "Answers":
@@ -42,7 +42,7 @@ class Sample:
     """(rows, columns): 1 or 0 for each class, or one column of numbers or times. NaN is unknown."""
     classes: tuple[str, ...]
     """A name for each column. Empty for a number or a time."""
-    events: Marks | None
+    events: Bools | None
     """For times: whether each ends in the event."""
     patient_index: Index
     answers: Mapping[str, Answers]
@@ -59,7 +59,7 @@ class Sample:
     def with_answers(self, answers: Mapping[str, Answers]) -> "Sample":
         return dataclasses.replace(self, answers={**self.answers, **answers})
 
-    def patients(self, rows: Marks | slice = slice(None)) -> int:
+    def patients(self, rows: Bools | slice = slice(None)) -> int:
         return len(np.unique(self.patient_index[rows]))
 
     def support(self, column: int) -> int:
@@ -125,7 +125,7 @@ _RESAMPLED: dict[str, Callable[[Floats, Floats, Weights], Floats]] = {
 }
 
 # Each gives the rows that a share is taken of. It counts those whose call is right.
-_SHARES: dict[str, Callable[[Floats, Marks], Marks]] = {
+_SHARES: dict[str, Callable[[Floats, Bools], Bools]] = {
     "sensitivity": lambda truth, calls: truth == 1,
     "specificity": lambda truth, calls: truth == 0,
     "ppv": lambda truth, calls: calls & (truth >= 0),

@@ -64,7 +64,7 @@ def select(
     seen = {name for model in models for name in _trained_on(slides, cohort, *model)}
     trained = leave_out("Patient was trained on", lambda slide: slide.slide_id in seen)
     names = sorted({each.patient: each.patient_id or each.slide_id for each in trained}.values())
-    remedy = "give the model's folder in place of the predictions for its out-of-fold figures"
+    remedy = "give the model's folder in place of the predictions, to score them out of fold"
     if not slides:
         cause = "the model was trained on every patient who could be scored"
         raise InputError(cohort.path, cause, f"predict new patients, or {remedy}")
@@ -73,8 +73,8 @@ def select(
         log.warning(message, len(names), some(names), remedy)
     warnings = dict.fromkeys(
         warning
-        for rows, known in models
-        for warning in check_exposure(_in_full(slides, rows), cohort, known)[1]
+        for rows, provenance in models
+        for warning in check_exposure(_not_out_of_fold(slides, rows), cohort, provenance)[1]
     )
     for warning in warnings:
         log.warning("%s", warning)
@@ -90,25 +90,32 @@ def select(
 
 
 def _trained_on(
-    slides: Sequence[SlideRecord], cohort: Cohort, rows: Mapping[str, Prediction], known: Provenance
+    slides: Sequence[SlideRecord],
+    cohort: Cohort,
+    rows: Mapping[str, Prediction],
+    provenance: Provenance,
 ) -> list[str]:
     """The slides that were predicted by a model that had learned from their patient."""
-    in_full = _in_full(slides, rows)
-    named = set(check_exposure(in_full, cohort, known)[0])
-    seen = {slide.patient for slide in in_full if (slide.patient_id or slide.slide_id) in named}
+    by_whole_model = _not_out_of_fold(slides, rows)
+    named = set(check_exposure(by_whole_model, cohort, provenance)[0])
+    seen = {
+        slide.patient for slide in by_whole_model if (slide.patient_id or slide.slide_id) in named
+    }
 
     # Cross-validation kept a patient's slides together only if training knew the patient.
     folds = defaultdict(list)
     for slide in cohort.slides:
         if slide.slide_id in rows and rows[slide.slide_id].out_of_fold:
             folds[slide.patient].append((slide.slide_id, rows[slide.slide_id].fold))
-    whole = set(map(patient_key, known.trained_patients or ()))
-    repeated = bool(known.card and known.card.repeats > 1)
+    whole = set(map(patient_key, provenance.trained_patients or ()))
+    repeated = bool(provenance.card and provenance.card.repeats > 1)
 
     def was_divided(patient: str) -> bool:
         by_slide = dict(folds[patient])
         unrecorded = repeated or None in by_slide.values()
-        unknown = known.trained_patients is not None and patient not in whole and len(by_slide) > 1
+        unknown = (
+            provenance.trained_patients is not None and patient not in whole and len(by_slide) > 1
+        )
         return len(set(by_slide.values()) - {None}) > 1 or (unknown and unrecorded)
 
     return [
@@ -122,8 +129,10 @@ def _trained_on(
     ]
 
 
-def _in_full(slides: Sequence[SlideRecord], rows: Mapping[str, Prediction]) -> list[SlideRecord]:
-    """Those that the whole model answered, and not the part of it that left them out."""
+def _not_out_of_fold(
+    slides: Sequence[SlideRecord], rows: Mapping[str, Prediction]
+) -> list[SlideRecord]:
+    """The slides that the whole ensemble predicted, and not only the models that left them out."""
     return [slide for slide in slides if not rows[slide.slide_id].out_of_fold]
 
 

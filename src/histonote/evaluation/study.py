@@ -32,9 +32,11 @@ class Study:
     patient_index: Index
     """For each slide. The scored patients come first."""
     predictions: Sequence[Prediction]
-    """One for each scored slide, as has `against`, unless it is empty, and each of `repeats`."""
+    """One for each scored slide."""
     against: Sequence[Prediction]
+    """A second model's, for the same slides. Empty if there is none."""
     repeats: Sequence[Sequence[Prediction]]
+    """Those of each repeat of cross-validation, for the same slides."""
     clinical: Sequence[str]
     external: bool
     """The model was trained on none of the scored sites."""
@@ -60,10 +62,10 @@ class _Patients:
         labels = map(np.ndarray.tobytes, np.nan_to_num(outcome.truth[known], nan=-1))
         groups = numbered(zip(study.patient_index[known].tolist(), is_scored, labels, strict=True))
         self.slide_rows, self.groups = known[is_scored], groups[is_scored]
-        self.members: list[list[int]] = [[] for _ in range(groups.max() + 1)]
+        self.rows_of: list[list[int]] = [[] for _ in range(groups.max() + 1)]
         for row, group in zip(known.tolist(), groups.tolist(), strict=True):
-            self.members[group].append(row)
-        self.first = np.array([rows[0] for rows in self.members])
+            self.rows_of[group].append(row)
+        self.first = np.array([rows[0] for rows in self.rows_of])
         self.scored = self.first < len(study.predictions)
         self.sizes = np.bincount(self.groups)
 
@@ -81,13 +83,13 @@ class _Patients:
         """Each patient's first filled cell."""
         slides, name = self.study.slides, column_name(column)
         filled = (
-            filter(None, (slides[row].cells.get(name) for row in each)) for each in self.members
+            filter(None, (slides[row].cells.get(name) for row in each)) for each in self.rows_of
         )
         return [next(each, "") for each in filled]
 
 
 def score_outcomes(outcomes: Sequence[Outcome], study: Study) -> tuple[OutcomeFigures, ...]:
-    """Each outcome with enough patients is a chance to find a signal by luck, so they share it.
+    """Score each outcome, and correct the p-values for the number of outcomes that are tested.
 
     The first has half of the error rate, and the others share the rest (weighted Bonferroni).
     """
@@ -109,7 +111,7 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
         answers["against"] = outcome.answers(patients.by_slide(study.against))
     if linear := outcome.linear_answers(predictions):
         answers["linear"] = linear
-    slides = patients.sample(patients.slide_rows, _all_calling(answers))
+    slides = patients.sample(patients.slide_rows, _with_calls(answers))
 
     pooled = {name: outcome.pooled(each, patients.groups) for name, each in answers.items()}
     if outcome.events is not None and pooled[MODEL].calls is None:  # another tool's risks
@@ -128,7 +130,7 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
     for name, design in designs.items():
         fitted = baselines.cross_validate(outcome.target, everyone, design, patients.scored)
         pooled[name] = Answers(fitted)
-    sample = patients.sample(patients.first[patients.scored], _all_calling(pooled))
+    sample = patients.sample(patients.first[patients.scored], _with_calls(pooled))
 
     differences, p_values = _differences(sample, metric, study.draws)
     covariates = designs["clinical"][patients.scored] if study.clinical else None
@@ -143,7 +145,7 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
     unwanted = {"calibration": not outcome.calibrated, "confusion": not confusion}
     plots = [name for name in outcome.target.plots if not unwanted.get(name)]
     if outcome.parent and sample.best_support < _FEWEST_FOR_PLOTS:
-        plots = []  # a scheme has many such side questions, and their curves would be mere steps
+        plots = []  # a scheme has many such side questions, with too few patients for a curve
     return OutcomeFigures(
         name=outcome.name,
         title=outcome.title,
@@ -159,11 +161,12 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
         flagged=sum(bool(each.flags) for each in predictions),
         _sample=sample,
         _plots=tuple(plots),
-        _unit=outcome.target.columns[0],
+        _axis_label=outcome.target.columns[0],
     )
 
 
-def _all_calling(answers: Mapping[str, Answers]) -> dict[str, Answers]:
+def _with_calls(answers: Mapping[str, Answers]) -> dict[str, Answers]:
+    """Give calls to the comparators that have only scores."""
     model = answers[MODEL]
     return {
         name: baselines.with_calls_like(model, each.scores) if each.calls is None else each
@@ -188,7 +191,7 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
         figures |= {each: score(part, each, outcome.metrics[:1], ()) for each in others}
         return ScoreTable(name, part.patients(), slides, figures)
 
-    predictions = [[study.predictions[row] for row in rows] for rows in patients.members[:count]]
+    predictions = [[study.predictions[row] for row in rows] for rows in patients.rows_of[:count]]
     cells = {
         "site": patients.cells("site")[:count],
         "source": patients.cells("source")[:count],
@@ -199,13 +202,13 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
     }
     groups = {}
     for grouping, names in cells.items():
-        members = defaultdict(list)
+        rows_of = defaultdict(list)
         for row, name in enumerate(names):
-            members[name.casefold()].append(row)
-        if len(members) > 1:
-            ordered = sorted(members, key=lambda key: key.zfill(9))
+            rows_of[name.casefold()].append(row)
+        if len(rows_of) > 1:
+            ordered = sorted(rows_of, key=lambda key: key.zfill(9))
             if grouping != "fold":
-                ordered.sort(key=lambda key: -len(members[key]))
+                ordered.sort(key=lambda key: -len(rows_of[key]))
             groups[grouping] = tuple(
                 table(
                     names[rows[0]] or "(not given)",
@@ -213,7 +216,7 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
                     int(patients.sizes[rows].sum()),
                     rivals,
                 )
-                for rows in (np.array(members[key]) for key in ordered)
+                for rows in (np.array(rows_of[key]) for key in ordered)
             )
     repeats = []
     for number, repeat in enumerate(study.repeats):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histonote.evaluation.metrics import Z_95, Floats, Index, Marks, Weights
+from histonote.evaluation.metrics import Z_95, Bools, Floats, Index, Weights
 
 _PAIRS_AT_ONCE = 4_000_000
 
 
-def concordance(times: Floats, events: Marks, risks: Floats, weights: Weights) -> Floats:
+def concordance(times: Floats, events: Bools, risks: Floats, weights: Weights) -> Floats:
     """Harrell's c-index for each column of `weights`, which is (patients, resamples).
 
     It is the share of comparable pairs in which the patient with the earlier event has the higher
@@ -42,7 +42,7 @@ class SurvivalCurve(NamedTuple):
     high: Floats
 
 
-def kaplan_meier(times: Floats, events: Marks) -> SurvivalCurve:
+def kaplan_meier(times: Floats, events: Bools) -> SurvivalCurve:
     """The Kaplan-Meier estimate, with Greenwood's band on the log-log scale."""
     moments, index = np.unique(times, return_inverse=True)
     deaths, followed = np.bincount(index, events), at_risk(times, moments)
@@ -54,13 +54,13 @@ def kaplan_meier(times: Floats, events: Marks) -> SurvivalCurve:
     return SurvivalCurve(np.append(0, moments), *(np.append(1, each) for each in curves))
 
 
-def log_rank_scores(times: Floats, events: Marks) -> Floats:
+def log_rank_scores(times: Floats, events: Bools) -> Floats:
     """Each patient's observed minus expected events, if all had the same hazard."""
     moments, index = np.unique(times, return_inverse=True)
     return events - np.cumsum(np.bincount(index, events) / at_risk(times, moments))[index]
 
 
-def log_rank(times: Floats, events: Marks, high: Marks) -> float | None:
+def log_rank(times: Floats, events: Bools, high: Bools) -> float | None:
     """The two-sided p-value of the log-rank test of the `high` group against the others."""
     moments, deaths = np.unique(times[events], return_counts=True)
     followed = at_risk(times, moments)
@@ -70,7 +70,7 @@ def log_rank(times: Floats, events: Marks, high: Marks) -> float | None:
     return math.erfc(abs(excess) / math.sqrt(2 * variance)) if variance else None
 
 
-def hazard_ratio(times: Floats, events: Marks, high: Marks) -> tuple[float, float, float] | None:
+def hazard_ratio(times: Floats, events: Bools, high: Bools) -> tuple[float, float, float] | None:
     """Cox's hazard ratio of the `high` group, and the ends of its 95% Wald interval.
 
     Tied events follow Efron. None where the ratio is 0 or infinite, as when a group has no event.

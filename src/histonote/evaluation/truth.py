@@ -113,7 +113,7 @@ class Truth:
         return np.where(self.implied[self.parents[child]] > 0, self.column(child), Label.UNKNOWN)
 
     def rankings(self, predictor: Predictor) -> dict[str, Ranking]:
-        """Each label on all slides that know it, as Batchkala et al. score it."""
+        """Each label on all slides where it is known, as Batchkala et al. score it."""
         columns = zip(self.names, self.targets.T, predictor.scores.T, strict=True)
         return {
             name: Ranking(targets, scores, self.patient_index)

@@ -31,7 +31,8 @@ class _Level(enum.Enum):
 _HEADLINES = {
     _Level.SIGNAL: "The slides carry a {strength} signal for {title}.",
     _Level.SITE: (
-        "For {title}, the model beats guessing, but may be recognising the site and not the tissue."
+        "For {title}, the model beats guessing, but may be recognising the site (the hospital) "
+        "and not the tissue."
     ),
     _Level.GUESSING: "For {title}, the model is no better than guessing.",
     _Level.TOO_FEW: "There are too few {unit}s to judge the model on {title}.",
@@ -61,7 +62,7 @@ def judge(
     shifted: bool,
     external: bool,
 ) -> Verdict:
-    """The first outcome that reached the best level leads.
+    """Put the outcomes into words. The headline is about the first that reached the best level.
 
     Args:
         unit: "patient", or "case" where some slides name no patient.
@@ -153,9 +154,12 @@ def _evidence(outcome: OutcomeFigures, unit: str) -> Iterator[str]:
             f"{own['ppv'].value:.0%} of its positive calls are right."
         )
     if "site" not in p:
-        yield "The table does not name several sites, so a site effect could not be checked."
+        yield (
+            "The table names at most one site (hospital), so a site effect could not be checked."
+        )
         return
-    alone = f"The site alone scores {outcome.main_in(outcome.by_patient, 'site').value or 0:.2f}"
+    by_site = outcome.main_in(outcome.by_patient, "site").value or 0
+    alone = f"Knowing only the site (the hospital) scores {by_site:.2f}"
     if p.get("within_sites", 1) < ALPHA:
         yield f"{alone}, and the signal also holds among {unit}s of the same site."
     elif level is _Level.SITE and "within_sites" not in p:

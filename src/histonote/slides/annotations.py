@@ -92,7 +92,7 @@ def parse_annotations(
         try:
             annotation = _annotation(name, feature, offset)
         except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
-            found.broken.append(InputError(source, f"{name} is no valid shape", "draw it again"))
+            found.broken.append(InputError(source, f"{name} is not a valid shape", "draw it again"))
         else:
             if annotation.polygons or len(annotation.points):
                 found.features.append(annotation)

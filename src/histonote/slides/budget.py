@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histonote.runtime import Progress, silent
+from histonote.slides.tiles import Indices
 
 Points = NDArray[np.float32]
 """(tiles, dimensions)."""
-Indices = NDArray[np.intp]
 
 _DIMENSIONS = 64
 _RARE_SHARE = 0.5

@@ -23,9 +23,9 @@ from histonote.slides import budget
 from histonote.slides.encoders.catalogue import Encoder, Features
 from histonote.slides.formats.source import RECOPY
 from histonote.slides.reader import open_slide
-from histonote.slides.scale import PixelSize, pixel_size, scale_remarks
+from histonote.slides.scale import MPP_AT_1X, PixelSize, pixel_size, scale_remarks
 from histonote.slides.stain import STAINS, Normalise, SlideStain
-from histonote.slides.status import SlideError, SlideStatus
+from histonote.slides.status import SlideError
 from histonote.slides.tiles import Grid, Indices, TileReader, select_tiles
 
 TILES_ENCODED = "tiles encoded"
@@ -35,7 +35,6 @@ _CACHE_BYTES = 64 << 20
 _BATCHES_AHEAD = 8  # for each thread, so that a slow batch holds up no other
 _STAIN_SAMPLE_TILES = 128
 _TOLERATED_LOSS = 9  # tiles; one damaged JPEG block can touch so many, even in a small biopsy
-_MPP_AT_1X = 10.0  # by convention, 0.5 um/px is 20x
 
 
 class Encoded(NamedTuple):
@@ -43,7 +42,6 @@ class Encoded(NamedTuple):
     details: dict[str, object]
     """For the bag's attributes. No vendor tag is among them: those can name the patient."""
     coords_attributes: dict[str, object]
-    status: SlideStatus
     remarks: list[str]
     preview: Image.Image
     """The slide with its tissue's tiles outlined."""
@@ -56,17 +54,20 @@ def encode_slide(
     settings: Extraction,
     encoder: Encoder,
     *,
-    scout: Encoder | None = None,
+    selector: Encoder | None = None,
     slide_mpp: float | None = None,
     overrule_mpp: bool = False,
     mask: Path | None = None,
     threads: int | None = None,
     progress: Progress = silent,
 ) -> Encoded:
-    """Raises `InputError`, or its subclass `SlideError` where a status other than `error` fits.
+    """Return the slide's bag, with its attributes and its preview. Nothing is written.
+
+    Raises `InputError`, or its subclass `SlideError` where a status other than `error` fits.
 
     Args:
-        scout: With `max_tiles`, the cheap encoder that sees every tile. By default `encoder`.
+        selector: With `max_tiles`, the cheap encoder that sees every tile, so that a few can be
+            chosen. By default `encoder`.
         slide_mpp: The level-0 pixel size, if the file records no plausible one.
         overrule_mpp: Use `slide_mpp` whatever the file records.
         mask: An image or GeoJSON outline that takes the place of tissue finding.
@@ -87,7 +88,7 @@ def encode_slide(
         normalise = work.fit_stain(tiles, settings.stain)
         if settings.max_tiles and len(tiles.corners) > settings.max_tiles:
             bag, lost = _some_tiles(
-                work, tiles, encoder, normalise, scout or encoder, settings.max_tiles
+                work, tiles, encoder, normalise, selector or encoder, settings.max_tiles
             )
         else:
             bag, lost = _all_tiles(work, tiles, encoder, normalise, bool(settings.max_tiles))
@@ -101,7 +102,7 @@ def encode_slide(
         remarks.append("its stain does not look like H&E")
     if lost:
         count = len(tissue.corners)
-        remarks.append(f"{lost} of {count} tiles are unreadable and left out; copy it again")
+        remarks.append(f"{lost} of {count} tiles are unreadable and left out; copy the slide again")
     details: dict[str, object] = {
         "slide_mpp": (size.x, size.y),
         "slide_mpp_source": size.source,
@@ -119,7 +120,6 @@ def encode_slide(
         replace(bag, extraction=settings, recorded_tile_size=(grid.tile_width, grid.tile_height)),
         details,
         _trident_attributes(settings, size, grid),
-        SlideStatus.PARTIAL if lost else SlideStatus.OK,
         remarks,
         tissue.preview,
         dict(work.seconds),
@@ -137,7 +137,7 @@ def _all_tiles(
     features, read = work.encode(TILES_ENCODED, tiles, encoder, normalise)
     bag = Bag(features, tiles.corners[read])
     if weighted:
-        bag = _standing_for(bag, tiles.corners[read], np.arange(len(read)))
+        bag = _with_weights(bag, tiles.corners[read], np.arange(len(read)))
     return bag, len(tiles.corners) - len(read)
 
 
@@ -146,24 +146,27 @@ def _some_tiles(
     tiles: TileReader,
     encoder: Encoder,
     normalise: Normalise | None,
-    scout: Encoder,
+    selector: Encoder,
     max_tiles: int,
 ) -> tuple[Bag, int]:
     """A bag of the tiles that stand for the rest, and the number of unreadable tiles."""
-    cheap, seen = work.encode("tiles scanned", replace(tiles, side_px=scout.side_px), scout, None)
+    cheap, seen = work.encode(
+        "tiles scanned", replace(tiles, side_px=selector.side_px), selector, None
+    )
     corners = tiles.corners[seen]
     with work.timed("choosing tiles"):
         points = budget.project(cheap)
         chosen = budget.choose(points, min(max_tiles, len(seen)), work.progress)
     few = replace(tiles, corners=corners[chosen])
     features, read = work.encode(TILES_ENCODED, few, encoder, normalise)
-    bag = _standing_for(
+    bag = _with_weights(
         Bag(features, few.corners[read]), corners, budget.assign(points, chosen[read])
     )
     return bag, len(tiles.corners) - len(seen) + len(chosen) - len(read)
 
 
-def _standing_for(bag: Bag, corners: np.ndarray, rows: Indices) -> Bag:
+def _with_weights(bag: Bag, corners: np.ndarray, rows: Indices) -> Bag:
+    """`rows` gives, for the tile at each of `corners`, the row of `bag` that stands for it."""
     weights = np.bincount(rows).astype(np.float32)
     return replace(bag, weights=weights, all_coords=corners, all_rows=rows.astype(np.int32))
 
@@ -173,8 +176,8 @@ def _trident_attributes(settings: Extraction, size: PixelSize, grid: Grid) -> di
     return {
         "patch_size": settings.tile_px,
         "patch_size_level0": grid.tile_width,
-        "level0_magnification": _MPP_AT_1X / size.x,
-        "target_magnification": _MPP_AT_1X / settings.mpp,
+        "level0_magnification": MPP_AT_1X / size.x,
+        "target_magnification": MPP_AT_1X / settings.mpp,
         "overlap": 0,
         "level0_width": grid.slide_size[0],
         "level0_height": grid.slide_size[1],
@@ -237,14 +240,14 @@ class _Threads:
                 raise SlideError(path, cause, RECOPY)
             if rows is not None:
                 if not features.size:
-                    features = _room_for(path, count, rows.shape[1])
+                    features = _allocate_features(path, count, rows.shape[1])
                 features[indices], read[indices] = rows, True
             self.progress(task, done, count)
         return features[read] if lost else features, np.flatnonzero(read)
 
 
-def _room_for(path: Path, tiles: int, width: int) -> Features:
+def _allocate_features(path: Path, tiles: int, width: int) -> Features:
     if tiles * width > MAX_VALUES:
-        cause = f"its {tiles:,} tiles would pass a bag's limit of {MAX_VALUES:,} values"
+        cause = f"its {tiles:,} tiles would exceed a bag's limit of {MAX_VALUES:,} values"
         raise SlideError(path, cause, "raise --mpp or --tile-px, or give a mask")
     return np.empty((tiles, width), np.float32)

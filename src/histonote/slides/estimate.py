@@ -53,7 +53,7 @@ class TimeEstimate:
             self._announce(ahead_s + waiting_s / side_by_side)
 
     def forget(self, job: SlideJob) -> None:
-        """The job no longer waits."""
+        """Stop counting the job among those that are still to come."""
         with self._lock:
             self._waiting_size -= self._waiting.pop(job.number, 0)
 
@@ -76,7 +76,7 @@ class _Clock:
         self._answered = False
 
     def report(self, task: str, done: int, total: int) -> tuple[float, float] | None:
-        """Once, as soon as they can be told: the seconds spent on the slide, and those ahead."""
+        """Return the seconds spent on the slide and those to come, once its speed is known."""
         now = time.monotonic()
         start = self._started.setdefault(task, now)
         if task != TILES_ENCODED or not done or self._answered:

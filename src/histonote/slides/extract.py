@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 _REPEATS_SHOWN = 3  # of one remark, which a whole scanner's slides may share
 _STATUS_TIME_SHARE = 0.02
-"""`status.csv` is kept up to date as far as that takes no more than this share of the time."""
+"""`status.csv` is rewritten during a job, but only so often as takes this share of the time."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,17 +152,17 @@ def extract_slides(
 ) -> ExtractResult:
     """`extract`, with its options in one object.
 
-    `like` is how a model's features were made. The new ones are then made in the same way, and
-    `settings.encoder` only says where that encoder lies now, if it has moved.
+    `like` is how the bags that a model was trained on were made. The new ones are then made in the
+    same way, and `settings.encoder` only says where that encoder is now, if it has moved.
     """
     if isinstance(overwrite, bool):
         overwrite = Overwrite.EVERYTHING if overwrite else Overwrite.NOTHING
     folder = Path(output)
     files = _encoder_files(settings.encoder, like, folder)
     extraction = _extraction(files, like or settings)
-    scout = find_encoder(defaults.ENCODER) if extraction.max_tiles else None
+    selector = find_encoder(defaults.ENCODER) if extraction.max_tiles else None
     run = ExtractRun(
-        folder, extraction, files, scout, settings.previews, overwrite, settings.threads
+        folder, extraction, files, selector, settings.previews, overwrite, settings.threads
     )
     jobs = plan(run, slides, settings)
     check_replaceable(folder / STATUS_FILE, STATUS_START)

@@ -1,4 +1,7 @@
-"""Reading slides in child processes, so that a slide that crashes its reader costs one call."""
+"""Reading slides in child processes, so that a slide that crashes its reader costs one call.
+
+Heatmaps and the review server read through these. Extraction has its own children, in `workers`.
+"""
 
 import functools
 import queue

@@ -41,7 +41,7 @@ class ExtractRun:
     extraction: Extraction
     """With the precision that was asked for, which an encoder may be unable to give."""
     encoder: EncoderFiles
-    scout: EncoderFiles | None
+    selector: EncoderFiles | None
     """With a budget of tiles, the cheap encoder that chooses them."""
     previews: bool
     overwrite: Overwrite

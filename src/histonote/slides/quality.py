@@ -1,4 +1,4 @@
-"""A slide's quality: whether its colours can be a stain's at all, and how much of it is blurred."""
+"""A slide's quality: whether it has the colours of a stain, and how much of it is blurred."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def check_colours(path: Path, overview: Pixels) -> None:
         raise not_colour(path, "bright on black like fluorescence")
     scanned = sample[sample.min(axis=1) < 255]  # pure white was never scanned
     if _has_coloured_glass(even, scanned) or _is_unconverted_ycbcr(scanned):
-        cause = "its colours cannot be a stain's, so the file records the wrong colour space"
+        cause = "no stain has its colours, so the file probably records the wrong colour space"
         raise SlideError(path, cause, f"export it again from the scanner's own file, or {CONVERT}")
 
 

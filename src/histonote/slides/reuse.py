@@ -1,4 +1,4 @@
-"""Deciding whether a bag from an earlier run is kept, made again, or in the way.
+"""Deciding whether a bag from an earlier run is kept, made again, or reported as a conflict.
 
 A bag records all that went into it, so there is no second file that could disagree with it.
 """
@@ -28,7 +28,10 @@ class OtherSettingsError(InputError):
 
 
 def earlier_outcome(job: SlideJob) -> SlideOutcome | None:
-    """None if the bag has to be made. Raises if one is in the way."""
+    """The outcome of reusing the job's bag, or None if the bag has to be made.
+
+    Raises if the bag differs from what is asked for, and may not be replaced.
+    """
     if not job.bag.is_file():
         return None
     job.bag.open("rb").close()  # one that this user may not read is not damaged

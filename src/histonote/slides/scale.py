@@ -16,7 +16,7 @@ MAX_SIDE_MM = 250
 _MEASURED_MPP = 0.11, 0.6
 _PLACEHOLDER_MPP = 1.0
 _UPSAMPLING_TOLERANCE = 1.2
-_MPP_AT_1X = 10
+MPP_AT_1X = 10.0  # by convention, 0.5 um/px is 20x
 
 
 class PixelSize(NamedTuple):
@@ -35,14 +35,14 @@ def is_plausible(*sizes: float) -> bool:
 def check_given_mpp(mpp: float | None) -> None:
     if mpp is not None and not is_plausible(mpp):
         remedy = f"give um/px from {MIN_MPP:g} to {MAX_MPP:g}, such as 0.5 for a 20x scan"
-        raise InputError("--slide-mpp", f"{mpp:g} is no plausible pixel size", remedy)
+        raise InputError("--slide-mpp", f"{mpp:g} is not a plausible pixel size", remedy)
 
 
 def pixel_size(path: Path, slide: Source, given_mpp: float | None, overrule: bool) -> PixelSize:
     """Return the recorded size if it is plausible, and otherwise `given_mpp`.
 
-    The record wins unless it is overruled, so that one value can fill the gaps of a mixed batch.
-    But if it may be a placeholder and differs from `given_mpp`, the user has to decide.
+    The recorded size wins unless `overrule` is set, so that one value can fill the gaps of a mixed
+    batch. But if it may be a placeholder and differs from `given_mpp`, the user has to decide.
     """
     if slide.mpp and is_plausible(*slide.mpp) and not (overrule and given_mpp):
         is_measured = slide.mpp_is_scanners or _MEASURED_MPP[0] < slide.mpp[0] < _MEASURED_MPP[1]
@@ -73,7 +73,7 @@ def _needs_mpp(path: Path, slide: Source) -> SlideError:
         value = next(mpp for mpp in slide.mpp if not is_plausible(mpp))
         cause = f"records an implausible pixel size ({value:.4g} um/px)"
     if power := slide.magnification:
-        remedy += f" (its {power:g}x objective suggests about {_MPP_AT_1X / power:.2g})"
+        remedy += f" (its {power:g}x objective suggests about {MPP_AT_1X / power:.2g})"
     return SlideError(path, cause, remedy, SlideStatus.NEEDS_MPP)
 
 
@@ -86,7 +86,7 @@ def scale_remarks(
         remarks.append(f"its recorded {size.x:.4g} um/px is used, not --slide-mpp")
     if size.source == "tag" and given_mpp is None and math.isclose(size.x, _PLACEHOLDER_MPP):
         remarks.append("its recorded pixel size of exactly 1 um may be a placeholder; check it")
-    if (power := slide.magnification) and not 0.6 < size.x * power / _MPP_AT_1X < 1.6:
+    if (power := slide.magnification) and not 0.6 < size.x * power / MPP_AT_1X < 1.6:
         remarks.append(f"{size.x:.4g} um/px is used, which is unusual for its {power:g}x objective")
     if size.x > target_mpp * _UPSAMPLING_TOLERANCE:
         remarks.append(f"it has only {size.x:.4g} um/px, so its tiles are enlarged and lack detail")

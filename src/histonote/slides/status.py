@@ -50,7 +50,7 @@ class SlideResult:
     reused: bool = False
     """An earlier run made the bag, from the same slide and with the same settings."""
     stain: str | None = None
-    """`he` or `other`. This and the next three are None without a bag, or with one from 0.1.0."""
+    """`he` or `other`. It and the three measurements below are None unless a bag records them."""
     tissue_mm2: float | None = None
     blur_share: float | None = None
     """The share of the tiles that is out of focus, from 0 to 1."""

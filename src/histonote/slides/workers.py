@@ -47,7 +47,7 @@ def run_jobs(jobs: Sequence[SlideJob], progress: Progress) -> Generator[SlideOut
         yield from _on_each_gpu(jobs, gpus, estimate)
     else:
         with contextlib.closing(next_child()) as child:
-            yield from _in_turn(jobs, child, progress, estimate)
+            yield from _one_by_one(jobs, child, progress, estimate)
 
 
 def visible_gpus() -> list[str]:
@@ -72,7 +72,7 @@ def _on_each_gpu(
 
     def serve(child: Child) -> None:
         try:
-            for outcome in _in_turn(waiting, child, silent, estimate):
+            for outcome in _one_by_one(waiting, child, silent, estimate):
                 outcomes.put(outcome)
         except Exception as error:
             outcomes.put(error)
@@ -88,18 +88,18 @@ def _on_each_gpu(
             yield outcome
 
 
-def _in_turn(
+def _one_by_one(
     jobs: Iterable[SlideJob], child: Child, progress: Progress, estimate: TimeEstimate
 ) -> Iterator[SlideOutcome]:
     """Slides that another run is working on come last, so that runs share the work."""
-    taken = []
+    busy = []
     for job in jobs:
         try:
             yield run_job(job, child, estimate.watching(job, progress), wait=False)
         except BusyError:
-            taken.append(job)
+            busy.append(job)
         estimate.forget(job)
-    for job in taken:
+    for job in busy:
         log.info("%s: waiting for another run that was extracting it.", job.path)
         yield run_job(job, child, progress, wait=True)
 
@@ -124,7 +124,7 @@ def _earlier_outcome(job: SlideJob) -> SlideOutcome | None:
 def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
     start = time.perf_counter()
     try:
-        child.call(functools.partial(warm_up, job.run), silent, math.inf)
+        child.call(functools.partial(load_encoders, job.run), silent, math.inf)
     except ChildLostError as error:
         remedy = "check that it fits in memory"
         raise InputError(job.run.encoder.name, f"loading it {error}", remedy) from error
@@ -140,23 +140,23 @@ def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
 # What follows runs in the child.
 
 
-def warm_up(run: ExtractRun, progress: Progress) -> None:
+def load_encoders(run: ExtractRun, progress: Progress) -> None:
     """Load the encoders. If that fails, no slide can be done."""
-    _encoders(run.encoder, run.scout, run.extraction.precision, run.extraction.tile_px)
+    _encoders(run.encoder, run.selector, run.extraction.precision, run.extraction.tile_px)
 
 
 @functools.lru_cache(maxsize=1)
 def _encoders(
-    chosen: EncoderFiles, scout: EncoderFiles | None, precision: str, tile_px: int
+    chosen: EncoderFiles, selector: EncoderFiles | None, precision: str, tile_px: int
 ) -> tuple[Encoder, Encoder | None]:
-    encoder = load_encoder(_on_this_machine(chosen), precision, tile_px)
-    if scout is None:
+    encoder = load_encoder(_local_copy(chosen), precision, tile_px)
+    if selector is None:
         return encoder, None
-    # The scout always runs in the same way, so that neither precision nor a GPU changes its choice.
-    return encoder, load_encoder(_on_this_machine(scout), slides.FAST, slides.TILE_PX, gpu=False)
+    # The selector is always int8 on the CPU, so that the same tiles are chosen on any machine.
+    return encoder, load_encoder(_local_copy(selector), slides.FAST, slides.TILE_PX, gpu=False)
 
 
-def _on_this_machine(files: EncoderFiles) -> EncoderFiles:
+def _local_copy(files: EncoderFiles) -> EncoderFiles:
     # A worker on another machine can have a cache of models of its own.
     here = files if files.path.exists() else find_encoder(files.name)
     if here.sha256 != files.sha256:
@@ -185,7 +185,7 @@ def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
 def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     run, warnings = job.run, []
     settings, stamp = run.extraction, identity.stamp(job.path)
-    encoder, scout = _encoders(run.encoder, run.scout, settings.precision, settings.tile_px)
+    encoder, selector = _encoders(run.encoder, run.selector, settings.precision, settings.tile_px)
     if encoder.warning:
         warnings.append(f"{run.encoder.name}: {encoder.warning}.")
     if encoder.fallback:
@@ -196,7 +196,7 @@ def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
             job.path,
             settings,
             encoder,
-            scout=scout,
+            selector=selector,
             slide_mpp=job.slide_mpp,
             overrule_mpp=job.overrule_mpp,
             mask=job.mask,
@@ -214,7 +214,7 @@ def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     details = encoded.details | reuse.input_details(job, stamp, progress)
     _write_preview(job, encoded.preview)  # first, so that a bag that exists has one
     if job.bag.is_file() and not run.overwrite:
-        warnings.append(f"{job.bag}: was damaged, and is made again.")
+        warnings.append(f"{job.bag}: was damaged, so it is extracted again.")
     details |= {"arithmetic": encoder.arithmetic, "remarks": remarks}
     write_bag(job.bag, encoded.bag, details, encoded.coords_attributes)
     result = job.done(len(encoded.bag.features), details, reused=False)
