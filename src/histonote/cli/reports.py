@@ -16,7 +16,7 @@ from histonote.cli.terminal import (
     scheme_option,
 )
 from histonote.errors import printable
-from histonote.reports.evidence import SIBLINGS, sibling_path
+from histonote.reports.evidence import SIBLINGS, sibling_path, text_path
 from histonote.scheme import Label
 
 if TYPE_CHECKING:
@@ -86,5 +86,7 @@ def _summary(result: "LabelResult") -> str:
             lines.append("  The evidence file has them all.")
         lines.append("")
     tables = [result.table, *(sibling_path(result.table, name) for name in SIBLINGS)]
-    written = [path for path in (*tables, result.evidence, result.page) if path]
+    written = [
+        path for path in (*tables, result.evidence, text_path(result.table), result.page) if path
+    ]
     return "\n".join([*lines, f"Wrote {printable(', '.join(map(str, written)))}."])

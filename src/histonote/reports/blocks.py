@@ -20,6 +20,7 @@ KEY_HEADING = re.compile(
 )
 _ENTRY_END = re.compile(r"[;\n]|\.(?: |$)")
 _PRECEDED = re.compile(r"(?i)(?:\(|\b(?:in|as) |= ?)(?:(?:block|cassette)s? )?$")
+_CLOSES = re.compile(r"\)? ?(?:[.,;\n]|and |$)")
 _LESION = r"(?:tumou?r|mass|nodule|lesion|neoplasm|\w*carcinoma|cancer)(?:s|es|al)?"
 _NOT_LESION = re.compile(
     rf"(?i)\b(?:non|no|without|(?:away|distant|remote|distal|proximal|far) (?:from|to)|free of"
@@ -57,10 +58,7 @@ def read_blocks(
         before = text[max(edges[2 * number], match.start() - _MAX_ENTRY_CHARS) : match.start()]
         after = text[match.end() : min(edges[2 * number + 3], match.end() + _MAX_ENTRY_CHARS)]
         entry = _ENTRY_END.split(after.lstrip(" \t.:)=-"), maxsplit=1)[0]
-        in_brackets = (
-            before.endswith("(") and not _ENTRY_END.split(before)[-1].strip(" (,:")[-1:].isalpha()
-        )
-        if _PRECEDED.search(before) and not in_brackets and after[:1] in ").,;\n":
+        if _PRECEDED.search(before) and _CLOSES.match(after):
             entry = re.split(r"[;:\n]|\. ", before)[-1]
             span = match.start() - len(entry.lstrip(" ,)")), match.end()
         else:

@@ -482,6 +482,7 @@ def _predominant(
 ) -> dict[Mention, Rule]:
     """The mentions that make their pattern predominant, each with its rule."""
     if called := [each for each in stated if each.predominant]:
+        called = [each for each in called if not each.secondary_site] or called
         top = max(each.level for each in called)
         return {each: Rule.PREDOMINANT for each in called if each.level == top}
     largest = {}

@@ -112,6 +112,11 @@ def evidence_path(labels: Path) -> Path:
     return labels.with_suffix(".evidence.jsonl")
 
 
+def text_path(labels: Path) -> Path:
+    """Where the texts lie that were converted from another format."""
+    return labels.with_suffix(".text.jsonl")
+
+
 def sibling_path(labels: Path, table: str) -> Path:
     """Where one of the `SIBLINGS` of the table `labels` lies."""
     return labels.with_suffix(f".{table}.csv")

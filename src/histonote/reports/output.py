@@ -23,6 +23,7 @@ from histonote.reports.evidence import (
     evidence_line,
     evidence_path,
     sibling_path,
+    text_path,
 )
 from histonote.reports.page import evidence_page
 from histonote.scheme import Label, Scheme, as_cells
@@ -43,7 +44,7 @@ class Outputs(NamedTuple):
     def files(self) -> dict[str, Path]:
         """Every file to write but `table` and `page`, by its key in `Lines.files`."""
         tables = {name: sibling_path(self.table, name) for name in SIBLINGS}
-        texts = self.sections or self.table.with_suffix(".text.jsonl")
+        texts = self.sections or text_path(self.table)
         return {"evidence": evidence_path(self.table), **tables, "texts": texts}
 
     def beginnings(self) -> dict[Path, str]:

@@ -79,10 +79,10 @@ def _percentage(case: Case, hit: Hit) -> Candidate | None:
 
 
 _AT_MARGIN = re.compile(
-    rf" {PHRASES['at_margin']}(?:(?!from |of |within |but |with )[^ ,(]+ ){{0,5}}$"
+    rf" {PHRASES['at_margin']}(?:(?!from |of |within |but |with )[^ ,(]+ ){{0,8}}$"
 )
 _AWAY = re.compile(
-    rf" (?:\d*[cm]m (?:away )?(?:from|to|of) |{PHRASES['off_margin']})(?:\S+ ){{0,7}}$"
+    rf" (?:\d*[cm]m (?:away )?(?:from |to |of |(?=$))|{PHRASES['off_margin']})(?:\S+ ){{0,7}}$"
 )
 _STATUS = re.compile(
     rf" (?:\( [^()]*\) |(?!{PHRASES['margin_clause_end']})[^ (]+ ){{0,14}}?"
@@ -156,7 +156,7 @@ def _is_only_in_situ(text: str) -> bool:
 
 def _tumour_at_margin(case: Case, hit: Hit, clause: str, statement: str) -> Candidate | None:
     """As in "carcinoma extends to the stapled margin", and its denial."""
-    at = _AT_MARGIN.search(clause[-90:])
+    at = _AT_MARGIN.search(clause[-120:])
     if not at or _NEAR.search(at[0]) or statement.startswith(" : "):
         return None
     start = hit.start - len(at[0]) + 1

@@ -9,9 +9,10 @@ from histonote.scheme import FieldDefinition
 _FIGURE = r"\d{1,3}(?:[.,]\d{1,2})?"
 _UNIT = r"(?:[ce]m|mm|centimet(?:er|re)s?|millimet(?:er|re)s?)"  # OCR reads "cm" as "em"
 _TIMES = rf" ?(?:{_UNIT} )?(?:x|\N{{MULTIPLICATION SIGN}}|by) ?"
+_FIGURES = rf"{_FIGURE}(?:{_TIMES}{_FIGURE}){{0,2}}"
 _MEASUREMENT = re.compile(
-    rf" (?=[\d(])(?:(?P<figures>{_FIGURE}(?:{_TIMES}{_FIGURE}){{0,2}}) ?(?P<unit>{_UNIT})"
-    rf"|\( (?P<field_unit>{_UNIT}) \) : (?P<answer>{_FIGURE})(?! {_UNIT} | x )) "
+    rf" (?=[\d(])(?:(?P<figures>{_FIGURES}) ?(?P<unit>{_UNIT})"
+    rf"|\( (?P<field_unit>{_UNIT}) \) : (?P<answer>{_FIGURES})(?! {_UNIT} | x )) "
 )
 _SUBJECT = re.compile(
     f"(?<= )(?:(?P<other>{PHRASES['not_lesion']})|(?P<lesion>{PHRASES['lesion']})"
@@ -56,7 +57,7 @@ def _size(case: Case, match: re.Match[str], rank: int) -> Candidate | None:
     )
     clause = " " + re.split(" [,;] | with | and ", before)[-1].lstrip()
     is_part = _INVASIVE_PART.search(clause) and not re.search("total|whole|entire", clause)
-    strength = -1 if is_part else int(is_field)
+    strength = -1 if is_part or re.search("gross|macroscopic", clause) else int(is_field)
     return Candidate(millimetres, start, end, strength) if 0 < millimetres <= _MAX_SIZE_MM else None
 
 
