@@ -92,7 +92,9 @@ def main():
     parser.add_argument("--reports", type=int, help="by default 939 for speed, 100,000 for memory")
     parser.add_argument("--chars", type=int, help="cut each report to this length")
     parser.add_argument("--detector", default="builtin")
-    parser.add_argument("--workers", type=int, default=3, help="for memory")
+    parser.add_argument(
+        "--workers", type=int, default=2, help="for memory; the most started unasked"
+    )
     parser.add_argument("--against", type=Path, help="another release's src folder, for speed")
     args = parser.parse_args()
     if args.what == "growth":

@@ -65,7 +65,8 @@ def test_a_fault_at_the_last_file_leaves_the_whole_earlier_set(run, monkeypatch,
             assert (run(*command.split()).exit_code, results()) == (status, earlier)
 
     assert run(*command.split()).exit_code == 0
-    assert all(content != earlier[name] for name, content in results().items())
+    same = {name for name, content in results().items() if content == earlier[name]}
+    assert same <= {"labels.blocks.csv", "labels.text.jsonl"}  # neither report has any
 
 
 def start(*arguments, **options):

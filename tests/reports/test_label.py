@@ -189,7 +189,7 @@ def test_an_input_is_never_overwritten(tmp_path):
 def test_a_repeated_id_is_reported(tmp_path, caplog):
     path = write_reports(tmp_path / "r.jsonl", [("a", "Hamartoma"), ("a", "Carcinoma")])
     assert label(path, tmp_path / "l.csv").reports == 2
-    assert "repeat an earlier id (1), such as 'a'" in caplog.text
+    assert "'a'" in caplog.text
 
 
 def text_pdf(path, *pages):

@@ -8,6 +8,7 @@ import histonote
 from histonote.cli import notes
 from histonote.cli.terminal import (
     PATH,
+    column_option,
     counted,
     finish,
     labels_option,
@@ -41,22 +42,13 @@ _SHOWN_CONTRADICTIONS = 20
 @notes.detector_option
 @notes.id_column_option
 @notes.text_column_option
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="OURS=THEIRS",
-    help="Your name for the column of patient_id, site or split, as in patient_id=hospital_no.",
-)
+@column_option
 @notes.workers_option
-def label(form: str, columns: tuple[str, ...], **options: Any) -> None:
+def label(form: str, **options: Any) -> None:
     """Read pathology reports into labels, specimens and registry fields, with evidence.
 
     An INPUT is a file or folder of reports, in any format that `sections` reads.
     """
-    if not all("=" in each for each in columns):
-        raise click.BadParameter("write it as patient_id=THEIR_NAME", param_hint="--column")
-    options["columns"] = dict(each.split("=", 1) for each in columns)
     with reporting() as progress:
         result = histonote.label(html=form == "html", **options, progress=progress)
         if result.reports:

@@ -53,7 +53,7 @@ class Specimen:
     id: str
     """Such as "A" or "2"."""
     site: str
-    """What the report calls it, in lower case: "lung, right upper lobe, wedge"."""
+    """Its anatomical site as the report names it, in lower case: "lung, left, wedge"."""
     start: int
     end: int
     """The offsets of its diagnosis."""

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 __all__ = ["LabelResult", "Outputs", "label", "label_text", "write_labels"]
 
 MAX_REPORT_CHARS = 1_000_000
-_READER_MB = 20
+_READER_MB = 40
 """What reading reports adds to a worker's memory."""
 _TEXT_COLUMNS = ("report_id", "specimen", "block", *USUAL_NAMES)
 
@@ -107,7 +107,7 @@ def label(
         labels: The only labels or tasks that get a column.
         detector: What finds the headings, as for `sections`.
         id_column: The column or field that names a report.
-        text_column: The one that holds its text.
+        text_column: The column or field with the report's text.
         columns: The input's names for `patient_id`, `site` and `split`, if they are unusual.
         workers: How many processes, as for `sections`.
 
@@ -176,7 +176,7 @@ def write_labels(
         refuse_to_overwrite(path, sources)
         check_replaceable(path, beginning)
 
-    work = functools.partial(_read, scheme, tally.names, outputs.sections is not None)
+    work = functools.partial(_label_report, scheme, tally.names, outputs.sections is not None)
     notes = read_reports(
         sources, id_column, text_column, failures, columns=columns, require_columns=require_columns
     )
@@ -221,14 +221,14 @@ def _within_limit(notes: Iterable[Note], failures: Failures) -> Iterator[Note]:
             yield note
 
 
-def _read(
-    scheme: Scheme, names: Sequence[str], sectioned: bool, note: SectionedNote
+def _label_report(
+    scheme: Scheme, names: Sequence[str], with_headings: bool, note: SectionedNote
 ) -> Lines | InputError:
     try:
         reading = read_report(note.text, note.headings, scheme)
     except InputError as error:
         return InputError(f"report {shown(note.id)}", error.cause, error.remedy)
-    return as_lines(note, reading, scheme, names, sectioned)
+    return as_lines(note, reading, scheme, names, with_headings)
 
 
 def _without_refused(

@@ -48,7 +48,7 @@ class Outputs(NamedTuple):
         return {"evidence": evidence_path(self.table), **tables, "texts": texts}
 
     def beginnings(self) -> dict[Path, str]:
-        """Every file to write, with a regular expression for how an earlier one begins."""
+        """Every file to write, with a regular expression that recognises our earlier output."""
         starts = {"evidence": r'\{"format_version"', "texts": r'\{"id"'}
         files = {path: starts.get(key, "report_id,") for key, path in self.files().items()}
         return {self.table: "report_id,", **files, **({self.page: PAGE_START} if self.page else {})}
@@ -61,10 +61,11 @@ class Lines(NamedTuple):
     other_organ: bool
     contradictions: tuple[str, ...]
     files: dict[str, str]
+    """The text to append to each file, by its key in `Outputs.files`."""
 
 
 def as_lines(
-    note: SectionedNote, reading: Reading, scheme: Scheme, names: Sequence[str], sectioned: bool
+    note: SectionedNote, reading: Reading, scheme: Scheme, names: Sequence[str], with_headings: bool
 ) -> Lines:
     specimens = [(each.id, each.site, each.labels) for each in reading.specimens]
     tumours = {None: None, True: 1, False: 0}
@@ -79,7 +80,7 @@ def as_lines(
     }
     files = {key: _table_text([note.id, *row] for row in rows[key]) for key in rows}
     files["evidence"] = evidence_line(LabelledReport(note.id, reading))
-    if sectioned:
+    if with_headings:
         headings = [{key: getattr(each, key) for key in _HEADING_FIELDS} for each in note.headings]
         files["texts"] = json.dumps({"id": note.id, "text": note.text, "headings": headings}) + "\n"
     cells = tuple(reading.labels.get(name, Label.UNKNOWN) for name in names)
@@ -92,7 +93,7 @@ def _table_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 class Tally:
-    """The counts of what has been written."""
+    """Running counts of the labels, contradictions and repeated ids written so far."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
@@ -150,7 +151,7 @@ def write_all(
 
         _write_labels(outputs.table, tally.names, rows())
     if tally.repeated:
-        message = "%s: some rows repeat an earlier id (%d), such as %s; join their texts."
+        message = "%s: %d rows repeat an earlier report's id, such as %s; give each its own id."
         log.warning(message, outputs.table, len(tally.repeated), shown(tally.repeated[0]))
 
 

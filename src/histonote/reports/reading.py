@@ -67,7 +67,7 @@ class _ReadSpecimen(NamedTuple):
 
 
 def _specimens_explain(read: Sequence[_ReadSpecimen], claims: Sequence[Claim]) -> bool:
-    """Two tumours in two specimens are two findings, and nothing for a person to settle."""
+    """Whether different specimens account for a contradiction, as with tumours in two lobes."""
     stated = {claim.label for claim in claims if claim.value >= Label.PRESENT}
     placed = {name for each in read for name, value in each.specimen.labels.items() if value}
     return stated <= placed and not any(each.contradictions for each in read)
@@ -81,7 +81,7 @@ def _read_specimens(
     sites = {name: report.site(part.head) for name, part in specimens.heads.items()}
     mentions, parts = _by_specimen(report)
     main = _main_specimens(sites, mentions)
-    revision = _revision(claims, mentions, main)
+    unlettered = _diagnoses_without_specimen(claims, mentions, main)
     for name, part in specimens.heads.items():
         tumours = list(filter(_is_tumour, mentions[name]))
         is_own = sites[name] == Kind.ORGAN or (not sites[name] and not any(sites.values()))
@@ -89,7 +89,7 @@ def _read_specimens(
         if main == [name] and not _has_other_tumour(claims, name):
             read = Resolved(dict(labels), ())
         elif is_own or any(len(each.specimen_ids) == 1 for each in tumours):
-            own = mentions[name] + revision * (name in main)
+            own = mentions[name] + unlettered * (name in main)
             read = resolve(decide(sorted(own, key=lambda each: each.start), scheme), scheme)
         elif _is_clear(report, parts[name], mentions[name]):
             read = Resolved(_without_tumour(scheme), ())
@@ -156,7 +156,7 @@ def _has_other_tumour(claims: Sequence[Claim], name: str) -> bool:
     return bool(ids) and all(each and name not in each for each in ids)
 
 
-def _revision(
+def _diagnoses_without_specimen(
     claims: Sequence[Claim], mentions: Mapping[str, Sequence[Mention]], main: Sequence[str]
 ) -> list[Mention]:
     """The diagnoses that name no specimen. They hold for all, unless the specimens differ."""
@@ -200,8 +200,8 @@ def _without_tumour(scheme: Scheme) -> dict[str, Label]:
 
 def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ...]:
     values = {name: each.value for name, each in fields.items()}
-    clear = ["margins"] * (values.get("margins") != "positive")
-    clear += ["nodes"] * (values.get("pn") == "N0")
+    free_of_tumour = ["margins"] * (values.get("margins") != "positive")
+    free_of_tumour += ["nodes"] * (values.get("pn") == "N0")
     blocks: dict[str, Block] = {}
     for section in report.sections:
         if section.start == section.stop:
@@ -213,7 +213,11 @@ def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ..
                 continue
             start = key.end()
         for block in read_blocks(
-            report.text, start, min(len(report.text), end + 1), report.specimens.heads, clear
+            report.text,
+            start,
+            min(len(report.text), end + 1),
+            report.specimens.heads,
+            free_of_tumour,
         ):
             if block.block not in blocks or block.tumour is not None:
                 blocks[block.block] = block

@@ -23,7 +23,10 @@ NEVER: Level = (-1, 0)
 
 
 class Report:
-    """`mentions` have offsets into the report, and `hits` positions in `search.text`."""
+    """`mentions` have offsets into the report, and `hits` positions in `search.text`.
+
+    A `Head` is a specimen's heading, and a `Part` the text under it.
+    """
 
     def __init__(self, text: str, headings: Sequence[Heading], scheme: Scheme) -> None:
         self.text, self.scheme = text, scheme
@@ -36,11 +39,11 @@ class Report:
         """For each field, and for `organs.ORGANS`, where its phrases are."""
         self.sections = find_sections(self.words, headings)
         self.specimens = Specimens(self.words, self.search, self.sections, self.hits[organs.ORGANS])
-        self.mentions = find_mentions(self.words, list(self._stretches()))
+        self.mentions = find_mentions(self.words, list(self._sections_by_specimen()))
         self._recover_sections()
         self._section_starts = [self.search.position(each.start) for each in self.sections]
         self._part_starts = [self.search.position(each.start) for each in self.specimens.parts]
-        self.sampled = self._sampled_organ()
+        self.sampled_organ = self._find_sampled_organ()
         """Where the report names the organ that its tissue came from."""
         self.other_organ = self._is_of_other_organ()
         if self.other_organ:
@@ -72,7 +75,7 @@ class Report:
         return hits_within(self.hits[organs.ORGANS], start, end)
 
     def site(self, head: Head) -> Kind | None:
-        """What kind of place a specimen is from, for this scheme."""
+        """What kind of anatomical site a specimen is from, for this scheme."""
         if head.site in (Kind.SECONDARY_SITE, Kind.METASTATIC_SITE) or not head.organ:
             return head.site
         if head.organ == self.own_organ:
@@ -88,7 +91,7 @@ class Report:
         """As in "oesophagus and right lung", but not "thyroid, right upper lobe"."""
         return not {"and", "with", "&"}.isdisjoint(self.words.words[head.start : head.stop])
 
-    def _stretches(self) -> Iterator[tuple[ReportSection, tuple[str, ...], Kind | None]]:
+    def _sections_by_specimen(self) -> Iterator[tuple[ReportSection, tuple[str, ...], Kind | None]]:
         """The sections, cut where a specimen starts, each with its specimens and their site."""
         parts = iter(self.specimens.parts)
         part = next(parts, None)
@@ -120,7 +123,7 @@ class Report:
                 recovered[at] = section._replace(kind=mention.section, start=start)
         self.sections = sorted([*self.sections, *recovered.values()], key=lambda each: each.start)
 
-    def _sampled_organ(self) -> Hit | None:
+    def _find_sampled_organ(self) -> Hit | None:
         hits = self.hits[organs.ORGANS]
         current = [hit for hit in hits if self.level_at(hit.start) != NEVER]
         if not current:  # with no other heading, the whole report runs on in the history
@@ -144,9 +147,9 @@ class Report:
 
     def _is_of_other_organ(self) -> bool:
         """No specimen is from the scheme's organ, and no tumour is said to have come from it."""
-        if not self.sampled or not self.scheme.terms.organ:
+        if not self.sampled_organ or not self.scheme.terms.organ:
             return False
-        if organs.organ_of(self.sampled) == self.own_organ:
+        if organs.organ_of(self.sampled_organ) == self.own_organ:
             return False
         heads = (part.head for part in self.specimens.heads.values() if part.section != "gross")
         if any(head.organ == self.own_organ and head.site == Kind.ORGAN for head in heads):
@@ -157,7 +160,7 @@ class Report:
         )
 
     def _mark_foreign(self) -> None:
-        """A metastasis alone keeps its unknown origin, as it may be from the scheme's organ."""
+        """Mark the tumours as another organ's. A metastasis with no primary stays unknown."""
         has_primary = any(
             each.is_malignant
             and each.rule == Rule.STATED

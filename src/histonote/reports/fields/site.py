@@ -20,7 +20,7 @@ _NAMES_LOCATION = re.compile(
 def organ(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     """Where the tumour arose; with no tumour, the organ that was sampled."""
     report = case.report
-    hit = _source(case) or _sign(case) or (None if _has_spread(case) else report.sampled)
+    hit = _source(case) or _sign(case) or (None if _has_spread(case) else report.sampled_organ)
     if not hit and not case.is_metastasis and not report.other_organ:
         own = (
             each for each in report.hits[organs.ORGANS] if organs.organ_of(each) == report.own_organ
@@ -43,7 +43,7 @@ def _has_spread(case: Case) -> bool:
     unstated = any(each.origin in ("unstated", "spread") for each in case.tumours)
     if case.report.other_organ:
         return unstated and not any(each.is_foreign for each in case.tumours)
-    sampled = case.report.sampled
+    sampled = case.report.sampled_organ
     elsewhere = sampled is not None and organs.organ_of(sampled) != case.report.own_organ
     return case.is_metastasis or (bool(case.tumours) and elsewhere)
 
