@@ -23,7 +23,7 @@ from histonote.runtime import Progress
 from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.extract import extract_slides
 from histonote.slides.identity import is_stale
-from histonote.slides.settings import ExtractSettings
+from histonote.slides.settings import ExtractSettings, Overwrite
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,8 @@ def gather_slides(
     with_bag = set(map(bag_id, bags))
     without_bag = [path for path in slides if id_key(slide_id(path)) not in with_bag]
     if without_bag and like:
-        overwrite = claim_bags(own_bags, "predict")
+        ours = claim_bags(own_bags, "predict")  # even then, another model's bags are kept
+        overwrite = Overwrite.CHANGED_SLIDES if ours else Overwrite.NOTHING
         extracted = extract_slides(
             without_bag, own_bags, settings, like=like, overwrite=overwrite, progress=progress
         )

@@ -20,7 +20,7 @@ from histonote.slides.settings import Overwrite
 
 log = logging.getLogger(__name__)
 
-_REMEDY = "choose another folder, or replace its bags with --overwrite"
+_REMEDY = "choose another folder, or replace its bags with `histonote extract --overwrite`"
 
 
 class OtherSettingsError(InputError):
