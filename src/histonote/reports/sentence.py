@@ -294,7 +294,9 @@ def _names_type(tokens: Sequence[Token], index: int) -> bool:
         and earlier[-1].word != "of"
     ):
         return False
-    is_typed = any(Kind.TYPE in each.kinds for each in later[:2]) and not later[0].kinds & {
+    is_typed = any(
+        Kind.TYPE in each.kinds and not each.word.endswith("s") for each in later[:2]
+    ) and not later[0].kinds & {
         Kind.AND,
         Kind.OR,
     }
