@@ -265,9 +265,9 @@ def test_a_slides_serial_number_or_date_does_not_hide_its_patient(join, slide, p
 
 
 def test_a_scanners_list_of_slides_is_a_mapping(join):
-    stains = ["Routine H&E", "Recut", "Hämatoxylin-Eosin", "H&E frozen", "TTF-1", "MLH1"]
+    stains = ["H&E", "Recut", "Hämatoxylin-Eosin", "H&E frozen", "TTF-1", "MLH1"]
     slides = [str(1001 + number) for number in range(len(stains))]
-    mapping = pandas.DataFrame({"Barcode": slides, "Case Number": "S21-1", "Stain Name": stains})
+    mapping = pandas.DataFrame({"Barcode": slides, "Case Number": "S21-1", "Procedure": stains})
 
     _, found = join(slides, reports(S21_1=LUAD), mapping=mapping)
 
@@ -278,3 +278,15 @@ def test_a_folder_for_each_block_within_that_of_its_case(join):
     _, found = join(["S21-7/A1/HE", "S21-8/A1/HE"], reports(S21_7=LUAD, S21_8=LUSC))
 
     assert found == {"S21-7_A1_HE": "luad", "S21-8_A1_HE": "lusc"}
+
+
+def test_a_table_by_study_id_joins_although_the_reports_have_record_numbers(join):
+    clinical = pandas.DataFrame({"patient": ["ST1"], "egfr": [1]})
+    table = "report_id,MRN,luad\nS21-1,77,1\nS21-2,77,1\n"
+
+    result, _ = join(["S21-2_A1", "ST1_S21-1"], table, clinical)
+
+    assert [(row.patient_id, row.values) for row in result.rows] == [
+        ("ST1", {}),
+        ("ST1", {"egfr": "1"}),
+    ]

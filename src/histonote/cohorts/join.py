@@ -21,9 +21,9 @@ from histonote.io.ids import (
     block_in_name,
     numbered_like_stains,
     one_spelling,
+    only_stain,
     stain_in_name,
     stain_name,
-    stain_of_folder,
 )
 from histonote.io.splits import split_name
 from histonote.scheme import Label, Scheme
@@ -116,7 +116,7 @@ class _Match:
         self.candidates: list[KeyedRow] = []
         self.origins: dict[str, str] = {}
         self.other_patient_ids: set[str] = set()
-        """Those that later tables give the slide's patient."""
+        """Those that other tables give the slide's patient."""
         self._facts: dict[str, str] = {}
         self._ambiguous = False
         self._learn(named, "pattern")
@@ -136,8 +136,8 @@ class _Match:
         has_case = accession_key(self._facts.get("report_id", "?")) in accession_key(others)
         stains = (
             stain_in_name(name, rest),
-            stain_of_folder(first) if rest is not None and has_case else "",
-            stain_of_folder(path.parent.name) if path else "",
+            only_stain(first) if rest is not None and has_case else "",
+            only_stain(path.parent.name) if path else "",
         )
         real = (each for each in stains if each not in numbers and accession_key(each) not in ids)
         return next(filter(None, real), "")
@@ -175,6 +175,8 @@ class _Match:
             self._learn({k: cell for k, cell in row.facts.items() if k not in left_out}, table.name)
             return None
         if table.key in self._facts:  # found by this id, however the row spells it
+            if table.key == "patient_id" and self._facts["patient_id"] != row.id:
+                self.other_patient_ids.add(self._facts["patient_id"])
             stands_in = table.key == "report_id" and self._patient_is_report()
             self._facts |= dict.fromkeys([table.key, *["patient_id"] * stands_in], row.id)
         self._learn(row.facts, table.name)

@@ -44,6 +44,7 @@ class Index:
     def __init__(self, table: KeyedTable, slides: Collection[str]) -> None:
         self.table = table
         self._slide_keys = Counter(map(accession_key, slides))
+        self._letters = {_letters(row.id) for row in table.statements}
         self._rows: dict[tuple[_By, str], list[KeyedRow]] = defaultdict(list)
         for statement in table.statements:
             for name in set(self._names(statement, slides)):
@@ -149,6 +150,12 @@ class Index:
             yield from self._with_id([part.text for part in parts])
         if stated and read_barcode(stated).patient:  # a row may name one of the patient's samples
             yield self._get(_By.PATIENT, accession_key(stated))
+        elif stated and _letters(stated) not in self._letters:  # a study's ids, not the hospital's
+            yield from self._of_patient(slide, {})
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W\d_]", "", name).casefold()
 
 
 def _evidence(slide: SlideRecord) -> Iterator[list[NamePart]]:

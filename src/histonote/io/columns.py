@@ -9,7 +9,15 @@ from pathlib import Path, PureWindowsPath
 
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.ids import accession_key, is_accession, name_parts, one_spelling, stated_patient
+from histonote.io.ids import (
+    HE,
+    accession_key,
+    is_accession,
+    name_parts,
+    one_spelling,
+    only_stain,
+    stated_patient,
+)
 from histonote.io.splits import split_name, splits_in_flags, splits_in_words, with_clinical_words
 from histonote.io.storage import bare
 from histonote.io.tables import (
@@ -165,11 +173,12 @@ def _origins(table: Table, own: Mapping[str, str], slide_ids: Collection[str]) -
         cells = [row.cells[name] for row in table.rows if row.cells[name]]
         if cells and all(map(is_accession, cells)) and name != own.get("patient_id"):
             origins.setdefault("report_id", name)
-    if "slide_id" not in origins and slide_ids:
-        slides = {accession_key(slide) for slide in slide_ids}
-        others = (name for name in table.columns if name not in origins.values())
-        if found := next((name for name in others if _names_slides(table, name, slides)), None):
-            origins["slide_id"] = found
+    slides = {accession_key(slide) for slide in slide_ids if "slide_id" not in origins}
+    for name in (name for name in table.columns if name not in origins.values()):
+        if slides and _names_slides(table, name, slides):
+            origins.setdefault("slide_id", name)
+        elif "slide_id" in origins and _names_stains(table, name):
+            origins.setdefault("stain", name)
     for ours, theirs in origins.items():
         if theirs not in (ours, own.get(ours)):
             log.info("%s: column %s is read as %s.", table.place, theirs, ours)
@@ -184,6 +193,13 @@ def _keys(table: Table, column: str) -> set[str]:
 
 def _names_slides(table: Table, column: str, slides: set[str]) -> bool:
     return len(_keys(table, column) & slides) > len(table.rows) / 2
+
+
+def _names_stains(table: Table, column: str) -> bool:
+    """Whether a column, such as `procedure`, has both H&E and another known stain."""
+    cells = {row.cells[column] for row in table.rows}
+    stains = set(map(only_stain, cells)) - {""} if len(cells) < 200 else set()
+    return HE in stains and len(stains) > 1
 
 
 def _is_yes_or_no(table: Table, column: str) -> bool:

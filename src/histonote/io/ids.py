@@ -180,9 +180,9 @@ def stain_in_name(slide: str, rest: str | None = None) -> str:
     return next((stain for stain in stains if stain != HE), HE if stains else "")
 
 
-def stain_of_folder(folder: str) -> str:
-    """The stain that a folder is named after, as `IHC` and `frozen sections` are; or ""."""
-    name = re.sub(r"[\W_]*(?:slides|sections|stains)$", "", folder, flags=re.I)
+def only_stain(text: str) -> str:
+    """The stain, if a cell or a folder's name says no more, as `IHC slides` does; or ""."""
+    name = re.sub(r"[\W_]*(?:slides|sections|stains)$", "", text, flags=re.I)
     return stain_name(name) if _STAIN.fullmatch(name) else ""
 
 

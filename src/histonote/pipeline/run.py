@@ -9,7 +9,7 @@ from platform import python_version
 
 from histonote.cohort import Cohort
 from histonote.cohorts.audit import read_target
-from histonote.errors import Failures, check_choice
+from histonote.errors import Failures, InputError, check_choice
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
 from histonote.io.tables import TableLike, column_name, id_key
 from histonote.models.data import plan_training
@@ -97,7 +97,9 @@ def run(
     """
     given = {k: v for k, v in locals().items() if k in RunSettings.model_fields and v is not None}
     folder, failures = RunFolder(as_path(output)), Failures()
-    last = remembered(read_facts(folder.record), folder.root)
+    if not (facts := read_facts(folder.record)) and folder.record.exists() and not given:
+        raise InputError(folder.record, "is damaged, and the options are lost", "give them again")
+    last = remembered(facts, folder.root)
     settings = updated(last, given, [clear] if isinstance(clear, str) else clear, folder.root)
     options, loaded = _train_options(settings), load_scheme(settings.scheme)
     chosen = loaded.choose(settings.labels) if settings.learns_labels else ()

@@ -158,5 +158,7 @@ def _read(path: Path) -> _Stored:
         try:
             return _Stored.model_validate(json.loads(read_bytes(path)))
         except (RecursionError, ValueError):
-            log.warning("%s: is damaged, so every step is done again.", path)
+            log.warning(
+                "%s: is damaged, so its options are lost and every step is done again.", path
+            )
     return _Stored(format_version=FORMAT_VERSION, steps={})
