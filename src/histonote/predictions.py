@@ -103,7 +103,7 @@ def by_patient(
             patient stands for itself.
     """
     groups: dict[tuple[bool, str], list[Prediction]] = defaultdict(list)
-    names = {}
+    names: dict[tuple[bool, str], str] = {}
     for each in predictions:
         name = each.patient_id if patient_of is None else patient_of.get(each.slide_id, "")
         key = (bool(name), patient_key(name) or each.slide_id)

@@ -264,7 +264,7 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if not self.gives_probabilities:
             return reported
         inside = reported.clip(1e-12, 1 - 1e-12)
-        return np.log(inside) - np.log1p(-inside)
+        return np.asarray(np.log(inside) - np.log1p(-inside))
 
     def calls(self, reported: Floats) -> dict[str, bool]:
         """The decisions that follow from one row of reported values."""
@@ -411,7 +411,7 @@ class Classes(_Categorical, frozen=True):
         return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)))
 
     def unlink(self, reported: Floats) -> Floats:
-        return np.log(reported.clip(min=1e-300))
+        return np.asarray(np.log(reported.clip(min=1e-300)))
 
     def calls(self, reported: Floats) -> dict[str, bool]:
         return {name: bool(n == reported.argmax()) for n, name in enumerate(self.outputs)}

@@ -53,7 +53,7 @@ def test_calls_never_contradict_the_scheme_and_no_child_outdoes_its_parent(seed)
     scheme = model.settings.scheme
 
     for scores in rng.choice([-800, -2, 0, 0.5, 2, 800], (5, 2, 3 * outputs)):  # with ties
-        prediction = model.conclude("s", scores, (0, 0), out_of_fold=False)
+        prediction = model.prediction_from("s", scores, (0, 0), out_of_fold=False)
 
         calls = {name: Label(call) for name, call in prediction.calls.items()}
         assert scheme.contradictions(calls) == []

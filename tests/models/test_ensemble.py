@@ -143,7 +143,7 @@ def test_members_far_apart_across_a_threshold_are_flagged(model):
         logits = np.full((len(lusc), len(slopes)), -5.0)
         logits[:, 1] = logit(model.settings.thresholds["lusc"]) + np.array(lusc)
         streams = (logits - intercepts) / slopes @ np.linalg.pinv(model.network.mixing.numpy())
-        return model.conclude("s", streams, (24, 0), False).flags
+        return model.prediction_from("s", streams, (24, 0), False).flags
 
     assert (flags(-2, 2), flags(-0.1, 0.1), flags(1, 9)) == (("members_disagree",), (), ())
 
@@ -241,7 +241,7 @@ def test_a_tiny_cohort_trains_and_says_what_that_is_worth(tmp_path, caplog, pati
     lusc, benign = (ask(model, **counts).prediction.probabilities for counts, _ in LUNG[1::-1])
     assert lusc["lusc"] > benign["lusc"]
     assert model.settings.ranks_only == ("luad", "lusc", "benign")
-    assert "one fold holds a whole class of lusc, benign" in caplog.text
+    assert "one value of lusc, benign" in caplog.text
 
 
 def test_a_label_with_one_class_reports_its_rate_and_no_map(tmp_path):
@@ -281,7 +281,7 @@ def test_the_command_prints_findings_and_what_only_ranks(tmp_path, run):
     result = run("train", table, "--features", bags, "-o", tmp_path / "m", "--epochs", 1)
 
     assert "No luad slide is marked negative for acinar, papillary, solid" in result.stderr
-    assert "findings: acinar, papillary, solid." in result.stdout
+    assert "acinar, papillary, solid are not calibrated" in result.stdout
 
 
 @pytest.mark.parametrize("features", [np.zeros((3, 4)), np.ones((1, 1))])

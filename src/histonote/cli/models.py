@@ -25,9 +25,15 @@ from histonote.cli.terminal import (
 )
 from histonote.errors import printable
 from histonote.models.settings import PARTS, PRESETS
+from histonote.predictions import MEMBERS_DISAGREE, OTHER_STAIN, UNFAMILIAR_FEATURES
 
 _PART = "Train Batchkala et al.'s network with this part."
 _OVERRULES = "In place of the preset's."
+_FLAGS = {
+    UNFAMILIAR_FEATURES: "unlike the training slides",
+    MEMBERS_DISAGREE: "the ensemble's models disagree",
+    OTHER_STAIN: "not H&E",
+}
 _VALIDATED = "The figures are of the validation slides, which chose the epoch, so they run high."
 _BY_PATIENT = "The figures are out of fold: no patient is scored by a model that saw them."
 _BY_SLIDE = (
@@ -119,9 +125,8 @@ def _summary(result: "histonote.TrainResult", cohort: Path) -> str:
 
 
 def _only_ranks(names: tuple[str, ...]) -> str:
-    return printable(
-        f"These scores only rank slides, so their calls are not findings: {', '.join(names)}."
-    )
+    advice = "Use them to order slides, and do not read their calls as findings."
+    return printable(f"The scores for {', '.join(names)} are not calibrated. {advice}")
 
 
 @click.command(epilog="Example: histonote predict model/ new_slides/ -o results/ --heatmaps")
@@ -149,7 +154,7 @@ def predict(model: Path, inputs: tuple[Path, ...], output: Path, **options: Any)
             say(f"Predicted {counted(len(result.predictions), 'slide')}; see {result.table}")
             flags = Counter(flag for each in result.predictions for flag in each.flags)
             for flag, count in flags.items():
-                say(f"Flagged {flag}: {counted(count, 'slide')}")
+                say(f"Flagged {flag} ({_FLAGS[flag]}): {counted(count, 'slide')}")
             if unnamed := sum(not each.patient_id for each in result.predictions):
                 say(
                     f"No patient is known for {counted(unnamed, 'slide')}, so each has its own row "

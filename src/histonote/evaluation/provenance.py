@@ -49,7 +49,7 @@ class Card(pydantic.BaseModel, frozen=True):
     group_by: str | None
     seed: int
     linear_share: float | None
-    """The part of the blend that the linear models have; for labels, in those without a parent."""
+    """The linear models' weight in the blend; for a scheme, that of its top-level labels."""
     left_out: dict[str, int]
     """The number of the table's slides that were not trained on, by reason."""
     performance: dict[str, float]
@@ -123,7 +123,7 @@ class Provenance(pydantic.BaseModel, frozen=True):
     trained_slides: tuple[str, ...] | None = None
     """Those that set weights or thresholds. Beside predictions, only the ones that are in them."""
     model: str | None = None
-    """Beside predictions: the way to the model's folder, whose record has the whole lists."""
+    """Beside predictions: the path of the model's folder, whose record has the whole lists."""
     weights_sha256: str | None = None
     complete: bool = True
     """False if the model may have seen patients of these slides whom the lists do not name."""

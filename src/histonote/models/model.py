@@ -111,10 +111,10 @@ class PaperModel(Model):
         labels, output = self.settings.labels, self.network(tiles.to(best_device()))
         attention = np.zeros((len(bag.features), len(labels)), np.float32)
         np.add.at(attention, rows, output.attention.T.cpu().numpy())
-        prediction = self.conclude(slide_id, output.probabilities.tolist())
+        prediction = self.prediction_from(slide_id, output.probabilities.tolist())
         return Explanation(prediction, attention, "attention", dict.fromkeys(labels, 0.0))
 
-    def conclude(self, slide_id: str, probabilities: Sequence[float]) -> Prediction:
+    def prediction_from(self, slide_id: str, probabilities: Sequence[float]) -> Prediction:
         by_label = dict(zip(self.settings.labels, probabilities, strict=True))
         calls = {name: value >= self.settings.thresholds[name] for name, value in by_label.items()}
         return Prediction(slide_id, by_label, calls)
@@ -127,7 +127,9 @@ class EnsembleModel(Model):
 
     def _explain(self, slide_id: str, bag: Bag, folds: Sequence[int] | None) -> Explanation:
         names, streams = self.settings.labels, self.network.streams(bag, folds)
-        prediction = self.conclude(slide_id, streams.totals, streams.distances, folds is not None)
+        prediction = self.prediction_from(
+            slide_id, streams.totals, streams.distances, folds is not None
+        )
         slopes, intercepts = _lines(self.settings.calibration)
         mixing = (self._mixing * slopes)[:, : len(names)]
         bias = streams.bias @ mixing + intercepts[: len(names)]
@@ -135,7 +137,7 @@ class EnsembleModel(Model):
         biases = dict(zip(names, bias.tolist(), strict=True))
         return Explanation(prediction, contributions, "contribution", biases)
 
-    def conclude(
+    def prediction_from(
         self, slide_id: str, streams: Floats, distances: Sequence[float], out_of_fold: bool
     ) -> Prediction:
         """From the members' streams, (M, streams), and the bag's two distances."""

@@ -87,7 +87,7 @@ class Objective(ABC):
         return 0
 
     @abstractmethod
-    def lonely(self, folds: NDArray[np.int64]) -> list[str]:
+    def classes_in_one_fold(self, folds: NDArray[np.int64]) -> list[str]:
         """The names of what has a whole class in one fold, so that one member cannot learn it."""
 
     @abstractmethod
@@ -112,7 +112,7 @@ class LabelObjective(Objective):
         rates = ((weights * values).sum(axis=0) + 1) / (weights.sum(axis=0) + 2)
         return self.target.unlink(rates), values
 
-    def lonely(self, folds: NDArray[np.int64]) -> list[str]:
+    def classes_in_one_fold(self, folds: NDArray[np.int64]) -> list[str]:
         everywhere = np.all([self.table.among(folds != k).varied for k in set(folds)], axis=0)
         return list(itertools.compress(self.target.outputs, self.table.varied & ~everywhere))
 
@@ -189,7 +189,7 @@ class ColumnObjective(Objective):
         costs = [fit_line(self.target, scores, self.values).loss for scores in candidates]
         return int(np.argmin(np.add(costs, [0] + [_EVIDENCE] * (len(costs) - 1))))
 
-    def lonely(self, folds: NDArray[np.int64]) -> list[str]:
+    def classes_in_one_fold(self, folds: NDArray[np.int64]) -> list[str]:
         spread = min(len(set(folds[rows])) for rows in self.marks.T)
         return [self.target.name] * (self.target.gives_probabilities and spread < 2)
 

@@ -62,7 +62,7 @@ MAX_COMMUNICATOR_WIDTH = 8192
 _SMALL_COHORT, _SMALL_COHORT_REPEATS = 1000, 3
 """With fewer patients, one split's out-of-fold scores are too noisy to choose the blend."""
 _FEWEST_TO_CALIBRATE = 5
-_NO_CONCERN = ("repeated_slides", "too_few_test_positives")
+_IRRELEVANT_FINDINGS = ("repeated_slides", "too_few_test_positives")
 """The audit's findings that do not bear on training."""
 _ONE_CLASS = "%s: only one class to train on for %s, so those scores mean nothing."
 
@@ -141,7 +141,7 @@ def train(
         aggregator: "abmil" or "dsmil". This and the next two choose a network of Batchkala et al.
         communicator: "identity", "bahdanau" or "transformer".
         head: "linear", "communicating" or "depthwise".
-        epochs: In place of the preset's, like `learning_rate`.
+        epochs: Overrides the preset's number of epochs, as `learning_rate` does its rate.
         seed: Sets the folds, the first weights and the order of the bags.
 
     Returns:
@@ -224,7 +224,7 @@ def _table_of(
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _Fitted:
     model: Model
     held_out: Sequence[Prediction]
     details: dict[str, Any]
@@ -244,11 +244,11 @@ def fit(
     *,
     scratch: Path,
 ) -> Trained:
-    """`train` on objects. `scratch` is the model's folder, which holds a large sample of tiles."""
+    """Train on a loaded cohort, and save nothing. `scratch` is the folder for the model."""
     cohort = cohort.named_as(bags)
     plan, he_only = without_other_stains(plan_training(cohort, scheme, options), bags)
     for finding in examine(cohort, scheme):
-        if finding.kind not in (*_NO_CONCERN, f"predicted_by_{plan.group_by}"):
+        if finding.kind not in (*_IRRELEVANT_FINDINGS, f"predicted_by_{plan.group_by}"):
             log.warning("%s: %s", cohort.path, finding)
     examples, origin = find_examples(plan.slides, bags, failures, progress)
     plan = plan.keeping([example.slide for example in examples], "no usable bag")
@@ -256,21 +256,21 @@ def fit(
     prepare_model_folder(scratch)
 
     if isinstance(options.recipe, PaperRecipe):
-        outcome = _train_paper(plan, examples, origin, options.recipe, progress)
+        fitted = _train_paper(plan, examples, origin, options.recipe, progress)
     else:
-        outcome = _train_ensemble(plan, examples, origin, options.recipe, scratch, progress)
-    model = outcome.model
-    card = make_card(plan, model.settings, outcome.held_out, outcome.linear_share)
+        fitted = _train_ensemble(plan, examples, origin, options.recipe, scratch, progress)
+    model = fitted.model
+    card = make_card(plan, model.settings, fitted.held_out, fitted.linear_share)
     model.settings = model.settings.model_copy(update={"card": card, "he_only": he_only})
-    record = Record.made(model.settings, plan.slides, outcome.folds, plan.group_by, outcome.details)
+    record = Record.made(model.settings, plan.slides, fitted.folds, plan.group_by, fitted.details)
     patients = {
         (slide.slide_id, slide.patient_id, bags[slide.slide_id][0].stat().st_size)
         for slide in cohort.slides
         if slide.slide_id in bags
         and slide.patient_id not in ("", read_barcode(slide.slide_id).patient)
     }
-    figures = _figures(plan, outcome)
-    return Trained(model, record, outcome.held_out, outcome.repeats, figures, sorted(patients))
+    figures = _figures(plan, fitted)
+    return Trained(model, record, fitted.held_out, fitted.repeats, figures, sorted(patients))
 
 
 def _train_ensemble(
@@ -280,7 +280,7 @@ def _train_ensemble(
     recipe: EnsembleRecipe,
     scratch: Path,
     progress: Progress,
-) -> _Outcome:
+) -> _Fitted:
     slides = plan.slides
     objective, ranks_only, usual_repeats = _objective(plan)
     numbers = groups(slides, plan.group_by, plan.cohort.path)
@@ -288,7 +288,7 @@ def _train_ensemble(
     seeds = np.random.default_rng(recipe.seed).integers(2**63, size=recipe.repeats or usual_repeats)
     folds = np.array([assign_folds(unit_groups, objective.marks, recipe.folds, s) for s in seeds])
     recipe = recipe.model_copy(update={"folds": int(folds.max()) + 1, "repeats": len(folds)})
-    _warn_of_lonely_classes(plan, objective.lonely(folds[0]))
+    _warn_of_classes_in_one_fold(plan, objective.classes_in_one_fold(folds[0]))
     paths, sites = (
         [each.path for each in examples],
         [slides[u[0]].site.casefold() for u in objective.units],
@@ -316,7 +316,7 @@ def _train_ensemble(
         )
         return [
             dataclasses.replace(
-                model.conclude(slide.slide_id, scores, distances, out_of_fold=True),
+                model.prediction_from(slide.slide_id, scores, distances, out_of_fold=True),
                 patient_id=slide.patient_id,
                 fold=fold,
                 repeat=repeat,
@@ -329,7 +329,7 @@ def _train_ensemble(
         model.settings = settings.model_copy(update={"predominant_parents": parents})
     repeats = [row for n in range(len(folds)) if len(folds) > 1 for row in out_of_fold(n)]
     details = {"losses": fitted.losses, "blends": head.blends, "ridge": fitted.penalties}
-    return _Outcome(
+    return _Fitted(
         model, out_of_fold(None), details, repeats, fitted.folds.tolist(), head.linear_share
     )
 
@@ -352,14 +352,14 @@ def _objective(plan: Plan) -> tuple[Objective, tuple[str, ...], int]:
     return objective, target.outputs if scarce else (), repeats
 
 
-def _warn_of_lonely_classes(plan: Plan, lonely: Sequence[str]) -> None:
-    if lonely:
+def _warn_of_classes_in_one_fold(plan: Plan, names: Sequence[str]) -> None:
+    if names:
         message = (
-            "%s: one fold holds a whole class of %s, so its out-of-fold scores and its threshold "
-            "mean little; add patients%s."
+            "%s: all patients with one value of %s fell in the same fold, so the out-of-fold "
+            "scores and the threshold mean little; add patients%s."
         )
         others = f" with another {plan.group_by}" if plan.group_by else ""
-        log.warning(message, plan.cohort.path, ", ".join(lonely), others)
+        log.warning(message, plan.cohort.path, ", ".join(names), others)
 
 
 def _predominant_parents(
@@ -386,7 +386,7 @@ def _predominant_parents(
 
 def _train_paper(
     plan: Plan, examples: Sequence[Example], origin: Origin, recipe: PaperRecipe, progress: Progress
-) -> _Outcome:
+) -> _Fitted:
     path = plan.cohort.path
     if recipe.communicator != "identity" and origin.width > MAX_COMMUNICATOR_WIDTH:
         cause = f"takes features up to {MAX_COMMUNICATOR_WIDTH:,} wide, not {origin.width:,}"
@@ -423,10 +423,10 @@ def _train_paper(
     }
     model = PaperModel(settings, fitted.network)
     predictions = [
-        model.conclude(example.slide.slide_id, probabilities)
+        model.prediction_from(example.slide.slide_id, probabilities)
         for example, probabilities in zip(validation, fitted.probabilities, strict=True)
     ]
-    return _Outcome(model, predictions, details)
+    return _Fitted(model, predictions, details)
 
 
 def _validation(plan: Plan, recipe: PaperRecipe) -> set[str]:
@@ -449,10 +449,10 @@ def _known_labels(cohort: Cohort, slides: Sequence[SlideRecord]) -> tuple[str, .
     return tuple(name for name in cohort.labels if name in known)
 
 
-def _figures(plan: Plan, outcome: _Outcome) -> Figures | None:
+def _figures(plan: Plan, fitted: _Fitted) -> Figures | None:
     if not isinstance(plan.target, Labels):
         return None
-    labels, predicted = outcome.model.settings.labels, {p.slide_id: p for p in outcome.held_out}
+    labels, predicted = fitted.model.settings.labels, {p.slide_id: p for p in fitted.held_out}
     slides = [s for s in plan.slides if s.slide_id in predicted and s.labels.keys() & labels]
     truth = Truth.of(slides, labels, plan.scheme)
     return measure(truth, Predictor.of([predicted[slide.slide_id] for slide in slides], truth))

@@ -111,7 +111,7 @@ def judge_transfer(
 def describe_predictions(
     predictions: Sequence[Prediction], model: Model, record: Record | None
 ) -> Provenance:
-    """What `predictions.json` holds. Of the training slides and patients, it names only its own."""
+    """What `predictions.json` holds. It lists a training slide or patient only if predicted."""
     settings = model.settings
     known = Provenance(
         scheme=settings.scheme,
@@ -170,9 +170,11 @@ def save_predictions(
     table, known = folder / PREDICTIONS_FILE, describe_predictions(predictions, model, record)
     if model_folder is not None and record is not None:
         same_drive = model_folder.resolve().drive == folder.resolve().drive
-        way = os.path.relpath(model_folder.resolve(), folder.resolve()) if same_drive else None
+        relative_path = (
+            os.path.relpath(model_folder.resolve(), folder.resolve()) if same_drive else None
+        )
         digest = hashlib.sha256(model.weights()).hexdigest()
-        known = known.model_copy(update={"model": way, "weights_sha256": digest})
+        known = known.model_copy(update={"model": relative_path, "weights_sha256": digest})
     with together():
         for path, patients in ((table, False), (folder / PATIENTS_FILE, True)):
             write_table(
