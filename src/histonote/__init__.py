@@ -14,6 +14,6 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Otherwise transformers asks an online service to convert a model that has only .bin weights.
 os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

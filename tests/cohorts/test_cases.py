@@ -3,7 +3,7 @@
 import pandas
 import pytest
 
-from histonote import InputError, build_cohort
+from histonote import InputError, build_cohort, label
 from histonote.io.ids import block_in_name, stain_in_name, with_case_folder
 
 LUAD, LUSC, BENIGN = "1,0,0", "0,1,0", "0,0,1"
@@ -290,3 +290,17 @@ def test_a_table_by_study_id_joins_although_the_reports_have_record_numbers(join
         ("ST1", {}),
         ("ST1", {"egfr": "1"}),
     ]
+
+
+def test_the_frame_of_labels_still_leads_to_its_specimens(tmp_path):
+    text = "DIAGNOSIS:\nA. Lymph node: negative for carcinoma.\nB. Lung, wedge: adenocarcinoma."
+    frame = label(
+        pandas.DataFrame({"id": ["S21-1"], "text": [text]}), tmp_path / "l.csv"
+    ).to_frame()
+    slides = [tmp_path / f"S21-1_{block}.svs" for block in ("A1", "B1")]
+    for slide in slides:
+        slide.touch()
+
+    rows = build_cohort(frame[frame.luad == 1], tmp_path / "c.csv", slides=slides).rows
+
+    assert [row.labels.get("luad") == 1 for row in rows] == [False, True]

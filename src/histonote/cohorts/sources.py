@@ -34,6 +34,7 @@ from histonote.io.tables import (
     table_name,
 )
 from histonote.label_columns import LabelReader
+from histonote.reports.evidence import SAVED_AS
 from histonote.scheme import Label, Scheme
 from histonote.slides.discovery import find_slides, slide_id
 
@@ -121,8 +122,8 @@ def read_keyed_table(
     distinct: dict[object, KeyedRow] = {}  # equal rows count once
     for each in _statements(table, key, values, reader, failures):
         distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
-    is_reports = found and key == "report_id" and isinstance(source, Path)
-    cases = read_case_parts(Path(source), scheme) if is_reports else {}
+    saved = source if isinstance(source, Path) else getattr(source, "attrs", {}).get(SAVED_AS)
+    cases = read_case_parts(Path(saved), scheme) if saved and found and key == "report_id" else {}
     return KeyedTable(table_name(source), key, tuple(distinct.values()), bool(found), values, cases)
 
 

@@ -168,7 +168,7 @@ def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
         ("too_few_positives", "training patients have"): {
             name: patients(training, training.column(name) == 1) for name in names
         },
-        ("too_few_negatives", "training patients (with the parent, for a child) lack"): {
+        ("too_few_negatives", "training patients are known to lack"): {
             name: negatives(name) for name in names
         },
         ("too_few_test_positives", "test patients have"): {

@@ -117,6 +117,10 @@ def text_path(labels: Path) -> Path:
     return labels.with_suffix(".text.jsonl")
 
 
+SAVED_AS = "histonote_labels"
+"""The attribute of a DataFrame of labels that leads `cohort` to the tables beside its file."""
+
+
 def sibling_path(labels: Path, table: str) -> Path:
     """Where one of the `SIBLINGS` of the table `labels` lies."""
     return labels.with_suffix(f".{table}.csv")

@@ -23,7 +23,7 @@ from histonote.notes.formats import (
     refuse_to_overwrite,
 )
 from histonote.notes.headings import SectionedNote
-from histonote.reports.evidence import SIBLINGS, Reading, evidence_path, sibling_path
+from histonote.reports.evidence import SAVED_AS, SIBLINGS, Reading, evidence_path, sibling_path
 from histonote.reports.output import Lines, Outputs, Tally, as_lines, write_all
 from histonote.reports.reading import check_terms, read_report
 from histonote.runtime import Progress, silent
@@ -77,6 +77,7 @@ class LabelResult:
         )
         rows = ([row.cells[name] or None for name in read.columns] for row in read.rows)
         frame = to_frame(read.columns, rows)
+        frame.attrs[SAVED_AS] = str(self.table.absolute())
         for name in frame.columns.difference(_TEXT_COLUMNS):
             with contextlib.suppress(ValueError):  # a field of words
                 frame[name] = pandas.to_numeric(frame[name])
