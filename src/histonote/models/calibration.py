@@ -16,8 +16,8 @@ _LEAST_SLOPE = 0.05
 """In logits for a standard deviation. Above 0, so that scores keep their order."""
 
 
-_PRIOR_SLOPE, _PRIOR_INTERCEPT = 0.5, 3.0
-"""How far a hospital is expected to move a calibration, as standard deviations."""
+_PRIOR_SLOPE, _PRIOR_INTERCEPT = 0.3, 0.5
+"""How far a hospital usually moves a calibration. The prior has heavy tails for the others."""
 
 
 class Line(NamedTuple):
@@ -62,7 +62,10 @@ def fit_line(
         loss, by_score = target.loss(parameters[0] * standard + parameters[1:], values, weights)
         gradient = np.append((by_score * standard).sum(), by_score.sum(axis=0))
         away = (parameters - start) / widths
-        return loss + float(away @ away) / 2, gradient + away / widths
+        if not calibrated:
+            return loss + float(away @ away) / 2, gradient + away / widths
+        prior = 2 * np.log1p(away**2 / 3).sum()  # Student's t, with 3 degrees of freedom
+        return loss + float(prior), gradient + 4 * away / (3 + away**2) / widths
 
     bounds = [(min(_LEAST_SLOPE, start[0]), math.inf), *[(-math.inf, math.inf)] * count]
     fit = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds)

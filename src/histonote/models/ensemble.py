@@ -109,13 +109,13 @@ def _held_out(
     members: Members, paths: Sequence[Path], folds: _Folds, progress: Progress
 ) -> tuple[Floats, Floats]:
     """Each whole bag's streams and distances, from the members that never saw it."""
-    totals, distances = [], []
-    for done, (path, its_folds) in enumerate(zip(paths, folds.T.tolist(), strict=True), start=1):
-        streams = members.streams(read_bag(path), its_folds)
-        totals.append(streams.totals)
-        distances.append(streams.distances)
-        progress("bags held out", done, len(paths))
-    return np.array(totals), np.array(distances)
+    totals = np.empty((len(paths), len(folds), len(members.mixing)))
+    distances = np.empty((len(paths), 2))
+    for slide, path in enumerate(paths):
+        streams = members.streams(read_bag(path), folds[:, slide].tolist())
+        totals[slide], distances[slide] = streams.totals, streams.distances
+        progress("bags held out", slide + 1, len(paths))
+    return totals, distances
 
 
 @dataclass(frozen=True)
@@ -226,16 +226,23 @@ class _Trainer:
     def _centre(self, network: Attention) -> None:
         """Give every member a mean score of 0, so that the folds' scores can be pooled."""
         units = np.unique(np.linspace(0, len(self.means) - 1, _CENTRING_UNITS).astype(int))
-        network.bias.sub_(torch.stack([self._score(network, unit) for unit in units]).mean(dim=0))
+        network.bias.sub_(
+            torch.from_numpy(self._scores(network, units.tolist()).mean(axis=0)).to(network.bias)
+        )
+
+    def _out_of_fold(self, network: Attention, folds: _Folds) -> Floats:
+        units = range(len(folds))
+        return np.asarray(self._scores(network, units)[units, folds])
 
     @torch.no_grad()
-    def _out_of_fold(self, network: Attention, folds: _Folds) -> Floats:
-        scores = [self._score(network, unit)[fold] for unit, fold in enumerate(folds)]
-        return torch.stack(scores).double().cpu().numpy()
-
-    def _score(self, network: Attention, unit: int) -> Tensor:
-        """(members, O), from all the tiles that were kept of the unit."""
-        return network.pooled(self._standardised(self.samples.whole(unit)[None]))[:, 0]
+    def _scores(self, network: Attention, units: Sequence[int]) -> Floats:
+        """(units, members, O), from all the tiles that were kept of each unit."""
+        # Filled in place: a list of small tensors between the large ones fragments the heap.
+        scores = np.empty((len(units), *network.bias.shape))
+        for row, unit in zip(scores, units, strict=True):
+            tiles = self._standardised(self.samples.whole(unit)[None])
+            row[:] = network.pooled(tiles)[:, 0].cpu().numpy()
+        return scores
 
     def _standardised(self, tiles: NDArray[np.float32]) -> Tensor:
         return self.members.standardise(torch.from_numpy(tiles).to(self.members.centre.device))

@@ -16,7 +16,7 @@ from histonote.evaluation.provenance import RECORD_FILE, write_json
 from histonote.io.bags import bags_in, only_bag
 from histonote.io.storage import PathLike, as_path, as_private_as, atomic_path, read_bytes
 from histonote.io.tables import TableLike, to_frame
-from histonote.models.calibration import fit_line
+from histonote.models.calibration import Line, fit_line
 from histonote.models.data import Plan, plan_for, without_other_stains
 from histonote.models.folder import (
     PRIVATE_FILES,
@@ -31,7 +31,7 @@ from histonote.models.objectives import ColumnObjective
 from histonote.models.settings import Calibration, Settings
 from histonote.runtime import Progress, silent
 from histonote.scheme import load_scheme
-from histonote.targets import FEWEST_PATIENTS, Floats, Labels
+from histonote.targets import FEWEST_PATIENTS, Binary, Floats, Labels, Target
 
 if TYPE_CHECKING:
     import pandas
@@ -137,6 +137,22 @@ def _scores(model: Model, path: Path, folds: Sequence[int] | None) -> Floats:
     return np.asarray(explanation.tiles.sum(axis=0, dtype=np.float64) + bias)
 
 
+def _refitted(
+    target: Target, scores: Floats, values: Floats, weights: Floats, cut: float | None
+) -> Line:
+    """The line from the model's scores to local ones.
+
+    A yes-or-no score is first moved so that its `cut` lies at the local prevalence. The prior then
+    favours leaving every call as it was, and only evidence moves one.
+    """
+    moved = 0.0
+    if cut is not None and 0 < cut < 1:
+        ends = target.unlink(np.array([cut, np.average(values[:, 0], weights=weights)]))
+        moved = ends[1] - ends[0]
+    line = fit_line(target, scores + moved, values, weights, calibrated=True)
+    return line._replace(intercepts=line.intercepts + line.slope * moved)
+
+
 def _composed(old: Calibration, slope: float, shift: float) -> Calibration:
     return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift)
 
@@ -145,7 +161,8 @@ def _refit_column(model: Model, plan: Plan, scores: Floats) -> tuple[Settings, l
     settings, values = model.settings, plan.values
     objective = ColumnObjective.of(settings.target, plan.slides, values)
     scores, values = objective.pooled(scores), objective.pooled(values)
-    line = fit_line(settings.target, scores, values, calibrated=True)
+    cut = settings.target.threshold if isinstance(settings.target, Binary) else None
+    line = _refitted(settings.target, scores, values, objective.shares, cut)
     target = settings.target.with_threshold(settings.target.link(line.apply(scores)), values)
     shifts = line.intercepts.tolist()
     pairs = zip(settings.calibration, shifts, strict=True)
@@ -169,8 +186,8 @@ def _refit_labels(model: Model, plan: Plan, scores: Floats) -> tuple[Settings, l
         values, weights = (each[rows] for each in table.for_scoring(output))
         own, slope, shift = scores[rows, output], 1.0, 0.0
         if isinstance(model, EnsembleModel):
-            line = fit_line(
-                settings.target, own[:, None], values[:, None], weights, calibrated=True
+            line = _refitted(
+                settings.target, own[:, None], values[:, None], weights, thresholds[name]
             )
             slope, shift = line.slope, float(line.intercepts[0])
             calibration[output] = _composed(calibration[output], slope, shift)
