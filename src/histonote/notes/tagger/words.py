@@ -1,16 +1,12 @@
-"""Splitting a note into words for a tagger, and turning its tags back into spans."""
+"""What both taggers share: the gaps between words, a long note's parts, and a heading's edges."""
 
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from histonote.notes.headings import Span
 
-_WORD = re.compile(r"([^\W_][^\W_]{0,39}+(?:[\u0300-\u036f]\w{0,20}+){0,9}+)")
 _BREAK = re.compile(r"\r\n|[\n\r\v\f\x85\u2028\u2029]")
 _PLAIN = str.maketrans(
     dict.fromkeys("\xa0\u2002\u2003\u2009\u202f\u3000", " ")
@@ -24,25 +20,6 @@ _MARKS = ("", *":.,;-/()[]<>*_=#&'?|", "##", "###", "**", "__", "--", "==", ".."
 _MARK = {mark: number for number, mark in enumerate(_MARKS)}
 _OTHER_MARK = len(_MARKS)  # such as a bullet or an emoji
 _KINDS = _OTHER_MARK + 1
-
-
-class WordsAndGaps(NamedTuple):
-    """Gap i stands before word i, and the last gap after the last word."""
-
-    words: list[str]
-    gaps: list[str]
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-
-
-def split_words(text: str) -> WordsAndGaps:
-    """The first and last gap get a blank line, as a note's edges are a paragraph's."""
-    pieces = _WORD.split(text)
-    edges = np.fromiter(map(len, pieces), np.int64, len(pieces)).cumsum()
-    gaps = pieces[::2]
-    gaps[0] = "\n\n" + gaps[0]
-    gaps[-1] += "\n\n"
-    return WordsAndGaps(pieces[1::2], gaps, edges[:-1:2], edges[1::2])
 
 
 class Gap(NamedTuple):
