@@ -126,7 +126,7 @@ class TocBert(nn.Module):
     @torch.inference_mode()
     def probabilities(self, batch: Sequence[Window]) -> list[NDArray[np.float32]]:
         """For each window, its pieces' probabilities of the tags."""
-        found = {}
+        found: dict[int, Tensor] = {}
         for group in self.groups(batch):
             answers = self([batch[number] for number in group]).softmax(dim=1).cpu()
             found |= dict(zip(group, answers.split([batch[n].length for n in group]), strict=True))
