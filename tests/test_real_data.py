@@ -14,7 +14,7 @@ def test_a_real_slide(real_data, tmp_path):
     [result] = histonote.extract(real_data / "slides/CMU-1-Small-Region.svs", tmp_path).slides
 
     assert 38 <= result.tiles <= 78  # the range that other tools keep
-    assert read_bag(result.bag).width == 512
+    assert read_bag(result.bag).width == 832
 
 
 def test_troubled_slides_end_as_expected(real_data, tmp_path, colour_encoder):

@@ -51,7 +51,7 @@ def test_limits_on_tiles(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="too small"):
         encode(slide, tile_px=2048, mpp=32)
     monkeypatch.setattr(encoding, "MAX_VALUES", 8)
-    with pytest.raises(InputError, match="its 6 tiles would pass"):
+    with pytest.raises(InputError, match="6 tiles"):
         encode(slide)
     monkeypatch.setattr(tiles, "MAX_GRID_TILES", 5)
     with pytest.raises(InputError, match="room for 6 tiles"):

@@ -148,8 +148,8 @@ def build_cohort(
         The rows that were written, the remarks on the join, and the rows that failed.
 
     >>> result = build_cohort(["cohort.csv", "clinical.csv"], "joined.csv", slides="slides")
-    >>> result.to_frame().loc[1, ["slide_id", "luad", "egfr"]].tolist()
-    ['S-01', 1, 'MUT']
+    >>> result.to_frame().query("luad == 1")[["slide_id", "egfr"]].iloc[0].tolist()
+    ['S-01', 'MUT']
     """
     failures, rules, path = Failures(), load_scheme(scheme), as_path(output)
     names, held_out = rules.choose(labels), [hold_out] if isinstance(hold_out, str) else hold_out

@@ -13,9 +13,12 @@ export function address(path, query = {}) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
+/** A request found no server, or was cut off as the page closed. It is no fault of a script. */
+export class NoServer extends Error {}
+
 async function request(url, options) {
   const response = await fetch(url, options).catch(() => {
-    throw new Error("The server does not answer. Is “histonote review” still running?");
+    throw new NoServer("The server does not answer. Is “histonote review” still running?");
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";

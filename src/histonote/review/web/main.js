@@ -1,6 +1,6 @@
 // Shows the view that the address names, such as `#/case?slide=…`, and follows the server's state.
 
-import { get, saved } from "./api.js";
+import { get, NoServer, saved } from "./api.js";
 import { caseView } from "./case.js";
 import { clustersView } from "./clusters.js";
 import { button, empty, fill, notify } from "./dom.js";
@@ -84,7 +84,10 @@ addEventListener("click", (event) => {
   event.preventDefault();
   navigate(link.getAttribute("href"));
 });
-addEventListener("unhandledrejection", ({ reason }) => notify(reason.message, { failure: true }));
+addEventListener("unhandledrejection", (event) => {
+  if (event.reason instanceof NoServer) event.preventDefault();
+  notify(event.reason.message, { failure: true });
+});
 otherTabs.onmessage = follow;
 await visit();
 for (;;) {
