@@ -1,7 +1,6 @@
 """Files whose tags mislead: about their colour space, their levels, scenes and focal planes."""
 
 import io
-import struct
 import sys
 
 import imagecodecs
@@ -330,13 +329,13 @@ def test_a_zeiss_slide_that_openslide_refuses(tmp_path, monkeypatch):
 
 
 def profile(gamma=None):
-    """sRGB, or its primaries with a plain gamma curve."""
-    raw = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    for index in range(struct.unpack_from(">I", raw, 128)[0] if gamma else 0):
-        tag, offset, _ = struct.unpack_from(">4sII", raw, 132 + 12 * index)
-        if tag.endswith(b"TRC"):
-            raw[offset : offset + 14] = b"curv" + struct.pack(">IIH", 0, 1, round(gamma * 256))
-    return bytes(raw)
+    """An ICC profile: sRGB, or a display with the same primaries and another gamma."""
+    if gamma is None:
+        return imagecodecs.cms_profile("srgb")
+    primaries = [0.64, 0.33, 1, 0.30, 0.60, 1, 0.15, 0.06, 1]
+    return imagecodecs.cms_profile(
+        "rgb", whitepoint=[0.3127, 0.3290, 1], primaries=primaries, gamma=gamma
+    )
 
 
 def test_an_icc_profile_is_remarked_on_or_applied(tmp_path):
