@@ -320,7 +320,7 @@ def correct(
         if allowed(name, label, scheme) is not label:
             cause = f"{name} cannot be predominant, as it is not one of a tumour's patterns"
             raise InputError(slide_id, cause, "set it to present")
-    context = finder and Context(finder.content(slide_id), finder.slides[slide_id].labels)
+    context = Context(finder.content(slide_id), finder.slides[slide_id].labels) if finder else None
     finder = finder or _by_name(slide_id)
     with transaction(folder) as database:
         edits = _unchanged_history(database, slide_id, finder, revision)

@@ -20,7 +20,8 @@ _Item = TypeVar("_Item", bound=np.generic)
 
 UNKNOWN = "unknown"
 """The class of tissue that is unlike every example."""
-MAX_CLASSES, MAX_CLASS_CHARS = 30, 100
+MAX_CLASSES = 30
+MAX_CLASS_CHARS = 100
 _MAX_EXAMPLES = 500
 """Of one class on one slide."""
 _DETECTIONS = ("cell", "detection", "tile")
