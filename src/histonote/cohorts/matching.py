@@ -1,5 +1,6 @@
 """Finding a slide's rows in a table, on the evidence of its name and of what is known of it."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -43,12 +44,16 @@ class Index:
 
     def __init__(self, table: KeyedTable, slides: Collection[str]) -> None:
         self.table = table
-        self._slide_keys = Counter(map(accession_key, slides))
+        self._slides = slides
         self._letters = {_letters(row.id) for row in table.statements}
         self._rows: dict[tuple[_By, str], list[KeyedRow]] = defaultdict(list)
         for statement in table.statements:
             for name in set(self._names(statement, slides)):
                 self._rows[name].append(statement)
+
+    @functools.cached_property
+    def _slide_keys(self) -> Counter[str]:
+        return Counter(map(accession_key, self._slides))
 
     def _names(self, row: KeyedRow, slides: Collection[str]) -> Iterator[tuple[_By, str]]:
         name = row.id if row.id in slides else bare(row.id)

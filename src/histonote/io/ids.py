@@ -1,8 +1,9 @@
 """What ids say: who the patient is, and a slide's case, specimen, block and stain."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from histonote.io.barcodes import read_barcode
@@ -32,6 +33,7 @@ def patient_key(patient_id: str) -> str:
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
+@functools.lru_cache(maxsize=1024)  # a slide is looked up in each table, in several ways
 def accession_key(name: str) -> str:
     """An id without case, separators and padding: S21_01237 and S-21-1237 both give s-21-1237."""
     tokens = _TOKEN.findall(without_decimals(name).casefold())
@@ -71,8 +73,9 @@ _SERIAL_OR_DATE = re.compile(
 _YEAR = re.compile(r"\d\d|(?:19|20)\d\d")
 
 
-def name_parts(slide: str) -> Iterator[NamePart]:
-    """Yield the parts of a slide's name that are evidence of whose slide it is.
+@functools.lru_cache(maxsize=64)
+def name_parts(slide: str) -> tuple[NamePart, ...]:
+    """Return the parts of a slide's name that are evidence of whose slide it is.
 
     These are its beginnings, and an accession number anywhere in it. `S21-123_A1` gives `S21-123`
     and never `S21-12`. `21-5555_A1` does not give `21`, as the number goes on;
@@ -81,9 +84,8 @@ def name_parts(slide: str) -> Iterator[NamePart]:
     ends = [token.end() for token in _TOKEN.finditer(slide)][:-1]
     spans = [(0, end) for end in ends]
     spans += [found.span() for found in _ACCESSION.finditer(slide, 1)]
-    for start, end in spans:
-        if _can_end(part := slide[start:end], rest := slide[end:]):
-            yield NamePart(part, rest)
+    parts = (NamePart(slide[start:end], slide[end:]) for start, end in spans)
+    return tuple(part for part in parts if _can_end(*part))
 
 
 def _can_end(part: str, rest: str) -> bool:
