@@ -1,6 +1,6 @@
 """Does a TocBERT that the rules taught beat them? python benchmarks/taggers.py $DATA FOLDER.
 
-Both presets train on the rules' labels of the same public notes, for about the same CPU time. They
+Both presets train on the rules' labels of the same public notes, for 10 and 20 CPU minutes. They
 are scored on notes that were used neither for them nor to write the rules. Finished taggers in
 FOLDER are used again, and unfinished ones resumed.
 """
@@ -21,7 +21,7 @@ SOURCES = {"notes/mtsamples": 600, "tcga_lung/reports": 120, "notes/aci": 130, "
 SETTINGS = {"encoder": "google-bert/bert-base-cased", "window_tokens": 128, "batch_size": 2}
 PRESETS = {
     "paper": {"frozen_layers": 9, "learning_rate": 2e-4, "max_steps": 700},
-    "default": {"max_steps": 900},
+    "default": {"max_steps": 2400},
 }
 SCORED = ("Unseen", "Hospital", "Further TCGA")
 
