@@ -435,3 +435,15 @@ def test_a_trained_patient_is_not_scored_under_another_spelling(tmp_path, monkey
     assert (
         histonote.evaluate("out/predictions.csv", save_rows(Path("later.csv"), later)).slides == 6
     )
+
+
+@pytest.mark.usefixtures("hospital")
+def test_a_folder_named_like_a_shipped_scheme_or_detector_is_not_taken_for_it(monkeypatch):
+    for name in ("lung", "rules"):
+        Path(name).mkdir()
+    run_on_bags(scheme="lung", detector="rules", check=True)
+    monkeypatch.chdir("bags")
+
+    assert histonote.run("../out", check=True).audit.slides == 20
+    settings = json.loads(Path("../out/run.json").read_text())["settings"]
+    assert (settings["scheme"], settings["detector"]) == ("lung", "rules")

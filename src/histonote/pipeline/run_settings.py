@@ -14,6 +14,7 @@ from histonote import slides as defaults
 from histonote.errors import InputError, check_choice, checked_settings
 from histonote.io.storage import atomic_text
 from histonote.notes import DEFAULT_DETECTOR
+from histonote.notes.detect import DETECTORS
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,12 @@ EXTRACT_OPTIONS = (*FEATURE_OPTIONS, "slide_mpp", "slide_mpp_table", "masks", "s
 
 _PATH_LISTS = ("reports", "slides", "tables", "mapping")
 _PATHS = ("features", "slide_mpp_table", "masks")
-_NAMES_OR_PATHS = ("detector", "scheme", "encoder")
+_NAMES_OR_PATHS: dict[str, Callable[[str, Path], bool]] = {
+    "detector": lambda value, path: value not in DETECTORS and path.is_dir(),
+    "scheme": lambda value, path: path.is_file(),
+    "encoder": lambda value, path: path.exists(),
+}
+"""Whether each one's value means that path. A project's folder may well be called `kidney`."""
 _OPTIONS = {"tables": "table", "columns": "column"}
 _RIVALS = ("labels", "target", "survival")
 """Each says what to learn, so giving one clears the others."""
@@ -87,7 +93,9 @@ def _with_paths(settings: Mapping[str, Any], change: Callable[[Path], Path]) -> 
             changed[name] = [str(change(Path(each))) for each in value]
         elif value and name in (*_PATHS, *_NAMES_OR_PATHS):
             path = change(Path(value))
-            changed[name] = str(path) if name in _PATHS or path.exists() else value
+            changed[name] = (
+                str(path) if name in _PATHS or _NAMES_OR_PATHS[name](value, path) else value
+            )
     return changed
 
 
