@@ -3,7 +3,7 @@
 import logging
 import shlex
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -61,6 +61,18 @@ class Failures(list[InputError]):
 def printable(text: str) -> str:
     """Escape line breaks and terminal control codes, which file names and cells can hold."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(number: int, noun: str) -> str:
+    """For a message: "1 slide", or "1,200 slides"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Iterable[str], shown: int = 3) -> str:
+    """For a message: "a, b, c and 4 more"."""
+    found = list(items)
+    more = f" and {len(found) - shown:,} more" if len(found) > shown else ""
+    return ", ".join(found[:shown]) + more
 
 
 def unreadable(path: Path, error: OSError) -> InputError:

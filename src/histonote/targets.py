@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from histonote.cohort import SlideRecord
-from histonote.errors import InputError
+from histonote.errors import InputError, some
 from histonote.io.tables import column_name, is_missing, keyword, listed, parse_number, shown
 
 log = logging.getLogger(__name__)
@@ -179,9 +179,7 @@ def _yes_or_no(keys: Collection[str]) -> dict[str, int]:
 
 
 def _some(items: Iterable[str]) -> str:
-    found = list(items)
-    more = f" and {len(found) - _MOST_SHOWN:,} more" if len(found) > _MOST_SHOWN else ""
-    return ", ".join(found[:_MOST_SHOWN]) + more
+    return some(items, _MOST_SHOWN)
 
 
 class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

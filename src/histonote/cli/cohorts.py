@@ -13,14 +13,13 @@ from histonote.cli.evaluation import columns, figures_table
 from histonote.cli.terminal import (
     PATH,
     column_option,
-    counted,
     finish,
     labels_option,
     reporting,
     say,
     scheme_option,
 )
-from histonote.errors import printable
+from histonote.errors import counted, printable
 
 _SHOWN = 3
 _TITLES = {

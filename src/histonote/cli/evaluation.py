@@ -11,14 +11,13 @@ import histonote
 from histonote.cli.terminal import (
     PATH,
     column_option,
-    counted,
     finish,
     labels_option,
     reporting,
     say,
     scheme_option,
 )
-from histonote.errors import printable
+from histonote.errors import counted, printable
 
 if TYPE_CHECKING:
     from histonote import Figures

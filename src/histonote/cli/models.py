@@ -16,14 +16,13 @@ from histonote.cli.slides import slide_options
 from histonote.cli.terminal import (
     PATH,
     column_option,
-    counted,
     finish,
     labels_option,
     reporting,
     say,
     scheme_option,
 )
-from histonote.errors import printable
+from histonote.errors import counted, printable
 from histonote.models.settings import PARTS, PRESETS
 from histonote.predictions import MEMBERS_DISAGREE, OTHER_STAIN, UNFAMILIAR_FEATURES
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 import histonote
-from histonote.cli.terminal import PATH, column_option, counted, finish, reporting, say
-from histonote.errors import printable
+from histonote.cli.terminal import PATH, column_option, finish, reporting, say
+from histonote.errors import counted, printable
 from histonote.notes import DEFAULT_DETECTOR
 from histonote.notes.output import FORMATS
 from histonote.notes.tagger.recipes import DEFAULT_ENCODER, PRESETS, SUBTITLE_SOURCES

@@ -15,14 +15,13 @@ from histonote.cli.slides import encoding_options, slide_options
 from histonote.cli.terminal import (
     PATH,
     column_option,
-    counted,
     finish,
     labels_option,
     reporting,
     say,
     scheme_option,
 )
-from histonote.errors import printable
+from histonote.errors import counted, printable
 
 if TYPE_CHECKING:
     from histonote import RunResult

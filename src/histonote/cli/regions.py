@@ -7,8 +7,8 @@ import click
 
 import histonote
 from histonote.cli.slides import slide_options
-from histonote.cli.terminal import PATH, counted, finish, reporting, say, scheme_option
-from histonote.errors import printable
+from histonote.cli.terminal import PATH, finish, reporting, say, scheme_option
+from histonote.errors import counted, printable
 
 _SLIDES_SHOWN = 10
 cohort_option = click.option("--cohort", type=PATH, help="A table that names each slide's patient.")

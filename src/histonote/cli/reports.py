@@ -9,14 +9,13 @@ from histonote.cli import notes
 from histonote.cli.terminal import (
     PATH,
     column_option,
-    counted,
     finish,
     labels_option,
     reporting,
     say,
     scheme_option,
 )
-from histonote.errors import printable
+from histonote.errors import counted, printable
 from histonote.reports.evidence import SIBLINGS, sibling_path, text_path
 from histonote.scheme import Label
 

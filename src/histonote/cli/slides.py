@@ -11,7 +11,8 @@ import click
 
 import histonote
 from histonote import slides
-from histonote.cli.terminal import PATH, counted, finish, reporting, say
+from histonote.cli.terminal import PATH, finish, reporting, say
+from histonote.errors import counted
 from histonote.slides.watchdog import starting_early
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -182,7 +182,3 @@ def say(text: str) -> None:
 
 def finish(done: int, failures: Sized) -> NoReturn:
     sys.exit(0 if not failures else SOME_FAILED if done else NOTHING_DONE)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

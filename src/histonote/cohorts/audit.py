@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from histonote.cohort import Cohort, read_cohort
-from histonote.errors import Failures, InputError
+from histonote.errors import Failures, InputError, some
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.figures import Figures, measure
-from histonote.evaluation.findings import ADVICE, AuditFinding, about, examine, some
+from histonote.evaluation.findings import ADVICE, AuditFinding, about, examine
 from histonote.evaluation.truth import Truth, with_columns_as_labels
 from histonote.io.bags import Origin, bags_in, commonest, differences, read_bag
 from histonote.io.storage import PathLike

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import typing
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,7 +34,7 @@ from histonote.io.storage import (
     keep_copy,
     together,
 )
-from histonote.io.tables import TableLike, shown, to_frame, write_table
+from histonote.io.tables import TableLike, as_tables, shown, to_frame, write_table
 from histonote.scheme import Label, Scheme, as_cells, load_scheme
 
 if TYPE_CHECKING:
@@ -180,13 +179,6 @@ def build_cohort(
             keep_copy(path)
         saved = dataclasses.replace(joined, labels=names if joined.labels else ())
         return save_cohort(path, saved, failures)
-
-
-def as_tables(tables: TableLike | Iterable[TableLike]) -> list[TableLike]:
-    """One table or several, as a list of paths and DataFrames."""
-    is_one = isinstance(tables, str | os.PathLike) or hasattr(tables, "columns")
-    items = typing.cast(Iterable[TableLike], [tables] if is_one else tables)
-    return [each if hasattr(each, "columns") else as_path(each) for each in items]
 
 
 def _check_split(

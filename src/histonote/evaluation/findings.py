@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histonote.cohort import Cohort, SlideRecord
+from histonote.errors import some
 from histonote.evaluation.baselines import trivial_predictors
 from histonote.evaluation.metrics import Ranking
 from histonote.evaluation.truth import Truth
@@ -99,11 +100,6 @@ def about(kind: str, items: Collection[str], what: str) -> Iterator[AuditFinding
     """A finding such as "Slides without a bag: 7 (a, b, c and 4 more).", if there are items."""
     if items:
         yield AuditFinding(kind, f"{what}: {len(items):,} ({some(items)}).", tuple(items))
-
-
-def some(items: Collection[str], shown: int = 3) -> str:
-    more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
-    return ", ".join(list(items)[:shown]) + more
 
 
 def _patients(cohort: Cohort) -> Iterator[AuditFinding]:

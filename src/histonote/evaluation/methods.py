@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from histonote import __version__
+from histonote.errors import counted
 from histonote.evaluation.baselines import FOLDS
 from histonote.evaluation.bootstrap import RESAMPLES
 from histonote.evaluation.provenance import Card, Provenance
@@ -11,7 +12,7 @@ from histonote.evaluation.samples import MODEL
 from histonote.evaluation.selection import Selection
 from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL
 from histonote.evaluation.study import Study
-from histonote.evaluation.tables import counted, joined
+from histonote.evaluation.tables import joined
 from histonote.evaluation.verdict import ALPHA
 
 _METRICS = {

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from histonote.errors import printable
+from histonote.errors import counted, printable
 from histonote.evaluation.metrics import Ranking, calibration_bins, wilson
 from histonote.evaluation.result import EvaluateResult, OutcomeFigures
 from histonote.evaluation.samples import CHANCE, MODEL, TITLES
 from histonote.evaluation.survival import at_risk, kaplan_meier
-from histonote.evaluation.tables import PREDICTORS, counted, metric_title, p_text
+from histonote.evaluation.tables import PREDICTORS, metric_title, p_text
 from histonote.io.pages import COLOURS
 
 _BLUE, _ORANGE = COLOURS[:2]

@@ -10,8 +10,7 @@ from typing import Literal, TypeVar
 import pydantic
 
 from histonote.cohort import Cohort, SlideRecord
-from histonote.errors import InputError, NewerFormatError, first_problem
-from histonote.evaluation.findings import some
+from histonote.errors import InputError, NewerFormatError, first_problem, some
 from histonote.io.ids import loose_patient_key
 from histonote.io.storage import atomic_text, check_version, read_bytes
 from histonote.io.tables import id_key

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from histonote.errors import InputError
+from histonote.errors import InputError, counted
 from histonote.evaluation import tables
 from histonote.evaluation.baselines import DESCRIPTIONS
 from histonote.evaluation.result import COLUMNS, EvaluateResult
@@ -50,6 +50,7 @@ def page_values(
         "evaluation_plots": images,
         "baseline_descriptions": DESCRIPTIONS,
         "tables": tables,
+        "counted": counted,
     }
 
 

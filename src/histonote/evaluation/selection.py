@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from histonote.cohort import Cohort, SlideRecord
-from histonote.errors import InputError
-from histonote.evaluation.findings import some
+from histonote.errors import InputError, some
 from histonote.evaluation.provenance import Provenance, check_exposure
 from histonote.evaluation.result import FlowStep
 from histonote.io.ids import patient_key

@@ -26,10 +26,6 @@ _AUCS = {
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def joined(words: Sequence[str], last: str = "and") -> str:
     """As in a sentence: "age, sex and stage"."""
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else "".join(words)

@@ -3,10 +3,11 @@
 import enum
 from collections.abc import Iterator, Sequence
 
+from histonote.errors import counted
 from histonote.evaluation.result import OutcomeFigures, Verdict
 from histonote.evaluation.samples import CHANCE, MODEL
 from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL, SITE_ALPHA
-from histonote.evaluation.tables import counted, joined, metric_title, p_text
+from histonote.evaluation.tables import joined, metric_title, p_text
 
 ALPHA = 0.025
 """For the one-sided tests. It is as strict as the lower end of a 95% interval."""

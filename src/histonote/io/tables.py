@@ -17,7 +17,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union, cast
 
 from histonote.errors import InputError
 from histonote.io.storage import PathLike, as_path, atomic_text, check_version
@@ -311,6 +311,17 @@ def to_frame(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "panda
     import pandas
 
     return pandas.DataFrame(list(rows), columns=list(columns))
+
+
+def as_tables(
+    tables: TableLike | Iterable[TableLike], may_be_new: bool = True
+) -> list[Union[Path, "pandas.DataFrame"]]:
+    """Return one table or several as a list of paths and DataFrames. See `as_path`."""
+    is_one = isinstance(tables, str | os.PathLike) or hasattr(tables, "columns")
+    items = cast(Iterable[TableLike], [tables] if is_one else tables)
+    return [
+        each if hasattr(each, "columns") else as_path(each, may_be_new=may_be_new) for each in items
+    ]
 
 
 def table_name(table: TableLike) -> str:

@@ -16,8 +16,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from histonote.cohort import Cohort, SlideRecord
-from histonote.errors import Failures, InputError
-from histonote.evaluation.findings import some
+from histonote.errors import Failures, InputError, some
 from histonote.io.bags import (
     Origin,
     check_one_set,

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, Union, cast
 from histonote.errors import Failures, InputError
 from histonote.io.pages import PAGE_START
 from histonote.io.splits import split_name
-from histonote.io.storage import PathLike, as_path, check_file, file_id, find_files
+from histonote.io.storage import PathLike, check_file, file_id, find_files
 from histonote.io.table_formats import PARQUET, ZIP
-from histonote.io.tables import MAX_ID_CHARS, TableLike, column_name
+from histonote.io.tables import MAX_ID_CHARS, TableLike, as_tables, column_name
 from histonote.io.text import HEAD_BYTES, open_stream, unpacked
 from histonote.notes.formats.assemble import assembled, gathered
 from histonote.notes.formats.documents import read_document
@@ -111,9 +111,7 @@ def read_reports(
 
 def as_sources(inputs: NoteInputs) -> list[Union[Path, "pandas.DataFrame"]]:
     """Return the inputs as a list of paths and DataFrames."""
-    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "columns")
-    items = cast(Iterable[TableLike], [inputs] if single else inputs)
-    return [item if hasattr(item, "columns") else as_path(item, may_be_new=False) for item in items]
+    return as_tables(inputs, may_be_new=False)
 
 
 def counting(notes: Iterable[_Item], progress: Progress) -> Iterator[_Item]:
