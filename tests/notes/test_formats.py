@@ -275,6 +275,7 @@ def message(*results, accession="S1", status="F", patient="7^^^^MR", kind="ORU^R
         message("TX|R||" + "~".join(LINES).replace("&", "\\T\\")).replace("\r", "\r\n"),
         message("FT|R||\\H\\" + "\\.br\\".join(LINES) + "\\N\\").translate({124: "#", 94: "*"}),
         message(*(f"ST|{n}^Line {n}||{line}" for n, line in enumerate(LINES))),
+        message(*(f"TX|{1040 + n // 2}||{line}" for n, line in enumerate(LINES))),
         message("TX|R||" + TEXT.replace("Granu", "Granu\rADD|")),
         message(f"TX|H^History||{LINES[1]}", f"TX|D^Diagnosis||{LINES[3]}~{LINES[4]}"),
         message(f"TX|R||{RTF}".replace("\\", "\\E\\")),
@@ -300,6 +301,12 @@ def test_messages_and_documents_in_cells(read):
     assert read("r.csv", table(*rows)) == {"a": TEXT, "b": TEXT}
 
 
+def test_hl7_lines_with_running_numbers_are_one_text(read):
+    content = message("TX|1||No adenocarcinoma", "TX|2||is seen.")
+
+    assert read("r.hl7", content) == {"S1": "No adenocarcinoma\nis seen."}
+
+
 def test_hl7s_coded_sections_and_values(read):
     results = ("TX|22636-5||Mass", "CE|1^Type||8140^Acinar", "NM|2^Size||1.5|cm")
 
@@ -317,6 +324,8 @@ def test_hl7s_coded_sections_and_values(read):
         message("RP|R||http://archive/1.pdf"),
         message("TX|R||Adenocarcinoma", status="X"),
         message("TX|R||Adenocarcinoma", "TX|R||is not seen")[:-15] + "\r",
+        message("TX|1041||History of adenocarcinoma", "TX|1044||Granuloma"),
+        message("TX|1041||Adenocarcinoma", "TX|1044||Granuloma"),
         "MSH|\r",
     ],
     ids=lambda _: "",

@@ -28,6 +28,10 @@ from histonote.notes.formats.pieces import (
 
 _START = re.compile(r"(?:MSH|FHS|BHS)([^\w\s])[^\w\s]{2,5}\1")
 _FRAMING = "\x0b\x1c\x1a\0"
+_TEXT_TYPES = ("TX", "FT", "ST", "")
+_OWN_HEADING = re.compile(
+    rf"(?im)^[a-z /]{{0,30}}(?:{SECTION.pattern})(?:[a-z /]{{0,20}}:|[a-z]* *$)"
+)
 # Where the accession number may stand, in order of preference.
 _ACCESSION = (("SPM", 30), ("OBR", 3), ("ORC", 3), ("TXA", 15), ("OBR", 2))
 _DOCUMENT = (("TXA", 13), ("TXA", 12))  # the one that it replaces or adds to, or else its own
@@ -247,11 +251,23 @@ def _text(results: list[_Segment], last: _Segment, place: str) -> str:
     if len(sections) == 1 and not SECTION.search(sections[0][0]):
         sections = [("", sections[0][1])]  # a name such as "Pathology report"
     text = with_titles((title, plain_text("\n".join(lines), place)) for title, lines in sections)
+    _check_section_names(observations, text, place)
     if "diagnos" not in text.lower():  # otherwise an attachment is the same report, as a PDF
         text = "\n\n".join(filter(None, [text, *_attached(attachments, place)]))
     if not text:
         raise InputError(place, "has no text in its OBX segments", "export it with the report")
     return text
+
+
+def _check_section_names(observations: list[_Segment], text: str, place: str) -> None:
+    """Refuse sections that only bare numbers tell apart, unless those just count the lines."""
+    texts = [each for each in observations if each.value(2) in _TEXT_TYPES]
+    codes = {each.value(3) for each in texts}
+    named = any(each.value(3, 2) for each in texts) or any(c.strip("0123456789.-") for c in codes)
+    line_numbers = all(code.isdecimal() and int(code) <= len(observations) for code in codes)
+    if len(codes - {""}) > 1 and not (named or line_numbers or _OWN_HEADING.search(text)):
+        cause = "its sections have codes but no names, so a history could pass for a diagnosis"
+        raise InputError(place, cause, "export it with each section's name or LOINC code in OBX-3")
 
 
 def _lines(segment: _Segment, number: int) -> str:
@@ -264,7 +280,7 @@ def _observation(segment: _Segment) -> tuple[str, str]:
     name = LOINC_SECTIONS.get(code, "") if not name or name.startswith("Path report.") else name
     name = name or segment.value(3, 2) or code.rpartition("&")[2]
     kind = segment.value(2)
-    if kind in ("TX", "FT", "ST", ""):  # "Line 1" and "Line 2" are one section
+    if kind in _TEXT_TYPES:  # "Line 1" and "Line 2" are one section
         return re.sub(r"(?<![A-Z])\d+", "", name), _lines(segment, 5)
     coded = kind in ("CE", "CWE", "CNE", "CF")
     values = (row[1] or row[0] if coded else "".join(row) for row in segment.components(5))
