@@ -75,6 +75,7 @@ def test_names_that_join_without_options(build, slide, report, patient):
         ("S21-123", "S21-123_A"),
         (TCGA, "TCGA-05-0001-02A"),  # a recurrence
         ("TCGA-05-0001-11A-01-TS1", "TCGA-05-0001"),  # normal tissue
+        ("C3L-00001-26", "C3L-00001"),
         ("C3L-00001-21", "C3L-00001-26"),
     ],
 )

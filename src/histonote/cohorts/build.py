@@ -312,8 +312,8 @@ def warn_of_leaks(slides: Sequence[SlideRecord]) -> None:
     reports = [read_barcode(slide.report_id) for slide in slides if slide.source == "CPTAC"]
     if by_case := sum(bool(report.patient) and not report.sample for report in reports):
         message = (
-            "CPTAC slides that take their patient's report: %d. Many CPTAC slides are normal "
-            "tissue, which their names do not tell; mark those as benign in a table before this."
+            "CPTAC slides that take their patient's report: %d. About one in ten is normal tissue, "
+            "which its name does not tell; mark those as benign in a table before this."
         )
         log.warning(message, by_case)
 

@@ -75,6 +75,8 @@ class Barcode(NamedTuple):
 
     @property
     def is_normal_tissue(self) -> bool:
+        if self.source == "CPTAC":  # so are 96% of these in its lung cohorts, and 9% of the others
+            return self.sample >= "26"
         return self.source == "TCGA" and self.sample.startswith("1")
 
 
