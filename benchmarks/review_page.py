@@ -19,7 +19,7 @@ from openslide import OpenSlide
 from openslide.deepzoom import DeepZoomGenerator
 
 from histonote.io.tables import write_table
-from histonote.predictions import Prediction, write_predictions
+from histonote.predictions import Prediction, tabulate
 from histonote.review.pixels import JPEG_QUALITY, TILE_PX
 from histonote.scheme import Label, load_scheme
 
@@ -85,7 +85,7 @@ def write_cohort(folder: Path, slides: int) -> None:
         predictions.append(Prediction(slide_name(number), scores, calls))
     write_table(folder / "cohort.csv", ["slide_id", "patient_id", "report_id", "site"], cohort)
     write_table(folder / "cohort.uncorrected.csv", ["slide_id", *names], reports)
-    write_predictions(folder / "predictions.csv", predictions, names, SCHEME)
+    write_table(folder / "predictions.csv", *tabulate(predictions, names, SCHEME))
 
 
 def page_ms(server: Server, kind: str, turn: int) -> float:

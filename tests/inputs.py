@@ -1,10 +1,16 @@
 """Makers of the tests' slides, bags and tables."""
 
 import csv
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
 import torch
+
+from histonote.cohorts.corrections import histories, standing
+from histonote.cohorts.renames import SlideFinder
+from histonote.io.tables import write_table
+from histonote.predictions import tabulate
 
 GLASS, PINK, PURPLE = (242, 242, 242), (230, 150, 200), (120, 70, 160)
 
@@ -77,3 +83,23 @@ def load_rows(path):
 def errors(result):
     """The error lines of a command's standard error."""
     return [line for line in result.stderr.splitlines() if line.startswith("error: ")]
+
+
+def write_predictions(path, *arguments, **options):
+    write_table(path, *tabulate(*arguments, **options))
+
+
+class Corrections(NamedTuple):
+    labels: dict
+    blind: dict
+
+
+def read_corrections(folder):
+    """The corrections as they are stored, without regard to renamed slides or amended reports."""
+    found = Corrections({}, {})
+    for slide_id, edits in histories(folder, SlideFinder({})).orphans.items():
+        for name, correction in standing(edits).items():
+            found.labels.setdefault(slide_id, {})[name] = correction.label
+        for name, correction in standing([edit for edit in edits if edit.blind]).items():
+            found.blind.setdefault(slide_id, {})[name] = correction.label
+    return found

@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from inputs import read_corrections
 
 from histonote import Label
-from histonote.cohorts.corrections import correct, read_corrections
+from histonote.cohorts.corrections import correct
 from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.scheme import load_scheme
 

@@ -1,4 +1,4 @@
-from inputs import load_rows
+from inputs import load_rows, write_predictions
 
 from histonote.errors import Failures
 from histonote.predictions import (
@@ -6,7 +6,6 @@ from histonote.predictions import (
     by_patient,
     read_predictions,
     read_ranks_only,
-    write_predictions,
 )
 from histonote.scheme import load_scheme
 from histonote.targets import Labels

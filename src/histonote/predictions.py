@@ -23,7 +23,6 @@ from histonote.io.tables import (
     parse_number,
     read_table,
     shown,
-    write_table,
 )
 from histonote.scheme import Label, Scheme, parse_label
 from histonote.targets import Labels, Target
@@ -236,20 +235,6 @@ def tabulate(
 
 def _rounded(value: float) -> float:
     return float(f"{value:.9g}")
-
-
-def write_predictions(
-    path: Path,
-    predictions: Sequence[Prediction],
-    labels: Target | Sequence[str],
-    scheme: Scheme | None,
-    *,
-    out_of_fold: bool = False,
-    ranks_only: Sequence[str] = (),
-) -> None:
-    """Write a table of slides, as `tabulate` makes it."""
-    table = tabulate(predictions, labels, scheme, out_of_fold=out_of_fold, ranks_only=ranks_only)
-    write_table(path, *table)
 
 
 def read_ranks_only(source: TableLike) -> tuple[str, ...]:

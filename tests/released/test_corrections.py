@@ -6,10 +6,11 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from inputs import read_corrections
 from review.runs import connect
 
 from histonote import InputError
-from histonote.cohorts.corrections import correct, read_corrections, upgrade_database
+from histonote.cohorts.corrections import correct, upgrade_database
 from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.scheme import Label, load_scheme
 

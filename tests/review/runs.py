@@ -6,13 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
-from inputs import write_slide
+from inputs import write_predictions, write_slide
 from starlette.testclient import TestClient
 
 from histonote.io.bags import Bag, write_bag
 from histonote.io.tables import write_table
 from histonote.notes.detect import load_detector
-from histonote.predictions import Prediction, write_predictions
+from histonote.predictions import Prediction
 from histonote.reports.evidence import Evidence, FieldValue, LabelledReport, Reading, evidence_line
 from histonote.review.corpus import Corpus
 from histonote.review.guard import Access

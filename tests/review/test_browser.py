@@ -5,12 +5,12 @@ import re
 import shutil
 
 from encoder_inputs import write_onnx
-from inputs import PINK, PURPLE, paint, write_slide
+from inputs import PINK, PURPLE, paint, read_corrections, write_slide
 from playwright.sync_api import expect
 from review.runs import LUNG, MARKUP, ODD_ID, REPORT, serving, span
 
 import histonote
-from histonote.cohorts.corrections import correct, read_corrections
+from histonote.cohorts.corrections import correct
 from histonote.notes.scoring import evaluate_tagger
 from histonote.scheme import Label
 

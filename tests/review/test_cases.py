@@ -7,11 +7,12 @@ import json
 
 import numpy as np
 import pytest
+from inputs import read_corrections
 from PIL import Image
 from review.runs import LEFT, LUNG, ODD_ID, REPORT, RIGHT, SLIDES, connect, write_scores
 
 from histonote.cohort import read_cohort
-from histonote.cohorts.corrections import correct, read_corrections
+from histonote.cohorts.corrections import correct
 from histonote.errors import Failures
 from histonote.scheme import Label
 

@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from inputs import read_corrections
 
 from histonote.cohort import SlideRecord
 from histonote.cohorts.corrections import (
@@ -13,7 +14,6 @@ from histonote.cohorts.corrections import (
     corrected,
     displaced,
     history,
-    read_corrections,
     undo,
     upgrade_database,
 )

@@ -9,10 +9,9 @@ from urllib.parse import urljoin
 import httpx
 import psutil
 import pytest
-from inputs import errors
+from inputs import errors, read_corrections
 from review.runs import connect, serving
 
-from histonote.cohorts.corrections import read_corrections
 from histonote.scheme import Label
 
 EDIT = {"author": "A", "revision": 0, "changes": {"lusc": 1}}

@@ -5,12 +5,11 @@ import json
 import zipfile
 
 import pytest
-from inputs import PINK, paint, write_cohort, write_slide
+from inputs import PINK, paint, read_corrections, write_cohort, write_slide
 from regions.tissue import MADE, crash, feature, write_map
 from review.runs import connect
 
 import histonote
-from histonote.cohorts.corrections import read_corrections
 from histonote.io.bags import Bag, read_bag, write_bag
 from histonote.review import pixels
 from histonote.scheme import Label

@@ -221,24 +221,6 @@ def apply_corrections(
     )
 
 
-class Corrections(NamedTuple):
-    """Both map a slide's id, as it was stored, to labels."""
-
-    labels: dict[str, dict[str, Label]]
-    blind: dict[str, dict[str, Label]]
-
-
-def read_corrections(folder: Path) -> Corrections:
-    """The corrections as they are stored, without regard to renamed slides or amended reports."""
-    found = Corrections({}, {})
-    for slide_id, edits in histories(folder, SlideFinder({})).orphans.items():
-        for name, correction in standing(edits).items():
-            found.labels.setdefault(slide_id, {})[name] = correction.label
-        for name, correction in standing([edit for edit in edits if edit.blind]).items():
-            found.blind.setdefault(slide_id, {})[name] = correction.label
-    return found
-
-
 _EDITS = """
     SELECT * FROM edits
     LEFT JOIN contexts ON contexts.edit = id LEFT JOIN changes ON changes.edit = id
