@@ -7,7 +7,6 @@ FOLDER are used again, and unfinished ones resumed.
 
 import argparse
 import json
-import random
 import time
 from pathlib import Path
 
@@ -17,10 +16,10 @@ from histonote import train_tagger
 from histonote.notes.detect import load_detector
 from histonote.notes.tagger import trained
 
-SOURCES = {"notes/mtsamples": 600, "tcga_lung/reports": 120, "notes/aci": 130, "notes/primock": 33}
-SETTINGS = {"encoder": "google-bert/bert-base-cased", "window_tokens": 128, "batch_size": 2}
+SOURCES = ("notes/mtsamples", "tcga_lung/reports", "notes/aci", "notes/primock")
+SETTINGS = {"encoder": "google-bert/bert-base-cased"}
 PRESETS = {
-    "paper": {"frozen_layers": 9, "learning_rate": 2e-4, "max_steps": 700},
+    "paper": {"frozen_layers": 9, "batch_size": 2, "learning_rate": 2e-4, "max_steps": 2600},
     "default": {"max_steps": 2400},
 }
 SCORED = ("Unseen", "Hospital", "Further TCGA")
@@ -34,14 +33,12 @@ def read(path):
 def write_corpus(data, path):
     scored = [*data.glob("headings/*.jsonl"), Path(__file__).with_name("tagger_reports.jsonl")]
     held_out = {row["id"] for each in scored for row in read(each)}
-    rng, rows = random.Random(0), []
-    for name, count in SOURCES.items():
-        usable = [
-            {"id": row["id"], "text": row["text"]}
-            for row in read(data / f"{name}.jsonl")
-            if row.get("split") != "test" and row["id"] not in held_out
-        ]
-        rows += rng.sample(usable, min(count, len(usable)))
+    rows = [
+        {"id": row["id"], "text": row["text"]}
+        for name in SOURCES
+        for row in read(data / f"{name}.jsonl")
+        if row.get("split") != "test" and row["id"] not in held_out
+    ]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 

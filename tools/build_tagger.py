@@ -5,20 +5,18 @@ The notes of DATA/headings and every `test` row are left out, so that they can m
 
 import argparse
 import json
-import re
-from collections import Counter
 from pathlib import Path
 
 import torch
-from made_up_notes import Writer, title_case
 
 from histonote.cli.terminal import reporting
 from histonote.notes.detect import load_detector
-from histonote.notes.headings import TITLE, Span
-from histonote.notes.tagger.augment import NOISE, Example, augment, unmark
+from histonote.notes.headings import Span
+from histonote.notes.tagger.augment import Example, augment
 from histonote.notes.tagger.builtin import WEIGHTS
 from histonote.notes.tagger.builtin_training import Networks, fit, save
 from histonote.notes.tagger.corpus import with_subtitles
+from histonote.notes.tagger.made_up import Writer
 
 RULES = load_detector("rules")
 LABELS = Path(__file__).with_name("tagger_labels.jsonl")
@@ -32,7 +30,6 @@ SHARES = {
     "notes/ccda.jsonl": 0.005,
 }
 AS_WRITTEN, MAX_CHARS = 0.45, 5000
-SENTENCE = re.compile(r"(?<=\.  )[A-Z][a-z ][^:\n.]{8,130}\.(?=\s)")
 
 
 def read_rows(path):
@@ -56,22 +53,6 @@ def read_source(data, name):
     return examples
 
 
-def borrowed(examples):
-    """Real sentences, titles and words, which keep the made-up notes from being learned by rote."""
-    prose = [sentence for each in examples for sentence in SENTENCE.findall(each.text)]
-    titles = {
-        each.text[a:b].lower() for each in examples for a, b, n in each.headings if n == TITLE
-    }
-    words = Counter(re.findall(r"\b[a-z]{4,}\b", " ".join(prose)))
-    rarer = [word for word, _ in words.most_common()[300:]]
-    return {
-        "prose": prose,
-        "real_title": sorted(title_case(t) for t in titles if re.fullmatch(r"[a-z /-]{4,40}", t)),
-        "word": [word.capitalize() for word in rarer],
-        "small": rarer,
-    }
-
-
 def cropped(example, rng):
     start = max(0, rng.randint(-MAX_CHARS // 2, max(0, len(example.text) - MAX_CHARS)))
     if len(example.text) <= MAX_CHARS:
@@ -82,28 +63,14 @@ def cropped(example, rng):
     return Example(example.text[start:end], tuple(inside))
 
 
-def made_up(writer, rng):
-    """As a hospital's database gives it: often wrapped, or with spaces for its line breaks."""
-    note = writer(rng)
-    if (draw := rng.random()) < 0.12:
-        note = note.replace("\n", rng.choice(["  ", "  ", "  ", "   ", "    "])).replace("\t", " ")
-    elif draw < 0.32:
-        width = rng.choice([64, 64, 72, 80])
-        note = re.sub(f"(?m)(?:^|(?<= ))(?=.{{{width}}}.)(.{{1,{width}}} )", "\\1\n", note)
-    else:
-        for noise, probability in NOISE.items():
-            note = noise(note, rng) if rng.random() < 0.35 * probability else note
-    return Example(*unmark(note))
-
-
 def training_notes(sources):
     """Return a function that draws one note."""
-    writer = Writer(borrowed(sources[MTSAMPLES]))
+    writer = Writer(sources[MTSAMPLES])
 
     def draw(rng):
         [name] = rng.choices([*SHARES, None], [*SHARES.values(), 1 - sum(SHARES.values())])
         if name is None:
-            return made_up(writer, rng)
+            return writer(rng)
         example = cropped(rng.choice(sources[name]), rng)
         return example if rng.random() < AS_WRITTEN else augment(example, rng)
 

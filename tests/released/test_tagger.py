@@ -1,4 +1,4 @@
-"""A tagger of format 1 always opens. A damaged or newer one gets one line."""
+"""A released tagger always opens. A damaged or newer one gets one line."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from histonote import InputError, find_headings
+from histonote.notes.tagger import trained
 
 TAGGER = Path(__file__).parent / "format_1/tagger/tagger.safetensors"
 NOTE = "Family History:\nnone known.\n\nPhysical Exam:\nLungs: clear.\n\nPlan:\nrest and fluids."
@@ -36,6 +37,13 @@ def altered(tmp_path):
 
 def test_it_finds_the_same_headings():
     assert found(TAGGER.parent) == HEADINGS
+
+
+@pytest.mark.parametrize("int8", [True, False])
+def test_one_of_format_2_finds_them_in_either_precision(int8):
+    [spans] = trained.load(TAGGER.parents[2] / "format_2/tagger", int8)([NOTE])
+
+    assert [(NOTE[start:end], level) for start, end, level in spans] == HEADINGS
 
 
 def test_a_newer_one_says_so(altered):

@@ -240,7 +240,7 @@ def _by_preset(setting: str) -> str:
 @click.option(
     "--relay/--no-relay",
     default=None,
-    help="Also train on the notes rewritten in other layouts." + _by_preset("relay"),
+    help="Also train on the notes in other layouts, and on made-up notes." + _by_preset("relay"),
 )
 @click.option(
     "--subtitles",

@@ -40,10 +40,10 @@ class TocBert(nn.Module):
         self.head = nn.Sequential(
             nn.Dropout(0.1), nn.Linear(encoder.config.hidden_size, len(TAG_SETS[recipe.tags]))
         )
-        self._frozen = self._freeze()
+        self.frozen = self._freeze()
         if recipe.layout:
             width = encoder.config.hidden_size
-            width = width if self._frozen else getattr(encoder.config, "embedding_size", width)
+            width = width if self.frozen else getattr(encoder.config, "embedding_size", width)
             self.layout = nn.Embedding(LAYOUT_ROWS, width, padding_idx=0)
             nn.init.zeros_(self.layout.weight)  # training starts from the encoder as pretrained
         probe = tokenizer.encode("a")
@@ -66,7 +66,8 @@ class TocBert(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for layer in self._frozen:  # dropout is slow on a CPU, and regularises nothing here
+        # Dropout is slow on a CPU, and regularises nothing in a frozen layer.
+        for layer in self.frozen if self.recipe.dropout else [self.encoder]:
             layer.eval()
         return self
 
@@ -113,9 +114,9 @@ class TocBert(nn.Module):
         embedded = self.encoder.get_input_embeddings()(ids)
         with contextlib.ExitStack() as hooks:
             added = self.layout(layout).sum(dim=2) if self.recipe.layout else None
-            if added is not None and self._frozen:
+            if added is not None and self.frozen:
                 # Added above the frozen layers, so that no gradient has to pass through them.
-                hook = self._frozen[-1].register_forward_hook(lambda _, __, out: _plus(out, added))
+                hook = self.frozen[-1].register_forward_hook(lambda _, __, out: _plus(out, added))
                 hooks.callback(hook.remove)
             elif added is not None:
                 embedded = embedded + added
@@ -133,8 +134,15 @@ class TocBert(nn.Module):
         return [found[number].numpy() for number in range(len(batch))]
 
     def _precision(self) -> contextlib.AbstractContextManager[object]:
-        if self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-            return torch.autocast("cuda", torch.bfloat16)
+        """bfloat16 where the hardware has it. A CPU tags in float32, or from the int8 copy."""
+        native: object
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            known = hasattr(torch.cpu, "get_capabilities")  # an older torch cannot say
+            native = self.training and known and torch.cpu.get_capabilities().get("avx512_bf16")
+        if native:
+            return torch.autocast(self.device.type, torch.bfloat16)
         return contextlib.nullcontext()
 
     def groups(self, windows: Sequence[Window]) -> list[list[int]]:

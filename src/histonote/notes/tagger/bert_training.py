@@ -27,6 +27,7 @@ from histonote.notes.headings import SUBTITLE, TITLE
 from histonote.notes.tagger import bert, corpus
 from histonote.notes.tagger.augment import Example, augment
 from histonote.notes.tagger.bert import StoredTagger, TocBert, TrainingState, load_pretrained, save
+from histonote.notes.tagger.made_up import Writer
 from histonote.notes.tagger.pieces import IGNORED, Window, cut, project, windows
 from histonote.notes.tagger.recipes import PRESETS, TaggerRecipe
 from histonote.notes.tagger.trained import CHECKPOINT_FILE, INT8_FILE, TAGGER_FILE
@@ -35,12 +36,12 @@ from histonote.runtime import Progress, best_device, silent
 log = logging.getLogger(__name__)
 
 CHECKPOINT_S = 300
-_POOL_NOTES = 256
+_POOL_NOTES, _LENDING_NOTES = 256, 5000
 _AUGMENTED_SHARE = 0.6
 _WARM_UP = 0.06
 _HEAD_RATE = 20
-"""The head is not pretrained, so its learning rate is this many times higher. At that rate the
-layout embeddings would drown out the word embeddings."""
+"""The head is not pretrained, so its learning rate is this many times higher. So is the layout's
+above frozen layers. Added to the far smaller word embeddings, it would drown them out."""
 
 _Batch = list[tuple[Window, NDArray[np.int64]]]
 
@@ -85,23 +86,35 @@ def fit(
 
 def _steps(model: TocBert, examples: Sequence[Example], pool: int, skip: int) -> Iterator[_Step]:
     recipe, per_epoch = model.recipe, math.ceil(len(examples) / _POOL_NOTES)
-    pools = recipe.epochs * per_epoch
+    pools, writer = recipe.epochs * per_epoch, Writer(examples[:_LENDING_NOTES])
     for epoch in range(pool // per_epoch, recipe.epochs):
         order = random.Random(f"{recipe.seed} epoch {epoch}").sample(examples, len(examples))
         for number in range(max(pool, epoch * per_epoch), (epoch + 1) * per_epoch):
             rng = random.Random(f"{recipe.seed} pool {number}")
-            batches = _batches(model, order[number % per_epoch :: per_epoch], rng)
+            notes = order[number % per_epoch :: per_epoch]
+            if recipe.relay:
+                notes = _varied(notes, writer, recipe, rng)
+            batches = _batches(model, notes, rng)
             for index, batch in itertools.islice(enumerate(batches), skip, None):
                 yield _Step(number, index, batch, (number + (index + 1) / len(batches)) / pools)
             skip = 0
 
 
+def _varied(
+    examples: Sequence[Example], writer: Writer, recipe: TaggerRecipe, rng: random.Random
+) -> list[Example]:
+    """The notes, most of them in other layouts, and then made-up ones."""
+    notes = [augment(each, rng) if rng.random() < _AUGMENTED_SHARE else each for each in examples]
+    wanted = recipe.made_up * sum(len(each.text) for each in notes)
+    while wanted > 0:
+        notes.append(writer(rng)._replace(masked=recipe.subtitles != "rules"))
+        wanted -= len(notes[-1].text)
+    return notes
+
+
 def _batches(model: TocBert, examples: Sequence[Example], rng: random.Random) -> list[_Batch]:
     recipe, labelled = model.recipe, []
-    for example in examples:
-        note = (
-            augment(example, rng) if recipe.relay and rng.random() < _AUGMENTED_SHARE else example
-        )
+    for note in examples:
         pieces = cut(note.text, model.tokenizer)
         labels = project(pieces, note.headings, recipe.tags, note.masked)
         places = windows(pieces, model.window_size, recipe.window_words)
@@ -146,8 +159,9 @@ def _learn(model: TocBert, optimiser: torch.optim.AdamW, batch: _Batch, rate: fl
 
 def _optimiser(start: StoredTagger) -> torch.optim.AdamW:
     named = [(name, each) for name, each in start.model.named_parameters() if each.requires_grad]
+    new = ("head.", "layout.") if start.model.frozen else "head."
     groups = [
-        {"params": [each for name, each in named if name.startswith("head.") == head]}
+        {"params": [each for name, each in named if name.startswith(new) == head]}
         for head in (False, True)
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
@@ -224,7 +238,7 @@ def train_tagger(
         frozen_layers: Leave the embeddings and this many layers as pretrained.
         lowercase: Whether to lower-case the text. By default not, if the vocabulary has capitals.
         layout: Show the encoder line breaks, indentation and letter case.
-        relay: Also train on the notes rewritten in other layouts.
+        relay: Also train on the notes rewritten in other layouts, and on made-up notes.
         subtitles: For a file whose `headings` are all titles: "rules" adds the subtitles that the
             rules find, "mask" learns nothing from those words, and "none" says there are none.
         window_tokens: The most tokens that the encoder sees at once.
@@ -317,7 +331,7 @@ def _resume(checkpoint: Path, recipe: TaggerRecipe, digest: str) -> StoredTagger
     stored = bert.read(checkpoint)
     # A preset's size and rate may have changed since the run began. The run keeps its own.
     preset = PRESETS["default"]
-    tuning = {"layers", "frozen_layers", "learning_rate"}
+    tuning = {"layers", "frozen_layers", "dropout", "made_up", "learning_rate"}
     changed = [
         name
         for name, value in recipe

@@ -22,10 +22,13 @@ class TaggerRecipe(BaseModel):
     """Use at most this many of the encoder's layers, from the bottom. None uses all."""
     frozen_layers: int | None = Field(default=None, ge=0)
     """Leave the embeddings and this many layers as pretrained. None trains everything."""
+    dropout: bool = True
     lowercase: bool | None = None
     tags: Literal["io", "bio"] = "bio"
     layout: bool = True
     relay: bool = True
+    made_up: float = Field(default=0, ge=0)
+    """With `relay`: how much made-up text is added for each character of the real notes."""
     subtitles: Literal["rules", "mask", "none"] = "rules"
     window_tokens: int = Field(default=256, ge=16)
     window_words: int | None = Field(default=None, ge=8)
@@ -38,7 +41,9 @@ class TaggerRecipe(BaseModel):
 
 
 PRESETS = {
-    "default": TaggerRecipe(layers=4, frozen_layers=1, learning_rate=2e-4),
+    "default": TaggerRecipe(
+        layers=4, frozen_layers=1, dropout=False, made_up=1, learning_rate=2e-4
+    ),
     # Sections IV and V-A. The paper gives no learning rate.
     "paper": TaggerRecipe(
         tags="io",
