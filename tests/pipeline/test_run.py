@@ -357,7 +357,7 @@ def test_one_bag_under_two_patients_is_found():
 def test_nothing_in_a_run_is_more_widely_readable_than_its_reports():
     Path("reports.jsonl").chmod(0o600)
 
-    run_on_bags()
+    run_on_bags(mapping=pandas.DataFrame({"slide_id": ["s00"], "site": ["North"]}))
 
     files = [path for path in Path("out").rglob("[!.]*") if path.is_file()]
     assert [path for path in files if path.stat().st_mode & 0o077] == []

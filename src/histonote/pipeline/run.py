@@ -100,7 +100,8 @@ def run(
     if not (facts := read_facts(folder.record)) and folder.record.exists() and not given:
         raise InputError(folder.record, "is damaged, and the options are lost", "give them again")
     last = remembered(facts, folder.root)
-    settings = updated(last, given, [clear] if isinstance(clear, str) else clear, folder.root)
+    with as_private_as([reports, tables, mapping, last.reports, last.tables, last.mapping]):
+        settings = updated(last, given, [clear] if isinstance(clear, str) else clear, folder.root)
     options, loaded = _train_options(settings), load_scheme(settings.scheme)
     chosen = loaded.choose(settings.labels) if settings.learns_labels else ()
     extract_settings(settings)  # which checks them
