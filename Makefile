@@ -24,4 +24,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("histonote needs Python 3.11 or later; name one, as in: make demo PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q src  # as pip does for a wheel; PYTHONDONTWRITEBYTECODE would prevent it
 	touch $@
