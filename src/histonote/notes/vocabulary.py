@@ -108,6 +108,7 @@ _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?i:(?<=[a-z]{3})(?=hx\b))|\d+")
 _DOT_IN_INITIALS = re.compile(r"(?<=\b\w)\.(?=\w\b)")
+_IRREGULAR = {"diagnoses": "diagnosis", "pets": "pets"}  # which are no PET scans
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")
@@ -151,8 +152,8 @@ def _singular(word: str) -> str:
         return word[:-3] + "y"
     if word.endswith("sses"):
         return word[:-3]
-    if word == "diagnoses":
-        return "diagnosis"
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
     return word.removesuffix("s") if len(word) > 3 and not word.endswith("is") else word
 
 
