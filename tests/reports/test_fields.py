@@ -1,7 +1,28 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from histonote import label_text
 from histonote.reports.grading import iaslc_grade
+
+_, *PARTS = re.split(
+    r"(?m)^\[\[(.+)\]\]$", Path(__file__).with_name("fields.txt").read_text("utf-8")
+)
+EXAMPLES = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_the_fields_of_made_up_reports(kind):
+    wrong = []
+    for case in EXAMPLES[kind].split("\n== ")[1:]:
+        head, _, text = case.partition("\n")
+        text = text.replace("~", "Lung, biopsy: Adenocarcinoma.").replace("→", "\t")
+        fields = label_text(text, detector="rules").fields
+        for name, expected in (each.split("=") for each in head.split()):
+            if (found := str(fields[name].value) if name in fields else "-") != expected:
+                wrong.append(f"{name} is {found}, not {expected}: {text!r}")
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,13 @@ PHRASES = {name: any_of(terms) for name, terms in _WORDS.items()}
 """Each list of `english.toml` as a regular expression."""
 
 ASIDE = re.compile(r"\( [^()]*\) ")
+REPLACED = re.compile(rf" {PHRASES['replaced']}(?:the |an? |stage )?$")
 _GENERAL = re.compile(f" {PHRASES['general']}")
+_ANOTHER_TUMOUR = re.compile(
+    rf" {PHRASES['another_tumour']}(?:: )?"
+    rf"(?:, which |(?!{PHRASES['this_tumour']})[^ :(]+ ){{0,14}}(?:\( [^()]*)?$"
+    r"|(?:carcinoma|tumou?r|cancer) \( (?:case |see )?[a-z]{1,3} ?\d\d \d{3,6} [;,:] [^()]*$"
+)
 
 
 class Candidate(NamedTuple):
@@ -92,9 +98,11 @@ class Case:
         return bool(part and self.tumour_specimens and self.tumour_specimens.isdisjoint(part.ids))
 
     def is_current(self, candidate: Candidate) -> bool:
-        """False for what is said of an earlier tumour, or of tumours in general."""
+        """False for what is said of another or an earlier tumour, or of tumours in general."""
         before = self.text.before(candidate.start)
         if self.text.follows_cue(candidate.start, (Rule.HISTORY, Rule.SUPERSEDED)):
+            return False
+        if _ANOTHER_TUMOUR.search(ASIDE.sub("", before)):
             return False
         return not _GENERAL.search(before + ASIDE.sub("", self.text.after(candidate.start - 1)))
 

@@ -39,6 +39,7 @@ def morphology(case: Case, name: str, field: FieldDefinition) -> Candidate | Non
         hit
         for mention in (*case.diagnoses[:10], *main[:1])
         for hit in _overlapping(case, name, mention)
+        if case.tumours or not hit.tag.endswith("/3")  # "squamous" is also a metaplasia
     ]
     hit = min(hits, key=lambda each: order.index(each.tag), default=None)
     return hit and Candidate(hit.tag, hit.start, hit.end)

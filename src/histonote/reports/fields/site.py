@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from histonote.reports import organs
-from histonote.reports.fields.case import Candidate, Case
-from histonote.reports.kinds import Rule
-from histonote.reports.mention import GROSS, RANKS
+from histonote.reports.fields.case import PHRASES, REPLACED, Candidate, Case
+from histonote.reports.kinds import Kind, Rule
+from histonote.reports.mention import ADDENDUM, GROSS, RANKS
 from histonote.reports.search import Hit, hits_within
 from histonote.scheme import FieldDefinition
 
@@ -15,6 +15,13 @@ _NAMES_LOCATION = re.compile(
     r" (?:laterality|side|(?:tumou?r|primary) (?:site|location)) (?:\( [^()]* \) )?[:=-] "
     r"(?:\S+ ){0,4}$"
 )
+_REVISES = re.compile(rf" (?:{PHRASES['revises']}|not (?:the )?(?:left|right) )")
+_NAMES_SITE = re.compile(
+    r" (?:site|side|laterality|location|source|should read|\w*label\w*|(?:is|was) (?:\w+ )?from) "
+)
+_RESECTION = re.compile(r"(lob)?ectomy(?= )")
+_METASTATIC = re.compile(r" metasta\w+ (?:\w+ ){0,3}$")
+_SIDE_AND_LOBE = re.compile(r"(?:(?:lung|left|right|upper|middle|lower|lobe|,) )+$")
 
 
 def organ(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
@@ -65,9 +72,12 @@ def _source(case: Case) -> Hit | None:
 
 def location(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     """The side or lobe that is named closest to the diagnosis. With two tumours apart, none."""
-    if case.is_metastasis or (case.report.other_organ and _has_spread(case)):
+    if case.is_metastasis or (_has_spread if case.report.other_organ else _is_only_spread)(case):
         return None
-    hits = [hit for hit in case.report.hits[name] if not _is_of_node(case, hit)]
+    hits = [hit for hit in case.report.hits[name] if not _is_elsewhere(case, hit)]
+    corrections = [hit for hit in hits if _is_correction(case, hit)]
+    if corrections:
+        return _corrected(case, corrections)
     current = [hit for hit in hits if case.report.level_at(hit.start)[0] >= GROSS]
     beside = [hit for line in _diagnosis_lines(case) for hit in hits_within(hits, *line)]
     in_field = [hit for hit in current if _NAMES_LOCATION.search(case.text.before(hit.start)[-70:])]
@@ -93,9 +103,60 @@ def _diagnosis_lines(case: Case) -> Iterator[tuple[int, int]]:
             yield start - len(case.text.before(start)), start
 
 
-def _is_of_node(case: Case, hit: Hit) -> bool:
-    near = case.text.before(hit.start)[-25:] + case.text.after(hit.end)[:25]
-    return bool(_NODE.search(near)) and not _names_organ(case, hit)
+def _is_only_spread(case: Case) -> bool:
+    """Whether the tumour is found only outside its organ, and that organ was not resected."""
+    report = case.report
+    if not case.tumours or not all(
+        each.origin == "spread" or _METASTATIC.search(case.text.before(report.positions(each)[0]))
+        for each in case.tumours
+    ):
+        return False
+    for match in _RESECTION.finditer(case.text.text):
+        end = match.end()
+        named = report.organs_within(end - len(case.text.before(end)), end)
+        found = set(map(organs.organ_of, named))
+        is_own = found == {report.own_organ} or (not found and match[1])
+        if is_own and report.level_at(end - 1)[0] >= GROSS:
+            return False
+    return True
+
+
+def _is_correction(case: Case, hit: Hit) -> bool:
+    """As in an addendum's "the site is corrected from right to left"."""
+    if case.report.level_at(hit.start)[0] < ADDENDUM:
+        return False
+    sentence = case.text.before(hit.start) + case.text.after(hit.start - 1)[1:]
+    return bool(_REVISES.search(sentence) and _NAMES_SITE.search(sentence))
+
+
+def _corrected(case: Case, hits: list[Hit]) -> Candidate | None:
+    """The one value that the newest correction does not replace."""
+    newest, kept = max(case.report.level_at(hit.start) for hit in hits), []
+    for hit in hits:
+        before = _SIDE_AND_LOBE.sub("", case.text.before(hit.start))
+        is_source = before.endswith((" from ", " from the ")) and not re.match(
+            r" (?:\S+ ){0,4}to ", case.text.after(hit.end)
+        )
+        is_replaced = REPLACED.search(before) and (not is_source or " not " in before[-14:])
+        if case.report.level_at(hit.start) == newest and not is_replaced:
+            kept.append(Candidate(hit.tag, hit.start, hit.end))
+    is_clear = len({each.value for each in kept}) == 1 and len(case.tumour_specimens) < 2
+    return kept[0] if is_clear else None
+
+
+def _is_elsewhere(case: Case, hit: Hit) -> bool:
+    """Whether it is the side of a node or of a metastasis, with no word of the tumour's organ."""
+    report = case.report
+    organ = report.own_organ
+    if report.other_organ and report.sampled_organ:
+        organ = organs.organ_of(report.sampled_organ)
+    if organ in map(organs.organ_of, report.organs_within(hit.start - 12, hit.end + 8)):
+        return False
+    part = report.part_at(hit.start)
+    site = part and report.site(report.specimens.head(part))
+    if site and site != Kind.ORGAN and not (report.other_organ and site == Kind.OTHER_ORGAN):
+        return not _NAMES_LOCATION.search(case.text.before(hit.start)[-70:])
+    return bool(_NODE.search(case.text.before(hit.start)[-25:] + case.text.after(hit.end)[:25]))
 
 
 def _names_organ(case: Case, hit: Hit) -> bool:

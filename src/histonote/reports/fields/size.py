@@ -22,6 +22,7 @@ _DISTANCE = re.compile(rf" (?:\) )?{PHRASES['after_distance']}")
 _BOUND = re.compile(f" {PHRASES['before_distance']}$")
 _INVASIVE_PART = re.compile(f" {PHRASES['invasive_part']}")
 _PHRASE_END = re.compile(r"(?<= )(?:with|and|which|that|in|is|of|[:;)]) ")
+_UNIT_ALONE = re.compile(rf" \( (?:in )?{_UNIT} \) : \d.*")
 _MAX_SIZE_MM = 400
 
 
@@ -41,6 +42,8 @@ def _size(case: Case, match: re.Match[str], rank: int) -> Candidate | None:
     """A field for the whole tumour outranks prose, which outranks the invasive part's size."""
     start, end = match.start() + 1, match.end() - 1
     before, after = case.text.before(start)[-160:], case.text.after(end)[:70]
+    if _UNIT_ALONE.fullmatch(before + match[0][1:]):  # the field's name ends the line above
+        before = case.text.before(start - len(before) - 1)[-160:] + before[1:]
     if _DISTANCE.match(after) or _BOUND.search(before[-20:]):
         return None
     subjects = list(_SUBJECT.finditer(ASIDE.sub("", before)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from histonote.reports.fields.case import Candidate, Case
+from histonote.reports.fields.case import ASIDE, PHRASES, REPLACED, Candidate, Case
 from histonote.reports.mention import GROSS
 from histonote.scheme import FieldDefinition, FieldKind
 
@@ -29,6 +29,9 @@ _NAMES_STAGE = re.compile(
 )
 _OTHER_USE = re.compile(r" (?:lymph |nodes? |level |station |vertebra|weighted|rib |spine|nerve)")
 _OTHER_KIND = re.compile(r" (?:clinical(?:ly)?|block|cassette|slide|section)s? (?:\S+ ){0,2}$")
+_CLINICAL = re.compile(r" y?c(?:t| ?[tn][0-4x]\w*) (?:[,/] |c?[nm][0-3x]\w* )*(?:[(=-] )?$")
+_SUPPOSED = re.compile(rf" {PHRASES['supposes']}(?:(?!but |so |therefore )[^ :;]+ ){{0,14}}$")
+_CONDITION = re.compile(rf" (?:, )?{PHRASES['condition']}(?!applicable |known )")
 _DIGITS = str.maketrans("olix", "011X")
 _LETTERS: dict[FieldKind, str] = {"pt": "T", "pn": "N", "pm": "M"}
 _ANSWER = re.compile(
@@ -68,10 +71,20 @@ def _categories(case: Case) -> Iterator[Candidate]:
     for hint in _MAY_BE_TNM.finditer(text):
         if hint.end() > done and (match := _TNM.match(text, hint.start() + 1)) and match[0]:
             done = match.end()
-            yield from _read_run(case, match)
+            end = match.start() + len(match[0].rstrip(" .,;"))
+            if _is_assigned(case, match.start(), end):
+                yield from _read_run(case, match)
     for match in _ANSWER.finditer(text):  # "pT: 2a"
         value = match["letter"].upper() + match["value"].replace("x", "X")
         yield Candidate(value, match.start() + 1, match.end() - 1, 1)
+
+
+def _is_assigned(case: Case, start: int, end: int) -> bool:
+    """False for a stage that is denied, replaced, clinical, or true only on a condition."""
+    before = ASIDE.sub("", case.text.before(start))
+    is_supposed = _SUPPOSED.search(before) or _CONDITION.match(case.text.after(end))
+    is_clinical = _CLINICAL.search(before) and "p" not in case.text.text[start : start + 3]
+    return not (is_supposed or is_clinical or REPLACED.search(before))
 
 
 def _read_run(case: Case, match: re.Match[str]) -> Iterator[Candidate]:
@@ -133,4 +146,5 @@ def stage(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
             found.append(Candidate(group + letter, hit.start, match.end() - 1))
     for match in _AFTER_TNM.finditer(case.text.text):
         found.append(Candidate(match[1].upper(), *match.span(1)))
+    found = [each for each in found if _is_assigned(case, each.start, each.end)]
     return case.best(found, GROSS, lambda each: len(str(each.value)))
