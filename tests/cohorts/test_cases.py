@@ -304,3 +304,71 @@ def test_the_frame_of_labels_still_leads_to_its_specimens(tmp_path):
     rows = build_cohort(frame[frame.luad == 1], tmp_path / "c.csv", slides=slides).rows
 
     assert [row.labels.get("luad") == 1 for row in rows] == [False, True]
+
+
+NUMBERED = f"report_id,specimen,site,luad,lusc,benign\nS21-1,1,node,0,0,\nS21-1,2,lung,{LUAD}\n"
+
+
+@pytest.mark.parametrize("column", ["Part", "Specimen", "Specimen ID", "Part #", "Container"])
+@pytest.mark.parametrize("parts", [["1", "2"], ["Part 1", "Part 2"], ["01", "02"]])
+def test_a_mappings_specimen_under_its_usual_names(join, column, parts):
+    mapping = {"slide_id": ["a", "b"], "Accession": "S21-1", column: parts, "Block": [2, 1]}
+
+    _, found = join(
+        "ab", reports(S21_1=LUAD), specimens=NUMBERED, mapping=pandas.DataFrame(mapping)
+    )
+
+    assert found == {"a": "", "b": "luad"}
+
+
+def test_a_bare_number_is_no_specimen(join):
+    mapping = {"slide_id": ["a"], "Accession": "S21-1", "Part": "lung", "Block": 2}
+    unclear, clear = ["a", "S21-1_block2", "S21-1_2_HE"], ["S21-1_2A", "S21-1-2-1", "S21-1_part2"]
+
+    result, found = join(
+        unclear + clear, reports(S21_1=LUAD), specimens=NUMBERED, mapping=pandas.DataFrame(mapping)
+    )
+
+    assert found == dict.fromkeys(unclear, "") | dict.fromkeys(clear, "luad")
+    assert listed(result, "ambiguous") == set(unclear)
+
+
+@pytest.mark.parametrize(
+    ("part", "names"), [("A", ["1", "2", "FS1"]), ("", ["01", "02", "FS"]), ("1", ["A", "B", "FS"])]
+)
+def test_a_block_is_counted_within_its_specimen(join, part, names):
+    blocks = "report_id,specimen,block,tumour\nS21-1,A,A2,0\nS21-1,1,1B,0\n"
+    mapping = {"slide_id": list("abc"), "Accession": "S21-1", "Part": part, "Block": names}
+
+    _, found = join(
+        ["a", "b", "c"], reports(S21_1=LUAD), blocks=blocks, mapping=pandas.DataFrame(mapping)
+    )
+
+    assert found == {"a": "luad", "b": "", "c": ""}
+
+
+def test_specimens_that_differ_and_have_no_letters_give_no_labels(join):
+    specimens = f"report_id,specimen,site,luad,lusc,benign\nS21-1,,node,0,0,\nS21-1,,lung,{LUAD}\n"
+
+    result, found = join(["S21-1_A1", "S21-1_B1"], reports(S21_1=LUAD), specimens=specimens)
+
+    assert set(found.values()) == {""}
+    assert listed(result, "ambiguous") == set(found)
+
+
+def test_a_block_in_doubt_has_no_labels_if_the_key_places_the_tumour_in_others(join):
+    blocks = "report_id,specimen,block,tumour\nS21-1,A,A1,1\nS21-1,A,A2,\nS21-1,B,B1,\n"
+
+    _, found = join(["S21-1_A1", "S21-1_A2", "S21-1_B1"], reports(S21_1=LUAD), blocks=blocks)
+
+    assert found == {"S21-1_A1": "luad", "S21-1_A2": "", "S21-1_B1": "luad"}
+
+
+def test_a_stains_control_takes_no_labels(join):
+    controls = [f"S21-1_{rest}" for rest in ("C3_NEG", "C3-pos", "2A ctrl", "C3_NC", "PosCtrl")]
+    others = ["S21-1_C3_HE", "S21-1_EGFR_neg", "S21-1_control"]
+
+    result, found = join(controls + others, reports(S21_1=LUAD))
+
+    assert found == dict.fromkeys(controls, "") | dict.fromkeys(others, "luad")
+    assert listed(result, "other_stain") == set(controls)

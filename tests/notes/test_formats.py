@@ -18,6 +18,7 @@ from docx.oxml.ns import nsdecls
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
+from histonote import label_text
 from histonote.errors import Failures
 from histonote.notes.formats import read_notes, read_reports
 
@@ -393,6 +394,48 @@ def test_fhir(read, resource, indent):
         [],
     )
     assert [note.metadata for note in read.notes] == [{"patient_id": "7"}]
+
+
+def observed(name, value=None, *components):
+    """An Observation, or a component of one, with the kind of value that suits `value`."""
+    kinds = {bool: "valueBoolean", int: "valueInteger", dict: "valueQuantity"}
+    stated = {kinds[type(value)]: value} if type(value) in kinds else {}
+    if isinstance(value, str):
+        stated = {"valueCodeableConcept": {"text": value}}
+    return {"code": {"text": name}, "component": list(components), **stated}
+
+
+G12C = observed("Gene studied", "KRAS"), observed("Amino acid change", "p.G12C")
+RANGE = {"low": {"value": 1, "unit": "%"}, "high": {"value": 49, "unit": "%"}}
+
+
+@pytest.mark.parametrize(
+    ("result", "field", "value"),
+    [
+        (observed("PD-L1 TPS", {"value": 1, "comparator": "<", "unit": "%"}), "pd_l1_percent", 0),
+        (observed("PD-L1 TPS", {"value": 0, "code": "%"}), "pd_l1_percent", 0),
+        (observed("PD-L1 TPS") | {"valueRange": RANGE}, "pd_l1_percent", None),
+        (observed("PD-L1", None, observed("TPS", {"value": 60, "unit": "%"})), "pd_l1_percent", 60),
+        (observed("EGFR gene mutation", False), "egfr", 0),
+        (observed("Lymphovascular invasion", False), "lymphovascular_invasion", 0),
+        (observed("Lymphovascular invasion", True), "lymphovascular_invasion", 1),
+        (observed("Histologic grade", 2), "grade", 2),
+        (observed("Genetic variant assessment", "Absent", *G12C), "kras", 0),
+        (observed("Genetic variant assessment", "Present", *G12C), "kras", 1),
+        (observed("Genetic variant assessment", "Indeterminate", *G12C), "kras", None),
+        (observed("Genetic variant assessment", "No call", *G12C), "kras", None),
+        (observed("Genetic variant assessment", None, *G12C), "kras", None),
+        (observed("Panel", None, observed("EGFR", True), observed("ALK", False)), "alk", 0),
+        (observed("EGFR and ALK", None, observed("EGFR", True), observed("ALK", False)), "alk", 0),
+    ],
+)
+def test_an_observations_value_of_any_kind(read, result, field, value):
+    parts = {"contained": [{"id": "a", **result}], "result": [{"reference": "#a"}]}
+
+    text = read("r.json", json.dumps(report(conclusion="Lung: adenocarcinoma.", **parts)))["S1"]
+
+    found = label_text(text, detector="rules").fields.get(field)
+    assert (found and found.value) == value, text
 
 
 @pytest.mark.parametrize(

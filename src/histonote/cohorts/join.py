@@ -16,12 +16,13 @@ from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
 from histonote.io.columns import KEYS, some_values
 from histonote.io.ids import (
+    FROZEN,
     HE,
     accession_key,
-    block_in_name,
     numbered_like_stains,
     one_spelling,
     only_stain,
+    specimen_and_block,
     stain_in_name,
     stain_name,
 )
@@ -127,6 +128,8 @@ class _Match:
         self.rest = "" if self.barcode.source else rest or ""
         """What the slide's name says after its report's id."""
         self.stain = stain_name(self._facts.get("stain", "")) or self._stain_by_name(rest, numbers)
+        if stain_name(self._facts.get("block", "")) == FROZEN:
+            self.stain = FROZEN
 
     def _stain_by_name(self, rest: str | None, numbers: Collection[str]) -> str:
         """From what follows the case's id, or else from the name's first word or the folder."""
@@ -309,9 +312,9 @@ class _Labeller:
 
     def _part(self, match: _Match, table: KeyedTable, row: KeyedRow, facts: dict[str, str]) -> Part:
         case = table.cases.get(row.id, CaseParts())
-        specimen, block = block_in_name(facts.get("block") or match.rest)
-        specimen = facts.get("specimen", specimen).upper()
-        if block or specimen in case.specimens:
+        stated = facts.get("specimen", ""), facts.get("block", "")
+        specimen, block = specimen_and_block(*stated, match.rest)
+        if specimen and (block or specimen in case.specimens):
             facts["specimen"] = specimen
         if match.barcode.source and not specimen:  # these collections scan the primary tumour
             return Part(Shows.DIAGNOSIS, row.labels)

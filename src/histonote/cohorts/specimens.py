@@ -27,6 +27,10 @@ class CaseParts:
     """The labels of each specimen that has a letter or a number."""
     without_tumour: set[str] = field(default_factory=set)
     """The blocks that its block key describes as something other than the tumour."""
+    beside_tumour: set[str] = field(default_factory=set)
+    """Those that it leaves in doubt, while it places their specimen's tumour in other blocks."""
+    unlettered: list[Mapping[str, Label]] = field(default_factory=list)
+    """The labels of each specimen that has no letter or number."""
 
 
 def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
@@ -36,12 +40,20 @@ def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
         table = read_table(path, "report_id")
         reader = LabelReader(table, scheme)
         for row in table.rows:
+            case = cases[id_key(row.cells["report_id"])]
             if specimen := row.cells.get("specimen", "").upper():
-                cases[id_key(row.cells["report_id"])].specimens[specimen] = reader.read(row)
+                case.specimens[specimen] = reader.read(row)
+            else:
+                case.unlettered.append(reader.read(row))
     if (path := sibling_path(labels, "blocks")).is_file():
-        for row in read_table(path, "report_id").rows:
-            if row.cells.get("tumour") == "0":
-                cases[id_key(row.cells["report_id"])].without_tumour.add(row.cells["block"].upper())
+        blocks = [row.cells for row in read_table(path, "report_id").rows]
+        located = {(b["report_id"], b.get("specimen")) for b in blocks if b.get("tumour") == "1"}
+        for cells in blocks:
+            case, tumour = cases[id_key(cells["report_id"])], cells.get("tumour")
+            if tumour == "0":
+                case.without_tumour.add(cells["block"].upper())
+            elif not tumour and (cells["report_id"], cells.get("specimen")) in located:
+                case.beside_tumour.add(cells["block"].upper())
     return dict(cases)
 
 
@@ -79,6 +91,9 @@ def part_shown(
     def has_tumour(labels: Mapping[str, Label]) -> bool:
         return any(label.target == 1 and name not in benign for name, label in labels.items())
 
+    if any(labels != case.unlettered[0] for labels in case.unlettered):
+        said = "has specimens with different diagnoses and no letters"
+        return Part(Shows.UNCLEAR, {}, f"its report {said}; give its labels in a table by slide")
     specimens = case.specimens
     differ = any(labels != specimens[min(specimens)] for labels in specimens.values())
     if own := specimens.get(specimen):  # the tumour's own specimen may have lost its letter
@@ -101,11 +116,18 @@ def part_shown(
     tumours = [name for name, labels in specimens.items() if has_tumour(labels)]
     if differ and not (tumours == [specimen] and has_tumour(reported)):
         part = Part(Shows.OWN_SPECIMEN, specimens[specimen])
-    if has_tumour(part.labels):
-        if block in case.without_tumour:
-            return Part(
-                Shows.NO_TUMOUR, {}, f"its report says that block {block} is not the tumour"
-            )
-        if (word := _NOT_TUMOUR.search(rest)) and not (word["node"] and differ):
-            return Part(Shows.NO_TUMOUR, {}, f"its name says {word[0]}, so it gets no labels")
-    return part
+    doubt = _other_tissue(case, block, rest, differ) if has_tumour(part.labels) else None
+    return doubt or part
+
+
+def _other_tissue(case: CaseParts, block: str, rest: str, differ: bool) -> Part | None:
+    """What keeps a slide of a specimen with tumour from taking its labels, if anything does."""
+    if block.isdigit():  # the specimens do not differ, so the first is meant
+        block = min(case.specimens, default="A") + block
+    if block in case.without_tumour:
+        return Part(Shows.NO_TUMOUR, {}, f"its report says that block {block} is not the tumour")
+    if (word := _NOT_TUMOUR.search(rest)) and not (word["node"] and differ):
+        return Part(Shows.NO_TUMOUR, {}, f"its name says {word[0]}, so it gets no labels")
+    if block in case.beside_tumour:
+        return Part(Shows.UNCLEAR, {}, f"its report places the tumour in other blocks than {block}")
+    return None

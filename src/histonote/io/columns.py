@@ -16,6 +16,7 @@ from histonote.io.ids import (
     name_parts,
     one_spelling,
     only_stain,
+    specimen_name,
     stated_patient,
 )
 from histonote.io.splits import split_name, splits_in_flags, splits_in_words, with_clinical_words
@@ -80,8 +81,14 @@ KEYS = ("slide_id", "report_id", "patient_id")
 _NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
 _OF_SLIDE = {
     "stain": ("stain", "stain_name", "stain_type", "staining"),
-    "block": ("block", "block_id", "block_name", "block_label", "cassette"),
+    "block": ("block", "block_id", "block_name", "block_label", "block_no", "cassette"),
 }
+_SPECIMEN_COLUMNS = tuple(
+    f"{name}{ending}"
+    for name in ("specimen", "part", "specimen_part", "spec", "container", "pot", "jar")
+    for ending in ("", "_id", "_no", "_letter", "_label", "_code", "_name", "_designator")
+)
+"""These may also hold an accession number, an organ or a split, so their cells must agree."""
 _CASE_COLUMNS = ("case_id", "case", "case_no", "lab_no", "specimen_no", "path_no")
 _WHETHER = ("case", "donor", "patient", "participant")
 _ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control"}
@@ -179,10 +186,21 @@ def _origins(table: Table, own: Mapping[str, str], slide_ids: Collection[str]) -
             origins.setdefault("slide_id", name)
         elif "slide_id" in origins and _names_stains(table, name):
             origins.setdefault("stain", name)
+    origins = _specimen_origin(table, origins) | origins
     for ours, theirs in origins.items():
         if theirs not in (ours, own.get(ours)):
             log.info("%s: column %s is read as %s.", table.place, theirs, ours)
     return origins
+
+
+def _specimen_origin(table: Table, origins: Mapping[str, str]) -> dict[str, str]:
+    """In a table of slides, the first of the usual columns that holds letters or small numbers."""
+    free = (name for name in table.columns if name not in origins.values())
+    for name in columns_named(_SPECIMEN_COLUMNS, free) if "slide_id" in origins else ():
+        cells = [row.cells[name] for row in table.rows if not is_missing(row.cells[name])]
+        if len(list(filter(specimen_name, cells))) > len(cells) / 2:
+            return {"specimen": name}
+    return {}
 
 
 def _keys(table: Table, column: str) -> set[str]:

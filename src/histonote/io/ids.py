@@ -135,7 +135,8 @@ _OTHER_STAINS = (
     r"|syn|synapto(?:physin)?|chromo(?:granin)?|cga|calret(?:inin)?|desmin|vimentin|sma|caix|amacr"
     r"|gms|grocott|afb|zn|evg|vvg|elasti[cn]a?|muci(?:carmine)?|alcian|trichrome|masson|congo"
     r"|retic(?:ulin)?|giemsa|perls|ihc|immuno|ish|fish|unstained|ber[ -]?ep4|moc[ -]?31|d2-40"
-    r"|chra?|ema|cea|bap[ -]?1|brg[ -]?1|movat|gram|neg(?:ative)?[ _-]?(?:ctrl|control)"
+    r"|chra?|ema|cea|bap[ -]?1|brg[ -]?1|movat|gram|isotype"
+    r"|(?:neg(?:ative)?|pos(?:itive)?)[ _-]?(?:ctr?l|control)|(?:ctr?l|control)[ _-]?(?:neg|pos)"
     r"|diff[ _-]?quic?k|touch[ _-]?prep|smear|cdx[ -]?2|ttf1p40"
 )
 _STAIN = re.compile(
@@ -154,6 +155,14 @@ _BLOCK = re.compile(
     r"(?:(?P<letter>[a-z])(?:[-._ ]?0?(?P<number>\d\d?)(?:l\d)?)?(?:fs\d?)?"
     r"|0?(?P<digits>\d\d?)(?:-?(?P<sub>[a-z]))?)(?![^\W_]|&)",
     re.I,
+)
+_CONTROL = re.compile(
+    r"[\W_]+(?:neg(?:ative)?|pos(?:itive)?|nr?c|ctr?l|control|igg)(?![a-z])", re.I
+)
+"""Right after a block, this is a stain's control. Elsewhere it may be a result or a study's arm."""
+_SPECIMEN = re.compile(r"(?:(?:part|specimen|container)[ #]*)?0?([a-z]|\d\d?)[.)]?", re.I)
+_BARE_NUMBER = re.compile(
+    r"[\W_]*(?:(?:block|blk|cassette)[\W_]*)?0?(\d\d?)(?![^\W_]|[-._]\d|-[a-z](?![^\W_]|&))", re.I
 )
 
 
@@ -179,6 +188,9 @@ def stain_in_name(slide: str, rest: str | None = None) -> str:
     if rest is None:
         rest = re.sub(r"^\D*\d+", "", slide) if re.search(r"\d", slide) else ""
     stains = [stain_name(found[0]) for found in _STAIN.finditer(rest)]
+    block = _BLOCK.match(rest)
+    if block and (block["number"] or block["sub"]) and _CONTROL.match(rest, block.end()):
+        stains.append("control")
     return next((stain for stain in stains if stain != HE), HE if stains else "")
 
 
@@ -205,6 +217,29 @@ def block_in_name(rest: str) -> tuple[str, str]:
         return "", ""
     specimen, within = found["letter"] or found["digits"], found["number"] or found["sub"]
     return specimen.upper(), f"{specimen}{within}".upper() if within else ""
+
+
+def specimen_name(cell: str) -> str:
+    """The letter or number in a table's cell: "Part a" gives A, and "02" gives 2; or ""."""
+    return found[1].upper() if (found := _SPECIMEN.fullmatch(without_decimals(cell))) else ""
+
+
+def specimen_and_block(specimen: str, block: str, rest: str) -> tuple[str, str]:
+    """A slide's specimen and block, from a table's cells or else from the `rest` of its name.
+
+    Block 3 of specimen C is C3, and block A of specimen 2 is 2A. A number alone names no specimen,
+    as it may count the blocks or the slides.
+    """
+    named = "" if _BARE_NUMBER.match(rest) else block_in_name(rest)[0]
+    specimen = specimen_name(specimen) or specimen.upper()
+    if number := _BARE_NUMBER.match(without_decimals(block)):
+        specimen = specimen or named
+        return specimen, "" if specimen.isdigit() else specimen + number[1]
+    if not block:
+        return specimen or named, block_in_name(rest)[1]
+    own, whole = block_in_name(block)
+    specimen = specimen or (named if named.isdigit() and not whole else own)
+    return specimen, specimen + own if specimen.isdigit() and not whole else whole
 
 
 _CASE_FOLDER = re.compile(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from histonote.reports.evidence import Block
 
@@ -34,7 +35,18 @@ _HAS_LESION = re.compile(rf"(?i)\b{_LESION}\b")
 _NORMAL = re.compile(
     r"(?i)\b(?:un(?:involved|remarkable|affected)|normal|background|random|benign)\b"
 )
-_MARGIN, _NODE = re.compile(r"(?i)\bmargins?\b"), re.compile(r"(?i)\b(?:nodes?|lns?)\b")
+_MARGIN = re.compile(r"(?i)\b(?:margins?|[abpv]rms?|staple line)\b")  # BRM is the bronchial one
+_NODE = re.compile(r"(?i)\b(?:(?:lymph)?nodes?|lns?)\b")
+# Without the word "block", G2 is a grade, T1 a stage and D2-40 a stain.
+_CITES = re.compile(
+    r"(?i)(?:\b(?:block|cassette|slide|section)s?[ :#(]*$"
+    r"|(?:^\W*|\(|\b(?:on|in|of|from|and|but|while) )$(?P<bare>))"
+)
+_NO_BLOCK = re.compile(r"[GMNRT]\d|D2-40")
+_COMPARES = re.compile(
+    r"(?i)\b(?:unlike|like|than|as in|compar\w+|(?:similar|identical) to"
+    r"|(?:distinct|differ\w+) from)\b[^,;]*$"
+)
 _MAX_ENTRY_CHARS, _MAX_RANGE = 150, 40
 
 
@@ -65,6 +77,25 @@ def read_blocks(
             span = match.start(), match.end() + after.find(entry) + len(entry.rstrip(" ,"))
         tumour = _holds_tumour(entry, clear)
         yield from (Block(_specimen(each), each, tumour, *span) for each in blocks)
+
+
+class Citation(NamedTuple):
+    specimens: tuple[str, ...]
+    start: int
+    end: int
+
+
+def cited_blocks(text: str, start: int, end: int, specimens: Collection[str]) -> Iterator[Citation]:
+    """The lists of blocks that a sentence is about, and not those that it compares them with."""
+    for match in _LIST.finditer(text, start, end):
+        before = text[max(start, match.start() - _MAX_ENTRY_CHARS) : match.start()]
+        cites = _CITES.search(before)
+        if not cites or _COMPARES.search(before):
+            continue
+        if cites["bare"] is None or not _NO_BLOCK.match(match[0]):
+            named = dict.fromkeys(map(_specimen, _spelled_out(match[0])))
+            if known := tuple(name for name in named if name in specimens):
+                yield Citation(known, *match.span())
 
 
 def _holds_tumour(entry: str, clear: Collection[str]) -> bool | None:

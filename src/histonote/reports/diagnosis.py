@@ -1,6 +1,7 @@
 """Deciding a report's labels from its mentions."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from histonote.reports.mention import (
     OTHER_PATTERNS,
     RANKS,
     STAGE,
+    TUMOUR_BED,
     TYPED,
     Firmness,
     Level,
@@ -151,13 +153,41 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
+    """An addendum about certain specimens leaves the tumours of the others standing."""
+    whole = _diagnose(mentions, scheme)
+    revisions = {each for each in mentions if RANKS.get(each.section, -1) >= ADDENDUM}
+    if not any(each.specimen_ids for each in revisions):
+        return whole
+    if any(each.mention in revisions and not each.mention.specimen_ids for each in whole.claims):
+        return whole
+    by_specimen: defaultdict[str, list[Mention]] = defaultdict(list)
+    for mention in mentions:
+        for name in mention.specimen_ids:
+            by_specimen[name].append(mention)
+    claims = (claim for own in by_specimen.values() for claim in _diagnose(own, scheme).claims)
+    tumours = [
+        each
+        for each in dict.fromkeys(claim.mention for claim in claims)
+        if each.is_typed and each.rule == Rule.STATED and each.level[0] >= FINAL
+        if not each.secondary_site
+    ]
+    if {each.mention for each in whole.claims if each.rule != Rule.UNTYPED}.issuperset(tumours):
+        return whole
+    return Diagnosis(_typed_claims(tumours, tumours, scheme))
+
+
+def _diagnose(mentions: Sequence[Mention], scheme: Scheme) -> Diagnosis:
     """A tumour's type if one is stated, or else that there is a malignancy, or else no tumour."""
     usable = _usable(mentions)
     _doubt_mere_talk(usable)
     final = [each for each in usable if RANKS[each.section] >= FINAL]
     cleared = [claim for claim in _benign_claims(final, scheme) if claim.value is Label.PRESENT]
     if cleared:  # a comment cannot undo a benign diagnosis, but the microscopy can dispute it
-        usable = [each for each in usable if each.section not in ("comment", "other")]
+        usable = [
+            each
+            for each in usable
+            if each.section not in ("comment", "other") or each.finding is TUMOUR_BED
+        ]
     found = [each for each in usable if each.rule == Rule.STATED and each.is_malignant]
     if typed := _typed_diagnosis(usable, found, scheme):
         return Diagnosis(typed.claims + cleared, typed.rank)

@@ -48,10 +48,10 @@ class FieldValue:
 
 @dataclass(frozen=True, slots=True)
 class Specimen:
-    """One lettered or numbered part of a case."""
+    """One part of a case."""
 
     id: str
-    """Such as "A" or "2"."""
+    """Such as "A" or "2", or empty where the report gives it no letter or number."""
     site: str
     """Its anatomical site as the report names it, in lower case: "lung, left, wedge"."""
     start: int
@@ -87,7 +87,7 @@ class Reading:
     fields: Mapping[str, FieldValue] = field(default_factory=dict)
     """The stated fields only, in the scheme's order."""
     specimens: tuple[Specimen, ...] = ()
-    """Empty for a report that gives its specimens no letters or numbers."""
+    """Empty for a report that letters no specimen, unless it has several that differ."""
     blocks: tuple[Block, ...] = ()
     other_organ: bool = False
     """The report as a whole is about an organ other than the scheme's."""

@@ -23,10 +23,11 @@ Level = tuple[int, int]
 TYPED = ("mixed", "tumour")
 """The roles of the findings that say which tumour it is."""
 
-# Findings that no scheme lists: "colorectal primary", "other patterns", "pT2".
+# Findings that no scheme lists: "colorectal primary", "other patterns", "pT2", "ypT0".
 ORIGIN = Finding(role="untyped", words=("origin",))
 OTHER_PATTERNS = Finding(role="pattern", words=("other patterns",))
 STAGE = Finding(role="doubt", words=("stage",))
+TUMOUR_BED = Finding(role="doubt", words=("tumour bed",))
 
 
 class Firmness(enum.IntEnum):

@@ -12,7 +12,7 @@ from histonote.reports.diagnosis import Claim, Resolved, decide, evidence_for, r
 from histonote.reports.evidence import Block, FieldValue, Reading, Specimen
 from histonote.reports.fields import read_fields
 from histonote.reports.kinds import Kind, Rule
-from histonote.reports.mention import ADDENDUM, DISCUSSION, FINAL, RANKS, Mention
+from histonote.reports.mention import ADDENDUM, DISCUSSION, FINAL, RANKS, TUMOUR_BED, Mention
 from histonote.reports.report import Report
 from histonote.reports.specimens import Part
 from histonote.scheme import Label, Scheme
@@ -23,8 +23,10 @@ _MAY_BE_INVOLVED = re.compile(
     r"(?:/|of|out of) \d+) "
 )
 _IS_CLEAR = re.compile(
-    r" (?:no|not|negative|free|uninvolved|benign|reactive|without|0 (?:/|of) \d+) "
+    r" (?:no|not|negative|free|clear|uninvolved|benign|reactive|without|0 (?:/|of) \d+) "
 )
+_NODES = re.compile(r" (?:(?:lymph)?nodes?|lns?) ")
+_ANY_POSITIVE = re.compile(r" (?:positive|pending|(?:[1-9]\d?|one|two|three) (?:/|of|out of) \w+) ")
 _KEY_WORDS = frozenset(("block", "blocks", "cassette", "cassettes", "key", "code", "list", "index"))
 
 
@@ -50,7 +52,7 @@ def read_report(
     read = list(_read_specimens(report, claims, labels))
     if contradictions and _specimens_explain(read, claims):
         contradictions = ()
-    specimens = tuple(each.specimen for each in read)
+    specimens = tuple(each.specimen for each in read) or _unlettered_specimens(report)
     blocks = _blocks(report, fields)
     return Reading(labels, evidence, contradictions, fields, specimens, blocks, report.other_organ)
 
@@ -82,6 +84,7 @@ def _read_specimens(
     mentions, parts = _by_specimen(report)
     main = _main_specimens(sites, mentions)
     unlettered = _diagnoses_without_specimen(claims, mentions, main)
+    beds = [each for each in mentions[""] if each.finding is TUMOUR_BED]
     for name, part in specimens.heads.items():
         tumours = list(filter(_is_tumour, mentions[name]))
         is_own = sites[name] == Kind.ORGAN or (not sites[name] and not any(sites.values()))
@@ -89,17 +92,33 @@ def _read_specimens(
         if main == [name] and not _has_other_tumour(claims, name):
             read = Resolved(dict(labels), ())
         elif is_own or any(len(each.specimen_ids) == 1 for each in tumours):
-            own = mentions[name] + unlettered * (name in main)
+            own = mentions[name] + unlettered * (name in main) + beds * is_own
             read = resolve(decide(sorted(own, key=lambda each: each.start), scheme), scheme)
-        elif _is_clear(report, parts[name], mentions[name]):
+        elif _is_clear(report, parts[name], mentions[name]) and not _is_reopened(report, name):
             read = Resolved(_without_tumour(scheme), ())
         shown = max(
             parts[name] or [part],
             key=lambda each: (RANKS.get(each.section) == FINAL, each.stop - each.start),
         )
         span = report.words.span(shown.start, shown.stop)
-        specimen = Specimen(name, specimens.site(name, report.text), *span, read.labels)
+        specimen = Specimen(name, specimens.site(part, report.text), *span, read.labels)
         yield _ReadSpecimen(specimen, read.contradictions)
+
+
+def _unlettered_specimens(report: Report) -> tuple[Specimen, ...]:
+    """The specimens of a report that letters none, if it has several and they differ."""
+    scheme, specimens = report.scheme, []
+    for part in report.specimens.unlettered(report.sections):
+        mentions = report.mentions_in(part.start, part.stop)
+        if report.site(part.head) == Kind.ORGAN or any(map(_is_tumour, mentions)):
+            labels = resolve(decide(mentions, scheme), scheme).labels
+        else:
+            labels = _without_tumour(scheme) if _is_clear(report, [part], mentions) else {}
+        site = report.specimens.site(part, report.text)
+        specimens.append(Specimen("", site, *report.words.span(part.start, part.stop), labels))
+    tops = [name for name, label in scheme.labels.items() if not label.parent]
+    diagnoses = {tuple(map(each.labels.get, tops)) for each in specimens}
+    return tuple(specimens) if len(diagnoses) > 1 else ()
 
 
 def _by_specimen(report: Report) -> tuple[dict[str, list[Mention]], dict[str, list[Part]]]:
@@ -192,6 +211,33 @@ def _is_clear(report: Report, parts: Sequence[Part], mentions: Sequence[Mention]
     )
 
 
+def _is_reopened(report: Report, name: str) -> bool:
+    """Whether an addendum hints at tumour in one of the specimen's blocks."""
+    search = report.search
+    said = (
+        search.text[search.position(each.start) - 1 : search.position(each.stop)]
+        for each in report.block_parts
+        if name in each.ids
+    )
+    return any(_MAY_BE_INVOLVED.search(each) and not _IS_CLEAR.search(each) for each in said)
+
+
+def _nodes_are_clear(report: Report) -> bool:
+    """Whether the diagnosis calls nodes free of tumour, and nothing hints at spread."""
+    spread = (each for each in report.mentions if each.secondary_site or each.origin == "spread")
+    if any(map(_is_doubt, spread)):
+        return False
+    search = report.search
+    said = [
+        search.before(found.start() + 1) + search.after(found.start() + 1)
+        for found in _NODES.finditer(search.text)
+        if report.level_at(found.start() + 1)[0] >= DISCUSSION
+    ]
+    return bool(said) and all(
+        _IS_CLEAR.search(each) and not _ANY_POSITIVE.search(each) for each in said
+    )
+
+
 def _without_tumour(scheme: Scheme) -> dict[str, Label]:
     """The benign labels stay unknown, as they are for the organ's own tissue."""
     benign = scheme.benign_labels()
@@ -201,7 +247,8 @@ def _without_tumour(scheme: Scheme) -> dict[str, Label]:
 def _blocks(report: Report, fields: Mapping[str, FieldValue]) -> tuple[Block, ...]:
     values = {name: each.value for name, each in fields.items()}
     free_of_tumour = ["margins"] * (values.get("margins") != "positive")
-    free_of_tumour += ["nodes"] * (values.get("pn") == "N0")
+    stage = values.get("pn", "NX")
+    free_of_tumour += ["nodes"] * (stage == "N0" or (stage == "NX" and _nodes_are_clear(report)))
     blocks: dict[str, Block] = {}
     for section in report.sections:
         if section.start == section.stop:

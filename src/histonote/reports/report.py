@@ -1,12 +1,14 @@
 """A report parsed once into words, sections, specimens and mentions, for every later step."""
 
 import functools
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from histonote.errors import InputError
 from histonote.notes.headings import Heading
 from histonote.reports import organs
+from histonote.reports.addenda import place_addenda
 from histonote.reports.kinds import Kind, Rule
 from histonote.reports.language import is_english
 from histonote.reports.lexicon import lexicon_for
@@ -16,6 +18,7 @@ from histonote.reports.search import Hit, PhraseIndex, SearchText, hits_within
 from histonote.reports.sections import ReportSection, find_sections
 from histonote.reports.specimens import Head, Part, Specimens
 from histonote.reports.tokenize import Words
+from histonote.reports.treatment import tumour_beds
 from histonote.scheme import FieldDefinition, Scheme, Terms
 
 NEVER: Level = (-1, 0)
@@ -43,6 +46,9 @@ class Report:
         self._recover_sections()
         self._section_starts = [self.search.position(each.start) for each in self.sections]
         self._part_starts = [self.search.position(each.start) for each in self.specimens.parts]
+        self.block_parts = place_addenda(self)
+        """The stretches of the addenda that name their specimen by one of its blocks."""
+        self.mentions = sorted([*self.mentions, *tumour_beds(self)], key=attrgetter("start"))
         self.sampled_organ = self._find_sampled_organ()
         """Where the report names the organ that its tissue came from."""
         self.other_organ = self._is_of_other_organ()
@@ -62,6 +68,12 @@ class Report:
         at = bisect_right(self._part_starts, position) - 1
         part = self.specimens.parts[at] if at >= 0 else None
         return part if part and position < self.search.position(part.stop) else None
+
+    def mentions_in(self, start: int, stop: int) -> list[Mention]:
+        """The mentions between two word indices."""
+        offsets = self.words.span(start, stop) if start < stop else (0, 0)
+        first, last = (bisect_left(self.mentions, at, key=attrgetter("start")) for at in offsets)
+        return self.mentions[first:last]
 
     def positions(self, mention: Mention) -> tuple[int, int]:
         start, end = map(self.search.position_of_offset, (mention.start, mention.end))

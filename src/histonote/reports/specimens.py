@@ -26,9 +26,11 @@ _CLOSINGS = frozenset((".", ")", ":", "-"))
 _JOINERS = frozenset((",", "&", "and", "+", "/"))
 _RANGES = frozenset(("-", "to", "through"))
 _STATEMENT = frozenset((Kind.TERM, Kind.COPULA, Kind.VERB, Kind.CUE))
+_SURROUNDINGS = frozenset((Kind.SURROUNDINGS,))
 _STATION = re.compile(
     r"\b(?:level|station|l) \w{0,1}\d|\b\d{1,2}[rl]\b|\b(?:subcarinal|paratracheal)\b"
 )
+_SIDE = frozenset(("left", "right", "lobe", "lingula", "rul", "rml", "rll", "lul", "lll"))
 _LABELLED = frozenset(("labeled", "labelled", "designated"))
 _MAX_HEAD_WORDS, _MAX_LABEL_WORDS, _MAX_SITE_CHARS, _MAX_SKIPPED = 30, 12, 80, 3
 
@@ -100,6 +102,36 @@ class Specimens:
                 self.heads.setdefault(name, part)
         self.heads = dict(sorted(self.heads.items(), key=lambda each: _number(each[0])))
 
+    def unlettered(self, sections: Sequence[ReportSection]) -> Iterator[Part]:
+        """The diagnoses that start with a specimen's name, as in "Lymph node, level 7: ..."."""
+        for section in (each for each in sections if each.kind in ("diagnosis", "body")):
+            marks = self._words.find(frozenset(":-"), section.start, section.stop)
+            lines = (self._words.sentence(at, section.start, section.stop) for at in marks)
+            heads = [
+                head
+                for start in dict.fromkeys(line.start for line in lines)
+                if self._is_specimen(
+                    head := self._head(_Marker((), start, start, False, True), section)
+                )
+            ]
+            stops = [*(head.start for head in heads), section.stop][1:]
+            for head, stop in zip(heads, stops, strict=True):
+                yield Part((), head.start, stop, section.kind, head)
+
+    def _is_specimen(self, head: Head) -> bool:
+        """Lines like "Resection margins:" and "Uninvolved lung:" only head findings."""
+        words, (start, stop) = self._words, head[:2]
+        said = words.words[start:stop]
+        if words.words[stop : stop + 1] not in ([":"], ["-"]) or not (head.site or head.organ):
+            return False
+        if not said or said[0] == "-" or words.has_phrase(_SURROUNDINGS, start, stop):
+            return False
+        if "margin" in said or "margins" in said:
+            return head.has_procedure and "," in said[-2:]
+        if head.site == Kind.SECONDARY_SITE:
+            return head.has_procedure or bool(_STATION.search(" ".join(said)))
+        return head.has_procedure or not _SIDE.isdisjoint(said)
+
     def part_at(self, index: int) -> Part | None:
         """The part that a word is in."""
         at = bisect_right(self._starts, index) - 1
@@ -109,15 +141,14 @@ class Specimens:
         """What the specimen of a part is, although this part may not say so."""
         return part.head if len(part.ids) > 1 else self.heads[part.ids[0]].head
 
-    def site(self, name: str, text: str) -> str:
+    def site(self, part: Part, text: str) -> str:
         """The specimen's own words. Not a gross description's, which can hold a patient's name."""
-        part = self.heads[name]
         if part.section == "gross" or not part.head.names_site:
             return (
                 "lymph node or margin" if part.head.site == Kind.SECONDARY_SITE else part.head.organ
             )
         said = text[slice(*self._words.span(part.head.start, part.head.stop))]
-        return " ".join(said.lower().split())[:_MAX_SITE_CHARS].strip(" ,;.(")
+        return " ".join(said.lower().split())[:_MAX_SITE_CHARS].strip(" ,;:.(")
 
     def _first_marker(self, section: ReportSection, markers: Sequence[_Marker]) -> _Marker | None:
         """The marker that starts the section's list of specimens, if it has one."""
@@ -252,13 +283,21 @@ def _markers(words: Words, section: ReportSection) -> Iterator[_Marker]:
         is_measure = text[stop + 1 : stop + 2] in (["cm"], ["mm"], ["%"])
         if is_measure or (in_brackets and text[stop] != ")" and not prefixed):
             continue
-        if in_brackets and not opens and text[stop + 1 : stop + 2] in ([":"], ["-"]):
-            start = words.sentence(index, done, section.stop).start  # "Lung, wedge (A): ..."
+        if not opens and _ends_name(text, start, stop, prefixed):
+            start = words.sentence(index, done, section.stop).start
             yield _Marker(ids, start, start, False, True)
             done = stop
         elif closed or prefixed or (index > 0 and text[index - 1] == "#" and opens):
             done = stop + closed
             yield _Marker(ids, max(start, section.start), done, prefixed, opens)
+
+
+def _ends_name(text: Sequence[str], start: int, stop: int, prefixed: bool) -> bool:
+    """As in "Lung, wedge (A):", "Lung, wedge (specimen #1):" and "Lung, wedge, part 2:"."""
+    if "(" not in text[start - 1 : start + 1]:
+        return prefixed and text[start - 1] == "," and text[stop] == ":"
+    closes = text[stop] == ")" and text[stop + 1 : stop + 2] in ([":"], ["-"])
+    return closes and (text[start] == "(" or text[start - 2] not in BREAKS)
 
 
 def _listed(words: Words, index: int, limit: int) -> tuple[tuple[str, ...], int]:

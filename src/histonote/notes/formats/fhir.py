@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -194,11 +195,45 @@ def _attached(forms: list[Resource], place: str, find: _Find) -> str:
 
 def _observation(observation: Resource) -> tuple[str, str]:
     """The name of its section, and its text."""
-    name, amount = _concept(observation.get("code", {})), observation.get("valueQuantity", {})
-    value = (
+    name, value = _concept(observation.get("code", {})), _value(observation)
+    parts = [
+        (_concept(each.get("code", {})), _value(each)) for each in observation.get("component", ())
+    ]
+    if value and (genes := [said for part, said in parts if _GENE.match(part)]):
+        # The components only say which variant was looked for. The value says whether it is there.
+        variant = " ".join(
+            [", ".join(genes), *(said for part, said in parts if _CHANGE.search(part))]
+        )
+        return (
+            "Synoptic report",
+            f"{variant} mutation: {re.sub('(?i)no call', 'Indeterminate', value)}",
+        )
+    lines = [f"{part}: {said}" for part, said in parts if said]
+    is_field = (value or lines) and "valueString" not in observation and not SECTION.search(name)
+    if is_field:
+        return "Synoptic report", "\n".join([f"{name}: {value}".rstrip(), *lines])
+    return name, "\n".join(filter(None, [value, *lines]))
+
+
+_GENE = re.compile(r"gene(?: studied| name| symbol|$)|48018-6", re.I)
+_CHANGE = re.compile(r"(?:amino acid|dna) change(?! type)|hgvs|48004-6|48005-3", re.I)
+
+
+def _value(observation: Resource) -> str:
+    """The value of an observation, or of one of its components, in words."""
+    if isinstance(answer := observation.get("valueBoolean"), bool):
+        return "Yes" if answer else "No"
+    low, high = (_amount(observation.get("valueRange", {}).get(end, {})) for end in ("low", "high"))
+    return str(
         observation.get("valueString")
         or _concept(observation.get("valueCodeableConcept", {}))
-        or f"{amount.get('value', '')} {amount.get('unit', '')}".strip()
+        or _amount(observation.get("valueQuantity", {}))
+        or (f"{low} - {high}" if low and high else f">={low}" if low else high and f"<={high}")
+        or observation.get("valueInteger", "")
     )
-    field = value and "valueString" not in observation and not SECTION.search(name)
-    return ("Synoptic report", f"{name}: {value}") if field else (name, value)
+
+
+def _amount(quantity: Resource) -> str:
+    unit = quantity.get("unit") or quantity.get("code", "")
+    stated = f"{quantity.get('comparator', '')}{quantity.get('value')} {unit}".strip()
+    return stated if "value" in quantity else ""
