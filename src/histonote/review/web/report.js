@@ -108,7 +108,7 @@ export function reportPane(report, reportId, choose) {
 
   function specimen(each) {
     const found = Object.keys(each.labels).filter((name) => each.labels[name] >= PRESENT);
-    const isOwn = each.id === report.specimen;
+    const isOwn = each.id && each.id === report.specimen;
     const words = [found.map(title).join(", "), each.site].filter(Boolean).join("; ");
     return fact(each, `Specimen ${each.id}${isOwn ? ", this slide" : ""}`, h("span.brief", words), {
       "aria-pressed": isOwn,
