@@ -1,6 +1,7 @@
 """Reading a target's cells, and each kind's loss."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
@@ -9,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from histonote.cohort import SlideRecord
 from histonote.errors import InputError
+from histonote.io.tables import column_name, read_table
 from histonote.targets import Binary, Classes, Number, Survival, fit_linear, parse_target
 
 NAN = np.nan
@@ -59,6 +61,11 @@ def read(option, cells):
         ("x", "N0|pNX|N1", "classes", [0, NAN, 1]),
         ("x", "0|50|0|50|90|90", "number", [0, 50, 0, 50, 90, 90]),
         ("x", "50%|5 %|0", "number", [50, 5, 0]),
+        ("x", "50%|1|12|0.5%", "number", [50, 1, 12, 0.5]),
+        ("x", "5%|10%|1%|99%", "number", [5, 10, 1, 99]),
+        ("x", "61|48|75|99|99|99", "number", [61, 48, 75, 99, 99, 99]),
+        ("x", "-40|-9|12|3", "number", [-40, -9, 12, 3]),
+        ("x", "61|48|75|999.01", "number", [61, 48, 75, 999.01]),
     ],
 )
 def test_cells_as_people_write_them(option, cells, kind, values):
@@ -108,6 +115,10 @@ def test_a_patients_value_reaches_their_other_slides():
         ({"target": "x:binary"}, {"x": "1|2|1|2"}, "x:binary=VALUE"),
         ({"target": "x:binary"}, {"x": "0|1|2|1"}, "column x .*row 4"),
         ({"target": "x"}, {"x": "50|61|>90|72"}, "column x .*row 4"),
+        ({"target": "x"}, {"x": "50|61|999|72|9999"}, "column x .*code for unknown.*rows 4, 6"),
+        ({"target": "x"}, {"x": "50|61|-99|172"}, "column x .*code for unknown.*row 4"),
+        ({"target": "x:number"}, {"x": "0|1|99|3"}, "column x .*code for unknown.*row 4"),
+        ({"target": "x"}, {"x": "8%|0.04|20%|1"}, "column x .*fractions.*rows 3, 5"),
         ({"target": "y"}, {"x": "1|0"}, "column y"),
         ({"target": "flags"}, {"flags": "1|0"}, "column flags"),
     ],
@@ -119,6 +130,120 @@ def test_a_faulty_column_is_named_with_its_rows(options, columns, named):
         parse_target(rows, "table", **options).check(rows, "table")
 
     assert caught.value.source == "table"
+
+
+def follow_up(times, events, time="t", event="e"):
+    rows = slides(**{column_name(time): times, column_name(event): events})
+    return parse_target(rows, "table", survival=f"{time},{event}").read(rows, "table").T.tolist()
+
+
+REVERSED = [
+    "Alive", "is_alive", "Survived", "Survival", "5-year survival", "Living", "Vivant", "NED",
+    "Disease free", "Disease free status", "Recurrence-free", "event_free", "EventFree",
+    "Event-free survival", "Free of event", "No recurrence", "No distant metastasis",
+    "Status (1=alive)", "Status (0=dead; 1=alive)", "Status (alive=1; dead=0)", "Status (0 = dead)",
+    "Alive (1=yes; 0=no)", "Died (0=yes; 1=no)", "cens", "OS_cens", "CNSR", "censorship",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("name", REVERSED)
+def test_an_event_whose_name_may_mean_the_opposite_needs_words(name):
+    for cells in ("0|1", "no|yes", "0:No|1:Yes"):
+        with pytest.raises(InputError, match=r"without the event.*rows 2, 3") as caught:
+            follow_up("5|9", cells, event=name)
+        assert name in caught.value.cause
+
+    assert follow_up("5|9", "Dead|Alive", event=name) == [[5, 9], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OS_event", "DFS_STATUS", "vital_status", "Overall Survival Status", "Disease free event",
+        "Progression-free survival event", "Disease-free survival status", "Non-cancer death",
+        "Recurrence (yes/no)", "Status (0=alive; 1=dead)", "Status (alive=0; dead=1)",
+        "Status (0: censored; 1: event)", "Died (0=no; 1=yes)", "Relapse (0=no relapse; 1=relapse)",
+    ],
+)  # fmt: skip
+def test_an_event_under_its_usual_names(name):
+    assert follow_up("5|9", "1|0", event=name) == [[5, 9], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("status", "0:Dead|1:Alive"),
+        ("Alive", "0: Dead|1: Alive"),
+        ("died", "0:Yes|1:No"),
+        ("OS_STATUS", "1:DECEASED|0:LIVING"),
+        ("Disease free status", "1:Recurred/Progressed|0:DiseaseFree"),
+        ("Progression Free Status", "1:PROGRESSION|0:CENSORED"),
+        ("Relapse Free Status", "1:Recurred|0:Not Recurred"),
+        ("DSS_STATUS", "1:DEAD WITH TUMOR|0:ALIVE OR DEAD TUMOR FREE"),
+        ("DSS_STATUS", "1:Died of disease|0:Died of other causes"),
+        ("DFS_STATUS", "1:Alive with disease|0:Alive"),
+    ],
+)
+def test_the_word_beside_a_code_decides(name, cells):
+    assert follow_up("5|9", cells, event=name) == [[5, 9], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "events", "named"),
+    [
+        ("t", "5|6|7", "0:Dead|1:Recurred|0:Alive", "column e .*contradicts.*row 2"),
+        ("t", "5|6|||", "Dead|Dead|Alive|Alive|Alive", "t .*3 of the 3 censored.*rows 4, 5, 6"),
+        ("t", "5|6||||", "0|1|1|1|1|1", "t .*4 of the 5 patients with the event"),
+        ("t", "5|6|7|8|9", "1|1|||", "e marks 0 patients as censored.*rows 4, 5, 6"),
+        ("t", "5|6|||", "1|1|||", "e marks 0 patients as censored.*rows 4, 5, 6"),
+        ("t", "5|6|7|8|9", "0|0|NA|NA|NA", "e marks 0 patients as having the event"),
+        ("t", "5|" * 15 + "5", "1|" * 11 + "0||||", "e marks 1 patient as censored"),
+        ("Date of death", "43100|43870|21000", "1|0|1", "Date of death .*dates.*rows 2, 3, 4"),
+        ("Last seen", "20200131|20190704", "1|0", "dates.*rows 2, 3"),
+        ("Year of death", "2019|2021", "1|0", "dates.*rows 2, 3"),
+        ("days", "310|43870|1200", "1|0|1", "dates.*row 3"),
+        ("months", "5|999|70|120", "1|0|1|0", "months .*code for unknown.*row 3"),
+        ("days", "5|999|4000|120|9999", "1|0|1|0|0", r"code for unknown.*\(row 6"),
+        ("days", "5|7248|120|9999|9999|9999", "1|0|1|0|0|0", "code for unknown.*rows 5, 6, 7"),
+    ],
+)  # fmt: skip
+def test_follow_up_that_would_mislead_is_refused(name, times, events, named):
+    with pytest.raises(InputError, match=named):
+        follow_up(times, events, time=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("days", [5, 999, 4000, 120]),
+        ("days", [5, 999, 800, 120]),
+        ("days", [439, 7777, 2564, 900]),
+        ("Days from index date", [5, 2000, 8605, 120]),
+        ("time", [5, 31000, 18000, 120]),
+        ("hours", [50, 43000, 9000, 120]),
+    ],
+)
+def test_long_times_that_are_real(name, times):
+    assert follow_up("|".join(map(str, times)), "1|0|1|0", time=name)[0] == times
+
+
+def test_gaps_in_both_outcomes_leave_those_patients_out():
+    times, _ = follow_up("5|6|||||||7|8|9", "1|0|1|0|1|0|1|0|||")
+
+    np.testing.assert_equal(times, [5, 6] + [NAN] * 9)
+
+
+def test_a_workbook_with_percentages_as_numbers_and_as_text_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["slide_id", "ki67"], ["a", 0.04], ["b", "8%"]]:
+        book.active.append(row)
+    book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx", "slide_id")
+    rows = slides(ki67="|".join(row.cells["ki67"] for row in table.rows))
+
+    with pytest.raises(InputError, match=r"column ki67 .*formatted as percentages \(row 2\)"):
+        Number(columns=("ki67",)).read(rows, "table")
 
 
 RNG = np.random.default_rng(0)

@@ -5,14 +5,12 @@ of its predictions, and the names of its metrics and plots. A column's value bel
 The losses are plain NumPy, so the network, the linear models and the calibration all share them.
 """
 
-import itertools
 import logging
-import math
 import re
 import shlex
 from abc import abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -21,165 +19,19 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from histonote.cohort import SlideRecord
-from histonote.errors import InputError, some
-from histonote.io.tables import column_name, is_missing, keyword, listed, parse_number, shown
+from histonote.errors import InputError
+from histonote.io.tables import column_name, shown
+from histonote.targets.cells import FEWEST_PATIENTS as FEWEST_PATIENTS
+from histonote.targets.cells import Column, cell_key, numeric_keys, several, yes_or_no
+from histonote.targets.cells import Floats as Floats
+from histonote.targets.follow_up import read_follow_up
 
 log = logging.getLogger(__name__)
 
-Floats = NDArray[np.float64]
-
-FEWEST_PATIENTS = 3
-"""In each class, or with an event. With fewer, some fold would learn from one patient or none."""
 MOST_CLASSES = 50
 _CODE = re.compile(r"-?\d|10|99")
 """Whole numbers that may stand for classes."""
-_MOST_SHOWN, _CODE_CHARS = 8, 40
 _RESERVED = ("slide_id", "patient_id", "slides", "flags", "ranks_only", "fold", "repeat")
-
-_UNKNOWN = re.compile(
-    r"[\W_]*(?:unknown|unk|missing|pending|indeterminate|discrepancy|nd|n\.d|n\.a|nat|#value"
-    r"|not[ _](?:available|applicable|assessed|done|evaluated|known|reported|sequenced|tested))"
-    r"[\W_]*|[?.]*|--+|<na>|(?:y?[cp]?[tnm]|g|stage )x"  # TNM's X is "cannot be assessed"
-)
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?")
-_YES_OR_NO = (
-    ("0|false|no|n|negative|neg|-|absent|not detected|wt|wild.?type|non.?mutated|unmutated",
-     r"1|true|yes|y|positive|pos|\+|present|detected|mut|mutant|mutated|mutation|altered"),
-    ("0|0:.*|alive|living|censored", "1|1:.*|dead|deceased|died|event"),
-    ("low", "high"),
-    ("mss|non.?msi.?h?", "msi|msi.?h"),
-    ("benign|normal", "malignant|tumou?r|cancer"),
-    ("non.?responder", "responder"),
-)  # fmt: skip
-"""Words for no, and the words for yes that go with them."""
-
-
-class _Column:
-    """One column of a table, with a key for each cell: its plain spelling, or "" if unknown."""
-
-    def __init__(self, slides: Sequence[SlideRecord], name: str, source: Path | str) -> None:
-        self.slides, self.name, self.source = slides, name, source
-        header = slides[0].cells if slides else {}
-        if column_name(name) not in header:
-            raise InputError(source, f"has no column {name}", f"choose one of {listed(header)}")
-        self.cells = [slide.cells.get(column_name(name), "") for slide in slides]
-        words = set(map(_key, self.cells))
-        unknown = {word for word in words if is_missing(word) or _UNKNOWN.fullmatch(word)}
-        others = words - unknown
-        if "+" in others:
-            unknown.discard("-")
-        # Beside "focal" and "extensive", "none" is a class. Beside numbers it is Python's None.
-        if others - _numeric(others) and len(set(_yes_or_no(others).values())) < 2:
-            unknown.discard("none")
-        self.keys = [key * (key not in unknown) for key in map(_key, self.cells)]
-        self.distinct = set(self.keys) - {""}
-
-    def error(self, problem: str, where: Iterable[bool], remedy: str) -> InputError:
-        """One message that names the column, and the rows for which `where` is true."""
-        rows = sorted({slide.row for slide in itertools.compress(self.slides, where)})
-        place = f" (row{'s' * (len(rows) > 1)} {_some(map(str, rows))})" if any(rows) else ""
-        return InputError(self.source, f"column {self.name} {problem}{place}", remedy)
-
-    def quoted(self, cells: Iterable[str]) -> str:
-        """For a message. Two words may be a name, unless several patients' cells begin alike."""
-
-        def is_code(cell: str) -> bool:
-            alike = (key.split()[:1] == _key(cell).split()[:1] for key in self.keys)
-            return len(cell) <= _CODE_CHARS and self.patients(alike) >= FEWEST_PATIENTS
-
-        found = list(cells)
-        first = [repr(cell) if is_code(cell) else shown(cell) for cell in found[:_MOST_SHOWN]]
-        return _some(first + found[_MOST_SHOWN:])
-
-    def refuse(self, keys: Collection[str], problem: str, remedy: str) -> None:
-        """Raise if there are any `keys`. Their cells are quoted in place of {} in `problem`."""
-        if keys:
-            quoted = problem.replace("{}", self.quoted(self.spellings(keys)))
-            raise self.error(quoted, (key in keys for key in self.keys), remedy)
-
-    def spellings(self, keys: Collection[str]) -> list[str]:
-        """The commonest spelling of each key, in order, with 2 before 10."""
-        counts = Counter(zip(self.keys, self.cells, strict=True))
-        usual = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1])))
-        ordered = sorted(keys, key=lambda key: re.sub(r"\d+", lambda n: n[0].zfill(20), key))
-        return [key if key.isdecimal() else usual[key] for key in ordered]
-
-    def numbers(self) -> Floats:
-        """NaN where unknown. A percentage stays in percent."""
-        cells = [
-            cell.rstrip("% ") if key else ""
-            for cell, key in zip(self.cells, self.keys, strict=True)
-        ]
-        cells = [re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell) for cell in cells]
-        for mark in ",.":
-            if _groups_thousands(cells, mark):
-                cells = [cell.replace(mark, "") for cell in cells]
-        values = np.array([parse_number(cell) for cell in cells], np.float64)
-        bad = set(itertools.compress(self.keys, ~np.isfinite(values))) - {""}
-        self.refuse(bad, "has {} where a number is needed", "write a number, or empty the cell")
-        return values
-
-    def by_patient(self, values: Floats) -> Floats:
-        """Give each of a patient's slides the one value that the patient's rows state."""
-        stated = defaultdict(set)
-        for slide, value in zip(self.slides, values.tolist(), strict=True):
-            if not math.isnan(value):
-                stated[slide.patient].add(value)
-        if torn := {patient for patient, each in stated.items() if len(each) > 1}:
-            raise self.error(
-                f"has different values for one patient, in {len(torn):,} of them",
-                (slide.patient in torn for slide in self.slides),
-                "keep one value for each patient (--labels learns a column that differs by slide)",
-            )
-        return np.array([min(stated[slide.patient], default=math.nan) for slide in self.slides])
-
-    def patients(self, where: Iterable[bool]) -> int:
-        return len({slide.patient for slide in itertools.compress(self.slides, where)})
-
-    def check_has(self, words: Iterable[str]) -> None:
-        if absent := [shown(word) for word in words if _key(word) not in self.distinct]:
-            found = self.quoted(self.spellings(self.distinct))
-            raise self.error(f"has no value {_some(absent)}", (), f"choose among {found}")
-
-    def check_varies(self, different_values: int) -> None:
-        if different_values < 2:
-            found, known = self.quoted(self.spellings(self.distinct)), map(bool, self.keys)
-            problem = f"has only one value, {found}," if found else "has no value"
-            remedy = "add patients who differ in it, or choose another column"
-            raise self.error(f"{problem} among the slides to train on", known, remedy)
-
-
-def _key(cell: str) -> str:
-    """Spellings that differ in case or spaces have one key, as have 1 and 1.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(keyword(cell).replace("_", " ").split()))
-
-
-def _groups_thousands(cells: Sequence[str], mark: str) -> bool:
-    """Whether `mark` separates thousands, as in 850 and 1,234, or in 2,5 and 1.200,5."""
-    other = ",.".replace(mark, "")
-    grouped = re.compile(rf"-?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d+)?")
-    if not all(grouped.fullmatch(cell) for cell in cells if mark in cell):
-        return False
-    return any(
-        other in cell or cell.count(mark) > 1 or re.fullmatch(r"\d{3}", cell) for cell in cells
-    )
-
-
-def _numeric(keys: Iterable[str]) -> set[str]:
-    return set(filter(_NUMBER.fullmatch, keys))
-
-
-def _yes_or_no(keys: Collection[str]) -> dict[str, int]:
-    """0 or 1 for those of `keys` that are in the vocabulary that knows most of them."""
-    readings = (
-        {key: n for key in keys for n, words in enumerate(pair) if re.fullmatch(words, key)}
-        for pair in _YES_OR_NO
-    )
-    return max(readings, key=len)
-
-
-def _some(items: Iterable[str]) -> str:
-    return some(items, _MOST_SHOWN)
 
 
 class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -222,7 +74,7 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return list(map(int, calls))
 
     @classmethod
-    def parse(cls, column: _Column, choice: str) -> Self:
+    def parse(cls, column: Column, choice: str) -> Self:
         """The target that a column holds. `choice` is what follows `=` in the user's option."""
         return cls.model_validate({"columns": (column.name,)})
 
@@ -232,7 +84,7 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     def check(self, slides: Sequence[SlideRecord], source: Path | str) -> None:
         """Raise unless these slides hold enough to learn from."""
-        column = _Column(slides, self.columns[0], source)
+        column = Column(slides, self.columns[0], source)
         values = self.read(slides, source)[:, 0]
         column.check_varies(len(np.unique(values[~np.isnan(values)])))
 
@@ -289,10 +141,10 @@ class _Categorical(Target, frozen=True):
 
     def check(self, slides: Sequence[SlideRecord], source: Path | str) -> None:
         super().check(slides, source)
-        column, values = _Column(slides, self.name, source), self.read(slides, source)[:, 0]
+        column, values = Column(slides, self.name, source), self.read(slides, source)[:, 0]
         sizes = [column.patients(values == number) for number in range(len(self.classes))]
         if small := [number for number, size in enumerate(sizes) if size < FEWEST_PATIENTS]:
-            named = _some(f"{column.quoted([self.classes[n]])} has {sizes[n]}" for n in small)
+            named = several(f"{column.quoted([self.classes[n]])} has {sizes[n]}" for n in small)
             usable = [name for number, name in enumerate(self.classes) if number not in small]
             option = shlex.quote(f"{self.name}:classes={','.join(usable)}")
             others = f", or learn only the other classes with --target {option}"
@@ -310,15 +162,15 @@ class Binary(_Categorical, frozen=True):
     threshold: float = 0.5
 
     @classmethod
-    def parse(cls, column: _Column, choice: str) -> Self:
+    def parse(cls, column: Column, choice: str) -> Self:
         keys, name = column.distinct, column.name
         column.check_has([choice] if choice else [])
         column.check_varies(len(keys))
-        sides = _yes_or_no(keys)
+        sides = yes_or_no(keys)
         if len(keys) == 2 and len(sides) < 2:
-            positive = _key(choice) or cls._guess_positive(column, sides)
+            positive = cell_key(choice) or cls._guess_positive(column, sides)
             sides = {key: int(key == positive) for key in keys}
-        elif sides.get(_key(choice)) == 0:
+        elif sides.get(cell_key(choice)) == 0:
             sides = {key: 1 - side for key, side in sides.items()}
         others = keys - {*sides, "-1"}  # -1 is unknown, as it is for a label
         remedy = f"correct or empty those cells, or give --target {name}:classes"
@@ -329,11 +181,11 @@ class Binary(_Categorical, frozen=True):
         return cls(columns=(name,), classes=classes)
 
     @staticmethod
-    def _guess_positive(column: _Column, sides: dict[str, int]) -> str:
+    def _guess_positive(column: Column, sides: dict[str, int]) -> str:
         """Of two words, the one that means yes, or that does not mean no, or else the later one."""
         keys = column.distinct
         remedy = f"name the positive one, as in --target {column.name}:binary=VALUE"
-        if _numeric(keys):
+        if numeric_keys(keys):
             column.refuse(keys, "has {}, and either may mean yes", remedy)
         positive = max(keys, key=lambda key: (sides.get(key, 0.5), key))
         word = column.quoted(column.spellings([positive]))
@@ -342,9 +194,9 @@ class Binary(_Categorical, frozen=True):
         return positive
 
     def read(self, slides: Sequence[SlideRecord], source: Path | str) -> Floats:
-        column = _Column(slides, self.name, source)
-        own = {_key(word): side for side, word in enumerate(self.classes)}
-        known = _yes_or_no({*own, *column.distinct})
+        column = Column(slides, self.name, source)
+        own = {cell_key(word): side for side, word in enumerate(self.classes)}
+        known = yes_or_no({*own, *column.distinct})
         # Another table may write yes and no where the model's wrote MUT and WT.
         synonyms = {known[key]: side for key, side in own.items() if key in known}
         sides = {key: synonyms[known[key]] for key in known if len(synonyms) == 2} | own
@@ -378,10 +230,10 @@ class Classes(_Categorical, frozen=True):
         return [self.classes[list(calls).index(True)]]
 
     @classmethod
-    def parse(cls, column: _Column, choice: str) -> Self:
+    def parse(cls, column: Column, choice: str) -> Self:
         chosen = choice.split(",") if choice else []
         column.check_has(chosen)
-        keys = set(map(_key, chosen)) or column.distinct
+        keys = set(map(cell_key, chosen)) or column.distinct
         column.check_varies(len(keys))
         if len(keys) > MOST_CLASSES:
             cause = f"column {column.name} has {len(keys):,} different values"
@@ -392,12 +244,12 @@ class Classes(_Categorical, frozen=True):
         return cls(columns=(column.name,), classes=classes, ignores_others=bool(choice))
 
     def read(self, slides: Sequence[SlideRecord], source: Path | str) -> Floats:
-        column = _Column(slides, self.name, source)
-        numbers = {_key(word): number for number, word in enumerate(self.classes)}
+        column = Column(slides, self.name, source)
+        numbers = {cell_key(word): number for number, word in enumerate(self.classes)}
         if not self.ignores_others:
             problem = "has {}, which the model did not learn"
             column.refuse(column.distinct - numbers.keys(), problem, "correct or empty those cells")
-        values = [numbers.get(_key(cell), np.nan) for cell in column.cells]
+        values = [numbers.get(cell_key(cell), np.nan) for cell in column.cells]
         return column.by_patient(np.array(values, np.float64))[:, None]
 
     def loss(self, scores: Floats, values: Floats, weights: Floats) -> tuple[float, Floats]:
@@ -430,7 +282,7 @@ class Number(Target, frozen=True):
         return ()
 
     def read(self, slides: Sequence[SlideRecord], source: Path | str) -> Floats:
-        column = _Column(slides, self.name, source)
+        column = Column(slides, self.name, source)
         return column.by_patient(column.numbers())[:, None]
 
     def strata(self, values: Floats) -> NDArray[np.int64]:
@@ -474,23 +326,12 @@ class Survival(Target, frozen=True):
         return ["high" if calls[0] else "low"]
 
     def read(self, slides: Sequence[SlideRecord], source: Path | str) -> Floats:
-        time, event = (_Column(slides, name, source) for name in self.columns)
-        if "censor" in event.name.casefold():
-            cause = f"column {event.name} may have 1 for censored, or 1 for the event"
-            raise InputError(source, cause, "give a column named event, with 1 for the event")
-        times, sides = time.numbers(), _yes_or_no(event.distinct)
-        if (times < 0).any():
-            raise time.error("has a negative time", times < 0, "correct or empty those cells")
-        remedy = "write 1 for the event and 0 for censored, and name the time's column first"
-        event.refuse(event.distinct - sides.keys(), "has {}, which is not 0 or 1", remedy)
-        events = np.array([sides.get(key, np.nan) for key in event.keys], np.float64)
-        values = np.column_stack([time.by_patient(times), event.by_patient(events)])
-        return np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, values)
+        return read_follow_up(*(Column(slides, name, source) for name in self.columns))
 
     def check(self, slides: Sequence[SlideRecord], source: Path | str) -> None:
         super().check(slides, source)
         column, seen = (
-            _Column(slides, self.columns[1], source),
+            Column(slides, self.columns[1], source),
             self.read(slides, source)[:, 1] == 1,
         )
         if (count := column.patients(seen)) < FEWEST_PATIENTS:
@@ -551,7 +392,7 @@ def parse_target(
     elif ":" in name and slides and column_name(name) not in slides[0].cells:
         cause = f"{shown(name.rpartition(':')[2])} is not a kind of target"
         raise InputError("--target", cause, "write binary, classes or number after the colon")
-    column = _Column(slides, name, source)
+    column = Column(slides, name, source)
     parsed = KINDS[kind or _only_kind(column)].parse(column, choice)
     names = tuple(map(column_name, (*parsed.outputs, *parsed.call_columns, *_RESERVED)))
     if clashes := sorted(each for each, count in Counter(names).items() if count > 1):
@@ -560,13 +401,13 @@ def parse_target(
     return parsed
 
 
-def _only_kind(column: _Column) -> str:
+def _only_kind(column: Column) -> str:
     """The kind of a column whose values allow one reading."""
     keys = column.distinct
-    if len(keys) < 2 or _yes_or_no(keys).keys() == keys:
+    if len(keys) < 2 or yes_or_no(keys).keys() == keys:
         return "binary"
     known = [key for key in column.keys if key]
-    numeric = _numeric(keys)
+    numeric = numeric_keys(keys)
     if len(keys) == 2 or len(numeric) <= len(keys) / 2:
         return "classes"
     if all(map(_CODE.fullmatch, numeric)) and len(keys) <= len(known) / 2:
