@@ -9,7 +9,7 @@ from pathlib import Path
 
 from histonote.errors import Failures, InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.columns import KEYS, beside_labels, read_with_ids, row_split
+from histonote.io.columns import KEYS, beside_labels, only_named, read_with_ids, row_split
 from histonote.io.ids import (
     accession_key,
     block_in_name,
@@ -170,12 +170,15 @@ def read_cohort(
         raise InputError(table.place, cause, remedy)
     slides = [_record(table, row, key, reader, failures) for row in table.rows]
     if key != "slide_id":
+        tested = {slide.patient for slide in slides if slide.split == "test"}
         slides = [
             slide for slide in slides if not (reader and slide.cells.get("other_organ") == "1")
         ]
-        slides = _spread(table, key, slides, slide_ids)
+        slides = without_test_patients(_spread(table, key, slides, slide_ids), tested)
         if key == "report_id" and slide_ids:
             _check_whole_cases(source, slides)
+    if (error := only_named(table)) and not any(slide.names_patient for slide in slides):
+        raise error
     slides = _without_false_stains(slides)
     names = reader.columns if reader else ()
     if reader and not names:
@@ -183,6 +186,7 @@ def read_cohort(
     counts = Counter(slide.slide_id for slide in slides if slide.slide_id)
     repeated = tuple(name for name, count in counts.items() if count > 1)
     slides = list(_without_repeats(table, slides, failures) if reader else _distinct(slides))
+    warn_of_validation(slides)
     cohort = Cohort(Path(table_name(source)), names, with_splits(slides, bool(reader)), repeated)
     return cohort if slide_ids is None else cohort.named_as(slide_ids)
 
@@ -340,6 +344,28 @@ def _without_repeats(
                 cause = f"slide {shown(slide.slide_id)} is also in row {first.row}, which differs"
                 failures.add(InputError(place, cause, "keep one of the two rows"))
             yield dataclasses.replace(slide, labels={})
+
+
+def without_test_patients(slides: Sequence[SlideRecord], tested: set[str]) -> list[SlideRecord]:
+    """Mark as unused the training slides of `tested` patients whose test slides are not here."""
+    absent = tested - {slide.patient for slide in slides if slide.split == "test"}
+    return [
+        dataclasses.replace(slide, split="unused")
+        if slide.may_train and slide.patient in absent
+        else slide
+        for slide in slides
+    ]
+
+
+def warn_of_validation(slides: Sequence[SlideRecord]) -> None:
+    """A clinical study's validation cohort is its test set, and a model's is not."""
+    splits = Counter(slide.split for slide in slides)
+    if splits["val"] and not splits["test"]:
+        message = (
+            "Validation slides: %d, and no test slides. Validation slides are used in training; "
+            "to hold them out, write test as their split."
+        )
+        log.warning(message, splits["val"])
 
 
 def with_splits(slides: Sequence[SlideRecord], labelled: bool = True) -> tuple[SlideRecord, ...]:

@@ -102,6 +102,8 @@ def _table_1(result: "histonote.CohortResult") -> str:
 
 
 def _join_text(result: "histonote.CohortResult") -> str:
+    from histonote.cohort import SlideRecord  # only now, so that `--help` stays quick
+
     lines = []
     for kind, title in _TITLES.items():
         if remarks := [each for each in result.remarks if each.kind == kind]:
@@ -109,9 +111,20 @@ def _join_text(result: "histonote.CohortResult") -> str:
             lines += [printable(f"  {each.id}: {each.detail}") for each in remarks[:_SHOWN]]
     if lines:
         lines.append(f"All of them are listed in {result.remarks_table}\n")
-    patients = len({row.patient_id.casefold() or (row.slide_id,) for row in result.rows})
+    named = [
+        row.patient_id.casefold()
+        for row in result.rows
+        if SlideRecord(
+            row.slide_id, row.patient_id, cells={"report_id": row.report_id}
+        ).names_patient
+    ]
     labelled = sum(bool(row.labels or row.values) for row in result.rows)
-    size = f"{counted(len(result.rows), 'slide')} of {counted(patients, 'patient')}"
+    sizes = [f"{counted(len(named), 'slide')} of {counted(len(set(named)), 'patient')}"] * any(
+        named
+    )
+    if unnamed := len(result.rows) - len(named):
+        sizes.append(f"{counted(unnamed, 'slide')} without a patient id")
+    size = " and ".join(sizes)
     summary = f"{result.table} has {size}, {labelled:,} with a label."
     return "\n".join([*lines, f"{summary} Check it with histonote audit."])
 

@@ -9,13 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histonote.cohort import FACTS, Cohort, SlideRecord, check_named_columns, with_splits
+from histonote.cohort import (
+    FACTS,
+    Cohort,
+    SlideRecord,
+    check_named_columns,
+    warn_of_validation,
+    with_splits,
+)
 from histonote.cohorts.corrections import AppliedCorrections, apply_corrections
 from histonote.cohorts.corrections_db import CORRECTIONS_FILE
 from histonote.cohorts.join import CohortRemark, RemarkKind, join
 from histonote.cohorts.matching import slides_in_tables
 from histonote.cohorts.paper import paper_split, paper_tables
 from histonote.cohorts.sources import (
+    LINKS,
     KeyedRow,
     KeyedTable,
     own_columns,
@@ -261,6 +269,9 @@ def join_cohort(
     if not uncorrected:
         cause = f"every report is about another organ than the scheme's ({scheme.name})"
         raise InputError(tables[-1].name, cause, "choose the organ's scheme with --scheme")
+    for table in (*tables, *mappings):
+        if table.only_named and not any(slide.names_patient for slide in uncorrected):
+            raise table.only_named
     remarks += [
         CohortRemark("ambiguous", slide, "", f"{count} files have this id")
         for slide, count in (files or {}).items()
@@ -300,10 +311,12 @@ def _about_corrections(applied: AppliedCorrections, name: str) -> list[CohortRem
 def warn_of_leaks(slides: Sequence[SlideRecord]) -> None:
     """Log what may make the scores too high, and that only the user can know."""
     tested = {slide.patient for slide in slides if slide.split == "test"}
-    if both := tested & {slide.patient for slide in slides if slide.labels and slide.may_train}:
+    labelled = [slide for slide in slides if slide.labels or slide.cells.keys() - LINKS]
+    warn_of_validation(slides)
+    if both := tested & {slide.patient for slide in labelled if slide.may_train}:
         message = "Patients with both test and training slides: %d. None of them is trained on."
         log.warning(message, len(both))
-    if unnamed := sum(bool(slide.labels) and not slide.names_patient for slide in slides):
+    if unnamed := sum(not slide.names_patient for slide in labelled):
         message = (
             "Labelled slides without a patient id: %d. Each report counts as one patient, "
             "so scores are too high if patients have several; use --column patient_id=YOURS."
@@ -358,9 +371,13 @@ def _as_table(
     filled = [name for name in FACTS[1:] if any(getattr(row, name) for row in rows)]
     facts = ["slide_id", "patient_id", *filled]
     values = list(dict.fromkeys(name for row in rows for name in row.values))
+    # An empty cell below a patient's id could be taken for a merged one.
+    nobody = "NA" * any(row.patient_id for row in rows)
     cells = [
         [
-            *(getattr(row, name) for name in facts),
+            row.slide_id,
+            row.patient_id or nobody * bool(row.labels or row.values),
+            *(getattr(row, name) for name in filled),
             *as_cells(row.labels, labels),
             *map(row.values.get, values),
         ]

@@ -2,15 +2,16 @@
 
 import dataclasses
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from histonote.cohort import SlideRecord
+from histonote.cohort import SlideRecord, without_test_patients
 from histonote.cohorts.matching import Index, facts_in_names, near_misses, rest_of_name
-from histonote.cohorts.merge import Merged, merge
-from histonote.cohorts.sources import KeyedRow, KeyedTable
+from histonote.cohorts.merge import Merged, merge, of_one_outcome
+from histonote.cohorts.sources import LINKS, KeyedRow, KeyedTable
 from histonote.cohorts.specimens import CaseParts, Part, Shows, part_shown
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
@@ -19,6 +20,7 @@ from histonote.io.ids import (
     FROZEN,
     HE,
     accession_key,
+    loose_patient_key,
     numbered_like_stains,
     one_spelling,
     only_stain,
@@ -27,6 +29,8 @@ from histonote.io.ids import (
     stain_name,
 )
 from histonote.io.splits import split_name
+from histonote.io.storage import bare
+from histonote.io.tables import parse_number
 from histonote.scheme import Label, Scheme
 
 RemarkKind = Literal[
@@ -85,7 +89,18 @@ def join(
         for row in table.statements
         if id(row) not in used
     ]
-    records = _with_held_out(_with_one_spelling(_with_patients_merged(records, matches)), unused)
+    records = _with_one_spelling(_with_patients_merged(records, matches))
+    held_out = [(table, row) for table, row in unused if row.facts.get("split") == "test"]
+    records = _with_held_out(records, held_out)
+    names = ids | {bare(row.id) for _, row in held_out}
+    named = facts_in_names(pattern, names) if pattern and held_out else {}
+    absent = [
+        _Match(SlideRecord(bare(row.id)), named.get(bare(row.id), {}), indexes, numbers)
+        if table.key == "slide_id"
+        else _Match(SlideRecord(""), {table.key: row.id}, indexes, numbers)
+        for table, row in held_out
+    ]
+    records = _without_absent_patients(records, matches, absent)
     lost = [match for match in matches if tables and not match.has_row(tables)]
     hints = near_misses((match.slide.slide_id for match in lost), (row.id for _, row in unused))
     remarks = [match.unmatched(hints.get(match.slide.slide_id)) for match in lost]
@@ -149,6 +164,14 @@ class _Match:
     def facts(self) -> dict[str, str]:
         return self.barcode.facts | self._facts
 
+    @property
+    def owners(self) -> set[tuple[str, str]]:
+        """Its report, and its patient under each of their ids."""
+        ids = [(key, self.facts.get(key, "")) for key in KEYS[1:]]
+        ids += [("patient_id", other) for other in self.other_patient_ids]
+        ids += [("patient_id", read_barcode(name).patient) for _, name in ids]
+        return {(key, loose_patient_key(name)) for key, name in ids if name}
+
     def remark(self, kind: RemarkKind, table: str, detail: str) -> None:
         self.remarks.append(CohortRemark(kind, self.slide.slide_id, table, detail))
 
@@ -187,14 +210,14 @@ class _Match:
 
     def _learn(self, facts: Mapping[str, str], origin: str) -> None:
         """The first source of a fact wins, but any source can hold a slide out."""
-        for name, stated in facts.items():
+        for name, stated in self._without_mixed_outcomes(facts, origin).items():
             cell = _known_split(stated, origin) if name == "split" else stated
             if name == "patient_id" and name in self._facts and cell == facts.get("report_id"):
                 continue
             if name == "patient_id" and self._patient_is_report():
                 del self._facts[name], self.origins[name]
             kept, source = self._facts.setdefault(name, cell), self.origins.setdefault(name, origin)
-            if accession_key(kept) == accession_key(cell):
+            if _agree(name, kept, cell):
                 continue
             if name == "patient_id":
                 self.other_patient_ids.add(cell)
@@ -207,6 +230,19 @@ class _Match:
                 self.remark(
                     "conflicts", origin, f"{name} {cell} is overruled by {kept} from {source}"
                 )
+
+    def _without_mixed_outcomes(self, facts: Mapping[str, str], origin: str) -> dict[str, str]:
+        """A row whose survival time is overruled does not give the event, nor the other way."""
+        values = [name for name in facts if name not in LINKS]
+        known = [name for name in values if name in self._facts]
+        overruled = [name for name in known if not _agree(name, self._facts[name], facts[name])]
+        new = [name for name in values if name not in known] if overruled else []
+        left = [name for name in new if any(of_one_outcome(name, each) for each in overruled)]
+        for names, verb in ((left, "does not fill"), (sorted({*new} - {*left}), "still fills")):
+            if names:
+                detail = f"its row is overruled in {', '.join(overruled)}, and {verb} "
+                self.remark("conflicts", origin, detail + ", ".join(names))
+        return {name: cell for name, cell in facts.items() if name not in left}
 
     def _patient_is_report(self) -> bool:
         """An earlier `cohort` has put the report's id where it knew no patient."""
@@ -221,6 +257,13 @@ class _Match:
         elif similar:
             detail += f"; if {similar} is meant, correct that id"
         return CohortRemark("unmatched_slides", self.slide.slide_id, "", detail)
+
+
+def _agree(column: str, first: str, second: str) -> bool:
+    numbers = parse_number(first), parse_number(second)
+    if column in LINKS or any(map(math.isnan, numbers)):
+        return accession_key(first) == accession_key(second)
+    return numbers[0] == numbers[1]
 
 
 def _known_split(cell: str, origin: str) -> str:
@@ -352,14 +395,13 @@ def _with_one_spelling(slides: Sequence[SlideRecord]) -> list[SlideRecord]:
 
 
 def _with_held_out(
-    slides: Sequence[SlideRecord], unused: Iterable[tuple[KeyedTable, KeyedRow]]
+    slides: Sequence[SlideRecord], held_out: Sequence[tuple[KeyedTable, KeyedRow]]
 ) -> list[SlideRecord]:
     """Stop at held-out rows that match no slide, as their slides may be about to be trained on.
 
     A barcode names its patient beyond doubt, so there the patient's other slides are held out.
     """
     unsplit = any(not slide.split and (slide.labels or slide.patient_id) for slide in slides)
-    held_out = [(table, row) for table, row in unused if row.facts.get("split") == "test"]
     for table, row in held_out:
         is_split_file = table.key == "slide_id" and not table.has_labels and not table.values
         if (unsplit or is_split_file) and not read_barcode(row.id).patient:
@@ -373,3 +415,21 @@ def _with_held_out(
         else slide
         for slide in slides
     ]
+
+
+def _without_absent_patients(
+    slides: Sequence[SlideRecord], matches: Sequence[_Match], absent: Sequence[_Match]
+) -> list[SlideRecord]:
+    """A test patient stays one, though their test slide is `absent` or of another organ."""
+    ids = {slide.slide_id for slide in slides}
+    gone = [m for m in matches if m.slide.slide_id not in ids and m.facts.get("split") == "test"]
+    if not (owners := {owner for match in (*absent, *gone) for owner in match.owners}):
+        return list(slides)
+    by_id = {match.slide.slide_id: match for match in matches}
+    tested = {slide.patient for slide in slides if by_id[slide.slide_id].owners & owners}
+    kept = without_test_patients(slides, tested)
+    for before, after in zip(slides, kept, strict=True):
+        if before.split != after.split:
+            detail = "is unused, as its patient has a test slide that is not in the cohort"
+            by_id[after.slide_id].remark("conflicts", "", detail)
+    return kept

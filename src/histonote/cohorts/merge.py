@@ -1,10 +1,29 @@
-"""Merging the labels that several tables give to one slide."""
+"""Merging the labels and other values that several tables give to one slide."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from histonote.cohorts.corrections import corrected
 from histonote.scheme import Label, Scheme
+
+_ENDPOINTS = {"os", "dss", "css", "pfs", "pfi", "dfs", "dfi", "rfs", "efs", "ttp"}
+_OF_SURVIVAL = re.compile(
+    r"(?:^|_)(?:time|duration|days?|weeks?|months?|years?|fu|events?|died|dead|deceased|alive)(?:_|$)"
+    r"|surv|follow|death|vital|censor|recur|relaps|progress|^(?:status|outcome)$"
+)
+
+
+def of_one_outcome(first: str, second: str) -> bool:
+    """Whether two columns may be, by their names, the time and the event of one outcome."""
+    endpoints = set[str]()
+    for column in (first, second):
+        words = re.findall(r"[^\W\d_]+", column)
+        named = _ENDPOINTS.intersection(words)
+        if {"age", "pack"} & set(words) or not (named or _OF_SURVIVAL.search("_".join(words))):
+            return False
+        endpoints |= named
+    return len(endpoints) < 2
 
 
 class Merged(NamedTuple):

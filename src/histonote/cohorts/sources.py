@@ -1,5 +1,7 @@
 """Reading what a cohort is joined from: slides, tables of labels, and mappings."""
 
+import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,10 +17,11 @@ from histonote.io.columns import (
     PATIENT_COLUMNS,
     SLIDE_COLUMNS,
     columns_named,
+    only_named,
     read_with_ids,
     row_split,
 )
-from histonote.io.splits import split_name
+from histonote.io.splits import split_name, without_remark
 from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, check_file
 from histonote.io.tables import (
     MAX_ID_CHARS,
@@ -28,8 +31,10 @@ from histonote.io.tables import (
     TableLike,
     column_name,
     id_key,
+    is_missing,
     keyword,
     loose_name,
+    parse_number,
     read_table,
     table_name,
 )
@@ -38,12 +43,26 @@ from histonote.reports.evidence import SAVED_AS
 from histonote.scheme import Label, Scheme
 from histonote.slides.discovery import find_slides, slide_id
 
+log = logging.getLogger(__name__)
+
 LINKS = (*FACTS, "block")
 """What a mapping or a pattern can say of a slide."""
 
 _NOT_COPIED = re.compile(
-    r"\w*(?:name|dob|birth\w*|address\w*|post(?:al)?code|zip(?:code)?|phone\w*|email|ssn)"
-    r"|text|formatversion|otherorgan"
+    r"\w*(?:name|dob|address\w*|post(?:al)?code|zip(?:code)?|phone\w*|email|ssn)|text"
+    r"|(?:patient|pat|pt)?birth|\w*birth(?:date|day|dt|d$|year|yr|month|place|time|city|town)\w*"
+    r"|\w*(?:date|day|dt|year|yr|month|place|time|city|town)(?:of)?birth\w*"
+)
+_NAME_OF_THING = re.compile(
+    r"\w*(?:gene|protein|marker|antibody|variant|mutation|fusion|pathway|signature|drug|agent"
+    r"|medication|regimen|therapy|treatment|procedure|surgery|histology|morphology|diagnosis"
+    r"|disease|cancer|tumou?r|type|grade|stage|class|category|cluster|pattern|organ|tissue|site"
+    r"|assay|test|panel|scanner|study|trial|project|cohort|dataset|group|batch)name"
+)
+"""Any other name may be a person's."""
+_NO_RESULT = re.compile(
+    r"[\W_]*(?:n[./]?a|missing|pending|awaited|tbd|not[ _](?:available|applicable|assessed|done"
+    r"|evaluated|performed|recorded|reported|sequenced|tested))[\W_]*|\?+|--+"
 )
 _MAX_VALUE_CHARS = 100
 
@@ -75,6 +94,8 @@ class KeyedTable:
     """Its other columns, such as a mutation or an age, which the cohort takes over."""
     cases: Mapping[str, CaseParts] = field(default_factory=dict)
     """The specimens and blocks of each report, where `label` wrote them beside the table."""
+    only_named: InputError | None = None
+    """What stops the job unless its patients get their ids from elsewhere."""
 
     @property
     def stated(self) -> set[str]:
@@ -114,8 +135,12 @@ def read_keyed_table(
     reader = LabelReader(table, scheme) if labelled else None
     found = reader.found if reader else ()
     other_ids = columns_named((*SLIDE_COLUMNS, *PATIENT_COLUMNS), table.columns)
-    taken = {*LINKS, *other_ids, *scheme.labels, *found}
-    values = tuple(name for name in table.columns if name not in taken and _is_value(table, name))
+    taken = {*KEYS, *LINKS, *scheme.labels, *found, "format_version", "other_organ"}
+    free = [name for name in table.columns if name not in taken]
+    values = tuple(name for name in free if name not in other_ids and _is_value(table, name))
+    if left_out := [name for name in free if name not in values]:
+        message = "%s: columns that may identify a patient or hold free text are not copied: %s."
+        log.info(message, table.place, ", ".join(left_out))
     if labelled and not found and not values:
         remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
         raise InputError(table.place, "has no column of labels or other values", remedy)
@@ -124,18 +149,37 @@ def read_keyed_table(
         distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
     saved = source if isinstance(source, Path) else getattr(source, "attrs", {}).get(SAVED_AS)
     cases = read_case_parts(Path(saved), scheme) if saved and found and key == "report_id" else {}
-    return KeyedTable(table_name(source), key, tuple(distinct.values()), bool(found), values, cases)
+    rows = tuple(distinct.values())
+    return KeyedTable(table_name(source), key, rows, bool(found), values, cases, only_named(table))
 
 
 def _is_value(table: Table, column: str) -> bool:
     """Names, addresses and free text teach nothing, and must not spread into further files."""
     is_short = all(len(row.cells[column]) <= _MAX_VALUE_CHARS for row in table.rows)
-    return is_short and not _NOT_COPIED.fullmatch(loose_name(column))
+    names = loose_name(column), without_remark(column)
+    return is_short and not any(
+        _NOT_COPIED.fullmatch(name) and not _NAME_OF_THING.fullmatch(name) for name in names
+    )
+
+
+def _without_result(table: Table, column: str) -> set[str]:
+    """The cells that count as empty. Beside `+`, `-` is a result, and so is `none` beside words."""
+    cells = {row.cells[column] for row in table.rows}
+    empty = {cell for cell in cells if is_missing(cell) or _NO_RESULT.fullmatch(keyword(cell))}
+    others = cells - empty
+    has_words = any(math.isnan(parse_number(cell)) for cell in others)
+    if has_words or not others:
+        empty -= {cell for cell in empty if keyword(cell) == "none"}
+    if not others or any("+" in cell for cell in others):
+        empty.discard("-")
+    is_numeric = any(not math.isnan(parse_number(cell)) for cell in others - {"-1"})
+    return empty if is_numeric else empty | {"-1"}
 
 
 def _statements(
     table: Table, key: str, values: Collection[str], reader: LabelReader | None, failures: Failures
 ) -> Iterator[KeyedRow]:
+    empty = {name: _without_result(table, name) for name in values}
     for row in table.rows:
         labels = {}
         try:
@@ -148,7 +192,7 @@ def _statements(
             failures.add(error)
         if 0 < len(row.cells[key]) <= MAX_ID_CHARS:
             other_organ = row.cells.get("other_organ") in ("1", "1.0")
-            facts = _facts(row, values)
+            facts = _facts(row, [name for name in values if row.cells[name] not in empty[name]])
             yield KeyedRow(id_key(row.cells[key]), facts, labels, row.number, other_organ)
 
 

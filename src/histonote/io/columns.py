@@ -13,13 +13,22 @@ from histonote.io.ids import (
     HE,
     accession_key,
     is_accession,
+    loose_patient_key,
     name_parts,
     one_spelling,
     only_stain,
     specimen_name,
     stated_patient,
 )
-from histonote.io.splits import split_name, splits_in_flags, splits_in_words, with_clinical_words
+from histonote.io.splits import (
+    is_split_in_code,
+    spelt_out,
+    split_name,
+    splits_in_flags,
+    splits_in_words,
+    with_clinical_words,
+    without_remark,
+)
 from histonote.io.storage import bare
 from histonote.io.tables import (
     MissingColumnError,
@@ -47,7 +56,8 @@ PATIENT_COLUMNS = (
     *("subj_id", "subject_no", "subject", "participant_id", "participant_no", "participant"),
     *("donor_id", "donor", "individual_id", "bcr_patient_barcode", "patient_barcode"),
     *(form.format(name) for name in ("patient_id", "mrn") for form in _PSEUDONYMS),
-    *("case_submitter_id", "cases_submitter_id", "empi", "mpi", "pid", "case_id", "case"),
+    *("case_submitter_id", "cases_submitter_id", "empi", "mpi", "chi", "nhc", "pid"),
+    *("case_id", "case"),
 )
 """In order of preference. CLAM calls the patient `case_id`, and Slideflow `patient`."""
 
@@ -68,17 +78,29 @@ USUAL_NAMES = {
 
 
 def columns_named(names: Iterable[str], columns: Iterable[str]) -> list[str]:
-    """The `columns` that have one of the `names`, however spelt, in the order of the names."""
-    spelt: dict[str, list[str]] = {}
+    """The `columns` that have one of the `names`, however spelt, in the order of the names.
+
+    A remark in brackets may follow the name of an id or a split. After a common word it may change
+    the meaning, as in `Patient (age)`, so such a column comes last.
+    """
+    places = {name: n for n, name in enumerate(dict.fromkeys(map(loose_name, names)))}
+    ranks = {}
     for column in columns:
-        spelt.setdefault(loose_name(column), []).append(column)
-    return [column for name in names for column in spelt.pop(loose_name(name), ())]
+        if (name := loose_name(column)) in places:
+            ranks[column] = False, places[name], False
+        elif (name := without_remark(column)) in places and name in _WITH_REMARK:
+            ranks[column] = name in (*_WHETHER, "subject", "slide"), places[name], True
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 KEYS = ("slide_id", "report_id", "patient_id")
 """A table is about the first of these that it has a column for."""
 
 _NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
+_WITH_REMARK = {loose_name(name) for ours in (*KEYS, "split") for name in _NAMES[ours]}
+_STUDY_COLUMNS = ("study_id", "study_no", "record_id", "record_no", "research_id")
+"""These may be the patient's number in a study, but also the study's own or the row's."""
+_PERSON_COLUMNS = ("patient_name", "pat_name", "pt_name", "full_name", "name")
 _OF_SLIDE = {
     "stain": ("stain", "stain_name", "stain_type", "staining"),
     "block": ("block", "block_id", "block_name", "block_label", "block_no", "cassette"),
@@ -116,13 +138,21 @@ def read_with_ids(
         table = read_table(source, *names)
     except MissingColumnError as error:
         first = error.first_row
-        found = _by_values(read_table(source, *first), slide_ids) if first else None
+        if remarked := columns_named(names, first):
+            found: tuple[Table, dict[str, str]] | None = read_table(source, *remarked), {}
+        else:
+            found = _by_values(read_table(source, *first), slide_ids) if first else None
         if found is None:
             error.remedy = "name the id column slide_id, report_id or patient_id, or use --column"
             raise
         table, own = found[0], {**found[1], **own}
     table = _with_facts_of_reports(table, source)
-    table = _with_clean_patients(renamed(table, _origins(table, own, slide_ids)))
+    origins = _origins(table, own, slide_ids)
+    if "patient_id" in origins:
+        _check_filled_down(table, origins)
+        if origins["patient_id"] != own.get("patient_id"):
+            _check_other_patients(table, origins)
+    table = _with_clean_patients(renamed(table, origins))
     if not set(KEYS) & set(table.columns):
         raise InputError(table.place, "--column leaves it no id column", "name one with it too")
     return table if new_split else _with_split(table)
@@ -186,7 +216,7 @@ def _origins(table: Table, own: Mapping[str, str], slide_ids: Collection[str]) -
             origins.setdefault("slide_id", name)
         elif "slide_id" in origins and _names_stains(table, name):
             origins.setdefault("stain", name)
-    origins = _specimen_origin(table, origins) | origins
+    origins = _specimen_origin(table, origins) | _study_origin(table, origins) | origins
     for ours, theirs in origins.items():
         if theirs not in (ours, own.get(ours)):
             log.info("%s: column %s is read as %s.", table.place, theirs, ours)
@@ -201,6 +231,95 @@ def _specimen_origin(table: Table, origins: Mapping[str, str]) -> dict[str, str]
         if len(list(filter(specimen_name, cells))) > len(cells) / 2:
             return {"specimen": name}
     return {}
+
+
+def _study_origin(table: Table, origins: Mapping[str, str]) -> dict[str, str]:
+    """A study's number is the patient's where it repeats across slides, but not across most."""
+    key = origins.get("slide_id") or origins.get("report_id")
+    free = (name for name in table.columns if name not in origins.values())
+    for name in columns_named(_STUDY_COLUMNS, free):
+        if key and not any(read_barcode(row.cells[key]).patient for row in table.rows):
+            pairs = {(row.cells[key], _patient(row.cells[name])) for row in table.rows}
+            ids = [patient for _, patient in pairs if patient]
+            if 1 < len(set(ids)) < len(ids) and _are_many(ids):
+                return {"patient_id": name}
+    return {}
+
+
+def _patient(cell: str) -> str:
+    return loose_patient_key(read_barcode(cell).patient or stated_patient(id_key(cell)))
+
+
+def _are_many(cells: Sequence[str]) -> bool:
+    """Whether there are too many different cells for the codes of studies, hospitals or groups."""
+    return len(set(cells)) ** 2 >= len(cells) - 2
+
+
+def _check_other_patients(table: Table, origins: Mapping[str, str]) -> None:
+    """Refuse a table in which another column makes one patient of what ours makes several."""
+    ours, rows = origins["patient_id"], [row for row in table.rows if not row.misfit]
+    key = next(origins[key] for key in KEYS if key in origins)
+    patients = [_patient(row.cells[ours]) or f"{key} {row.cells[key]}" for row in rows]
+    free = [name for name in table.columns if name not in origins.values()]
+    people = columns_named(_PERSON_COLUMNS, free)
+    for name in (*columns_named(PATIENT_COLUMNS, free), *people):
+        cells = [_patient(row.cells[name]) for row in rows]
+        filled = [cell for cell in cells if cell not in ("", "0")]
+        are_long = len(set(filled)) > 1 and all(re.search(r"\d{4}", cell) for cell in filled)
+        if _is_yes_or_no(table, name) or not (_are_many(filled) or are_long):
+            continue
+        groups: dict[str, dict[str, int]] = {cell: {} for cell in filled}
+        for cell, patient, row in zip(cells, patients, rows, strict=True):
+            groups.get(cell, {}).setdefault(patient, row.number)
+        divided = [list(group.values()) for group in groups.values() if len(group) > 1]
+        # Some patients have the same name, and an id that is not a case's tells them apart.
+        has_namesakes = name in people and not columns_named(_CASE_COLUMNS, [ours])
+        if len(divided) > (len(groups) / 10 if has_namesakes else 0):
+            first, second, *_ = divided[0]
+            cause = (
+                f"rows {first} and {second} are one patient by column {name} and two by column "
+                f"{ours}, so a patient could be both trained on and tested"
+            )
+            remedy = "keep only the column of patients' ids, or use --column patient_id=YOURS"
+            raise InputError(table.place, cause, remedy)
+
+
+def only_named(table: Table) -> InputError | None:
+    """The fault of a table in which only a name says that several slides are one patient's."""
+    if "patient_id" in table.columns:
+        return None
+    key = "report_id" if "report_id" in table.columns else "slide_id"
+    for name in columns_named(_PERSON_COLUMNS[:-1], table.columns):
+        pairs = {(row.cells[key], _patient(row.cells[name])) for row in table.rows}
+        people = [person for _, person in pairs if person]
+        if len(set(people)) < len(people) and _are_many(people):
+            cause = f"column {name} repeats, and no id keeps those slides on one side of a split"
+            remedy = f"add a column patient_id, or use the names with --column patient_id={name}"
+            return InputError(table.place, cause, remedy)
+    return None
+
+
+def _check_filled_down(table: Table, origins: Mapping[str, str]) -> None:
+    """Refuse a table of slides that seems to give each patient's id on their first row only."""
+    slide, patient = origins.get("slide_id"), origins["patient_id"]
+    ids = [name for row in table.rows if (name := stated_patient(row.cells[patient]))]
+    if not (slide and ids and table.rows[0].cells[patient]) or len(set(ids)) < len(ids):
+        return
+    values = set(table.columns) - {*origins.values(), "source"}
+    may_be_joined = table.columns[:2] == ("slide_id", "patient_id") and bool(values)
+    empty = [
+        row.number
+        for row in table.rows
+        if row.cells[slide] and not (row.cells[patient] or read_barcode(row.cells[slide]).patient)
+        # `cohort` writes no patient and no value for a slide that matches no row.
+        if not may_be_joined or any(row.cells[name] for name in values)
+    ]
+    if len(empty) >= max(2, len(table.rows) / 20):
+        cause = (
+            f"column {patient} names each patient once and is empty in {len(empty)} rows (the "
+            f"first is row {empty[0]}), which may be of the patient above, as with merged cells"
+        )
+        raise InputError(table.place, cause, "write the id in every row, or NA where it is unknown")
 
 
 def _keys(table: Table, column: str) -> set[str]:
@@ -223,7 +342,8 @@ def _names_stains(table: Table, column: str) -> bool:
 def _is_yes_or_no(table: Table, column: str) -> bool:
     """A column `case` or `donor` may say whether, and not who."""
     words = {row.cells[column].casefold() for row in table.rows} - {""}
-    return len(words) == 2 and len(table.rows) > 4 and words <= _ANSWERS and column in _WHETHER
+    is_answer = len(words) == 2 and len(table.rows) > 4 and words <= _ANSWERS
+    return is_answer and without_remark(column) in _WHETHER
 
 
 def renamed(table: Table, origins: Mapping[str, str]) -> Table:
@@ -269,7 +389,9 @@ def _with_clean_patients(table: Table) -> Table:
 def _with_split(table: Table) -> Table:
     """Find the split under whatever name, and refuse one whose words are not known."""
     columns = {
-        name: [row.cells[name] for row in table.rows] for name in table.columns if name not in KEYS
+        name: spelt_out(name, [row.cells[name] for row in table.rows])
+        for name in table.columns
+        if name not in KEYS
     }
     if not (cells := columns.get("split") or _unnamed_split(table.place, columns)):
         return table
@@ -294,6 +416,10 @@ def _unnamed_split(place: str, columns: Mapping[str, Sequence[str]]) -> list[str
     name, cells = next(iter(found.items()), ("a yes/no column", splits_in_flags(columns)))
     if cells:
         log.info("%s: %s is read as split.", place, name)
+    elif coded := next((name for name in columns if is_split_in_code(name, columns[name])), ""):
+        codes = some_values(sorted(set(columns[coded]) - {""}))
+        cause = f"column {coded} has the values {codes}, which may or may not be held out"
+        raise InputError(place, cause, "write train, val or test, or rename it if it is no split")
     return cells
 
 
