@@ -95,17 +95,16 @@ def test_a_table_by_patient_may_have_a_remark_in_its_header(build):
     assert result.rows[0].values == {"egfr": "1"}
 
 
-@pytest.mark.parametrize(
-    "table",
-    [slides_with("patient_id", ["P1", "", "P2", ""]), "MRN,slide,egfr|7,a,1|,b,|8,c,0|,d,"],
-)
-def test_merged_cells_of_patients_stop_the_job(build, table):
+@pytest.mark.parametrize("column", ["patient_id", "MRN"])
+def test_merged_cells_of_patients_stop_the_job(build, column):
+    table = f"slide_id,{column},egfr|S21-1_A1,7,1|S21-1_B1,,1|S21-2_A1,8,0|S21-2_A2,,0"
+
     with pytest.raises(InputError, match="merged cells"):
         build(table, test_share=0.5)
 
 
 def test_a_cohort_with_unknown_patients_can_be_read_again(build):
-    table = "slide_id,patient_id,luad|a,P1,1|b,NA,1|c,P2,0|d,NA,0"
+    table = "slide_id,patient_id,luad|a,P1,1|b,,1|c,P2,0|d,NA,0"
     result = build(table, slides="abcdef", test_share=0.5)
 
     slides = read_cohort(result.table, load_scheme(), Failures()).slides
@@ -210,6 +209,12 @@ def test_a_time_and_its_event_come_from_rows_that_agree(build, header, first, se
     [row] = build(f"slide_id,{header}|a,{first}", f"slide_id,{header}|a,{second}").rows
 
     assert list(row.values.values()) == list(filter(None, merged.split(",")))
+
+
+def test_the_earlier_table_wins_though_it_is_by_patient(build):
+    result = build("patient_id,egfr|P1,pos", "slide_id,patient_id,egfr|a,P1,neg")
+
+    assert result.rows[0].values == {"egfr": "pos"}
 
 
 def test_the_cells_that_an_overruled_row_fills_are_named(build):

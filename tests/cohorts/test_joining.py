@@ -279,7 +279,7 @@ def test_no_patient_crosses_the_written_split(tmp_path_factory, rows, seed):
     result = build_cohort(folder / "in.csv", folder / "out.csv", test_share=0.4, seed=seed)
 
     sides = {
-        (row["patient_id"].replace("NA", "").lower() or row["slide_id"], row["split"])
+        (row["patient_id"].lower() or row["slide_id"], row["split"])
         for row in load_rows(result.table)
     }
     assert len(sides) == len(dict(sides))

@@ -119,9 +119,8 @@ def _join_text(result: "histonote.CohortResult") -> str:
         ).names_patient
     ]
     labelled = sum(bool(row.labels or row.values) for row in result.rows)
-    sizes = [f"{counted(len(named), 'slide')} of {counted(len(set(named)), 'patient')}"] * any(
-        named
-    )
+    patients = counted(len(set(named)), "patient")
+    sizes = [f"{counted(len(named), 'slide')} of {patients}"] if named else []
     if unnamed := len(result.rows) - len(named):
         sizes.append(f"{counted(unnamed, 'slide')} without a patient id")
     size = " and ".join(sizes)

@@ -371,13 +371,9 @@ def _as_table(
     filled = [name for name in FACTS[1:] if any(getattr(row, name) for row in rows)]
     facts = ["slide_id", "patient_id", *filled]
     values = list(dict.fromkeys(name for row in rows for name in row.values))
-    # An empty cell below a patient's id could be taken for a merged one.
-    nobody = "NA" * any(row.patient_id for row in rows)
     cells = [
         [
-            row.slide_id,
-            row.patient_id or nobody * bool(row.labels or row.values),
-            *(getattr(row, name) for name in filled),
+            *(getattr(row, name) for name in facts),
             *as_cells(row.labels, labels),
             *map(row.values.get, values),
         ]

@@ -135,9 +135,12 @@ class _Match:
         """Those that other tables give the slide's patient."""
         self._facts: dict[str, str] = {}
         self._ambiguous = False
+        self._values: dict[Index, dict[str, str]] = {}
         self._learn(named, "pattern")
         in_turn = sorted(indexes, key=lambda index: KEYS.index(index.table.key))
         found = {index: self._row(index) for index in in_turn}
+        for index in (each for each in indexes if each in self._values):
+            self._learn(self._values.pop(index), index.table.name)
         self.rows = [(index.table, row) for index in indexes if (row := found[index])]
         rest = rest_of_name(slide, self._facts.get("report_id", ""))
         self.rest = "" if self.barcode.source else rest or ""
@@ -190,7 +193,7 @@ class _Match:
             self.remark(
                 "ambiguous", table.name, detail + f", which differ in {differing}" * bool(differing)
             )
-            self._learn(common, table.name)
+            self._take(common, index)
         if len(rows) != 1:
             return None
         [row] = rows
@@ -198,15 +201,21 @@ class _Match:
         if self.barcode.is_normal_tissue and not own and not read_barcode(row.id).sample:
             # The patient's diagnosis is not this slide's.
             left_out = ("report_id", *table.values)
-            self._learn({k: cell for k, cell in row.facts.items() if k not in left_out}, table.name)
+            self._take({k: cell for k, cell in row.facts.items() if k not in left_out}, index)
             return None
         if table.key in self._facts:  # found by this id, however the row spells it
             if table.key == "patient_id" and self._facts["patient_id"] != row.id:
                 self.other_patient_ids.add(self._facts["patient_id"])
             stands_in = table.key == "report_id" and self._patient_is_report()
             self._facts |= dict.fromkeys([table.key, *["patient_id"] * stands_in], row.id)
-        self._learn(row.facts, table.name)
+        self._take(row.facts, index)
         return row
+
+    def _take(self, facts: Mapping[str, str], index: Index) -> None:
+        """Ids are needed at once, to find further rows. Other values wait for the tables' order."""
+        self._learn({name: cell for name, cell in facts.items() if name in LINKS}, index.table.name)
+        if values := {name: cell for name, cell in facts.items() if name not in LINKS}:
+            self._values[index] = values
 
     def _learn(self, facts: Mapping[str, str], origin: str) -> None:
         """The first source of a fact wins, but any source can hold a slide out."""

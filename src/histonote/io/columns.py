@@ -1,10 +1,12 @@
 """The columns that say whose a row is, under the names that hospitals and other tools use."""
 
 import dataclasses
+import itertools
 import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path, PureWindowsPath
 
 from histonote.errors import InputError
@@ -300,24 +302,24 @@ def only_named(table: Table) -> InputError | None:
 
 
 def _check_filled_down(table: Table, origins: Mapping[str, str]) -> None:
-    """Refuse a table of slides that seems to give each patient's id on their first row only."""
-    slide, patient = origins.get("slide_id"), origins["patient_id"]
-    ids = [name for row in table.rows if (name := stated_patient(row.cells[patient]))]
-    if not (slide and ids and table.rows[0].cells[patient]) or len(set(ids)) < len(ids):
+    """Refuse a table whose slides' names show that only a patient's first row has their id."""
+    slide, patient = origins.get("slide_id", ""), origins["patient_id"]
+    if not slide or all(row.cells[patient] for row in table.rows):
         return
-    values = set(table.columns) - {*origins.values(), "source"}
-    may_be_joined = table.columns[:2] == ("slide_id", "patient_id") and bool(values)
-    empty = [
-        row.number
-        for row in table.rows
-        if row.cells[slide] and not (row.cells[patient] or read_barcode(row.cells[slide]).patient)
-        # `cohort` writes no patient and no value for a slide that matches no row.
-        if not may_be_joined or any(row.cells[name] for name in values)
+    cases = (re.sub(r"[\W_]+[^\W_]+$", "", bare(row.cells[slide])) for row in table.rows)
+    runs = [
+        [row for _, row in run if not read_barcode(row.cells[slide]).patient]
+        for _, run in itertools.groupby(zip(cases, table.rows, strict=True), itemgetter(0))
     ]
-    if len(empty) >= max(2, len(table.rows) / 20):
+    merged = [
+        run[1].number
+        for run in runs
+        if run[1:] and run[0].cells[patient] and not any(row.cells[patient] for row in run[1:])
+    ]
+    if len(merged) > 1:
         cause = (
-            f"column {patient} names each patient once and is empty in {len(empty)} rows (the "
-            f"first is row {empty[0]}), which may be of the patient above, as with merged cells"
+            f"column {patient} is filled only for the first slide of {len(merged)} cases, as "
+            f"merged cells leave it (row {merged[0]} is empty)"
         )
         raise InputError(table.place, cause, "write the id in every row, or NA where it is unknown")
 
