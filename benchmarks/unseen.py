@@ -10,11 +10,12 @@ import histonote
 
 TITLE, SUBTITLE = "\N{LEFT-POINTING DOUBLE ANGLE QUOTATION MARK}", "\u2039"
 MARKS = re.compile(f"([{TITLE}{SUBTITLE}\xbb\u203a⟦⟧])")
+NOTES = Path(__file__).with_name("unseen_notes.txt")
 
 
-def read_notes():
+def read_notes(path=NOTES):
     """Rows with `text`, `headings`, and `drugs`: the offsets of the drug lists' characters."""
-    content = Path(__file__).with_name("unseen_notes.txt").read_text("utf-8")
+    content = path.read_text("utf-8")
     for number, marked in enumerate(content.split("\n@@@@\n")[1:]):
         text, *pieces = MARKS.split(marked)
         headings, drugs = [], set()
@@ -31,13 +32,14 @@ def read_notes():
 
 
 def dropped_shares(rows, detector):
-    """Of the characters but white space: the drug lists' that go, and the others that stay."""
+    """Headings and spaces aside: how much of the drug lists goes, and of the rest stays."""
     frame = pandas.DataFrame(rows)[["id", "text"]]
     drugs, others = [], []
     notes = histonote.sections(frame, detector=detector, drop="medications")
     for row, note in zip(rows, notes, strict=True):
         gone = {at for each in note.dropped for at in range(each.start, each.end)}
-        for at in (match.start() for match in re.finditer(r"\S", note.text)):
+        headings = {at for each in row["headings"] for at in range(each["start"], each["end"])}
+        for at in {match.start() for match in re.finditer(r"\S", note.text)} - headings:
             (drugs if at in row["drugs"] else others).append(at in gone)
     return sum(drugs) / len(drugs), 1 - sum(others) / len(others)
 

@@ -5,6 +5,7 @@ The notes of DATA/headings and every `test` row are left out, so that they can m
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ import torch
 from histonote.cli.terminal import reporting
 from histonote.notes.detect import load_detector
 from histonote.notes.headings import Span
-from histonote.notes.tagger.augment import Example, augment
+from histonote.notes.tagger.augment import END, NOISE, OPEN, Example, augment, mark, unmark
 from histonote.notes.tagger.builtin import WEIGHTS
 from histonote.notes.tagger.builtin_training import Networks, fit, save
 from histonote.notes.tagger.corpus import with_subtitles
@@ -20,14 +21,15 @@ from histonote.notes.tagger.made_up import Writer
 
 RULES = load_detector("rules")
 LABELS = Path(__file__).with_name("tagger_labels.jsonl")
-MTSAMPLES = "notes/mtsamples.jsonl"
-# The share of the training notes that each source gives. The rest are made up.
+MTSAMPLES, WRITTEN = "notes/mtsamples.jsonl", Path(__file__).with_name("written_notes.txt")
+# The share of the training notes that each source gives. The rest come from the grammar.
 SHARES = {
-    MTSAMPLES: 0.20,
-    "tcga_lung/reports.jsonl": 0.16,
-    "notes/aci.jsonl": 0.06,
-    "notes/primock.jsonl": 0.035,
+    MTSAMPLES: 0.17,
+    "tcga_lung/reports.jsonl": 0.14,
+    "notes/aci.jsonl": 0.05,
+    "notes/primock.jsonl": 0.03,
     "notes/ccda.jsonl": 0.005,
+    WRITTEN: 0.27,
 }
 AS_WRITTEN, MAX_CHARS = 0.45, 5000
 
@@ -37,7 +39,15 @@ def read_rows(path):
         return [json.loads(line) for line in file]
 
 
+def read_written():
+    marks = str.maketrans("\xab\u2039\xbb\u203a", OPEN + END + END)
+    _, *notes = WRITTEN.read_text("utf-8").translate(marks).split("\n@@@@\n")
+    return [Example(*unmark(note)) for note in notes]
+
+
 def read_source(data, name):
+    if name == WRITTEN:
+        return read_written()
     labels = {row["id"]: row["spans"] for row in read_rows(LABELS)}
     held_out = {row["id"] for path in data.glob("headings/*.jsonl") for row in read_rows(path)}
     examples = []
@@ -63,14 +73,34 @@ def cropped(example, rng):
     return Example(example.text[start:end], tuple(inside))
 
 
+def varied(example, others, rng):
+    """Without some of its sections and with a few of another note's, so that few notes go far."""
+    own = [each for each in sections(example) if rng.random() < 0.8] or sections(example)
+    if rng.random() < 0.3:
+        other = sections(rng.choice(others))
+        at, start = rng.randint(1, len(own)), rng.randrange(len(other))
+        own[at:at] = other[start : start + rng.randint(1, 3)]
+    note = "".join(own)
+    for noise, probability in NOISE.items():
+        note = noise(note, rng) if rng.random() < 0.5 * probability else note
+    return Example(*unmark(note))
+
+
+def sections(example):
+    """Marked, and cut before each line that has a title."""
+    return re.split(f"(?=\n+[^\n{OPEN}]{{0,8}}{OPEN[0]})(?<!\n)", mark(*example[:2]))
+
+
 def training_notes(sources):
     """Return a function that draws one note."""
-    writer = Writer(sources[MTSAMPLES])
+    writer = Writer(sources[MTSAMPLES] + sources[WRITTEN])
 
     def draw(rng):
         [name] = rng.choices([*SHARES, None], [*SHARES.values(), 1 - sum(SHARES.values())])
         if name is None:
             return writer(rng)
+        if name == WRITTEN and rng.random() < 0.8:
+            return varied(rng.choice(sources[name]), sources[name], rng)
         example = cropped(rng.choice(sources[name]), rng)
         return example if rng.random() < AS_WRITTEN else augment(example, rng)
 
@@ -81,7 +111,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS, help="a folder")
-    parser.add_argument("--steps", type=int, default=9400)
+    parser.add_argument("--steps", type=int, default=22_000)
     args = parser.parse_args()
     draw = training_notes({name: read_source(args.data, name) for name in SHARES})
     torch.manual_seed(0)

@@ -41,6 +41,9 @@ def kept(text, **options):
         ("Pets", "social_history"),
         ("PET", "radiology"),
         ("Med Onc", None),
+        ("Med/Surg hx", "medical_history"),
+        ("Hospital Medicine Progress Note", None),
+        ("Your medicines", "medications"),
         ("Physical therapy", None),
         ("Medical equipment", None),
         ("Ward round", None),
@@ -48,6 +51,12 @@ def kept(text, **options):
 )
 def test_a_title_gets_the_category_of_the_names_that_it_is_like(title, category):
     assert load_vocabulary().categorise(title)[0].category == category
+
+
+def test_the_drugs_of_a_social_history_are_no_medications():
+    text = "SOCIAL HISTORY:\nTobacco: never\nAlcohol: rarely\nDrugs: none\n\nPLAN:\nHome."
+
+    assert kept(text, drop="medications") == text
 
 
 def test_a_subsection_goes_by_its_own_category():

@@ -31,8 +31,10 @@ _CONTINUED_BY = {
     "medications": re.compile(
         r"(?i)scheduled|continuous|prn|as needed|home|(?:in|out)patient|new|held|regular|current"
         r"|(?:un)?changed|continued?|stop(?:ped)?|start(?:ed)?|discontinued?"
+        r"|active|documented|ordered|prescribed"
     ),
 }
+_STREET_DRUGS = re.compile(r"(?i)(?:other )?drugs?(?: history)?")
 
 
 def belongs_to_title(category: str | None, title_category: str | None) -> bool:
@@ -59,6 +61,8 @@ def to_headings(
             title = own
         elif (pattern := _CONTINUED_BY.get(previous[0] or "")) and pattern.fullmatch(words):
             own = previous
+        elif title[0] == "social_history" and _STREET_DRUGS.fullmatch(words):
+            own = title
         elif not own[0] or not (certain or _trusts_keywords(entry.kind, own[0], title[0])):
             own = title
         headings.append(Heading(start, end, level, words, *own))

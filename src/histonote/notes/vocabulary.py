@@ -108,7 +108,8 @@ _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?i:(?<=[a-z]{3})(?=hx\b))|\d+")
 _DOT_IN_INITIALS = re.compile(r"(?<=\b\w)\.(?=\w\b)")
-_IRREGULAR = {"diagnoses": "diagnosis", "pets": "pets"}  # which are no PET scans
+# "Internal Medicine" is no list of medicines, and pets are no PET scans.
+_IRREGULAR = {"diagnoses": "diagnosis", "medicines": "medicines", "pets": "pets"}
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")

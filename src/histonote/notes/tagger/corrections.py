@@ -17,6 +17,7 @@ _NOTE_NAME = re.compile(r"(?i)\b(?:consult\w*|letter|note|record|report|summary|
 _SET_APART = re.compile(
     r"\n ?\r?\n([A-Z][A-Za-z /&(),'-]{2,60})(?<![ ,/-])(?<! for)(?<!ed)(?<!following):(?= ?\r?\n)"
 )
+_VERB = re.compile(r"(?: \([^()\n]{1,40}\))? (?:(?:show|reveal)(?:s|ed)|was|were|is|are|ha[ds]) ")
 _BRACKET_AFTER_TEXT = re.compile(r"\w[ \t]{1,2}\[\Z")
 
 
@@ -27,7 +28,9 @@ def correct(text: str, tagged: Sequence[Span], vocabulary: Vocabulary) -> Sequen
 
 
 def _is_never_heading(text: str, span: Span) -> bool:
-    """The start of a path or a web address, or a remark in brackets at the end of a line."""
+    """A sentence's subject, the start of a path or web address, or a line's remark in brackets."""
+    if _VERB.match(text, span.end):
+        return text[span.end - 1].islower()
     if text.startswith(("]\n", "]\r"), span.end):
         return bool(_BRACKET_AFTER_TEXT.search(text, max(0, span.start - 4), span.start))
     return text.startswith((":\\", "://"), span.end)
