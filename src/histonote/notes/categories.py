@@ -57,12 +57,12 @@ def to_headings(
         if entry.kind is Kind.REJECTED:
             continue
         level, own = entry.level or level, (entry.category, entry.loinc)
+        if level != TITLE and title[0] == "social_history" and _STREET_DRUGS.fullmatch(words):
+            own = title
         if level == TITLE:
             title = own
         elif (pattern := _CONTINUED_BY.get(previous[0] or "")) and pattern.fullmatch(words):
             own = previous
-        elif title[0] == "social_history" and _STREET_DRUGS.fullmatch(words):
-            own = title
         elif not own[0] or not (certain or _trusts_keywords(entry.kind, own[0], title[0])):
             own = title
         headings.append(Heading(start, end, level, words, *own))
