@@ -1,6 +1,6 @@
 """Does a TocBERT that the rules taught beat them? python benchmarks/taggers.py $DATA FOLDER.
 
-Both presets train on the rules' labels of the same public notes, for 10 and 20 CPU minutes. They
+Both presets train on the rules' labels of the same public notes, for about 90 CPU minutes. They
 are scored on notes that were used neither for them nor to write the rules. Finished taggers in
 FOLDER are used again, and unfinished ones resumed.
 """
