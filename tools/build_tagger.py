@@ -13,7 +13,7 @@ import torch
 from histonote.cli.terminal import reporting
 from histonote.notes.detect import load_detector
 from histonote.notes.headings import Span
-from histonote.notes.tagger.augment import END, NOISE, OPEN, Example, augment, mark, unmark
+from histonote.notes.tagger.augment import END, OPEN, Example, augment, mark, unmark, with_noise
 from histonote.notes.tagger.builtin import WEIGHTS
 from histonote.notes.tagger.builtin_training import Networks, fit, save
 from histonote.notes.tagger.corpus import with_subtitles
@@ -80,10 +80,7 @@ def varied(example, others, rng):
         other = sections(rng.choice(others))
         at, start = rng.randint(1, len(own)), rng.randrange(len(other))
         own[at:at] = other[start : start + rng.randint(1, 3)]
-    note = "".join(own)
-    for noise, probability in NOISE.items():
-        note = noise(note, rng) if rng.random() < 0.5 * probability else note
-    return Example(*unmark(note))
+    return Example(*unmark(with_noise("".join(own), 0.5, rng)))
 
 
 def sections(example):

@@ -335,7 +335,12 @@ def augment(example: Example, rng: random.Random) -> Example:
     restyled = rng.random() < 0.6
     if restyled:
         note = restyle(note, rng)
+    return Example(*unmark(with_noise(note, 1 if restyled else 1.6, rng)), example.masked)
+
+
+def with_noise(note: str, strength: float, rng: random.Random) -> str:
+    """Let each kind of noise strike a marked note, at `strength` times its chance."""
     for noise, chance in NOISE.items():
-        if rng.random() < (chance if restyled else 1.6 * chance):
+        if rng.random() < strength * chance:
             note = noise(note, rng)
-    return Example(*unmark(note), example.masked)
+    return note

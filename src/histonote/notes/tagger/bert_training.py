@@ -86,13 +86,14 @@ def fit(
 
 def _steps(model: TocBert, examples: Sequence[Example], pool: int, skip: int) -> Iterator[_Step]:
     recipe, per_epoch = model.recipe, math.ceil(len(examples) / _POOL_NOTES)
-    pools, writer = recipe.epochs * per_epoch, Writer(examples[:_LENDING_NOTES])
+    pools = recipe.epochs * per_epoch
+    writer = Writer(examples[:_LENDING_NOTES]) if recipe.relay else None
     for epoch in range(pool // per_epoch, recipe.epochs):
         order = random.Random(f"{recipe.seed} epoch {epoch}").sample(examples, len(examples))
         for number in range(max(pool, epoch * per_epoch), (epoch + 1) * per_epoch):
             rng = random.Random(f"{recipe.seed} pool {number}")
             notes = order[number % per_epoch :: per_epoch]
-            if recipe.relay:
+            if writer:
                 notes = _varied(notes, writer, recipe, rng)
             batches = _batches(model, notes, rng)
             for index, batch in itertools.islice(enumerate(batches), skip, None):

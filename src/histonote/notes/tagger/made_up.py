@@ -14,7 +14,7 @@ from importlib import resources
 from typing import Any, TypeAlias
 
 from histonote.notes.headings import TITLE
-from histonote.notes.tagger.augment import END, NOISE, OPEN, Example, unmark
+from histonote.notes.tagger.augment import END, OPEN, Example, unmark, with_noise
 from histonote.notes.vocabulary import read_shipped
 
 _TOKEN = re.compile(r"\{([@\w]+)(\?\?|[?*+^]?)\}|([{}|%])")
@@ -94,8 +94,7 @@ class Writer:
             width = rng.choice([64, 64, 72, 80])
             note = re.sub(f"(?m)(?:^|(?<= ))(?=.{{{width}}}.)(.{{1,{width}}} )", "\\1\n", note)
         else:
-            for noise, probability in NOISE.items():
-                note = noise(note, rng) if rng.random() < 0.35 * probability else note
+            note = with_noise(note, 0.35, rng)
         return Example(*unmark(note))
 
     def _expand(self, items: Sequence[_Item], rng: random.Random, out: list[str]) -> None:
