@@ -45,7 +45,7 @@ def _parts(report: "Report", section: ReportSection, with_lesion: set[str]) -> I
     while start < section.stop:
         stop = min(section.stop, words.sentence(start, start, section.stop).stop + 1)
         cited = list(cited_blocks(report.text, *words.span(start, stop), report.specimens.heads))
-        said = search.text[search.position(start) - 1 : search.position(stop)]
+        said = search.between(start, stop)
         lettered = report.specimens.part_at(stop - 1)
         if lettered and lettered.start >= start:
             ids = ()

@@ -213,12 +213,8 @@ def _is_clear(report: Report, parts: Sequence[Part], mentions: Sequence[Mention]
 
 def _is_reopened(report: Report, name: str) -> bool:
     """Whether an addendum hints at tumour in one of the specimen's blocks."""
-    search = report.search
-    said = (
-        search.text[search.position(each.start) - 1 : search.position(each.stop)]
-        for each in report.block_parts
-        if name in each.ids
-    )
+    parts = (each for each in report.block_parts if name in each.ids)
+    said = (report.search.between(each.start, each.stop) for each in parts)
     return any(_MAY_BE_INVOLVED.search(each) and not _IS_CLEAR.search(each) for each in said)
 
 

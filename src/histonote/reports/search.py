@@ -79,6 +79,14 @@ class SearchText:
         window = self.text[position : position + REACH]
         return " . ".join(window.split(" . ", sentences)[:sentences]).rstrip() + " "
 
+    def around(self, position: int) -> str:
+        """The sentence that a word is in. It starts and ends with a space."""
+        return self.before(position) + self.after(position - 1)[1:]
+
+    def between(self, start: int, stop: int) -> str:
+        """The words between two indices in `Words`. It starts and ends with a space."""
+        return self.text[self.position(start) - 1 : self.position(stop)]
+
     def follows_cue(self, position: int, rules: Collection[Rule]) -> bool:
         """Whether a cue with one of the rules is among the last few words of the same clause."""
         words, index = self._source, self._indices[self._word_at(position)]

@@ -90,7 +90,7 @@ def _is_generalisation(case: Case, found: Candidate) -> bool:
 
 
 def _is_reported(case: Case, found: Candidate) -> bool:
-    sentence = case.text.before(found.start) + case.text.after(found.start - 1)[1:]
+    sentence = case.text.around(found.start)
     return not found.value or " : " in sentence or bool(_REPORTS.search(sentence))
 
 

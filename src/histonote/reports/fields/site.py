@@ -125,7 +125,7 @@ def _is_correction(case: Case, hit: Hit) -> bool:
     """As in an addendum's "the site is corrected from right to left"."""
     if case.report.level_at(hit.start)[0] < ADDENDUM:
         return False
-    sentence = case.text.before(hit.start) + case.text.after(hit.start - 1)[1:]
+    sentence = case.text.around(hit.start)
     return bool(_REVISES.search(sentence) and _NAMES_SITE.search(sentence))
 
 
