@@ -233,17 +233,16 @@ def test_gaps_in_both_outcomes_leave_those_patients_out():
     np.testing.assert_equal(times, [5, 6] + [NAN] * 9)
 
 
-def test_a_workbook_with_percentages_as_numbers_and_as_text_is_refused(tmp_path):
+def test_a_workbooks_percentages_are_on_one_scale_however_they_were_typed(tmp_path):
     book = openpyxl.Workbook()
-    for row in [["slide_id", "ki67"], ["a", 0.04], ["b", "8%"]]:
+    for row in [["slide_id", "ki67"], ["a", 0.04], ["b", "8%"], ["c", 50]]:
         book.active.append(row)
     book.active["B2"].number_format = "0%"
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", "slide_id")
     rows = slides(ki67="|".join(row.cells["ki67"] for row in table.rows))
 
-    with pytest.raises(InputError, match=r"column ki67 .*formatted as percentages \(row 2\)"):
-        Number(columns=("ki67",)).read(rows, "table")
+    assert Number(columns=("ki67",)).read(rows, "table").ravel().tolist() == [4, 8, 50]
 
 
 RNG = np.random.default_rng(0)

@@ -114,20 +114,69 @@ def test_a_cell_without_a_value_is_pointed_out(tmp_path, workbook, caplog, cell)
     assert "read as empty" in caplog.text
 
 
-def save_ods(
-    path,
-    rows,
-):
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    row = "<table:table-row>{}</table:table-row>"
-    body = "".join(row.format("".join(map(cell.format, each))) for each in rows)
+@pytest.mark.parametrize(
+    ("shown_as", "text"),
+    [("0%", "7%"), ("0.000%", "7%"), ('0.00"%"', "0.07"), (r"0.00\%", "0.07"), ("0.00", "0.07")],
+)
+def test_a_percentage_is_read_as_it_is_shown(tmp_path, shown_as, text):
+    book = openpyxl.Workbook()
+    book.active["C3"].number_format = "0%"  # on another sheet
+    sheet = book.create_sheet()
+    for row in [[], ["slide_id", "luad"], ["a", 0.5], ["b", 0.07], ["c", "<1%"], ["d"]]:
+        sheet.append([None, *row])
+    for cell in ("C4", "C5", "C6", "A4", "Z4"):
+        sheet[cell].number_format = shown_as
+    book.save(tmp_path / "t.xlsx")
+
+    assert cells(tmp_path / "t.xlsx") == [["a", "0.5"], ["b", text], ["c", "<1%"], ["d", ""]]
+
+
+def ods_cell(text, attributes='office:value-type="string"'):
+    return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+
+def ods_row(*cells, times=1):
+    content = "".join(cells)
+    return f'<table:table-row table:number-rows-repeated="{times}">{content}</table:table-row>'
+
+
+def save_ods(path, *sheets):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    body = "".join(
+        f'<table:table table:name="s{number}">{"".join(rows)}</table:table>'
+        for number, rows in enumerate(sheets)
+    )
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="a">{body}</table:table>')
+        archive.writestr("content.xml", f"<office:spreadsheet {spaces}>{body}</office:spreadsheet>")
 
 
 def test_libreoffices_format(tmp_path):
-    save_ods(tmp_path / "t.ods", [["slide_id", "luad"], *CELLS])
+    rows = [ods_row(*map(ods_cell, row)) for row in [["slide_id", "luad"], *CELLS]]
+    save_ods(tmp_path / "t.ods", rows)
 
     assert cells(tmp_path / "t.ods") == CELLS
+
+
+def test_merged_cells_and_percentages_in_libreoffices_format(tmp_path):
+    margin = '<table:table-cell table:number-columns-repeated="2"/>'
+    covered, empty = "<table:covered-table-cell/>", "<table:table-cell/>"
+    patient = ods_cell("p", 'office:value-type="string" table:number-rows-spanned="2"')
+    share = ods_cell("7%", 'office:value-type="percentage" office:value="0.07"')
+    number = ods_cell("0.07", 'office:value-type="float" office:value="0.07"')
+    rows = [
+        ods_row(margin, times=2),
+        ods_row(margin, *map(ods_cell, ["slide_id", "patient_id", "ki67"])),
+        ods_row(margin, ods_cell("a"), patient, number),
+        ods_row(margin, ods_cell("b"), covered, share),
+        ods_row(margin, ods_cell("c"), empty, number),
+    ]
+    save_ods(tmp_path / "t.ods", [ods_row(share, times=9)], rows)
+
+    found = [list(row.cells.values()) for row in read_table(tmp_path / "t.ods", "slide_id").rows]
+
+    assert found == [["a", "p", "0.07"], ["b", "p", "7%"], ["c", "", "0.07"]]

@@ -5,7 +5,6 @@ import csv
 import io
 import itertools
 import json
-import logging
 import math
 import re
 from collections import deque
@@ -14,18 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from histonote.errors import InputError
 from histonote.io.text import MAX_ROW_BYTES, Lines, decode
+from histonote.io.workbooks import read_sheets
 
 if TYPE_CHECKING:
     import pandas
     import pyarrow.parquet
-    from python_calamine import CalamineSheet
-
-log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
-MAX_SHEET_CELLS = 30_000_000
-"""Rows times columns, up to the last filled cell. calamine holds 32 bytes for each."""
 ZIP, OLD_OFFICE, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
 
 NumberedRow = tuple[int, list[str] | InputError]
@@ -276,75 +271,14 @@ def _explaining_parquet(source: str) -> Iterator[None]:
 def _read_workbook(file: io.BufferedReader, request: Request) -> Iterator[Grid]:
     """Each visible sheet that has the wanted columns."""
     source = request.source
-    for number, sheet in _sheets(file.read(), source):
-        rows, place = _sheet_rows(sheet), f"{source}, sheet {number}" if number > 1 else source
+    for number, values in read_sheets(file.read(), source):
+        place = f"{source}, sheet {number}" if number > 1 else source
+        texts = enumerate((list(map(as_text, row)) for row in values), start=1)
+        rows = ((row, cells) for row, cells in texts if any(cells))
         for _, header in itertools.islice(rows, HEADER_WITHIN_ROWS):
             if positions := request.locate(header):
                 yield Grid(place, header, (_unless_cut(*row, positions, place) for row in rows))
                 break
-
-
-def _sheets(data: bytes, source: str) -> Iterator[tuple[int, "CalamineSheet"]]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        if data.startswith(ZIP):
-            _check_xlsx(data, source)
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for index, sheet in enumerate(workbook.sheets_metadata):
-            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-                yield index + 1, workbook.get_sheet_by_index(index)
-    except (InputError, KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:  # a panic in calamine is not an Exception
-        remedy = "save it again without a password, or as CSV"
-        raise InputError(source, "is not a readable workbook", remedy) from error
-
-
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>(?!</)')
-_NO_VALUE = re.compile(
-    rb'<v>#[A-Z/0]+[!?]</v>|<c r="\w+"(?: s="\d+")?><f>[^<]*</f><v ?(?:/>|></v>)'
-)
-
-
-def _check_xlsx(data: bytes, source: str) -> None:
-    """One stray cell far from the table would make calamine run out of memory and end Python."""
-    import zipfile
-
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
-        with archive.open(name) as sheet:
-            width, without_value = 0, False
-            while piece := sheet.read(1 << 22):
-                without_value = without_value or bool(_NO_VALUE.search(piece))
-                cells = _FILLED_CELL.findall(piece) or [(b"A", b"0")]
-                width = max(width, *map(_column_number, {column for column, _ in cells}))
-                if width * (rows := int(cells[-1][1])) > MAX_SHEET_CELLS:
-                    cause = f"a sheet reaches to column {width:,} and row {rows:,}"
-                    raise InputError(source, cause, "delete stray cells, or save it as CSV")
-        if without_value:
-            log.warning("%s: formulas without a value, such as #REF!, are read as empty.", source)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * int(26**place) for place, letter in enumerate(letters[::-1]))
-
-
-def _sheet_rows(sheet: "CalamineSheet") -> Iterator[tuple[int, list[str]]]:
-    """A cell that is merged over several rows, as one patient's id is, counts in each."""
-    if sheet.start is None:
-        return
-    merged = {start: end[0] for start, end in sheet.merged_cell_ranges or ()}
-    above: dict[int, tuple[int, str]] = {}  # by column: the merged cell's last row, and its text
-    for row, values in enumerate(sheet.iter_rows()):
-        cells = list(map(as_text, values))
-        for index, cell in enumerate(cells if merged else ()):
-            if last := merged.get((row, sheet.start[1] + index)):
-                above[index] = last, cell
-            elif index in above and row <= above[index][0]:
-                cells[index] = above[index][1]
-        if any(cells):
-            yield row + 1, cells
 
 
 def _unless_cut(number: int, cells: list[str], positions: list[int], place: str) -> NumberedRow:

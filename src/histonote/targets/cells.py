@@ -108,7 +108,7 @@ class Column:
         return values
 
     def _check_one_scale(self, values: Floats) -> None:
-        """A workbook holds a cell that it shows as 4% as 0.04, and one of 100% as 1."""
+        """An xls file, and pandas from any workbook, give a cell that is shown as 4% as 0.04."""
         signed = np.array([key.endswith("%") for key in self.keys], bool)
         bare = np.where(signed, np.nan, abs(values))
         fractions = (bare > 0) & (bare < 1 if (bare > 1).any() else bare <= 1)
