@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test install format
+.PHONY: demo test install format upgrade
 
 demo: $(INSTALLED)
 	$(BIN)/histonote demo demo-output
@@ -19,6 +19,11 @@ install: $(INSTALLED)
 format: $(INSTALLED)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+upgrade:  # every dependency but torch
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install "$$(grep '^torch==' constraints.txt)" --editable '.[dev]'
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("histonote needs Python 3.11 or later; name one, as in: make demo PYTHON=python3.11")'
