@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from histonote import InputError
+from histonote.io.tables import column_name
 from histonote.reports.evidence import evidence_line, parse_evidence_line
 from histonote.reports.labels import Outputs, label, label_text, write_labels
 from histonote.scheme import Label, load_scheme
@@ -103,6 +104,54 @@ def test_the_patient_site_and_split_are_carried_and_stay_private(run, tmp_path):
     rows = ["report_id,benign,patient_id,site,split", "1,1,,,", "2,1,007,North,test"]
     assert (out / "l.csv").read_text().splitlines() == rows
     assert {each.stat().st_mode & 0o077 for each in out.iterdir()} == {0}
+
+
+def exports(folder, *tables):
+    """Files of reports, from each table's other columns. Bars separate its rows."""
+    paths = [folder / f"r{number}.csv" for number in range(len(tables))]
+    for path, table in zip(paths, tables, strict=True):
+        header, *rows = table.split("|")
+        path.write_text(f"{header},text\n" + "".join(f"{row},Hamartoma\n" for row in rows))
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("tables", "other"),
+    [
+        (["id,patient_id,MRN|a,P1,700|b,P2,0700"], "MRN"),
+        (["id,patient_id,MRN|a,,700|b,,700"], "MRN"),
+        (["id,MRN,case_id|a,700,C1|b,701,C1"], "case_id"),
+        (["case_id,Patient Name|a,Ann Lee|b,ann lee"], "Patient Name"),
+        (["id,patient_id,MRN|a,P1,700", "id,patient_id,MRN|b,P2,700"], "MRN"),
+        (["id,patient_id,MRN|a,P1,700", "id,MRN|b,700"], "MRN"),
+    ],
+)
+def test_two_columns_that_disagree_on_the_patient_stop_the_job(tmp_path, tables, other):
+    paths, output = exports(tmp_path, *tables), tmp_path / "l.csv"
+
+    with pytest.raises(InputError, match=f"one patient by column {column_name(other)}") as raised:
+        label(paths, output, detector="rules")
+
+    assert "Lee" not in str(raised.value)
+    assert not output.exists()
+    chosen = label(paths, output, detector="rules", columns={"patient_id": other}).to_frame()
+    assert len({name.lower().lstrip("0") for name in chosen["patient_id"]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("table", "patients"),
+    [
+        ("id,case_id,MRN|a,C1,700|b,C2,700", ["700", "700"]),
+        ("id,line,patient_id,MRN|a,1,P1,700|a,2,,700|b,1,P2,701", ["P1", "P2"]),
+        ("id,patient_id,MRN|a,P1,NULL|b,P2,NULL", ["P1", "P2"]),
+        ("id,MRN,case|a,1,yes|b,2,no|c,3,yes", ["1", "2", "3"]),
+        ("id,MRN,name|a,1,Histology|b,2,Histology", ["1", "2"]),
+    ],
+)
+def test_another_column_that_divides_no_patient_is_no_fault(tmp_path, table, patients):
+    result = label(exports(tmp_path, table), tmp_path / "l.csv", detector="rules")
+
+    assert result.to_frame()["patient_id"].tolist() == patients
 
 
 def test_a_text_given_as_a_path_is_never_quoted(tmp_path, caplog):

@@ -46,6 +46,11 @@ def loose_patient_key(patient_id: str) -> str:
     return accession_key(re.sub("[ -]", "", patient_id) if is_grouped else patient_id) or patient_id
 
 
+def patient_in_cell(cell: str) -> str:
+    """The `loose_patient_key` of a cell's patient, or "" if it names nobody."""
+    return loose_patient_key(read_barcode(cell).patient or stated_patient(cell))
+
+
 def one_spelling(patient_ids: Iterable[str]) -> dict[str, str]:
     """Map each id that is another one but for case, separators or padding to that other.
 

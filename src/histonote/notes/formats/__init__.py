@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, Union, cast
 
 from histonote.errors import Failures, InputError
+from histonote.io.columns import comparing_patients
 from histonote.io.pages import PAGE_START
 from histonote.io.splits import split_name
 from histonote.io.storage import PathLike, check_file, file_id, find_files
@@ -101,12 +102,22 @@ def read_reports(
 ) -> Iterator[Note]:
     """As `read_notes`, but an addendum or a correction finds its report anywhere in the inputs.
 
-    All inputs are therefore read before the first report is given. Without `require_columns`, a
-    table may lack some of `columns`.
+    All inputs are therefore read before the first report is given, and two columns that disagree
+    on the patients stop the job. Without `require_columns`, a table may lack some of `columns`.
     """
     wanted = _columns(id_column, text_column, columns)._replace(required=require_columns)
-    pieces = _all_pieces(inputs, wanted)
+    pieces = _with_patients_compared(_all_pieces(inputs, wanted))
     return _notes(assembled(gathered(pieces)), failures, annotated=False)
+
+
+def _with_patients_compared(pieces: _Pieces) -> _Pieces:
+    with comparing_patients() as add:
+        for piece in pieces:
+            if isinstance(piece, Piece) and piece.patients:
+                add(piece.source, piece.id, piece.patients)
+                yield piece._replace(patients={})
+            else:
+                yield piece
 
 
 def as_sources(inputs: NoteInputs) -> list[Union[Path, "pandas.DataFrame"]]:

@@ -1,13 +1,13 @@
 """Put the pieces that share an id together: lines, sections, addenda and corrected versions."""
 
-import contextlib
 import itertools
 import pickle
 import re
 from collections.abc import Iterable, Iterator
 from typing import cast
 
-from histonote.errors import AccessError, InputError
+from histonote.errors import InputError
+from histonote.io.scratch import scratch_database
 from histonote.io.tables import id_key, is_missing
 from histonote.notes.formats.pieces import ADDENDUM, HEADING, SECTION, Piece, Status, with_titles
 
@@ -24,34 +24,24 @@ _MAX_PIECES = 100_000  # of one note; a column of one value may have been given 
 def gathered(pieces: Iterable[Piece | InputError]) -> Iterator[Piece | InputError]:
     """Bring the pieces of each id together, in the order in which the ids first come.
 
-    An addendum filed as S21-2-A1 takes the id S21-2 if a report has that. Beyond 50 MB, SQLite
-    keeps the pieces in a temporary file that has no name and that only its owner can open.
+    An addendum filed as S21-2-A1 takes the id S21-2 if a report has that.
     """
-    import sqlite3
-
-    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
-        try:
-            database.executescript("""
-                PRAGMA cache_size = -50000; PRAGMA journal_mode = OFF;
-                CREATE TABLE pieces (piece); CREATE TABLE keys (id, base);
-            """)
-            for piece in pieces:
-                if isinstance(piece, InputError):
-                    yield piece
-                    continue
-                base = _ADDENDUM_SUFFIX.sub("", piece.id) if _is_addendum(piece) else None
-                database.execute("INSERT INTO pieces VALUES (?)", (pickle.dumps(tuple(piece)),))
-                keys = id_key(piece.id), base and id_key(base)
-                database.execute("INSERT INTO keys VALUES (?, ?)", keys)
-            database.execute("UPDATE keys SET id = base WHERE base IN (SELECT id FROM keys)")
-            order = "SELECT rowid, id FROM keys ORDER BY min(rowid) OVER (PARTITION BY id), rowid"
-            for row, name in database.execute(order):
-                [(data,)] = database.execute("SELECT piece FROM pieces WHERE rowid = ?", (row,))
-                piece = Piece._make(pickle.loads(data))
-                yield piece if id_key(piece.id) == name else _renamed(piece, name)
-        except sqlite3.OperationalError as error:
-            remedy = "free some space there, or set TMPDIR to a larger folder"
-            raise AccessError("the temporary folder", "cannot hold the reports", remedy) from error
+    with scratch_database(memory_mb=50) as database:
+        database.executescript("CREATE TABLE pieces (piece); CREATE TABLE keys (id, base)")
+        for piece in pieces:
+            if isinstance(piece, InputError):
+                yield piece
+                continue
+            base = _ADDENDUM_SUFFIX.sub("", piece.id) if _is_addendum(piece) else None
+            database.execute("INSERT INTO pieces VALUES (?)", (pickle.dumps(tuple(piece)),))
+            keys = id_key(piece.id), base and id_key(base)
+            database.execute("INSERT INTO keys VALUES (?, ?)", keys)
+        database.execute("UPDATE keys SET id = base WHERE base IN (SELECT id FROM keys)")
+        order = "SELECT rowid, id FROM keys ORDER BY min(rowid) OVER (PARTITION BY id), rowid"
+        for row, name in database.execute(order):
+            [(data,)] = database.execute("SELECT piece FROM pieces WHERE rowid = ?", (row,))
+            piece = Piece._make(pickle.loads(data))
+            yield piece if id_key(piece.id) == name else _renamed(piece, name)
 
 
 def _renamed(addendum: Piece, name: str) -> Piece:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from histonote.errors import InputError
-from histonote.io.columns import USUAL_NAMES, columns_named
+from histonote.io.columns import PATIENT_COLUMNS, PERSON_COLUMNS, USUAL_NAMES, columns_named
 from histonote.io.splits import may_hold_split
 from histonote.io.tables import (
     MissingColumnError,
@@ -115,6 +115,8 @@ class Layout(NamedTuple):
     """Those in which a text goes on that was too long for its cell."""
     splits: list[int]
     """Those that may hold the split, where none is called so."""
+    patients: dict[str, int]
+    """Those that may name the patient, with ours first; none if the user has chosen it."""
 
 
 @functools.lru_cache(maxsize=64)  # the keys of JSON objects may differ from line to line
@@ -156,12 +158,17 @@ def find_layout(header: tuple[str, ...], columns: Columns) -> Layout | None:
         id_at = [*places(_ID[1:]), id_at][0]  # `id` may be the row's own, and not its report's
     more = places(f"{names[text_at]}_{number}" for number in range(2, 10))
     splits = [n for n, name in enumerate(names) if may_hold_split(name) and "split" not in metadata]
+    patient = metadata.get("patient_id")
+    is_chosen = patient in places(v for k, v in columns.metadata if k == "patient_id")
+    others = [at for at in places(PATIENT_COLUMNS + PERSON_COLUMNS) if at != id_at]
+    patients = [] if patient is None or is_chosen else [patient, *others]
     return Layout(
         *(header, id_at, texts, metadata, line, section, kind, version, time, headings, status),
         addendum=next(iter(places(_IS_ADDENDUM)), None),
         specimen=specimen,
         continued=more if texts == {text_at: ""} and headings is None and not is_diagnosis else [],
         splits=splits,
+        patients={names[at]: at for at in patients},
     )
 
 

@@ -66,6 +66,8 @@ class Piece(NamedTuple):
     whole_file: bool = False
     stored: object = None
     """The cell or the file that the text comes from, if it is a single one."""
+    patients: Mapping[str, str] = {}
+    """A row's cells that may name its patient, by column. The first is the one in `metadata`."""
 
 
 def too_long(source: Path | str) -> InputError:

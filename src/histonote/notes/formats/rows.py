@@ -90,6 +90,7 @@ def _piece(cells: Sequence[Any], layout: Layout, source: str) -> Piece | InputEr
         version=int(version) if (version := cell(layout.version)).isdecimal() else 0,
         time=sortable_time(cell(layout.time)),
         stored=cells[next(iter(layout.texts))],
+        patients={name: cell(at) for name, at in layout.patients.items()},
     )
 
 
