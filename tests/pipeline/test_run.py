@@ -5,8 +5,8 @@ import random
 import shutil
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import Mock
 
-import filelock
 import pandas
 import pytest
 import torch
@@ -14,6 +14,8 @@ from inputs import PINK, PURPLE, errors, load_rows, paint, save_rows, write_coho
 
 import histonote
 from histonote.cohorts.corrections import correct
+from histonote.io.storage import locked
+from histonote.pipeline import steps
 from histonote.pipeline.run_settings import remembered
 from histonote.scheme import Label, load_scheme
 
@@ -271,7 +273,7 @@ def test_a_users_own_table_is_never_replaced(run):
 def test_two_runs_do_not_share_a_folder():
     Path("out").mkdir()
 
-    with filelock.FileLock("out/.run.lock"), pytest.raises(histonote.InputError, match="another"):
+    with locked(Path("out/run.json")), pytest.raises(histonote.InputError, match="another"):
         run_on_bags()
 
 
@@ -411,6 +413,57 @@ def test_a_table_by_patient_needs_no_reports(outcome):
     assert (result.predicted, result.without_report) == (20, ("s19",))
     assert (result.evaluation.from_reports, result.evaluation.verdict.signal) == (False, True)
     assert histonote.run("out").redone == ()
+
+
+def outcomes(**columns):
+    return pandas.DataFrame({"slide_id": [f"s{n:02}" for n in range(20)], **columns})
+
+
+@pytest.mark.usefixtures("hospital")
+def test_a_value_is_judged_by_the_whole_table_whichever_slides_have_a_prediction():
+    """Without s00, the 999 stands so far from the other values that it looks like a code."""
+    table = outcomes(cells=[800, 999, *range(20, 38)], split=["train", "test"] * 10)
+    table.loc[0, "split"] = "unused"
+    Path("bags/s00.pt").write_bytes(b"damaged")
+
+    result = histonote.run("out", features="bags", tables=table, target="cells", repeats=1)
+
+    assert (result.predicted, result.evaluation.slides) == (19, 10)
+
+
+@pytest.mark.usefixtures("hospital")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "kind"}, "which the model did not learn"),
+        ({"target": "egfr", "clinical": "egfr"}, "is what the model predicts"),
+        ({"target": "egfr", "clinical": "sex"}, "no two different values"),
+    ],
+)
+def test_a_table_that_cannot_be_scored_is_refused_before_training(options, message):
+    split = ["train"] * 16 + ["test"] * 4
+    table = outcomes(kind=[*"ab" * 9, *"cc"], egfr=[0, 1] * 10, sex="f", split=split)
+
+    with pytest.raises(histonote.InputError, match=message):
+        histonote.run("out", features="bags", tables=table, repeats=1, **options)
+
+    assert not Path("out/model").exists()
+
+
+@pytest.mark.usefixtures("colour_encoder")
+def test_a_run_audits_once_and_scores_without_a_class_whose_slides_failed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(20):
+        write_slide(Path(f"s{number:02}.tif"), paint([[PURPLE if number % 2 else PINK] * 2] * 2))
+    for number in (17, 18, 19):
+        Path(f"s{number}.tif").write_text("not a slide")
+    monkeypatch.setattr(steps, "audit_cohort", audit := Mock(wraps=steps.audit_cohort))
+    table = outcomes(kind=[*"ab" * 8, *"accc"])
+
+    result = histonote.run("out", slides=".", tables=table, target="kind", repeats=1)
+
+    assert (audit.call_count, result.evaluation.slides) == (1, 17)
+    assert json.loads(Path("out/audit.json").read_text())["missing_bags"] == ["s17", "s18", "s19"]
 
 
 def test_relative_paths_of_an_earlier_release_never_lead_to_another_project(tmp_path, monkeypatch):

@@ -4,11 +4,16 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import filelock
-
 from histonote.cohorts.corrections import upgrade_database
 from histonote.errors import InputError
-from histonote.io.storage import EDITED_FOLDER, atomic_text, each_once, prepare_folder
+from histonote.io.storage import (
+    EDITED_FOLDER,
+    BusyError,
+    atomic_text,
+    each_once,
+    locked,
+    prepare_folder,
+)
 from histonote.pipeline.run_settings import INPUTS_FOLDER
 from histonote.pipeline.step_cache import check_run_version, is_run_record
 from histonote.review.run_folder import RunFolder
@@ -25,7 +30,7 @@ def claim_bags(folder: Path, job: str) -> bool:
     return mark.exists()
 
 
-_LOCK_FILE, _MARK_FILE = ".run.lock", ".made-by-run"
+_MARK_FILE = ".made-by-run"
 
 
 @contextlib.contextmanager
@@ -47,15 +52,12 @@ def claimed(folder: RunFolder, inputs: Sequence[Path]) -> Iterator[None]:
     if not mark.exists():
         with atomic_text(mark):
             pass
-    lock = filelock.FileLock(folder.root / _LOCK_FILE, timeout=0, mode=mark.stat().st_mode & 0o777)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(lock)
-        except filelock.Timeout as error:
+            stack.enter_context(locked(folder.record, wait=False))
+        except BusyError as error:
             cause = "another run is at work here"
             raise InputError(folder.root, cause, "wait for it to end") from error
-        except NotImplementedError:  # a file system without locks
-            pass
         yield
 
 

@@ -9,9 +9,10 @@ from platform import python_version
 
 from histonote.cohort import Cohort
 from histonote.cohorts.audit import read_target
-from histonote.errors import Failures, InputError, check_choice
+from histonote.errors import Failures, InputError
+from histonote.evaluation.evaluate import _clinical_columns
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
-from histonote.io.tables import TableLike, column_name, id_key
+from histonote.io.tables import TableLike, id_key
 from histonote.models.data import plan_training
 from histonote.models.settings import TrainOptions, make_recipe
 from histonote.pipeline.inventory import find_slide_files, take_inventory, with_failures
@@ -24,6 +25,7 @@ from histonote.review.run_folder import RunFolder
 from histonote.runtime import Progress, silent
 from histonote.scheme import load_scheme
 from histonote.slides.discovery import slide_id
+from histonote.targets import Labels
 
 log = logging.getLogger(__name__)
 
@@ -122,10 +124,11 @@ def run(
         joined, report_ids = steps.join(inventory, counts)
         cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
         outcome = read_target(cohort, settings.target, settings.survival)
-        _check_clinical(settings.clinical, joined.values)
+        _clinical_columns(settings.clinical, cohort, outcome or Labels(columns=cohort.labels))
         _remember(steps, features_changed)
         inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
-        result = summarise(steps, joined, report_ids, steps.audit(cohort, outcome, inventory))
+        audit = steps.audit_bags(steps.audit(cohort, outcome), cohort, inventory)
+        result = summarise(steps, joined, report_ids, audit)
         if check or not folder.audit.exists():
             steps.write_json("audit", folder.audit, result.audit.as_json())
         if not folder.predictions.exists():  # or else the earlier run's list says more
@@ -135,7 +138,7 @@ def run(
             return result
         if settings.features is None:
             inventory = steps.extract(inventory)
-            result = dataclasses.replace(result, audit=steps.audit(cohort, outcome, inventory))
+            result = dataclasses.replace(result, audit=steps.audit_bags(audit, cohort, inventory))
         steps.write_json("audit", folder.audit, result.audit.as_json())
         before = len(failures)
         steps.train(joined, cohort, inventory, options)
@@ -172,14 +175,11 @@ def _version(package: str) -> str | None:
         return None
 
 
-def _check_clinical(names: Sequence[str], columns: Sequence[str]) -> None:
-    for name in filter(None, ",".join(names).split(",")):
-        check_choice("clinical", column_name(name), columns)
-
-
 def _check_cohort(cohort: Cohort, steps: Steps, options: TrainOptions) -> None:
-    """Say how the join went, and refuse a cohort that training would refuse."""
-    usable, slides = len(plan_training(cohort, steps.scheme, options).slides), len(cohort.slides)
+    """Say how the join went, and refuse a cohort that training or scoring would refuse."""
+    plan = plan_training(cohort, steps.scheme, options)
+    plan.target.read(cohort.slides, cohort.path)  # a test row may have a class that is not learned
+    usable, slides = len(plan.slides), len(cohort.slides)
     log.info("%s: %d of %d slides can be trained on.", cohort.path, usable, slides)
     if usable < sum(slide.split != "test" for slide in cohort.slides) / 2:
         message = "Most slides have no label. If that is a mistake, press Ctrl-C and see %s."

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histonote.cohort import Cohort, SlideRecord, check_named_columns
-from histonote.cohorts.audit import AuditResult, audit_cohort
+from histonote.cohorts.audit import AuditResult, audit_cohort, examine_bags
 from histonote.cohorts.build import (
     JoinedCohort,
     join_cohort,
@@ -160,10 +160,15 @@ class Steps:
         )
         return joined, list(reports)
 
-    def audit(self, cohort: Cohort, target: Target | None, inventory: Inventory) -> AuditResult:
-        """Bags that cannot be read are reported by the steps that need them."""
+    def audit(self, cohort: Cohort, target: Target | None) -> AuditResult:
+        """Audit the table alone, as its bags may not exist yet."""
+        return audit_cohort(cohort, self.scheme, target, None, [], self.progress)
+
+    def audit_bags(self, audit: AuditResult, cohort: Cohort, inventory: Inventory) -> AuditResult:
+        """Add the findings about the bags. The steps that need an unreadable one report it."""
         bags = {name: [slide.bag] for name, slide in inventory.items() if slide.bag}
-        return audit_cohort(cohort, self.scheme, target, bags or None, [], self.progress)
+        findings = examine_bags(cohort, bags, [], self.progress) if bags else ()
+        return dataclasses.replace(audit, findings=(*audit.findings, *findings))
 
     def extract(self, inventory: Inventory) -> Inventory:
         """Each bag records what it was made from, so this step needs no entry in the cache."""

@@ -1,7 +1,7 @@
 """The end of a run: its scores, its disagreements and its report page."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ from histonote.predictions import OUT_OF_FOLD_FILE, Prediction, read_predictions
 from histonote.review.run_folder import RunRecord
 from histonote.review.worklist import TriageGroup, triage
 from histonote.scheme import as_cells
-from histonote.targets import Labels
+from histonote.targets import Classes, Labels
 
 if TYPE_CHECKING:
     import pandas
@@ -147,16 +147,17 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
     record = RunRecord.model_validate(steps.cache.facts)
     provenance = read_provenance(folder.predictions, folder.model)
     target = provenance.target or Labels(columns=cohort.labels)
+    if isinstance(target, Classes):  # a class is not learned if all of its slides failed
+        target = target.model_copy(update={"ignores_others": True})
+        provenance = provenance.model_copy(update={"target": target})
     predictions = {
         each.slide_id: each for each in read_predictions(folder.predictions, target, Failures())
     }
 
-    def known(slides: Iterable[SlideRecord]) -> list[SlideRecord]:
-        predicted = [slide for slide in slides if slide.slide_id in predictions]
-        values = target.read(predicted, cohort.path) if predicted else ()
-        return [
-            each for each, row in zip(predicted, values, strict=True) if not np.isnan(row).all()
-        ]
+    def known(slides: Sequence[SlideRecord]) -> list[SlideRecord]:
+        """All rows are read, as what a cell means can depend on the rest of its column."""
+        rows = zip(slides, target.read(slides, cohort.path), strict=True)
+        return [s for s, row in rows if s.slide_id in predictions and not np.isnan(row).all()]
 
     def score(slides: Sequence[SlideRecord], **options: Any) -> EvaluateResult:
         table = dataclasses.replace(cohort, slides=tuple(slides))
@@ -178,7 +179,7 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
         repeats=() if tested else read_repeats(folder.model / OUT_OF_FOLD_FILE, target, Failures()),
     )
     steps.write_json("evaluate", folder.evaluation, evaluation.as_json())
-    blind = known(_with_blind_labels(joined, steps)) if settings.learns_labels else []
+    blind = known([*_with_blind_labels(joined, steps)]) if settings.learns_labels else []
     _save_blind(folder.blind, blind, target.outputs)
     result = dataclasses.replace(
         result,
