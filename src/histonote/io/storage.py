@@ -284,6 +284,11 @@ def prepare_folder(folder: Path) -> None:
     clear_leftovers(folder)
 
 
+def cache_folder() -> Path:
+    """The place for what is slow to work out, and can be worked out again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser(), "histonote")
+
+
 def _make_folder(folder: Path) -> None:
     """The names of the files in it can be patients' ids."""
     if not folder.is_dir():

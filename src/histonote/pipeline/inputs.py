@@ -1,5 +1,6 @@
 """The inputs of a prediction: bags as they are, and slides once they have been extracted."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,9 @@ from histonote.runtime import Progress
 from histonote.slides.discovery import find_slides, slide_id
 from histonote.slides.extract import extract_slides
 from histonote.slides.identity import is_stale
+from histonote.slides.recheck import misreading
 from histonote.slides.settings import ExtractSettings, Overwrite
+from histonote.slides.watchdog import Child
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +43,16 @@ def gather_slides(
 ) -> list[SlideRecord]:
     """Each usable input with its bag, and with its slide if that is at hand.
 
-    A slide without a bag, or whose bag was made from another file, is extracted into
-    `<folder>/bags` in the way that `like` records.
+    A slide without a bag, or whose bag was made from another file or from a misreading of this
+    one, is extracted into `<folder>/bags` in the way that `like` records.
     """
     own_bags = folder / BAGS_FOLDER
     bags, slides = _sort_inputs(inputs, [own_bags, folder / TILES_FOLDER], failures)
     # Other tools keep a thumbnail under each slide's name. The slide itself comes last, and wins.
     in_order = sorted(slides, key=lambda path: path.suffix.lower() not in PICTURE_SUFFIXES)
     slide_of = {id_key(slide_id(path)): path for path in in_order}
-    bags = [bag for bag in bags if not _is_outdated(bag, slide_of.get(bag_id(bag)))]
+    with contextlib.closing(Child()) as child:
+        bags = [b for b in bags if not _is_outdated(b, slide_of.get(bag_id(b)), child, settings)]
     with_bag = set(map(bag_id, bags))
     without_bag = [path for path in slides if id_key(slide_id(path)) not in with_bag]
     if without_bag and like:
@@ -74,14 +78,19 @@ def gather_slides(
     return records
 
 
-def _is_outdated(bag: Path, slide: Path | None) -> bool:
+def _is_outdated(bag: Path, slide: Path | None, child: Child, settings: ExtractSettings) -> bool:
+    if slide is None:
+        return False
     try:
-        outdated = slide is not None and is_stale(bag, slide)
+        if is_stale(bag, slide):
+            fault: str | None = f"from another file than {slide}"
+        else:
+            fault = misreading(bag, slide, child, settings.encoder)
     except InputError:  # either file is unreadable, and extracting the slide will tell which
         return True
-    if outdated:
-        log.warning("%s: was made from another file than %s, so it is not used.", bag, slide)
-    return outdated
+    if fault:
+        log.warning("%s: was made %s, so it is not used.", bag, fault)
+    return bool(fault)
 
 
 def _sort_inputs(

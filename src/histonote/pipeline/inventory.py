@@ -1,5 +1,6 @@
 """The slides of a run: their files, their bags, and how their extraction ended."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +14,10 @@ from histonote.io.tables import id_key
 from histonote.pipeline.ownership import search, stored_name
 from histonote.review.run_folder import RunFolder
 from histonote.slides.discovery import find_slides, slide_id
+from histonote.slides.identity import is_stale
+from histonote.slides.recheck import misreading
 from histonote.slides.status import SlideResult, SlideStatus
+from histonote.slides.watchdog import Child
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +61,31 @@ def take_inventory(
     bags = bags_by_id(_search_or_explain(folder, [features], find_bags, "bags", BAG_SUFFIXES))
     check_one_set(bags)
     inventory = {}
-    for name, paths in sorted(bags.items()):
-        try:
-            inventory[name] = SlideRecord(
-                name, slide=files.get(name), bag=only_bag(name, paths), status=SlideStatus.OK
-            )
-        except InputError as error:
-            failures.add(error)
-            inventory[name] = SlideRecord(
-                name, slide=files.get(name), status=SlideStatus.ERROR, message=str(error)
-            )
+    with contextlib.closing(Child()) as child:
+        for name, paths in sorted(bags.items()):
+            record = SlideRecord(name, slide=files.get(name))
+            try:
+                bag = only_bag(name, paths)
+                if record.slide:
+                    _refuse_misread(bag, record.slide, child)
+                inventory[name] = dataclasses.replace(record, bag=bag, status=SlideStatus.OK)
+            except InputError as error:
+                failures.add(error)
+                inventory[name] = dataclasses.replace(
+                    record, status=SlideStatus.ERROR, message=str(error)
+                )
     return inventory
+
+
+def _refuse_misread(bag: Path, slide: Path, child: Child) -> None:
+    """A slide that is only to look at may be a converted copy, which says nothing of the bag."""
+    try:
+        if fault := misreading(bag, slide, child):
+            remedy = "extract its slide again with `histonote extract --overwrite`"
+            raise InputError(bag, f"was made {fault}", remedy)
+    except InputError:
+        if slide.is_file() and not is_stale(bag, slide):
+            raise
 
 
 def with_results(inventory: Inventory, results: Iterable[SlideResult]) -> Inventory:

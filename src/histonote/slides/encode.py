@@ -126,6 +126,22 @@ def encode_slide(
     )
 
 
+def encode_again(
+    path: Path,
+    settings: Extraction,
+    encoder: Encoder,
+    grid: Grid,
+    corners: np.ndarray,
+    few: np.ndarray,
+) -> tuple[Features, Indices]:
+    """The features of a `few` of the tiles at `corners`, and the indices of the readable ones."""
+    work = _Threads(1, silent)
+    with open_slide(path, icc=settings.icc) as slide, work.pool:
+        tiles = TileReader(slide, grid, corners, encoder.side_px)
+        normalise = work.fit_stain(tiles, settings.stain)
+        return work.encode(TILES_ENCODED, replace(tiles, corners=few), encoder, normalise)
+
+
 def _all_tiles(
     work: "_Threads",
     tiles: TileReader,

@@ -26,7 +26,12 @@ from histonote.io.storage import (
 from histonote.io.tables import TableLike, to_frame
 from histonote.runtime import Progress, silent
 from histonote.slides import cluster, reuse, workers
-from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
+from histonote.slides.encoders.resolve import (
+    EncoderFiles,
+    encoder_of,
+    find_encoder,
+    recorded_encoder,
+)
 from histonote.slides.jobs import (
     PREVIEWS_FOLDER,
     ExtractRun,
@@ -182,27 +187,15 @@ def extract_slides(
 
 def _encoder_files(given: PathLike | None, like: Extraction | None, folder: Path) -> EncoderFiles:
     """The encoder that was given, or else the model's, the folder's or the default."""
-    if given is not None:
-        files = find_encoder(str(given))
-    elif like:
-        files = _recorded_encoder(like.encoder)
-    elif made := reuse.recorded_extraction(folder):
+    if like:
+        return encoder_of(like, given)
+    if given is None and (made := reuse.recorded_extraction(folder)):
         try:
-            files = _recorded_encoder(made.encoder)
+            return recorded_encoder(made.encoder)
         except InputError as error:
             cause = f"the encoder of its bags cannot be found ({error.source}: {error.cause})"
             raise InputError(folder, cause, "give it with --encoder") from error
-    else:
-        files = find_encoder(defaults.ENCODER)
-    if like and like.encoder_sha256 not in (None, files.sha256):
-        cause = f"is not the encoder that the model's features came from ({like.encoder})"
-        raise InputError(files.name, cause, "give the same weights that were used for training")
-    return files
-
-
-def _recorded_encoder(name: str) -> EncoderFiles:
-    """A model or a bag may come from anyone, and must not choose what this machine downloads."""
-    return find_encoder(name, may_download=name in (defaults.ENCODER, defaults.RESNET))
+    return find_encoder(defaults.ENCODER if given is None else str(given))
 
 
 def _extraction(files: EncoderFiles, chosen: ExtractSettings | Extraction) -> Extraction:

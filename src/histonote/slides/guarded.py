@@ -48,13 +48,10 @@ class SlideReaders:
         return GuardedSlide(self, path, *self.call(path, _dimensions))
 
     def call(self, path: Path, function: Callable[..., _Result], *arguments: Any) -> _Result:
-        """What `function(slide, *arguments)` returns in a child. All of these are pickled."""
-        work = functools.partial(_on_slide, path, function, arguments)
+        """`call_on_slide`, in the next child that is free."""
         child = self._idle.get()
         try:
-            return child.call(work, silent, PATIENCE_S)
-        except ChildLostError as error:
-            raise InputError(path, f"its reader {error}", _REMEDY) from error
+            return call_on_slide(child, path, function, *arguments)
         finally:
             self._idle.put(child)
 
@@ -75,6 +72,18 @@ class GuardedSlide:
 
     def thumbnail(self, side_px: int) -> Image.Image:
         return self.readers.call(self.path, Slide.thumbnail, side_px)
+
+
+def call_on_slide(
+    child: Child, path: Path, function: Callable[..., _Result], *arguments: Any
+) -> _Result:
+    """What `function(slide, *arguments)` returns in the child. All of these are pickled."""
+    try:
+        return child.call(
+            functools.partial(_on_slide, path, function, arguments), silent, PATIENCE_S
+        )
+    except ChildLostError as error:
+        raise InputError(path, f"its reader {error}", _REMEDY) from error
 
 
 def _dimensions(slide: Slide) -> tuple[Any, ...]:

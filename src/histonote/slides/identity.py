@@ -20,28 +20,27 @@ def content_id(slide: Path | None, bag: Path | None = None) -> str | None:
 
     Another tool's bag records no hash, so without its slide it is known by its own content.
     """
-    recorded = _recorded(bag) if bag else {}
+    made = recorded(bag) if bag else {}
     if slide is None:
-        return recorded.get("slide_sha256") or (sha256([bag]) if bag else None)
-    return current_sha256(slide, recorded)
+        return made.get("slide_sha256") or (sha256([bag]) if bag else None)
+    return current_sha256(slide, made)
 
 
 def is_stale(bag: Path, slide: Path) -> bool:
     """Whether the bag is known to be made from other content than the slide now has."""
-    recorded = _recorded(bag)
-    return "slide_sha256" in recorded and (
-        current_sha256(slide, recorded) != recorded["slide_sha256"]
-    )
+    made = recorded(bag)
+    return "slide_sha256" in made and current_sha256(slide, made) != made["slide_sha256"]
 
 
-def _recorded(bag: Path) -> Mapping[str, Any]:
+def recorded(bag: Path) -> Mapping[str, Any]:
+    """The bag's attributes, if its format has any."""
     return read_header(bag).details if bag.suffix.lower() in (".h5", ".hdf5") else {}
 
 
-def current_sha256(slide: Path, recorded: Mapping[str, Any]) -> str:
+def current_sha256(slide: Path, made: Mapping[str, Any]) -> str:
     """Reads the slide only if its size or date differ from those in a bag's attributes."""
-    if "slide_sha256" in recorded and recorded.get("slide_stamp") == stamp(slide):
-        return str(recorded["slide_sha256"])
+    if "slide_sha256" in made and made.get("slide_stamp") == stamp(slide):
+        return str(made["slide_sha256"])
     return sha256(slide_files(slide))
 
 

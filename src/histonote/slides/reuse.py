@@ -15,11 +15,14 @@ from histonote.io.bags import DamagedBagError, Extraction, Header, read_header
 from histonote.runtime import Progress
 from histonote.slides import identity
 from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
+from histonote.slides.recheck import misreading
 from histonote.slides.scale import conflicts
 from histonote.slides.settings import Overwrite
+from histonote.slides.watchdog import Child
 
 log = logging.getLogger(__name__)
 
+_MISREAD_SUFFIX = ".misread"  # with which no command takes the file for a bag
 _REMEDY = "choose another folder, or replace its bags with `histonote extract --overwrite`"
 
 
@@ -27,10 +30,11 @@ class OtherSettingsError(InputError):
     """The folder holds bags that were made with other settings."""
 
 
-def earlier_outcome(job: SlideJob) -> SlideOutcome | None:
+def earlier_outcome(job: SlideJob, child: Child, has_lock: bool) -> SlideOutcome | None:
     """The outcome of reusing the job's bag, or None if the bag has to be made.
 
-    Raises if the bag differs from what is asked for, and may not be replaced.
+    Raises if the bag differs from what is asked for, and may not be replaced. One that an earlier
+    release got wrong is never lost: under the bag's lock, it is renamed.
     """
     if not job.bag.is_file():
         return None
@@ -46,6 +50,14 @@ def earlier_outcome(job: SlideJob) -> SlideOutcome | None:
         if job.run.overwrite >= needed:
             return None
         raise InputError(job.bag, f"was made {' and '.join(changes)}", _REMEDY)
+    if fault := misreading(job.bag, job.path, child, job.run.encoder, job.mask):
+        if job.run.overwrite < Overwrite.CHANGED_SLIDES:
+            raise InputError(job.bag, f"was made {fault}", _REMEDY)
+        if has_lock:
+            kept = job.bag.rename(f"{job.bag}{_MISREAD_SUFFIX}")
+            message = "%s: was made %s, so it is extracted again; it is kept as %s."
+            log.warning(message, job.bag, fault, kept.name)
+        return None
     return SlideOutcome(job.number, job.done(header.tiles, header.details, reused=True))
 
 

@@ -137,7 +137,7 @@ def select_tiles(
     slide: Slide, size: PixelSize, grid: Grid, mask: Path | None, pool: Executor, progress: Progress
 ) -> TileSelection:
     """Choose the tiles that hold tissue, or those of the user's `mask` that are not bare glass."""
-    shape = _overview_size(slide, size)
+    shape = overview_size(slide, size)
     wanted, unwanted, remarks = read_mask(mask, slide, shape) if mask else UserMask(None)
     overview, holes = _overview(slide, shape, pool, progress)
     check_colours(slide.path, overview)
@@ -213,7 +213,7 @@ def _blur_share(
     return blur_share(np.array(list(patches)))
 
 
-def _overview_size(slide: Slide, size: PixelSize) -> Size:
+def overview_size(slide: Slide, size: PixelSize) -> Size:
     width_um, height_um = slide.width * size.x, slide.height * size.y
     mpp = max(OVERVIEW_MPP, math.sqrt(width_um * height_um / _MAX_OVERVIEW_PX))
     return max(1, round(width_um / mpp)), max(1, round(height_um / mpp))

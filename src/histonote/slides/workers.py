@@ -23,8 +23,7 @@ from histonote.runtime import Progress, has_cuda, silent, usable_cores
 from histonote.slides import identity, reuse
 from histonote.slides.encode import encode_slide
 from histonote.slides.encoders.catalogue import Encoder
-from histonote.slides.encoders.load import load_encoder
-from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
+from histonote.slides.encoders.load import kept_encoder
 from histonote.slides.estimate import TimeEstimate
 from histonote.slides.jobs import ExtractRun, SlideJob, SlideOutcome
 from histonote.slides.tiles import NoTissueError
@@ -106,15 +105,15 @@ def _one_by_one(
 
 def run_job(job: SlideJob, child: Child, progress: Progress, wait: bool) -> SlideOutcome:
     # A finished bag needs no lock. Under the lock, another run may just have finished it.
-    if outcome := _earlier_outcome(job):
+    if outcome := _earlier_outcome(job, child, has_lock=False):
         return outcome
     with locked(job.bag, wait):
-        return _earlier_outcome(job) or _in_child(job, child, progress)
+        return _earlier_outcome(job, child, has_lock=True) or _in_child(job, child, progress)
 
 
-def _earlier_outcome(job: SlideJob) -> SlideOutcome | None:
+def _earlier_outcome(job: SlideJob, child: Child, has_lock: bool) -> SlideOutcome | None:
     try:
-        return reuse.earlier_outcome(job)
+        return reuse.earlier_outcome(job, child, has_lock)
     except InputError as error:
         return job.failed(error)
     except OSError as error:
@@ -142,28 +141,15 @@ def _in_child(job: SlideJob, child: Child, progress: Progress) -> SlideOutcome:
 
 def load_encoders(run: ExtractRun, progress: Progress) -> None:
     """Load the encoders. If that fails, no slide can be done."""
-    _encoders(run.encoder, run.selector, run.extraction.precision, run.extraction.tile_px)
+    _encoders(run)
 
 
-@functools.lru_cache(maxsize=1)
-def _encoders(
-    chosen: EncoderFiles, selector: EncoderFiles | None, precision: str, tile_px: int
-) -> tuple[Encoder, Encoder | None]:
-    encoder = load_encoder(_local_copy(chosen), precision, tile_px)
-    if selector is None:
+def _encoders(run: ExtractRun) -> tuple[Encoder, Encoder | None]:
+    encoder = kept_encoder(run.encoder, run.extraction.precision, run.extraction.tile_px)
+    if run.selector is None:
         return encoder, None
     # The selector is always int8 on the CPU, so that the same tiles are chosen on any machine.
-    return encoder, load_encoder(_local_copy(selector), slides.FAST, slides.TILE_PX, gpu=False)
-
-
-def _local_copy(files: EncoderFiles) -> EncoderFiles:
-    # A worker on another machine can have a cache of models of its own.
-    here = files if files.path.exists() else find_encoder(files.name)
-    if here.sha256 != files.sha256:
-        raise InputError(
-            files.name, "a worker has different weights for it", "fetch it again there"
-        )
-    return here
+    return encoder, kept_encoder(run.selector, slides.FAST, slides.TILE_PX, gpu=False)
 
 
 def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
@@ -185,7 +171,7 @@ def make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
 def _make_bag(job: SlideJob, progress: Progress) -> SlideOutcome:
     run, warnings = job.run, []
     settings, stamp = run.extraction, identity.stamp(job.path)
-    encoder, selector = _encoders(run.encoder, run.selector, settings.precision, settings.tile_px)
+    encoder, selector = _encoders(run)
     if encoder.warning:
         warnings.append(f"{run.encoder.name}: {encoder.warning}.")
     if encoder.fallback:

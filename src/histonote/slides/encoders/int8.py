@@ -6,7 +6,6 @@ ONNX Runtime's optimised graph is cached, only a model that is right for any of 
 
 import contextlib
 import hashlib
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from histonote.errors import InputError
-from histonote.io.storage import atomic_path, locked, prepare_folder
+from histonote.io.storage import atomic_path, cache_folder, locked, prepare_folder
 from histonote.slides.encoders.catalogue import Features, Tiles
 from histonote.slides.encoders.resolve import EncoderFiles
 
@@ -39,8 +38,7 @@ def cached(
     digest = hashlib.sha256(f"{files.sha256} {files.recipe}".encode() + tiles.tobytes())
     for source in ("int8.py", "onnx_models.py", *sources):
         digest.update(Path(__file__).with_name(source).read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
-    path = Path(home, "histonote", f"int8-{digest.hexdigest()[:16]}.safetensors")
+    path = cache_folder() / f"int8-{digest.hexdigest()[:16]}.safetensors"
     if built := read(path):
         return built
     with contextlib.ExitStack() as stack:

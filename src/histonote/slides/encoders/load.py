@@ -11,7 +11,7 @@ from histonote.errors import HistonoteError, InputError
 from histonote.runtime import has_cuda
 from histonote.slides.encoders import int8, onnx_models, resnet, resnet_int8
 from histonote.slides.encoders.catalogue import Encoder, Features, Tiles, cosine, synthetic_tiles
-from histonote.slides.encoders.resolve import EncoderFiles
+from histonote.slides.encoders.resolve import EncoderFiles, find_encoder
 
 _NO_INT8 = "it has no int8 form"
 _CHECK_PX = 224
@@ -38,6 +38,18 @@ def load_encoder(files: EncoderFiles, precision: str, tile_px: int, gpu: bool = 
     if fast and encoder.arithmetic == "float32" and not encoder.fallback:
         encoder = replace(encoder, fallback=_NO_INT8)
     return replace(encoder, warning=warning)
+
+
+@functools.lru_cache(maxsize=2)  # an encoder and its selector
+def kept_encoder(files: EncoderFiles, precision: str, tile_px: int, gpu: bool = True) -> Encoder:
+    """`load_encoder`, once in each child process."""
+    # A worker on another machine can have a cache of models of its own.
+    here = files if files.path.exists() else find_encoder(files.name)
+    if here.sha256 != files.sha256:
+        raise InputError(
+            files.name, "a worker has different weights for it", "fetch it again there"
+        )
+    return load_encoder(here, precision, tile_px, gpu)
 
 
 def _tried(encoder: Encoder, files: EncoderFiles, side: int) -> Encoder:

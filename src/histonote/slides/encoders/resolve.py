@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from histonote import slides
 from histonote.errors import InputError, unreadable
 from histonote.io import hub
-from histonote.io.storage import read_bytes
+from histonote.io.bags import Extraction
+from histonote.io.storage import PathLike, read_bytes
 from histonote.slides.encoders import onnx_models
 from histonote.slides.encoders.catalogue import ENTRIES, WHOLE, EncoderRecipe, entry_name
 
@@ -51,6 +53,20 @@ def find_encoder(name: str, *, may_download: bool = True) -> EncoderFiles:
     if "model_type" in _read_json(folder / hub.CONFIG_FILE):
         folder = hub.model_folder(repository, [_PREPROCESSOR_FILE], may_download=may_download)
     return _model(repository, folder)
+
+
+def recorded_encoder(name: str) -> EncoderFiles:
+    """A model or a bag may come from anyone, and must not choose what this machine downloads."""
+    return find_encoder(name, may_download=name in (slides.ENCODER, slides.RESNET))
+
+
+def encoder_of(made: Extraction, place: PathLike | None) -> EncoderFiles:
+    """The encoder that made a bag or a model's features. If it has moved, it is at `place`."""
+    files = recorded_encoder(made.encoder) if place is None else find_encoder(str(place))
+    if made.encoder_sha256 not in (None, files.sha256):
+        cause = f"is not the encoder that the model's features came from ({made.encoder})"
+        raise InputError(files.name, cause, "give the same weights that were used for training")
+    return files
 
 
 def _entry(name: str, place: str, may_download: bool) -> EncoderFiles:

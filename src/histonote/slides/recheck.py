@@ -1,0 +1,133 @@
+"""Checking that a bag which another release wrote shows its slide as this release reads it.
+
+Readers get better. Release 0.1.0 took some slides' preview, wrong colours, blurred focal plane or
+one scene for the slide, and its bags do not say so. The cheap tests come first, and few slides
+need the last one, which encodes some tiles again.
+"""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from histonote import __version__
+from histonote.io.bags import read_bag, read_header
+from histonote.io.storage import PathLike, cache_folder, stamp
+from histonote.slides import identity
+from histonote.slides.encode import encode_again
+from histonote.slides.encoders.load import kept_encoder
+from histonote.slides.encoders.resolve import EncoderFiles, encoder_of
+from histonote.slides.formats.source import Box
+from histonote.slides.formats.vendors import open_vendor
+from histonote.slides.guarded import call_on_slide
+from histonote.slides.masks import read_mask
+from histonote.slides.reader import Slide
+from histonote.slides.scale import PixelSize
+from histonote.slides.tiles import Grid, overview_size
+from histonote.slides.watchdog import Child
+
+_TILES, _PROBE_PX = 4, 64
+_MAX_PIXEL_DIFFERENCE = 3  # out of 255; decoders differ by rounding, and colour spaces by 30
+# The distance between two rows of features, relative to their length. int8 may lie 0.14 from
+# float32, which is a cosine of 0.99.
+_MAX_DISTANCE, _MAX_DISTANCE_ACROSS_ARITHMETIC = 0.05, 0.2
+
+_encoder_of: Callable[..., EncoderFiles] = functools.cache(encoder_of)  # it hashes the weights
+
+
+def misreading(
+    bag: Path,
+    slide: Path,
+    child: Child,
+    encoder: EncoderFiles | PathLike | None = None,
+    mask: Path | None = None,
+) -> str | None:
+    """A phrase that follows "was made" if the bag's release misread the slide, and else None.
+
+    Raises `InputError` if this release refuses the slide.
+
+    Args:
+        encoder: The bag's encoder, or where it is. By default it is found by its recorded name.
+        mask: The one that the bag was made with.
+    """
+    details = identity.recorded(bag)
+    if "slide_sha256" not in details or (release := details.get("written_by")) == __version__:
+        return None
+    # A bag that passes is noted outside its folder, which may be read-only, and is never changed.
+    key = __version__, details["slide_sha256"], identity.stamp(slide), stamp(bag), bool(mask)
+    passed = cache_folder() / "rechecked" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    with contextlib.suppress(OSError):
+        if passed.exists():
+            return None
+    if fault := call_on_slide(child, slide, _fault, bag, encoder, mask):
+        return f"by release {release}, which {fault}"
+    with contextlib.suppress(OSError):
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()
+    return None
+
+
+def _fault(
+    slide: Slide, path: Path, encoder: EncoderFiles | PathLike | None, mask: Path | None
+) -> str | None:
+    details, bag = read_header(path).details, read_bag(path)
+    made, coords = bag.extraction, bag.coords
+    if made is None or coords is None:
+        return None
+    width, height = details["slide_size_level0"]
+    if (width, height) != (slide.width, slide.height):
+        return (
+            f"read only a preview or one scene of {slide.path}"
+            f" ({width} x {height} pixels of {slide.width} x {slide.height})"
+        )
+    across, down = details["slide_mpp"]
+    size = PixelSize(across, down, details["slide_mpp_source"])
+    grid = Grid.over(slide, size, made.tile_px * made.mpp)
+    if mask and _strays_from_mask(coords, mask, slide, size, grid):
+        return f"took the background of {mask} for its marked part"
+    if _is_read_by_its_tags(slide, grid.tile(*coords[len(coords) // 2].tolist())):
+        return None
+
+    files = encoder if isinstance(encoder, EncoderFiles) else _encoder_of(made, encoder)
+    loaded = kept_encoder(files, made.precision, made.tile_px)
+    rows = np.unique(np.linspace(0, len(coords) - 1, _TILES + 2)[1:-1].astype(np.intp))
+    every = coords if bag.all_coords is None else bag.all_coords
+    features, read = encode_again(slide.path, made, loaded, grid, every, coords[rows])
+    is_same = loaded.arithmetic == details.get("arithmetic")
+    allowed = np.linalg.norm(features) * (
+        _MAX_DISTANCE if is_same else _MAX_DISTANCE_ACROSS_ARITHMETIC
+    )
+    if np.linalg.norm(features - bag.features[rows[read]]) <= allowed:
+        return None
+    return f"read {slide.path} in wrong colours, or in a blurred focal plane"
+
+
+def _strays_from_mask(
+    coords: np.ndarray, mask: Path, slide: Slide, size: PixelSize, grid: Grid
+) -> bool:
+    """Whether some tile lies wholly outside all that the mask marks."""
+    wanted, unwanted, _ = read_mask(mask, slide, overview_size(slide, size))
+    marked = np.any([np.asarray(image) > 0 for image in (wanted, unwanted) if image], axis=0)
+    columns, rows = (coords // (grid.tile_width, grid.tile_height)).T
+    return not grid.shares(marked)[rows, columns].all()
+
+
+def _is_read_by_its_tags(slide: Slide, tile: Box) -> bool:
+    """Whether OpenSlide, which trusts a file's tags, shows the same. Then so did any release."""
+    source = slide.source
+    if source.reader in ("openslide", "picture"):
+        return True
+    try:
+        peer = open_vendor(slide.path, slide.store)
+    except openslide.OpenSlideError:
+        return False
+    stored_levels = sum(level.reduction == 1 for level in source.levels)
+    if source.remarks or peer.size != source.size or len(peer.levels) > stored_levels:
+        return False  # a focal plane was chosen, or a level was found to be spoilt
+    box = Box(tile.x + tile.width // 2, tile.y + tile.height // 2, _PROBE_PX, _PROBE_PX)
+    ours, theirs = (each.levels[0].read(box).pixels.astype(int) for each in (source, peer))
+    return bool(np.abs(ours - theirs).mean() <= _MAX_PIXEL_DIFFERENCE)
