@@ -237,21 +237,25 @@ def _rounded(value: float) -> float:
     return float(f"{value:.9g}")
 
 
-def read_ranks_only(source: TableLike) -> tuple[str, ...]:
+def _as_table(source: TableLike | Table) -> Table:
+    return source if isinstance(source, Table) else read_table(source, "slide_id")
+
+
+def read_ranks_only(source: TableLike | Table) -> tuple[str, ...]:
     """The outputs whose scores, as the table says, only rank."""
-    rows = read_table(source, "slide_id").rows
+    rows = _as_table(source).rows
     cell = rows[0].cells.get("ranks_only", "") if rows else ""
     return tuple(filter(None, map(str.strip, cell.split(";"))))
 
 
 def read_predictions(
-    source: TableLike, labels: Target | Sequence[str], failures: Failures
+    source: TableLike | Table, labels: Target | Sequence[str], failures: Failures
 ) -> list[Prediction]:
     """Read a target's columns, or those of the scheme's `labels` that the table has.
 
     Faulty rows go to `failures`.
     """
-    table, target = read_table(source, "slide_id"), _as_target(labels)
+    table, target = _as_table(source), _as_target(labels)
     absent = [name for name in target.outputs if column_name(name) not in table.columns]
     if absent and (len(absent) == len(target.outputs) or not isinstance(target, Labels)):
         cause = f"has no column for {' or '.join(absent)} (found {listed(table.columns)})"
@@ -265,10 +269,10 @@ def read_predictions(
         log.warning(message, table.place, ", ".join(uncalled))
 
     predictions: dict[tuple[str, int | None], Prediction] = {}
-    disputed = set()
+    reader, disputed = _RowReader(table, target), set()
     for row in table.rows:
         try:
-            new = _prediction(table, row, target)
+            new = reader.read(row)
             if predictions.setdefault((new.slide_id, new.repeat), new) != new:
                 disputed.add(new.slide_id)
                 cause = f"slide {shown(new.slide_id)} has two different predictions"
@@ -291,75 +295,85 @@ def read_repeats(
     return list(repeats.values())
 
 
-def _prediction(table: Table, row: Row, target: Target) -> Prediction:
-    check_row(table, row, "slide_id")
-    names = target.outputs
-    filled = {column: cell for column, cell in row.cells.items() if cell}
+class _RowReader:
+    """Reads the rows of one table. What each column holds is worked out once, from the header."""
 
-    def number(column: str) -> float:
-        cell = row.cells[column_name(column)]
-        value = parse_number(cell)
-        if not (0 <= value <= 1 if target.gives_probabilities else math.isfinite(value)):
-            wanted = "a number from 0 to 1" if target.gives_probabilities else "a number"
-            raise table.error(
-                row, f"{shown(cell)} in column {column} is not {wanted}", "correct it"
-            )
-        return value
-
-    def whole(column: str) -> int | None:
-        value = parse_number(filled.get(column, ""))
-        return int(value) if value.is_integer() else None
-
-    scored = from_scores(id_key(row.cells["slide_id"]), target, [number(name) for name in names])
-    has_linear = all(column_name(_LINEAR + name) in filled for name in names)
-    return dataclasses.replace(
-        scored,
-        calls=_calls(table, row, target, scored),
-        conditionals={
-            child: number(column)
-            for column in filled
-            if (child := column.partition("_given_")[0]) in names and column not in names
-        },
-        predominant={
-            column.removesuffix(_PREDOMINANT): cell.lower()
-            for column, cell in filled.items()
-            if column.endswith(_PREDOMINANT) and cell.lower() in names
-        },
-        flags=tuple(filled.get("flags", "").replace(";", " ").split()),
-        out_of_fold="out_of_fold" in filled and _truth(table, row, "out_of_fold"),
-        linear={name: number(_LINEAR + name) for name in names if has_linear},
-        patient_id=id_key(filled.get("patient_id", "")),
-        fold=whole("fold"),
-        repeat=whole("repeat"),
-    )
-
-
-def _calls(table: Table, row: Row, target: Target, scored: Prediction) -> Mapping[str, bool]:
-    """The table's own calls. Where it has none, those that follow from the scores."""
-    columns = list(map(column_name, target.call_columns))
-    if target.kind in ("labels", "binary"):
-        return {
-            name: _truth(table, row, column) if column in row.cells else scored.scores[name] >= 0.5
-            for name, column in zip(target.outputs, columns, strict=True)
+    def __init__(self, table: Table, target: Target) -> None:
+        self.table, self.target, self.names = table, target, target.outputs
+        self.scores = {name: column_name(name) for name in self.names}
+        self.linear = {name: column_name(_LINEAR + name) for name in self.names}
+        self.calls = list(map(column_name, target.call_columns))
+        self.conditionals = {
+            column: child
+            for column in table.columns
+            if (child := column.partition("_given_")[0]) in self.names and column not in self.names
         }
-    # The one call column holds a word: try each answer that the target could have written.
-    for column in filter(row.cells.get, columns):
-        for choice in (*target.outputs, *[None] * (len(target.outputs) == 1)):
-            calls = {name: name == choice for name in target.outputs}
-            [word] = target.call_cells(list(calls.values()))
-            if column_name(str(word)) == column_name(row.cells[column]):
-                return calls
-        raise _no_call(table, row, column)
-    return scored.calls
+        self.predominant = [column for column in table.columns if column.endswith(_PREDOMINANT)]
+
+    def read(self, row: Row) -> Prediction:
+        check_row(self.table, row, "slide_id")
+        cells, is_probability = row.cells, self.target.gives_probabilities
+        scores = self._numbers(row, self.scores)
+        has_linear = all(map(cells.get, self.linear.values()))
+        return Prediction(
+            id_key(cells["slide_id"]),
+            probabilities=scores if is_probability else {},
+            values={} if is_probability else scores,
+            calls=self._calls(row, scores),
+            conditionals=self._numbers(
+                row, {child: column for column, child in self.conditionals.items() if cells[column]}
+            ),
+            predominant={
+                column.removesuffix(_PREDOMINANT): child
+                for column in self.predominant
+                if (child := cells[column].lower()) in self.names
+            },
+            flags=tuple(cells.get("flags", "").replace(";", " ").split()),
+            out_of_fold=bool(cells.get("out_of_fold")) and self._truth(row, "out_of_fold"),
+            linear=self._numbers(row, self.linear) if has_linear else {},
+            patient_id=id_key(cells.get("patient_id", "")),
+            fold=_whole_number(cells.get("fold")),
+            repeat=_whole_number(cells.get("repeat")),
+        )
+
+    def _numbers(self, row: Row, columns: Mapping[str, str]) -> dict[str, float]:
+        """The row's scores, by the names that `columns` maps to the table's."""
+        numbers, is_probability = {}, self.target.gives_probabilities
+        for name, column in columns.items():
+            numbers[name] = value = parse_number(row.cells[column])
+            if not (0 <= value <= 1 if is_probability else math.isfinite(value)):
+                wanted = "a number from 0 to 1" if is_probability else "a number"
+                cause = f"{shown(row.cells[column])} in column {column} is not {wanted}"
+                raise self.table.error(row, cause, "correct it")
+        return numbers
+
+    def _calls(self, row: Row, scores: Mapping[str, float]) -> Mapping[str, bool]:
+        """The table's own calls. Where it has none, those that follow from the scores."""
+        if self.target.kind in ("labels", "binary"):
+            return {
+                name: self._truth(row, column) if column in row.cells else scores[name] >= 0.5
+                for name, column in zip(self.names, self.calls, strict=True)
+            }
+        # The one call column holds a word: try each answer that the target could have written.
+        for column in filter(row.cells.get, self.calls):
+            for choice in (*self.names, *[None] * (len(self.names) == 1)):
+                calls = {name: name == choice for name in self.names}
+                [word] = self.target.call_cells(list(calls.values()))
+                if column_name(str(word)) == column_name(row.cells[column]):
+                    return calls
+            raise self._no_call(row, column)
+        return self.target.calls(np.array([*scores.values()]))
+
+    def _truth(self, row: Row, column: str) -> bool:
+        value = parse_label(row.cells[column])
+        if value is None or value is Label.UNKNOWN:
+            raise self._no_call(row, column)
+        return value is not Label.ABSENT
+
+    def _no_call(self, row: Row, column: str) -> InputError:
+        cause = f"{shown(row.cells[column])} in column {column} is not a valid call"
+        return self.table.error(row, cause, "correct it, or remove the column")
 
 
-def _truth(table: Table, row: Row, column: str) -> bool:
-    value = parse_label(row.cells[column])
-    if value is None or value is Label.UNKNOWN:
-        raise _no_call(table, row, column)
-    return value is not Label.ABSENT
-
-
-def _no_call(table: Table, row: Row, column: str) -> InputError:
-    cause = f"{shown(row.cells[column])} in column {column} is not a valid call"
-    return table.error(row, cause, "correct it, or remove the column")
+def _whole_number(cell: str | None) -> int | None:
+    return int(value) if cell and (value := parse_number(cell)).is_integer() else None

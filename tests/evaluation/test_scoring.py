@@ -70,6 +70,14 @@ def test_all_rows_on_request(files):
     assert histonote.evaluate(*files, split="all").figures.auc["luad"].value == 3 / 6
 
 
+def test_a_row_of_totals_in_the_predictions_is_reported_once(files, caplog):
+    files[0].write_text(PREDICTIONS + "Total,4,1,3,5,0,5\n")
+
+    histonote.evaluate(*files)
+
+    assert caplog.text.count("holds totals") == 1
+
+
 def test_a_negative_within_the_parent_lifts_the_caveat(files):
     files[1].write_text(COHORT.replace("b,test,1,0,", "b,test,1,0,0"))
 

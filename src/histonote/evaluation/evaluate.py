@@ -111,23 +111,26 @@ def evaluate(
         table, loaded = read_selected(cohort, loaded, labels, failures, slide_ids, columns)
         wanted = Labels(columns=table.labels)
 
-    def read(rows_of: TableLike) -> list[Prediction]:
-        if not (rows := read_predictions(rows_of, wanted, failures)):
-            raise InputError(table_name(rows_of), "holds no usable prediction", "run predict again")
+    def read(predicted: Table) -> list[Prediction]:
+        if not (rows := read_predictions(predicted, wanted, failures)):
+            raise InputError(predicted.place, "holds no usable prediction", "run predict again")
         return rows
 
-    rows, rival = read(source), None if against is None else _table_in(against)
+    rows, rival = read(answers), None if against is None else _table_in(against)
     if isinstance(wanted, Survival) and wanted.call_columns[0] not in answers.columns:
         rows = [dataclasses.replace(each, calls={}) for each in rows]  # the median will divide them
+    second = None
+    if rival is not None:
+        second = read(read_table(rival, "slide_id")), _provenance(rival, None)
     result = score_predictions(
         rows,
         table,
         known.model_copy(update={"scheme": loaded, "target": wanted}),
         split=split,
         from_reports=from_reports,
-        ranks_only=read_ranks_only(source),
+        ranks_only=read_ranks_only(answers),
         clinical=clinical,
-        against=None if rival is None else (read(rival), _provenance(rival, None)),
+        against=second,
         repeats=read_repeats(Path(table_name(source)), wanted, failures),
     )
     flow = result.flow
