@@ -40,9 +40,10 @@ REFERENCES = {
 def test_a_figure_and_its_resamples(metric):
     truth, expected = REFERENCES[metric]
     events, draws = EVENTS if metric == "c_index" else None, draw_patients(60)[0][:, :3]
-    sample = Sample(truth[:, None], (), events, PATIENTS, {"model": Answers(SCORES[:, None])})
+    classes, answers = ("a",) if truth is PRESENT else (), {"model": Answers(SCORES[:, None])}
+    sample = Sample(truth[:, None], classes, events, PATIENTS, answers)
 
-    [found] = resample(sample, "model", metric, [draws])
+    [found] = resample(sample, "model", [draws])[metric]
 
     columns = [truth, SCORES] + ([] if events is None else [events])
     copies = [1, *draws[PATIENTS].T]
@@ -56,7 +57,8 @@ def test_figures_of_three_classes():
     sample = Sample(truth, ("a", "b", "c"), None, np.arange(150), answers)
 
     names = ("auc", "auprc", "sensitivity", "specificity", "ppv", "npv", "accuracy")
-    found = {key: each.value for key, each in score(sample, "model", names, ()).items()}
+    figures = score(sample, "model", names, resample(sample, "model", ()))
+    found = {key: each.value for key, each in figures.items()}
 
     expected = {
         "auc": reference.roc_auc_score(classes, scores, multi_class="ovr"),

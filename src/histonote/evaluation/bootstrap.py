@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from histonote.evaluation.metrics import wilson
+from histonote.evaluation.metrics import count_patients, wilson
 
 RESAMPLES = 1000
 FEWEST_PATIENTS = 3
@@ -76,6 +76,6 @@ def interval(resampled: NDArray[np.float64]) -> tuple[float, float] | None:
 
 def share(hits: NDArray[np.bool_], patient_index: NDArray[np.int64]) -> Estimate:
     """The share of `hits`. Its Wilson interval counts the patients, and not their slides."""
-    patients, value = len(np.unique(patient_index)), float(hits.mean()) if len(hits) else None
+    patients, value = count_patients(patient_index), float(hits.mean()) if len(hits) else None
     bounds = wilson(value, patients) if value is not None and patients >= FEWEST_PATIENTS else None
     return Estimate(value, bounds, int(hits.sum()), len(hits))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from histonote.cohort import Cohort, SlideRecord
 from histonote.errors import some
 from histonote.evaluation.baselines import trivial_predictors
-from histonote.evaluation.metrics import Ranking
+from histonote.evaluation.metrics import Ranking, count_patients
 from histonote.evaluation.truth import Truth
 from histonote.io.ids import HE
 from histonote.scheme import Scheme
@@ -150,7 +150,7 @@ def no_negatives(truth: Truth) -> Iterator[AuditFinding]:
 
 def _scarce(training: Truth, test: Truth) -> Iterator[AuditFinding]:
     def patients(truth: Truth, rows: NDArray[np.bool_]) -> int:
-        return len(np.unique(truth.patient_index[rows]))
+        return count_patients(truth.patient_index[rows])
 
     def negatives(name: str) -> int:
         if name not in training.parents:

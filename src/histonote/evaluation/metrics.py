@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Index = NDArray[np.int64]
 Weights = NDArray[np.uint8]
+Sums = NDArray[np.int32]
 
 DEFAULT_THRESHOLD = 0.5
 Z_95 = 1.959964
@@ -62,19 +63,26 @@ class Ranking:
     @property
     def patients(self) -> tuple[int, int]:
         """The number of patients with a positive case, and with a negative one."""
-        return len(np.unique(self._positive_patients)), len(np.unique(self._negative_patients))
+        return count_patients(self._positive_patients), count_patients(self._negative_patients)
 
     def resampled(self, draws: Weights) -> Floats:
         """The AUC for each column of `draws`: (patients, resamples), how often each is drawn."""
-        passed, weights = _running(draws[self._negative_patients]), draws[self._positive_patients]
-        wins = (weights * (passed[self._below] + passed[self._not_above])).sum(axis=0)
-        with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
-            return np.asarray(wins / (2.0 * weights.sum(axis=0) * passed[-1]))
+        return self._auc(draws[self._positive_patients], _running(draws[self._negative_patients]))
 
-    def average_precision(self, draws: Weights) -> Floats:
-        """The area under the precision-recall curve, as a sum of steps, for each resample."""
+    def areas(self, draws: Weights) -> dict[str, Floats]:
+        """The AUC and the AUPRC for each column of `draws`. They share the running sums."""
         weights = draws[self._positive_patients]
-        positives, negatives = _running(weights), _running(draws[self._negative_patients])
+        negatives = _running(draws[self._negative_patients])
+        return {"auc": self._auc(weights, negatives), "auprc": self._auprc(weights, negatives)}
+
+    def _auc(self, weights: Weights, negatives: Sums) -> Floats:
+        wins = (weights * (negatives[self._below] + negatives[self._not_above])).sum(axis=0)
+        with np.errstate(invalid="ignore"):  # NaN for a resample with only one class
+            return np.asarray(wins / (2.0 * weights.sum(axis=0) * negatives[-1]))
+
+    def _auprc(self, weights: Weights, negatives: Sums) -> Floats:
+        """The area under the precision-recall curve, as a sum of steps."""
+        positives = _running(weights)
         true = positives[-1] - positives[np.searchsorted(self.positives, self.positives)]
         called = true + negatives[-1] - negatives[self._below]
         area = (weights * true / called.clip(min=1)).sum(axis=0)
@@ -91,10 +99,16 @@ class Ranking:
         return Curve(false, true, cuts)
 
 
-def _running(weights: Weights) -> NDArray[np.int32]:
+def count_patients(patient_index: Index) -> int:
+    """The number of different patients. `np.unique` would take many times as long."""
+    return int(np.count_nonzero(np.bincount(patient_index)))
+
+
+def _running(weights: Weights) -> Sums:
     """Row i is the sum of the rows before i; the last row is the total."""
-    sums = np.zeros((len(weights) + 1, weights.shape[1]), np.int32)
-    np.cumsum(weights, axis=0, dtype=np.int32, out=sums[1:])
+    # NumPy sums down each column in turn, which is quickest where a column is contiguous.
+    sums = np.zeros((len(weights) + 1, weights.shape[1]), np.int32, order="F")
+    np.cumsum(np.asfortranarray(weights), axis=0, dtype=np.int32, out=sums[1:])
     return sums
 
 
@@ -199,9 +213,12 @@ def spearman(truth: Floats, scores: Floats, weights: Weights) -> Floats:
     return pearson(ranks(truth, weights), ranks(scores, weights), weights)
 
 
-def mean_absolute_error(truth: Floats, scores: Floats, weights: Weights) -> Floats:
-    return np.asarray(np.abs(scores - truth) @ weights / weights.sum(axis=0))
-
-
-def root_mean_square_error(truth: Floats, scores: Floats, weights: Weights) -> Floats:
-    return np.asarray(np.sqrt((scores - truth) ** 2 @ weights / weights.sum(axis=0)))
+def agreement(truth: Floats, scores: Floats, weights: Weights) -> dict[str, Floats]:
+    """A number's correlations, and its mean absolute and root mean square error."""
+    errors, drawn = scores - truth, weights.sum(axis=0)
+    return {
+        "spearman": spearman(truth, scores, weights),
+        "pearson": pearson(truth, scores, weights),
+        "mae": np.abs(errors) @ weights / drawn,
+        "rmse": np.sqrt(errors**2 @ weights / drawn),
+    }

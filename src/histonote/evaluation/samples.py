@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +62,7 @@ class Sample:
         return dataclasses.replace(self, answers={**self.answers, **answers})
 
     def patients(self, rows: Bools | slice = slice(None)) -> int:
-        return len(np.unique(self.patient_index[rows]))
+        return metrics.count_patients(self.patient_index[rows])
 
     def support(self, column: int) -> int:
         """The patients that a figure rests on: the smaller class, the events, or all of them."""
@@ -115,14 +117,8 @@ TITLES = {
 CHANCE = {"auc": 0.5, "c_index": 0.5, "spearman": 0.0, "pearson": 0.0}
 """What guessing scores, for each metric that can be the main one."""
 
-_RESAMPLED: dict[str, Callable[[Floats, Floats, Weights], Floats]] = {
-    "auc": lambda truth, scores, weights: Ranking(truth, scores).resampled(weights),
-    "auprc": lambda truth, scores, weights: Ranking(truth, scores).average_precision(weights),
-    "spearman": metrics.spearman,
-    "pearson": metrics.pearson,
-    "mae": metrics.mean_absolute_error,
-    "rmse": metrics.root_mean_square_error,
-}
+Resampled = dict[str, Floats]
+"""By metric, (columns, 1 + resamples): the figure, then in each resample. NaN is undefined."""
 
 # Each gives the rows that a share is taken of. It counts those whose call is right.
 _SHARES: dict[str, Callable[[Floats, Bools], Bools]] = {
@@ -133,23 +129,28 @@ _SHARES: dict[str, Callable[[Floats, Bools], Bools]] = {
 }
 
 
-def resample(sample: Sample, predictor: str, metric: str, draws: Draws) -> Floats:
-    """(columns, 1 + resamples): the figure itself, then in each resample. NaN is undefined."""
+def resample(sample: Sample, predictor: str, draws: Draws) -> Resampled:
+    """A predictor's metrics of scores. Those of calls are shares, which need no resamples."""
     scores = sample.answers[predictor].scores
-    once = np.ones((len(scores), 1), np.uint8)
-
-    def compute(column: int, weights: Weights) -> Floats:
-        truth = sample.truth[:, column]
-        if sample.events is not None:
-            return concordance(truth, sample.events, scores[:, column], weights)
-        return _RESAMPLED[metric](truth, scores[:, column], weights)
-
-    def for_columns(weights: Weights) -> Floats:
-        return np.stack([compute(column, weights) for column in range(scores.shape[1])])
-
+    columns = [_metrics_of(sample, *pair) for pair in zip(sample.truth.T, scores.T, strict=True)]
+    blocks = chain([np.ones((len(scores), 1), np.uint8)], weights_of(draws, sample.patient_index))
     with np.errstate(invalid="ignore", divide="ignore"):
-        drawn = map(for_columns, weights_of(draws, sample.patient_index))
-        return np.hstack([for_columns(once), *drawn])
+        found = [[compute(weights) for compute in columns] for weights in blocks]
+    return {
+        metric: np.hstack([[column[metric] for column in block] for block in found])
+        for metric in found[0][0]
+    }
+
+
+def _metrics_of(
+    sample: Sample, truth: Floats, scores: Floats
+) -> Callable[[Weights], dict[str, Floats]]:
+    """A function that gives one column's metrics for a block of resamples."""
+    if sample.classes:
+        return Ranking(truth, scores).areas
+    if (events := sample.events) is not None:
+        return lambda weights: {"c_index": concordance(truth, events, scores, weights)}
+    return partial(metrics.agreement, truth, scores)
 
 
 def overall(sample: Sample, values: Floats) -> Estimate:
@@ -169,9 +170,9 @@ def _estimate(values: Floats, support: int, total: int) -> Estimate:
 
 
 def score(
-    sample: Sample, predictor: str, names: Sequence[str], draws: Draws
+    sample: Sample, predictor: str, names: Sequence[str], resampled: Resampled
 ) -> dict[str, Estimate]:
-    """A predictor's figures, by name.
+    """A predictor's figures, by name, from what `resample` gave for it.
 
     With several classes, `auc:solid` is one class against the rest, and `auc` their mean. A figure
     of calls is left out for a predictor that makes none.
@@ -181,8 +182,8 @@ def score(
     suffixes = [f":{name}" for name in sample.classes] if several else [""]
     figures = {}
     for name in names:
-        if name in _RESAMPLED or sample.events is not None:
-            values = resample(sample, predictor, name, draws)
+        if name in resampled:
+            values = resampled[name]
             figures[name] = overall(sample, values)
             for column, suffix in enumerate(suffixes if several else ()):
                 known = int((truth[:, column] >= 0).sum())

@@ -14,7 +14,7 @@ from histonote.evaluation.bootstrap import Draws, Estimate
 from histonote.evaluation.metrics import Floats, Index
 from histonote.evaluation.outcomes import Outcome
 from histonote.evaluation.result import OutcomeFigures, ScoreTable
-from histonote.evaluation.samples import MODEL, Answers, Sample, overall, resample, score
+from histonote.evaluation.samples import MODEL, Answers, Resampled, Sample, overall, resample, score
 from histonote.evaluation.significance import FEWEST_FOR_A_SIGNAL, SITE_ALPHA
 from histonote.io.tables import column_name
 from histonote.predictions import Prediction
@@ -132,12 +132,14 @@ def _score(outcome: Outcome, study: Study) -> OutcomeFigures:
         pooled[name] = Answers(fitted)
     sample = patients.sample(patients.first[patients.scored], _with_calls(pooled))
 
-    differences, p_values = _differences(sample, metric, study.draws)
+    resampled = _resample_all(sample, study.draws)
+    differences, p_values = _differences(sample, metric, resampled)
     covariates = designs["clinical"][patients.scored] if study.clinical else None
     hazard_ratio, log_rank = _risk_groups(sample)
-    by_patient = _table("", sample, len(predictions), outcome.metrics, study.draws)
+    by_patient = _table(sample, len(predictions), outcome.metrics, resampled)
     if patients.sizes.max() > 1:
-        by_slide = _table("", slides, len(predictions), outcome.metrics, study.draws)
+        resampled = _resample_all(slides, study.draws)
+        by_slide = _table(slides, len(predictions), outcome.metrics, resampled)
     else:
         same = {name: by_patient.figures[name] for name in answers}
         by_slide = dataclasses.replace(by_patient, figures=same)
@@ -174,11 +176,16 @@ def _with_calls(answers: Mapping[str, Answers]) -> dict[str, Answers]:
     }
 
 
+def _resample_all(sample: Sample, draws: Draws) -> dict[str, Resampled]:
+    return {name: resample(sample, name, draws) for name in sample.answers}
+
+
 def _table(
-    name: str, sample: Sample, slides: int, metrics: Sequence[str], draws: Draws
+    sample: Sample, slides: int, metrics: Sequence[str], resampled: Mapping[str, Resampled]
 ) -> ScoreTable:
-    figures = {each: score(sample, each, metrics, draws) for each in sample.answers}
-    return ScoreTable(name, sample.patients(), slides, figures)
+    """Every predictor's figures on all patients."""
+    figures = {name: score(sample, name, metrics, each) for name, each in resampled.items()}
+    return ScoreTable("", sample.patients(), slides, figures)
 
 
 def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, ...]]:
@@ -187,8 +194,9 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
     rivals = [name for name in sample.answers if name not in (MODEL, "site")]
 
     def table(name: str, part: Sample, slides: int, others: Sequence[str]) -> ScoreTable:
-        figures = {MODEL: score(part, MODEL, outcome.metrics, study.draws)}
-        figures |= {each: score(part, each, outcome.metrics[:1], ()) for each in others}
+        figures = {MODEL: score(part, MODEL, outcome.metrics, resample(part, MODEL, study.draws))}
+        for each in others:
+            figures[each] = score(part, each, outcome.metrics[:1], resample(part, each, ()))
         return ScoreTable(name, part.patients(), slides, figures)
 
     predictions = [[study.predictions[row] for row in rows] for rows in patients.rows_of[:count]]
@@ -230,15 +238,14 @@ def _groups(patients: _Patients, sample: Sample) -> dict[str, tuple[ScoreTable, 
 
 
 def _differences(
-    sample: Sample, metric: str, draws: Draws
+    sample: Sample, metric: str, resampled: Mapping[str, Resampled]
 ) -> tuple[dict[str, Estimate], dict[str, float]]:
     """Paired: both predictors meet the same resamples. The test takes their spread as normal."""
     others = [name for name in sample.answers if name != MODEL]
-    values = {name: resample(sample, name, metric, draws) for name in sample.answers if others}
     differences, p_values = {}, {}
     for name in others:
         first, second = (name, "clinical") if name == "combined" else (MODEL, name)
-        paired = values[first] - values[second]
+        paired = resampled[first][metric] - resampled[second][metric]
         differences[name] = found = overall(sample, paired)
         if found.interval and found.value is not None:
             spread = float(np.nanstd(paired[~np.isnan(paired[:, 0]), 1:].mean(axis=0)))
