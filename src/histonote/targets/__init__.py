@@ -425,6 +425,7 @@ def fit_linear(
     Returns the slopes, (features, outputs), and the biases, (outputs,).
     """
     from scipy.optimize import minimize
+    from threadpoolctl import threadpool_limits
 
     values, scale, offset = target.standardised(values)
     design = np.column_stack([features, np.ones(len(features))])
@@ -437,5 +438,7 @@ def fit_linear(
         return loss + float((pull * parameters).sum()) / 2, (design.T @ gradient + pull).ravel()
 
     start = np.zeros(design.shape[1] * len(target.outputs))
-    fitted = minimize(cost, start, jac=True, method="L-BFGS-B").x.reshape(design.shape[1], -1)
+    # The matrices are small, so NumPy's and SciPy's threads would only wait for each other.
+    with threadpool_limits(1, "blas"):
+        fitted = minimize(cost, start, jac=True, method="L-BFGS-B").x.reshape(design.shape[1], -1)
     return fitted[:-1] * scale, fitted[-1] * scale + offset
