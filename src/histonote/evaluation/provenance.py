@@ -3,7 +3,7 @@
 import contextlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -189,7 +189,8 @@ def check_exposure(
     trained = {loose_patient_key(id_key(patient)) for patient in known.trained_patients or ()}
     own = (slide.patient for slide in cohort.slides if slide.slide_id in trained_slides)
     trained |= set(map(loose_patient_key, own))
-    if seen := _ids([slide for slide in slides if loose_patient_key(slide.patient) in trained]):
+    exposed = (slide for slide in slides if loose_patient_key(slide.patient) in trained)
+    if trained and (seen := _ids(exposed)):
         return seen, [
             f"The model was trained on {len(seen):,} of the scored patients ({some(seen)}), so the "
             "figures are too high. Score only patients that it never saw, or give the model's "
@@ -218,5 +219,5 @@ def _suspicions(slides: Sequence[SlideRecord], cohort: Cohort) -> list[str]:
     ]
 
 
-def _ids(slides: Sequence[SlideRecord]) -> list[str]:
+def _ids(slides: Iterable[SlideRecord]) -> list[str]:
     return sorted({slide.patient: slide.patient_id or slide.slide_id for slide in slides}.values())

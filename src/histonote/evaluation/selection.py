@@ -44,9 +44,9 @@ def select(
 
     def leave_out(reason: str, leaves: Callable[[SlideRecord], bool]) -> list[SlideRecord]:
         nonlocal slides
-        before, gone = _patients(slides), list(filter(leaves, slides))
-        slides = [slide for slide in slides if not leaves(slide)]
-        flow.extend([FlowStep(reason, before - _patients(slides), len(gone))] * bool(gone))
+        if gone := list(filter(leaves, slides)):
+            before, slides = _patients(slides), [slide for slide in slides if not leaves(slide)]
+            flow.append(FlowStep(reason, before - _patients(slides), len(gone)))
         return gone
 
     leave_out(f"Not in the {split} split", lambda slide: split not in ("all", slide.split))
