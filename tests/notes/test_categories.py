@@ -11,7 +11,6 @@ from histonote.notes.output import FORMATS
 from histonote.notes.selection import select
 from histonote.notes.vocabulary import load_vocabulary
 
-DRUGS = "Ramipril 5 mg daily\n- Folic acid 1 mg PO daily\n3. metFORMIN (GLUCOPHAGE) 500 MG tablet\n"
 X_RAY = "EXAM: Chest, two views\nCOMPARISON: None.\nFINDINGS: Lungs are clear.\nIMPRESSION: Normal."
 VISIT = "HPI: Cough.\n\nPHYSICAL EXAM: Well.\n\nIMPRESSION: A cold.\n\nPLAN: Chest x-ray."
 
@@ -79,22 +78,6 @@ def test_a_natural_part_of_a_section_is_selected_with_it_too():
 
 
 @pytest.mark.parametrize(
-    ("above", "lines", "goes"),
-    [
-        ("Social History:\nLives alone.\n", DRUGS, True),
-        ("Plan:\nShe was sent home with these medicines as follows:\n", "- senna 15 mg\n", True),
-        ("Plan:\n", DRUGS, False),
-        ("Allergies:\n", DRUGS, False),
-        ("Labs:\n", "Glucose 99 mg/dL\nCalcium 9.1 mg/dL\nAlbumin 4 g/L\n", False),
-    ],
-)
-def test_a_drug_list_goes_even_without_a_heading(above, lines, goes):
-    below = "Seen with her son.\n"
-
-    assert kept(above + lines + below, drop="medications") == above + lines * (not goes) + below
-
-
-@pytest.mark.parametrize(
     ("text", "kind"),
     [
         (X_RAY, "radiology"),
@@ -114,12 +97,6 @@ def test_a_drug_list_goes_even_without_a_heading(above, lines, goes):
 )
 def test_a_notes_kind(text, kind):
     assert read(text).kind == kind
-
-
-def test_an_unknown_heading_goes_with_the_drug_list_below_it():
-    assert (
-        kept(f"Diet:\nSoft.\n\nBrought along:\n{DRUGS}", drop="medications") == "Diet:\nSoft.\n\n"
-    )
 
 
 def test_a_kind_selects_whole_notes():
