@@ -39,6 +39,7 @@ def read(option, cells):
         ("x", "MUT|WT|mutant|Wild-type||NA", "binary", [1, 0, 1, 0, NAN, NAN]),
         ("X", "Positive|negative|[Not Available]|None", "binary", [1, 0, NAN, NAN]),
         ("x", "1.0|0|1|not tested", "binary", [1, 0, 1, NAN]),
+        ("x", "MUT|WT|Not performed|awaited|TBD", "binary", [1, 0, NAN, NAN, NAN]),
         ("x", "+|-|?", "binary", [1, 0, NAN]),
         ("x", "TRUE|False", "binary", [1, 0]),
         ("x:binary", "1|0|-1", "binary", [1, 0, NAN]),

@@ -20,10 +20,14 @@ FEWEST_PATIENTS = 3
 """In each class, or with an event. With fewer, some fold would learn from one patient or none."""
 _MOST_SHOWN, _CODE_CHARS = 8, 40
 
+NO_RESULT = re.compile(
+    r"[\W_]*(?:n[./]?a|missing|pending|awaited|tbd|not[ _](?:available|applicable|assessed|done"
+    r"|evaluated|performed|recorded|reported|sequenced|tested))[\W_]*|\?+|--+"
+)
+"""Cells that say that there is no result, so that another table may give one."""
 _UNKNOWN = re.compile(
-    r"[\W_]*(?:unknown|unk|missing|pending|indeterminate|discrepancy|nd|n\.d|n\.a|nat|#value"
-    r"|not[ _](?:available|applicable|assessed|done|evaluated|known|reported|sequenced|tested))"
-    r"[\W_]*|[?.]*|--+|<na>|(?:y?[cp]?[tnm]|g|stage )x"  # TNM's X is "cannot be assessed"
+    rf"{NO_RESULT.pattern}|[\W_]*(?:unknown|unk|not known|indeterminate|discrepancy|n\.?d|nat"
+    r"|#value)[\W_]*|[?.]*|(?:y?[cp]?[tnm]|g|stage )x"  # TNM's X is "cannot be assessed"
 )
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?")
 _UNKNOWN_CODE = re.compile(r"-9|-?(?:99|9{2,}[6-9]|8{3,}|7{3,})(?:\.9+)?")
