@@ -1,7 +1,9 @@
+import shutil
+
 import pandas
 import pytest
 
-from histonote import InputError
+from histonote import InputError, label
 from histonote.cohort import read_cohort
 from histonote.errors import Failures
 from histonote.scheme import load_scheme
@@ -252,19 +254,20 @@ def test_two_samples_of_one_tcga_patient_are_one_patient(read):
 
 @pytest.fixture
 def labelled(tmp_path):
-    """Reads one of the tables that `label` wrote, for some slides."""
-    tables = {
-        "": "report_id,luad,patient_id,split,other_organ\nS1-1,1,7,test,\nS1-2,0,7,train,1\n",
-        ".fields": "report_id,lobe\nS1-1,upper\n",
-        ".specimens": "report_id,specimen,luad\nS1-1,A,0\nS1-1,B,1\n",
-    }
-    for name, text in tables.items():
-        (tmp_path / f"l{name}.csv").write_text(text)
-    return lambda name, *slides: (
-        read_cohort(
-            tmp_path / name, load_scheme(), Failures(), slide_ids=slides, labelled=None
-        ).slides
-    )
+    """Reads a copy of one of the tables that `label` wrote, for some slides."""
+    texts = [
+        "DIAGNOSIS:\nA. Lymph node: Negative for carcinoma.\nB. Lung, upper lobe: Adenocarcinoma.",
+        "Gastrectomy: Adenocarcinoma.",
+        "Lung, wedge: Adenocarcinoma.",
+    ]
+    reports = {"id": ["S1-1", "S1-2", "S1-3"], "MRN": 7, "split": "test", "text": texts}
+    label(pandas.DataFrame(reports), tmp_path / "l.csv", detector="rules")
+
+    def read(name, *slides):
+        copy = shutil.copy(tmp_path / name, tmp_path / "copy.csv")
+        return read_cohort(copy, load_scheme(), Failures(), slide_ids=slides, labelled=None).slides
+
+    return read
 
 
 def test_a_reports_fields_keep_its_patient_and_split(labelled):
@@ -273,7 +276,14 @@ def test_a_reports_fields_keep_its_patient_and_split(labelled):
     assert (slide.patient_id, slide.split, slide.cells["lobe"]) == ("7", "test", "upper")
 
 
-def test_labels_by_report_reach_neither_a_node_nor_another_organ(labelled):
-    assert [slide.slide_id for slide in labelled("l.csv", "S1-1", "S1-2")] == ["S1-1"]
-    with pytest.raises(InputError):
-        labelled("l.csv", "S1-1_A1")
+def test_labels_by_report_do_not_reach_another_organ(labelled):
+    slides = labelled("l.csv", "S1-1", "S1-2", "S1-3_A1")
+
+    assert [slide.slide_id for slide in slides] == ["S1-1", "S1-3_A1"]
+
+
+@pytest.mark.parametrize("table", ["l.csv", "l.fields.csv"])
+@pytest.mark.parametrize("slide", ["S1-1_A1", "S1-1_001", "S1-1_HE"])
+def test_a_table_by_report_is_not_spread_over_specimens_that_differ(labelled, table, slide):
+    with pytest.raises(InputError, match="histonote cohort"):
+        labelled(table, slide)

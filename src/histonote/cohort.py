@@ -9,10 +9,9 @@ from pathlib import Path
 
 from histonote.errors import Failures, InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.columns import KEYS, beside_labels, only_named, read_with_ids, row_split
+from histonote.io.columns import KEYS, only_named, read_with_ids, row_split
 from histonote.io.ids import (
     accession_key,
-    block_in_name,
     name_parts,
     numbered_like_stains,
     patient_key,
@@ -176,7 +175,7 @@ def read_cohort(
         ]
         slides = without_test_patients(_spread(table, key, slides, slide_ids), tested)
         if key == "report_id" and slide_ids:
-            _check_whole_cases(source, slides)
+            _check_whole_cases(table, slides)
     if (error := only_named(table)) and not any(slide.names_patient for slide in slides):
         raise error
     slides = _without_false_stains(slides)
@@ -288,22 +287,16 @@ def _spread(
     return list(map(_with_barcode, slides))
 
 
-def _check_whole_cases(source: TableLike, slides: Sequence[SlideRecord]) -> None:
+def _check_whole_cases(table: Table, slides: Sequence[SlideRecord]) -> None:
     """Only `cohort` gives a slide the diagnosis of its own specimen and block."""
-    specimens, blocks = (beside_labels(source, f".{name}.csv") for name in ("specimens", "blocks"))
-    counts = Counter(row.cells["report_id"] for row in (specimens.rows if specimens else ()))
-    mixed = {report for report, count in counts.items() if count > 1}
-    rows = blocks.rows if blocks else ()
-    mixed |= {row.cells["report_id"] for row in rows if row.cells.get("tumour") == "0"}
-    for slide in (each for each in slides if each.report_id in mixed):
-        key = accession_key(slide.report_id)
-        rests = (p.rest for p in name_parts(slide.slide_id) if accession_key(p.text) == key)
-        if (
-            any(block_in_name(rest)[0] for rest in rests)
-            and not read_barcode(slide.slide_id).source
-        ):
-            cause = f"is by report, and slide {shown(slide.slide_id)} is only one part of its case"
-            raise InputError(table_name(source), cause, "join it with `histonote cohort` first")
+    for slide in (each for each in slides if each.cells.get("differs_by")):
+        is_whole = accession_key(slide.slide_id) == accession_key(slide.report_id)
+        if not is_whole and not read_barcode(slide.slide_id).source:
+            cause = (
+                f"is by report, and slide {shown(slide.slide_id)} is one part of a case whose "
+                "specimens or blocks differ"
+            )
+            raise InputError(table.place, cause, "join it with `histonote cohort` first")
 
 
 def _completed(

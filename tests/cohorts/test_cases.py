@@ -306,6 +306,95 @@ def test_the_frame_of_labels_still_leads_to_its_specimens(tmp_path):
     assert [row.labels.get("luad") == 1 for row in rows] == [False, True]
 
 
+LOBE = "DIAGNOSIS:\nA. Lung, lobectomy:\n"
+TWO_TUMOURS = "Tumor 1: Adenocarcinoma, 2 cm.\nTumor 2: Squamous cell carcinoma, 1 cm.\n"
+KEY = "GROSS: A1-A3 tumor 1; A4-A6 tumor 2; A7 tumor; A8 uninvolved lung."
+CASES = {
+    "S21-1": f"{LOBE}Adenocarcinoma, 2 cm.\nB. Lymph node: Negative for carcinoma.",
+    "S21-2": f"{LOBE}Adenocarcinoma.\nGROSS: A1 tumor; A2 uninvolved lung.",
+    "S21-3": f"{LOBE}Squamous cell carcinoma.",
+    "S21-4": LOBE + TWO_TUMOURS + KEY,
+    "S21-5": f"DIAGNOSIS: Lung, lobectomy. {TWO_TUMOURS}{KEY}",
+    "S21-6": f"{LOBE}Tumor 1: Adenocarcinoma, acinar.\nTumor 2: Adenocarcinoma, solid.\n{KEY}",
+    "S21-7": f"{LOBE}Adenocarcinoma.\nTypical carcinoid.\nB. Lung, wedge: Adenocarcinoma, solid.",
+    "TCGA-05-0001": f"{LOBE}Adenocarcinoma.\nB. Lymph node: Negative for carcinoma.",
+}
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Labels the cases. Returns the rows and the remarks for some tables and slides."""
+    frame = pandas.DataFrame({"id": list(CASES), "text": CASES.values()})
+    label(frame, tmp_path / "l.csv", detector="rules")
+
+    def join(tables, slides):
+        files = [tmp_path / f"{slide}.svs" for slide in slides]
+        for file in files:
+            file.touch()
+        tables = [tmp_path / each if isinstance(each, str) else each for each in tables]
+        result = build_cohort(tables, tmp_path / "c.csv", slides=files)
+        return result, {
+            row.slide_id: "+".join(name for name in sorted(row.labels) if row.labels[name])
+            for row in result.rows
+        }
+
+    return join
+
+
+@pytest.mark.parametrize(("slide", "table"), [("S21-1_B1", "specimens"), ("S21-2_A2", "blocks")])
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_labels_without_their_other_tables_stop_the_job(labelled, tmp_path, slide, table, is_stale):
+    path = tmp_path / f"l.{table}.csv"
+    header = path.read_text().splitlines()[0]
+    path.unlink()
+    if is_stale:
+        path.write_text(header)
+
+    with pytest.raises(InputError, match=f"l.{table}.csv is missing or lacks that report"):
+        labelled(["l.csv"], [slide])
+
+    unaffected = {"S21-3_A1": "lusc", "TCGA-05-0001-01Z-00-DX1": "luad"}
+    assert labelled(["l.csv"], unaffected)[1] == unaffected
+
+
+def test_labels_that_were_read_into_a_frame_stop_the_job(labelled, tmp_path):
+    with pytest.raises(InputError, match="give the path"):
+        labelled([pandas.read_csv(tmp_path / "l.csv")], ["S21-1_B1"])
+
+
+def test_a_reports_fields_need_its_labels_to_find_the_tumour(labelled):
+    slides = ["S21-1_A1", "S21-1_B1"]
+    with pytest.raises(InputError, match="table of labels"):
+        labelled(["l.fields.csv"], slides)
+
+    result, _ = labelled(["l.fields.csv", "l.csv"], slides)
+
+    assert [row.values.get("size_mm") for row in result.rows] == ["20", None]
+    assert "differs_by" not in result.to_frame()
+
+
+@pytest.mark.parametrize("case", ["S21-4", "S21-5"])
+def test_each_slide_takes_its_own_tumours_labels(labelled, case):
+    blocks = {"A1": "luad", "A5": "lusc", "A7": "", "A8": "", "A9": "", "HE": ""}
+    expected = {f"{case}_{block}": labels for block, labels in blocks.items()}
+
+    result, found = labelled(["l.csv"], expected)
+
+    assert found == expected
+    assert [bool(row.labels) for row in result.rows] == [True, True, False, False, False, False]
+    assert listed(result, "ambiguous") == {f"{case}_{block}" for block in ("A7", "A9", "HE")}
+
+
+def test_a_slide_of_either_tumour_takes_only_what_holds_for_both(labelled):
+    expected = {"S21-6_A1": "acinar+luad", "S21-6_A4": "luad+solid", "S21-6_A7": "luad"}
+    expected |= {"S21-7_A1": "", "S21-7_B1": "luad+solid"}
+
+    result, found = labelled(["l.csv"], expected)
+
+    assert found == expected
+    assert listed(result, "ambiguous") == {"S21-6_A7", "S21-7_A1"}
+
+
 NUMBERED = f"report_id,specimen,site,luad,lusc,benign\nS21-1,1,node,0,0,\nS21-1,2,lung,{LUAD}\n"
 
 

@@ -64,9 +64,9 @@ def test_specimens_fields_and_blocks_have_tables(tmp_path):
     result = label(path, tmp_path / "l.csv", labels="comb-3", html=True)
 
     assert result.table.read_text().splitlines() == [
-        "report_id,luad,lusc,benign,other_organ",
-        "S1,1,0,0,",
-        "S2,0,0,0,1",
+        "report_id,luad,lusc,benign,other_organ,differs_by",
+        "S1,1,0,0,,specimen+block",
+        "S2,0,0,0,1,",
     ]
     assert (tmp_path / "l.specimens.csv").read_text().splitlines() == [
         "report_id,specimen,site,luad,lusc,benign",
@@ -87,6 +87,7 @@ def test_specimens_fields_and_blocks_have_tables(tmp_path):
         **{"report_id": "S1", "organ": "lung", "laterality": "right", "lobe": "upper"},
         **{"icd_o_3": "8551/3", "size_mm": 24, "pt": "T1c", "pn": "N0", "stage_prefix": "y"},
         **{"acinar_percent": 70, "solid_percent": 30, "iaslc_grade": 3},
+        "differs_by": "specimen+block",
     }
     page = result.page.read_text()
     assert 'title="size_mm">2.4 cm</mark>' in page

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from histonote.cohort import SlideRecord, without_test_patients
@@ -30,7 +31,8 @@ from histonote.io.ids import (
 )
 from histonote.io.splits import split_name
 from histonote.io.storage import bare
-from histonote.io.tables import parse_number
+from histonote.io.tables import parse_number, shown
+from histonote.reports.evidence import sibling_path
 from histonote.scheme import Label, Scheme
 
 RemarkKind = Literal[
@@ -314,6 +316,7 @@ class _Labeller:
         if foreign and not any(row.labels for _, row in rows if not row.other_organ):
             match.remark("other_organ", foreign[0].name, "its report is about another organ")
             return None
+        _check_parts_known(match)
         facts = match.facts | {"stain": match.stain}
         stated = list(
             self._stated(match, [pair for pair in rows if not pair[1].other_organ], facts)
@@ -371,6 +374,30 @@ class _Labeller:
         if match.barcode.source and not specimen:  # these collections scan the primary tumour
             return Part(Shows.DIAGNOSIS, row.labels)
         return part_shown(case, row.labels, specimen, block, match.rest, self._benign)
+
+
+def _check_parts_known(match: _Match) -> None:
+    """Stop where a report's row holds for only some of its slides, and nothing says for which."""
+    if match.barcode.source and not match.facts.keys() & {"specimen", "block"}:
+        return
+    labelled = [table for table, _ in match.rows if table.has_labels]
+    for table, row in ((t, row) for t, row in match.rows if t.has_labels or t.values):
+        cases = [each.cases.get(row.id) for each in ([table] if table.has_labels else labelled)]
+        for part in row.differs_by:
+            if not any(case and case.has(part) for case in cases):
+                raise _without_parts(table, row, part)
+
+
+def _without_parts(table: KeyedTable, row: KeyedRow, part: str) -> InputError:
+    cause = f"its row for report {shown(row.id)} does not hold for every {part}"
+    if not table.has_labels:
+        remedy = "give the table of labels too, from the folder where `label` wrote it"
+    elif (path := Path(table.name)).suffix:
+        cause += f", and {sibling_path(path, f'{part}s').name} is missing or lacks that report"
+        remedy = "copy its tables of specimens and blocks beside it, and name them alike"
+    else:
+        remedy = "give the path of the file that `label` wrote, in place of the DataFrame"
+    return InputError(table.name, cause, remedy)
 
 
 def _with_patients_merged(

@@ -42,6 +42,7 @@ from histonote.label_columns import LabelReader
 from histonote.reports.evidence import SAVED_AS
 from histonote.scheme import Label, Scheme
 from histonote.slides.discovery import find_slides, slide_id
+from histonote.targets.cells import NO_RESULT
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +61,6 @@ _NAME_OF_THING = re.compile(
     r"|assay|test|panel|scanner|study|trial|project|cohort|dataset|group|batch)name"
 )
 """Any other name may be a person's."""
-_NO_RESULT = re.compile(
-    r"[\W_]*(?:n[./]?a|missing|pending|awaited|tbd|not[ _](?:available|applicable|assessed|done"
-    r"|evaluated|performed|recorded|reported|sequenced|tested))[\W_]*|\?+|--+"
-)
 _MAX_VALUE_CHARS = 100
 
 
@@ -79,6 +76,8 @@ class KeyedRow:
     row: int = 0
     other_organ: bool = False
     """Whether `label` found the report to be about another organ than the scheme's."""
+    differs_by: tuple[str, ...] = ()
+    """Has "specimen" or "block" if `label` found that the row does not hold for all of those."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def read_keyed_table(
     reader = LabelReader(table, scheme) if labelled else None
     found = reader.found if reader else ()
     other_ids = columns_named((*SLIDE_COLUMNS, *PATIENT_COLUMNS), table.columns)
-    taken = {*KEYS, *LINKS, *scheme.labels, *found, "format_version", "other_organ"}
+    taken = {*KEYS, *LINKS, *scheme.labels, *found, "format_version", "other_organ", "differs_by"}
     free = [name for name in table.columns if name not in taken]
     values = tuple(name for name in free if name not in other_ids and _is_value(table, name))
     if left_out := [name for name in free if name not in values]:
@@ -165,7 +164,7 @@ def _is_value(table: Table, column: str) -> bool:
 def _without_result(table: Table, column: str) -> set[str]:
     """The cells that count as empty. Beside `+`, `-` is a result, and so is `none` beside words."""
     cells = {row.cells[column] for row in table.rows}
-    empty = {cell for cell in cells if is_missing(cell) or _NO_RESULT.fullmatch(keyword(cell))}
+    empty = {cell for cell in cells if is_missing(cell) or NO_RESULT.fullmatch(keyword(cell))}
     others = cells - empty
     has_words = any(math.isnan(parse_number(cell)) for cell in others)
     if has_words or not others:
@@ -193,7 +192,11 @@ def _statements(
         if 0 < len(row.cells[key]) <= MAX_ID_CHARS:
             other_organ = row.cells.get("other_organ") in ("1", "1.0")
             facts = _facts(row, [name for name in values if row.cells[name] not in empty[name]])
-            yield KeyedRow(id_key(row.cells[key]), facts, labels, row.number, other_organ)
+            parts = re.findall("specimen|block", row.cells.get("differs_by", ""))
+            differs_by = tuple(parts) if key == "report_id" else ()
+            yield KeyedRow(
+                id_key(row.cells[key]), facts, labels, row.number, other_organ, differs_by
+            )
 
 
 def _facts(row: Row, values: Collection[str]) -> dict[str, str]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from histonote.io.tables import id_key, read_table
 from histonote.label_columns import LabelReader
-from histonote.reports.evidence import sibling_path
-from histonote.scheme import Label, Scheme
+from histonote.reports.evidence import BLOCK_LABEL, sibling_path
+from histonote.scheme import Label, Scheme, parse_label
 
 _NOT_TUMOUR = re.compile(
     r"(?<![^\W_])(?:normal|nat|uninvolved|margin|non[\W_]?tumou?r|(?P<node>ln|node))(?![^\W\d_])",
@@ -31,6 +31,14 @@ class CaseParts:
     """Those that it leaves in doubt, while it places their specimen's tumour in other blocks."""
     unlettered: list[Mapping[str, Label]] = field(default_factory=list)
     """The labels of each specimen that has no letter or number."""
+    with_several_tumours: set[str] = field(default_factory=set)
+    """The specimens whose tumours differ. One with no letter or number is the empty string."""
+    blocks: dict[str, Mapping[str, Label]] = field(default_factory=dict)
+    """Every block of its key, with the labels of its own tumour if the specimen has several."""
+
+    def has(self, part: str) -> bool:
+        """Whether the table of specimens, or that of blocks, has a row for the report."""
+        return bool(self.blocks if part == "block" else self.specimens or self.unlettered)
 
 
 def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
@@ -45,11 +53,16 @@ def read_case_parts(labels: Path, scheme: Scheme) -> dict[str, CaseParts]:
                 case.specimens[specimen] = reader.read(row)
             else:
                 case.unlettered.append(reader.read(row))
+            if parse_label(row.cells.get("tumours_differ", "")) is Label.PRESENT:
+                case.with_several_tumours.add(specimen)
     if (path := sibling_path(labels, "blocks")).is_file():
         blocks = [row.cells for row in read_table(path, "report_id").rows]
         located = {(b["report_id"], b.get("specimen")) for b in blocks if b.get("tumour") == "1"}
         for cells in blocks:
             case, tumour = cases[id_key(cells["report_id"])], cells.get("tumour")
+            own = {n: parse_label(cells.get(BLOCK_LABEL.format(n), "")) for n in scheme.labels}
+            known = {n: label for n, label in own.items() if label is not None and label >= 0}
+            case.blocks[cells["block"].upper()] = known
             if tumour == "0":
                 case.without_tumour.add(cells["block"].upper())
             elif not tumour and (cells["report_id"], cells.get("specimen")) in located:
@@ -61,7 +74,7 @@ class Shows(Enum):
     DIAGNOSIS = auto()
     """The slide takes the report's labels."""
     OWN_SPECIMEN = auto()
-    """It takes those of its specimen, which is not the one that gave the diagnosis."""
+    """It takes those of its own specimen or tumour, which are not the report's."""
     NO_TUMOUR = auto()
     UNCLEAR = auto()
 
@@ -112,9 +125,21 @@ def part_shown(
         and any(map(str.isalpha, specimens))
     ):
         return Part(Shows.UNCLEAR, {}, f"its report does not list specimen {specimen}")
+    if block.isdigit():  # the specimens do not differ, so the first is meant
+        block = min(specimens, default="A") + block
+    several = (
+        case.with_several_tumours & {specimen} if own is not None else case.with_several_tumours
+    )
+    if several:
+        shared = specimens.get(min(several), case.unlettered[0] if case.unlettered else {})
+        said = "its specimen has separate tumours that differ, and no block key says which it shows"
+        part = Part(Shows.UNCLEAR, shared if has_tumour(shared) else {}, said)
+        if labels := case.blocks.get(block):
+            part = Part(Shows.OWN_SPECIMEN, labels)
+        return _other_tissue(case, block, rest, differ) or part
     part = Part(Shows.DIAGNOSIS, reported)
-    tumours = [name for name, labels in specimens.items() if has_tumour(labels)]
-    if differ and not (tumours == [specimen] and has_tumour(reported)):
+    tumours = {name for name, labels in specimens.items() if has_tumour(labels)}
+    if differ and not (tumours | case.with_several_tumours == {specimen} and has_tumour(reported)):
         part = Part(Shows.OWN_SPECIMEN, specimens[specimen])
     doubt = _other_tissue(case, block, rest, differ) if has_tumour(part.labels) else None
     return doubt or part
@@ -122,8 +147,6 @@ def part_shown(
 
 def _other_tissue(case: CaseParts, block: str, rest: str, differ: bool) -> Part | None:
     """What keeps a slide of a specimen with tumour from taking its labels, if anything does."""
-    if block.isdigit():  # the specimens do not differ, so the first is meant
-        block = min(case.specimens, default="A") + block
     if block in case.without_tumour:
         return Part(Shows.NO_TUMOUR, {}, f"its report says that block {block} is not the tumour")
     if (word := _NOT_TUMOUR.search(rest)) and not (word["node"] and differ):

@@ -1,7 +1,7 @@
 """A report's block key: which paraffin blocks hold tumour, as in "C1-C2 tumour, C3 normal lung"."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from histonote.reports.evidence import Block
@@ -47,6 +47,22 @@ _COMPARES = re.compile(
     r"(?i)\b(?:unlike|like|than|as in|compar\w+|(?:similar|identical) to"
     r"|(?:distinct|differ\w+) from)\b[^,;]*$"
 )
+_NOUN = r"(?:tumou?r|mass|nodule|lesion|neoplasm|carcinoma|focus)"
+_ORDINALS = {"first": "1", "second": "2", "third": "3", "1st": "1", "2nd": "2", "3rd": "3"}
+_NUMERALS = {"one": "1", "two": "2", "three": "3", "i": "1", "ii": "2", "iii": "3"}
+_MARK = r"(?:\d|(?-i:[A-F]|I{1,3})|one|two|three)(?![\w%/]|[.,]\d|[ -]?(?:[cm]m|x|block|cass|sect))"
+_NAME = (
+    rf"\b(?:(?P<noun>{_NOUN})(?:s|es)? ?(?:#|no\.?|number)? ?"
+    rf"(?P<marks>{_MARK}(?:(?: and | ?[&+/] ?)#?{_MARK})*)"
+    rf"|(?P<word>{'|'.join(_ORDINALS)}|larger|smaller|separate|additional)"
+    rf" (?:tumou?r )?(?P<after>{_NOUN})\b)"
+)
+_LESION_NAME = re.compile(_NAME, re.I)
+_BESIDE_NAME = re.compile(rf"\b(?:from|to|near|between|around|beside|not) (?:the )?{_NAME}", re.I)
+_NAME_BEFORE = re.compile(
+    rf"{_NAME}(?:(?: [a-z]+){{0,4}} (?:in|as))?[ ,:=(\N{{EN DASH}}-]*(?:(?:block|cassette)s? )?$",
+    re.I,
+)
 _MAX_ENTRY_CHARS, _MAX_RANGE = 150, 40
 
 
@@ -66,17 +82,44 @@ def read_blocks(
         if (blocks := [each for each in _spelled_out(match[0]) if _specimen(each) in known])
     ]
     edges = [start, *(at for match, _ in lists for at in match.span()), end]
+    span = start, start
     for number, (match, blocks) in enumerate(lists):
         before = text[max(edges[2 * number], match.start() - _MAX_ENTRY_CHARS) : match.start()]
         after = text[match.end() : min(edges[2 * number + 3], match.end() + _MAX_ENTRY_CHARS)]
         entry = _ENTRY_END.split(after.lstrip(" \t.:)=-"), maxsplit=1)[0]
-        if _PRECEDED.search(before) and _CLOSES.match(after):
+        unclaimed = max(span[1], match.start() - len(before))
+        is_named = _NAME_BEFORE.search(text, unclaimed, match.start())  # "Tumor 1: A1, tumor 2: A2"
+        if is_named:
+            entry, span = is_named[0], (is_named.start(), match.end())
+        elif _PRECEDED.search(before) and _CLOSES.match(after):
             entry = re.split(r"[;:\n]|\. ", before)[-1]
             span = match.start() - len(entry.lstrip(" ,)")), match.end()
         else:
             span = match.start(), match.end() + after.find(entry) + len(entry.rstrip(" ,"))
         tumour = _holds_tumour(entry, clear)
         yield from (Block(_specimen(each), each, tumour, *span) for each in blocks)
+
+
+class LesionName(NamedTuple):
+    """What tells a lesion from the others of its specimen. The second mass is mass 2."""
+
+    noun: str
+    mark: str
+
+
+class Naming(NamedTuple):
+    names: tuple[LesionName, ...]
+    start: int
+    end: int
+
+
+def lesion_names(text: str, start: int, end: int) -> Iterator[Naming]:
+    """Such as "tumor #1", "the smaller nodule" and "lesions 1 and 2"."""
+    for found in _LESION_NAME.finditer(text, start, end):
+        noun = (found["noun"] or found["after"]).lower().replace("tumour", "tumor")
+        marks = re.findall(r"\b(?!and)\w+", (found["marks"] or found["word"]).lower())
+        names = (LesionName(noun, (_ORDINALS | _NUMERALS).get(mark, mark)) for mark in marks)
+        yield Naming(tuple(names), *found.span())
 
 
 class Citation(NamedTuple):
@@ -96,6 +139,26 @@ def cited_blocks(text: str, start: int, end: int, specimens: Collection[str]) ->
             named = dict.fromkeys(map(_specimen, _spelled_out(match[0])))
             if known := tuple(name for name in named if name in specimens):
                 yield Citation(known, *match.span())
+
+
+def names_in_key(text: str, blocks: Sequence[Block]) -> list[list[LesionName] | None]:
+    """The lesions that each block's entry names; None where it does not say so plainly."""
+    spans = {(each.start, each.end) for each in blocks}
+    # A name that no entry has taken may head its blocks, and then each has its neighbour's name.
+    for start, end in spans:
+        for name in lesion_names(text, max(0, start - _MAX_ENTRY_CHARS), end + _MAX_ENTRY_CHARS):
+            gap = text[name.end : start] + text[end : name.start]
+            is_near = not _ENTRY_END.search(gap) or (
+                name.end <= start and not any(map(str.isalnum, gap))
+            )
+            if is_near and not any(first <= name.start < last for first, last in spans):
+                return [None] * len(blocks)
+    return [
+        None
+        if _BESIDE_NAME.search(text, block.start, block.end)
+        else [name for each in lesion_names(text, block.start, block.end) for name in each.names]
+        for block in blocks
+    ]
 
 
 def _holds_tumour(entry: str, clear: Collection[str]) -> bool | None:

@@ -14,6 +14,8 @@ from histonote.scheme import Label
 FORMAT_VERSION = 1
 SIBLINGS = ("specimens", "fields", "blocks")
 """The other tables that go with `labels.csv`."""
+BLOCK_LABEL = "tumour_{}"
+"""The column of a label in the table of blocks. A scheme may have a label named `tumour`."""
 _REMEDY = "run `histonote label` again"
 
 
@@ -58,7 +60,9 @@ class Specimen:
     end: int
     """The offsets of its diagnosis."""
     labels: Mapping[str, Label]
-    """The known labels of this specimen alone."""
+    """The known labels of this specimen alone. Of separate tumours, those that all of them have."""
+    tumours_differ: bool = False
+    """It has separate tumours whose labels differ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +76,8 @@ class Block:
     """None where the key does not tell."""
     start: int
     end: int
+    labels: Mapping[str, Label] = field(default_factory=dict)
+    """Those of its own tumour, where its specimen has several and the key names one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +93,7 @@ class Reading:
     fields: Mapping[str, FieldValue] = field(default_factory=dict)
     """The stated fields only, in the scheme's order."""
     specimens: tuple[Specimen, ...] = ()
-    """Empty for a report that letters no specimen, unless it has several that differ."""
+    """Empty for a report that letters no specimen, unless its specimens or its tumours differ."""
     blocks: tuple[Block, ...] = ()
     other_organ: bool = False
     """The report as a whole is about an organ other than the scheme's."""

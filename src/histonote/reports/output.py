@@ -6,17 +6,18 @@ import json
 import logging
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from histonote.io.columns import USUAL_NAMES
 from histonote.io.pages import PAGE_START
 from histonote.io.storage import atomic_text, together
-from histonote.io.tables import id_key, shown, table_lines, write_table
+from histonote.io.tables import id_key, shown, write_table
 from histonote.notes.formats import Note
 from histonote.notes.headings import Heading, SectionedNote
 from histonote.reports.evidence import (
+    BLOCK_LABEL,
     SIBLINGS,
     LabelledReport,
     Reading,
@@ -26,13 +27,14 @@ from histonote.reports.evidence import (
     text_path,
 )
 from histonote.reports.page import evidence_page
-from histonote.scheme import Label, Scheme, as_cells
+from histonote.scheme import Label, Scheme
 
 log = logging.getLogger(__name__)
 
 _HEADING_FIELDS = [field.name for field in dataclasses.fields(Heading)]
-_OPTIONAL_COLUMNS = (*USUAL_NAMES, "other_organ")
-"""`labels.csv` has each of these only if some report has a value for it."""
+_OPTIONAL_COLUMNS = (*USUAL_NAMES, "other_organ", "differs_by", "tumours_differ")
+"""A table has each of these only if some row has a value for it."""
+_Row = Mapping[str, object]
 
 
 class Outputs(NamedTuple):
@@ -61,35 +63,48 @@ class Lines(NamedTuple):
     other_organ: bool
     contradictions: tuple[str, ...]
     files: dict[str, str]
-    """The text to append to each file, by its key in `Outputs.files`."""
+    """The text to append to each file that is no table, by its key in `Outputs.files`."""
+    tables: dict[str, Sequence[_Row]]
+    """The rows of "labels" and of each of the `SIBLINGS`."""
 
 
 def as_lines(
-    note: SectionedNote, reading: Reading, scheme: Scheme, names: Sequence[str], with_headings: bool
+    note: SectionedNote, reading: Reading, names: Sequence[str], with_headings: bool
 ) -> Lines:
-    specimens = [(each.id, each.site, each.labels) for each in reading.specimens]
-    tumours = {None: None, True: 1, False: 0}
-    fields = (reading.fields.get(name) for name in scheme.fields)
-    rows: dict[str, list[Sequence[object]]] = {
-        "specimens": [
-            [name, site, *as_cells(labels, names)]
-            for name, site, labels in specimens or [("", "", reading.labels)]
-        ],
-        "fields": [[each and each.value for each in fields]],
-        "blocks": [[each.specimen, each.block, tumours[each.tumour]] for each in reading.blocks],
+    def known(labels: Mapping[str, Label], column: str = "{}") -> dict[str, int]:
+        return {column.format(name): labels[name].value for name in names if name in labels}
+
+    own = known(reading.labels)
+    specimens = [
+        {"specimen": each.id, "site": each.site, **known(each.labels)}
+        | ({"tumours_differ": 1} if each.tumours_differ else {})
+        for each in reading.specimens
+    ]
+    blocks = [
+        {"specimen": each.specimen, "block": each.block, **known(each.labels, BLOCK_LABEL)}
+        | ({} if each.tumour is None else {"tumour": int(each.tumour)})
+        for each in reading.blocks
+    ]
+    held = {each.tumour for each in reading.blocks}
+    by_tumour = any(each.labels for each in reading.blocks)
+    differs = {
+        "specimen": by_tumour or any(known(each.labels) != own for each in reading.specimens),
+        "block": by_tumour or False in held or len(held) > 1,
     }
-    files = {key: _table_text([note.id, *row] for row in rows[key]) for key in rows}
-    files["evidence"] = evidence_line(LabelledReport(note.id, reading))
+    parts = "+".join(part for part in differs if differs[part])
+    facts = {"differs_by": parts} if parts else {}
+    tables: dict[str, Sequence[_Row]] = {
+        "labels": [{**own, **facts, **({"other_organ": 1} if reading.other_organ else {})}],
+        "specimens": specimens or [own],
+        "fields": [{name: each.value for name, each in reading.fields.items()} | facts],
+        "blocks": blocks,
+    }
+    files = {"evidence": evidence_line(LabelledReport(note.id, reading))}
     if with_headings:
         headings = [{key: getattr(each, key) for key in _HEADING_FIELDS} for each in note.headings]
         files["texts"] = json.dumps({"id": note.id, "text": note.text, "headings": headings}) + "\n"
     cells = tuple(reading.labels.get(name, Label.UNKNOWN) for name in names)
-    return Lines(cells, reading.other_organ, reading.contradictions, files)
-
-
-def _table_text(rows: Iterable[Sequence[object]]) -> str:
-    """The rows' lines, with no header."""
-    return "".join(list(table_lines((), rows))[1:])
+    return Lines(cells, reading.other_organ, reading.contradictions, files, tables)
 
 
 class Tally:
@@ -124,44 +139,47 @@ def write_all(
 ) -> None:
     """Write every file of `outputs`. None is replaced unless all can be."""
     headers = {
-        "specimens": ["specimen", "site", *tally.names],
-        "fields": list(scheme.fields),
-        "blocks": ["specimen", "block", "tumour"],
+        "labels": tally.names,
+        "specimens": ("specimen", "site", *tally.names),
+        "fields": tuple(scheme.fields),
+        "blocks": ("specimen", "block", "tumour", *map(BLOCK_LABEL.format, tally.names)),
     }
+    paths = {"labels": outputs.table, **outputs.files()}
     with together(), contextlib.ExitStack() as stack:
-        files = {key: stack.enter_context(atomic_text(to)) for key, to in outputs.files().items()}
-        for key, header in headers.items():
-            files[key].writelines(table_lines(["report_id", *header], ()))
+        add = {key: stack.enter_context(_table(paths.pop(key), headers[key])) for key in headers}
+        files = {key: stack.enter_context(atomic_text(path)) for key, path in paths.items()}
         page = outputs.page
         show = stack.enter_context(evidence_page(page, scheme, tally.names)) if page else None
-
-        def rows() -> Iterator[dict[str, object]]:
-            for note, lines in results:
-                tally.add(note.id, lines)
-                for key, text in lines.files.items():
-                    files[key].write(text)
-                if note.converted and not outputs.sections:  # the input lacks this text
-                    files["texts"].write(json.dumps({"id": note.id, "text": note.text}) + "\n")
-                if show:
-                    show(note.text, lines.files["evidence"])
-                cells = zip(tally.names, lines.cells, strict=True)
-                known = {name: cell.value for name, cell in cells if cell >= 0}
-                other = {"other_organ": 1} if lines.other_organ else {}
-                yield {"report_id": note.id, **known, **note.metadata, **other}
-
-        _write_labels(outputs.table, tally.names, rows())
+        for note, lines in results:
+            tally.add(note.id, lines)
+            for key, rows in lines.tables.items():
+                # Both tables by report name the patient and the split, as either may be used alone.
+                facts = note.metadata if key in ("labels", "fields") else {}
+                add[key](note.id, [{**row, **facts} for row in rows])
+            for key, text in lines.files.items():
+                files[key].write(text)
+            if note.converted and not outputs.sections:  # the input lacks this text
+                files["texts"].write(json.dumps({"id": note.id, "text": note.text}) + "\n")
+            if show:
+                show(note.text, lines.files["evidence"])
     if tally.repeated:
         message = "%s: %d rows repeat an earlier report's id, such as %s; give each its own id."
         log.warning(message, outputs.table, len(tally.repeated), shown(tally.repeated[0]))
 
 
-def _write_labels(path: Path, names: Sequence[str], rows: Iterable[dict[str, object]]) -> None:
-    """The header is known only after the last row, so the rows wait in a nameless file."""
+@contextlib.contextmanager
+def _table(path: Path, header: Sequence[str]) -> Iterator[Callable[[str, Sequence[_Row]], None]]:
+    """The columns are known only after the last report, so the rows wait in a nameless file."""
     used: set[str] = set()
     with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
-        for row in rows:
-            used.update(row)
-            waiting.write(json.dumps(row) + "\n")
+
+        def add(report_id: str, rows: Sequence[_Row]) -> None:
+            used.update(*rows)
+            waiting.write(json.dumps([report_id, rows]) + "\n")
+
+        yield add
         waiting.seek(0)
-        columns = ["report_id", *names, *(each for each in _OPTIONAL_COLUMNS if each in used)]
-        write_table(path, columns, (list(map(json.loads(line).get, columns)) for line in waiting))
+        columns = [*header, *(n for n in _OPTIONAL_COLUMNS if n in used and n not in header)]
+        reports = map(json.loads, waiting)
+        cells = ([name, *map(row.get, columns)] for name, rows in reports for row in rows)
+        write_table(path, ["report_id", *columns], cells)

@@ -1,5 +1,6 @@
 """`read_report`: one report's text in; its labels, specimens, blocks and fields out."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from histonote.reports.kinds import Kind, Rule
 from histonote.reports.mention import ADDENDUM, DISCUSSION, FINAL, RANKS, TUMOUR_BED, Mention
 from histonote.reports.report import Report
 from histonote.reports.specimens import Part
+from histonote.reports.tumours import separate
 from histonote.scheme import Label, Scheme
 
 # A node or margin with one of these is not known to be free of tumour.
@@ -50,10 +52,10 @@ def read_report(
     evidence = evidence_for(text, report.mentions, claims)
     fields = read_fields(report, claims)
     read = list(_read_specimens(report, claims, labels))
-    if contradictions and _specimens_explain(read, claims):
-        contradictions = ()
     specimens = tuple(each.specimen for each in read) or _unlettered_specimens(report)
-    blocks = _blocks(report, fields)
+    specimens, blocks = _with_tumours_apart(report, specimens, _blocks(report, fields))
+    if contradictions and _parts_explain(read, blocks, claims):
+        contradictions = ()
     return Reading(labels, evidence, contradictions, fields, specimens, blocks, report.other_organ)
 
 
@@ -68,11 +70,38 @@ class _ReadSpecimen(NamedTuple):
     contradictions: tuple[str, ...]
 
 
-def _specimens_explain(read: Sequence[_ReadSpecimen], claims: Sequence[Claim]) -> bool:
-    """Whether different specimens account for a contradiction, as with tumours in two lobes."""
+def _parts_explain(
+    read: Sequence[_ReadSpecimen], blocks: Sequence[Block], claims: Sequence[Claim]
+) -> bool:
+    """Whether specimens or blocks account for a contradiction, as with tumours in two lobes."""
     stated = {claim.label for claim in claims if claim.value >= Label.PRESENT}
-    placed = {name for each in read for name, value in each.specimen.labels.items() if value}
-    return stated <= placed and not any(each.contradictions for each in read)
+    labels = [*(each.specimen.labels for each in read), *(each.labels for each in blocks)]
+    placed = {name for each in labels for name, value in each.items() if value}
+    settled = {each.specimen for each in blocks if each.labels}
+    return stated <= placed and all(e.specimen.id in settled for e in read if e.contradictions)
+
+
+def _with_tumours_apart(
+    report: Report, specimens: Sequence[Specimen], blocks: Sequence[Block]
+) -> tuple[tuple[Specimen, ...], tuple[Block, ...]]:
+    """Where a specimen has tumours that differ, its blocks get the labels."""
+    if specimens and not specimens[0].id:  # no slide can be placed in one of these
+        return tuple(specimens), tuple(blocks)
+    mentions, _ = _by_specimen(report)
+    sites = {name: report.site(part.head) for name, part in report.specimens.heads.items()}
+    main = _main_specimens(sites, mentions)
+    by_id, by_block = {each.id: each for each in specimens}, {each.block: each for each in blocks}
+    for specimen in specimens or [Specimen("", "", 0, len(report.text), {})]:
+        own = mentions[specimen.id] + mentions[""] * (main == [specimen.id])
+        found = separate(
+            report, own, [each for each in blocks if specimen.id in ("", each.specimen)]
+        )
+        by_block |= {each.block: each for each in found.blocks}
+        if found.differ:
+            by_id[specimen.id] = dataclasses.replace(
+                specimen, labels=found.shared, tumours_differ=True
+            )
+    return tuple(by_id.values()), tuple(by_block.values())
 
 
 def _read_specimens(

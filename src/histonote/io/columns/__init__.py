@@ -2,10 +2,8 @@
 
 import dataclasses
 import logging
-import os
-import re
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from histonote.errors import InputError
 from histonote.io.columns.names import (
@@ -38,7 +36,6 @@ from histonote.io.tables import (
     is_missing,
     read_table,
     shown,
-    table_name,
 )
 
 __all__ = [
@@ -87,7 +84,6 @@ def read_with_ids(
             error.remedy = "name the id column slide_id, report_id or patient_id, or use --column"
             raise
         table, own = found[0], {**found[1], **own}
-    table = _with_facts_of_reports(table, source)
     origins = find_origins(table, own, slide_ids)
     if "patient_id" in origins:
         check_filled_down(table, origins)
@@ -98,26 +94,6 @@ def read_with_ids(
         raise InputError(table.place, "--column leaves it no id column", "name one with it too")
     splits = () if new_split else find_split(table)
     return _with_column(table, "split", splits) if splits else table
-
-
-def beside_labels(source: TableLike, suffix: str) -> Table | None:
-    """Read another of the tables that `label` wrote with `source`: ".csv" or ".blocks.csv", say."""
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = Path(re.sub(r"(?:\.fields)?\.csv$", "", os.fspath(source)) + suffix)
-    return read_table(path, "report_id") if path.is_file() else None
-
-
-def _with_facts_of_reports(table: Table, source: TableLike) -> Table:
-    """The reports' fields are in one file, and their patients, sites and splits in another."""
-    is_fields = table_name(source).endswith(".fields.csv") and "report_id" in table.columns
-    if not is_fields or not (labels := beside_labels(source, ".csv")):
-        return table
-    reports = {row.cells["report_id"]: row.cells for row in labels.rows}
-    for name in sorted(USUAL_NAMES.keys() & set(labels.columns) - set(table.columns)):
-        cells = (reports.get(row.cells["report_id"], {}).get(name, "") for row in table.rows)
-        table = _with_column(table, name, cells)
-    return table
 
 
 def _renamed(table: Table, origins: Mapping[str, str]) -> Table:
