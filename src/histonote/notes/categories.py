@@ -179,8 +179,9 @@ def _is_imaging_report(sample: str, titles: set[str]) -> bool:
     cues = len(set(_IMAGING.findall(sample)))
     if "comparison" in titles and len(titles) > 1 and cues:
         return True
-    if _NOT_IMAGING.search(sample) and cues < 6:
-        return False
     if len(titles) > 1:
-        return cues > 1 or (len(sample) < 600 and bool(titles & {"finding", "impression"}))
-    return cues + len(titles) > len(sample) / 250 + 2 * len(_NARRATIVE.findall(sample)) and cues > 0
+        likely = cues > 1 or (len(sample) < 600 and bool(titles & {"finding", "impression"}))
+    else:
+        spare = cues + len(titles) - len(sample) / 250
+        likely = cues > 0 and spare > 0 and spare > 2 * len(_NARRATIVE.findall(sample))
+    return likely and (cues >= 6 or not _NOT_IMAGING.search(sample))

@@ -102,6 +102,15 @@ def test_a_note_is_tagged_alike_whatever_is_tagged_with_it():
     assert builtin.load()(texts) == [builtin.load()([text])[0] for text in texts]
 
 
+def test_the_windows_of_the_first_network_change_nothing(monkeypatch):
+    texts = list(LAYOUTS.values())
+    whole = builtin.load()(texts)
+
+    monkeypatch.setattr(builtin, "_WINDOW_WORDS", 3)
+
+    assert builtin.load()(texts) == whole
+
+
 def test_training_learns_a_note_and_the_export_computes_what_torch_does(tmp_path, monkeypatch):
     monkeypatch.setattr(builtin_training, "_POOL_NOTES", 8)
     example = Example("Zorp: a b.\nQuux: c d.", (Span(0, 4, 1), Span(11, 15, 2)))

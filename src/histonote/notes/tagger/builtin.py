@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from histonote.io.storage import check_version, read_bytes
 from histonote.notes.headings import Span
-from histonote.notes.tagger.features import Features, Indices, features
+from histonote.notes.tagger.features import CONTEXT_WORDS, Features, Indices, features
 from histonote.notes.tagger.words import Part, Tagger, extend, parts
 
 FORMAT_VERSION = 2
@@ -23,6 +23,7 @@ WEIGHTS = Path(__file__).parent
 WORDS_FILE, LEVELS_FILE = "words.onnx", "levels.onnx"
 
 _CHUNK_CHARS = 60_000  # tagged at once; more would not fit the processor's cache
+_WINDOW_WORDS = 2048  # for the first network, whose layers take far more of that cache
 _PART_COST_CHARS = 30
 _MIN_START_LOGIT = -3.2  # a probability of 4%
 _LENGTHS = (1, 2, 3, 4, 6, 9)
@@ -32,8 +33,13 @@ FIRST_CANDIDATE_ROWS = np.cumsum([0, len(_LENGTHS) + 1, len(_DISTANCES) + 1, 4])
 Floats = NDArray[np.float32]
 
 
-def word_inputs(seen: Features) -> dict[str, Indices]:
-    return {name: getattr(seen, name) for name in Features._fields[:4]}
+def word_inputs(seen: Features, words: slice = slice(None)) -> dict[str, Indices]:
+    return {
+        "word_rows": seen.word_rows[words],
+        "gap_rows": seen.gap_rows,
+        "gap_before": seen.gap_before[words],
+        "gap_after": seen.gap_after[words],
+    }
 
 
 def propose(seen: Features, logits: Floats) -> tuple[Indices, Indices]:
@@ -110,7 +116,7 @@ def load(folder: Path = WEIGHTS) -> Tagger:
 
     def tag_chunk(texts: Sequence[str]) -> Iterator[tuple[int, Span]]:
         seen = features(texts)
-        states, logits = words.run(None, word_inputs(seen))
+        states, logits = _read_words(words, seen)
         first, last = propose(seen, logits)
         if len(first):
             found = arrange(seen, first, last)
@@ -130,6 +136,16 @@ def load(folder: Path = WEIGHTS) -> Tagger:
     return tag
 
 
+def _read_words(network: onnxruntime.InferenceSession, seen: Features) -> list[Floats]:
+    """The words' states and logits, from windows that overlap by as far as the network sees."""
+    outputs = []
+    for start in range(0, len(seen.text), _WINDOW_WORDS):
+        first, end = max(0, start - CONTEXT_WORDS), start + _WINDOW_WORDS
+        window = network.run(None, word_inputs(seen, slice(first, end + CONTEXT_WORDS)))
+        outputs.append([each[start - first : end - first] for each in window])
+    return [np.concatenate(each) for each in zip(*outputs, strict=True)]
+
+
 def _session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # notes run in parallel instead
@@ -140,9 +156,12 @@ def _session(path: Path) -> onnxruntime.InferenceSession:
 
 
 def _chunks(every: Sequence[Part]) -> Iterator[list[int]]:
-    """The parts' indices in groups of similar length, so that little work goes into padding."""
+    """The parts' indices in groups, sorted so that little work goes into padding.
+
+    A part's colons are the best cheap guide to its number of candidates.
+    """
     chunk, chars = [], 0
-    for index in sorted(range(len(every)), key=lambda index: len(every[index].text)):
+    for index in sorted(range(len(every)), key=lambda index: every[index].text.count(":")):
         chunk.append(index)
         chars += len(every[index].text) + _PART_COST_CHARS
         if chars >= _CHUNK_CHARS:

@@ -13,6 +13,7 @@ _HASHED = re.compile(
 )
 _UNDERLINE = re.compile(r"[: \t]{0,9}\r?\n([=-])\1\1")
 _OUTLINE = re.compile(r"(?:\A|\n)[ \t]*\d{1,2}(?:(?P<deeper>\.[1-9]\d?)[\d.]*|\.0|[.)]?)[ \t]+\Z")
+_DEEPER_NUMBER = re.compile(r"\n[ \t]*\d{1,2}\.[1-9]")
 _NOTE_NAME = re.compile(r"(?i)\b(?:consult\w*|letter|note|record|report|summary|visit|h&p)\b")
 _SET_APART = re.compile(
     r"\n ?\r?\n([A-Z][A-Za-z /&(),'-]{2,60})(?<![ ,/-])(?<! for)(?<!ed)(?<!following):(?= ?\r?\n)"
@@ -103,11 +104,12 @@ def _levels(depths: Sequence[int], first: str, is_title: Callable[[str], bool]) 
 
 def _outlined(text: str, spans: Sequence[Span]) -> Sequence[Span]:
     """A heading numbered 2.1 is a subtitle, and then those numbered 2 are titles."""
+    if not _DEEPER_NUMBER.search("\n" + text):
+        return spans
     numbered = {
         span: SUBTITLE if number["deeper"] else TITLE
         for span in spans
-        if text[span.start - 2 : span.start - 1] in "0123456789.)"
-        and (number := _OUTLINE.search(text, max(0, span.start - 20), span.start))
+        if (number := _OUTLINE.search(text, max(0, span.start - 20), span.start))
     }
     if SUBTITLE not in numbered.values():
         return spans
