@@ -4,6 +4,7 @@ import operator
 import os
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -27,30 +28,53 @@ def workers_of(parent):
 
 def test_order_is_kept_few_notes_are_read_ahead_and_no_worker_is_left():
     notes, before = endless(), workers_of(psutil.Process())
-    results = map_batches(IDS, notes, workers=2)
+    results = map_batches(IDS, notes, workers=3)
 
     first = [result for _, result in itertools.islice(results, 5000)]
     started = len(workers_of(psutil.Process())) - len(before)
     results.close()
 
     assert first == [str(number) for number in range(5000)]
-    assert int(next(notes).id) < 7000
+    assert int(next(notes).id) < 8500
     assert (started, workers_of(psutil.Process())) == (2, before)
+
+
+def in_a_child(work):
+    caller = os.getpid()
+    return lambda batch: batch if os.getpid() == caller else work(batch)
+
+
+def test_the_caller_works_while_its_child_is_busy(tmp_path):
+    caller, signal = os.getpid(), tmp_path / "the caller has worked"
+
+    def work(batch):
+        if os.getpid() == caller:
+            signal.touch()
+        while not signal.exists():
+            time.sleep(0.01)
+        return [(note.id, os.getpid()) for note in batch]
+
+    results = map_batches(work, itertools.islice(endless(), 3000), workers=2)
+    ids, processes = zip(*(result for _, result in results), strict=True)
+
+    assert ids == tuple(map(str, range(3000)))
+    assert len(set(processes) - {caller}) == 1
+    assert caller in processes
 
 
 def test_a_workers_error_is_raised_in_the_caller():
     with pytest.raises(TypeError, match="unsupported operand"):
-        list(map_batches(sum, endless(), workers=2))
+        list(map_batches(in_a_child(sum), endless(), workers=2))
 
 
 def test_a_worker_that_dies_is_a_clear_error():
     with pytest.raises(histonote.HistonoteError, match="ended early"):
-        list(map_batches(lambda batch: os._exit(1), endless(), workers=2))
+        list(map_batches(in_a_child(lambda batch: os._exit(1)), endless(), workers=2))
 
 
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     (tmp_path / "n.csv").write_text("id,text\n" + "a,Plan: rest\n" * 3000)
-    script = "import histonote; notes = histonote.sections('n.csv', detector='rules', workers=2);"
+    script = "import histonote; notes = histonote.sections('n.csv', detector='rules', workers=3);"
     command = [sys.executable, "-c", script + "next(notes); print(flush=True); input()"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with psutil.Popen(command, cwd=tmp_path, **pipes) as parent:

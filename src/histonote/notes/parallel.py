@@ -7,6 +7,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from histonote.errors import HistonoteError, InputError
@@ -20,6 +21,8 @@ _Work = Callable[[list[Note]], Iterable[_Result]]
 
 _BATCH_NOTES, _BATCH_CHARS = 256, 250_000
 _MIN_BATCHES_FOR_WORKERS = 8  # fewer are done in about the time that a worker takes to start
+_BATCHES_PER_CHILD = 3  # enough to last while this process works on one itself
+_BATCHES_AHEAD = 5  # that this process may finish before a child's turn, as while the child starts
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _work: _Work[Any]
@@ -32,8 +35,8 @@ def map_batches(
     """Yield each note with its result, in order. Closing the generator ends the workers.
 
     Args:
-        work: Returns one result for each note of a batch. It is pickled once for each worker.
-        workers: The number of processes. With 1, none is started.
+        work: Returns one result for each note of a batch. It is pickled once for each child.
+        workers: The number of processes, this one included. With 1, none is started.
     """
     if workers < 1:
         raise InputError("workers", f"is {workers}", "give 1 or more")
@@ -66,21 +69,35 @@ def _map(
 
     lifeline, our_end = loky.backend.get_context().Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(work, lifeline), env=_ONE_THREAD
+        workers - 1, initializer=_start_worker, initargs=(work, lifeline), env=_ONE_THREAD
     )
     with lifeline, our_end:
         try:
-            jobs = ((batch, pool.submit(_work_on, batch)) for batch in batches)
-            waiting = deque(itertools.islice(jobs, 2 * workers))
-            while waiting:
-                batch, job = waiting.popleft()
-                waiting.extend(itertools.islice(jobs, 1))
+            for batch, job in _share(work, batches, pool, workers - 1):
                 yield from zip(batch, job.result(), strict=True)
         except loky.BrokenProcessPool as error:
             message = "a worker process ended early, perhaps for lack of memory; try --workers 1."
             raise HistonoteError(message) from error
         finally:
             pool.shutdown()
+
+
+def _share(
+    work: _Work[_Result], batches: Iterable[list[Note]], pool: Executor, children: int
+) -> Iterator[tuple[list[Note], Future[list[_Result]]]]:
+    """Keep the child processes supplied, and work on a batch here whenever they are."""
+    waiting: deque[tuple[list[Note], Future[list[_Result]]]] = deque()
+    for batch in batches:
+        if sum(not job.done() for _, job in waiting) < _BATCHES_PER_CHILD * children:
+            job = pool.submit(_work_on, batch)
+        else:
+            job = Future()
+            job.set_result(list(work(batch)))
+        waiting.append((batch, job))
+        limit = _BATCHES_PER_CHILD * children + _BATCHES_AHEAD
+        while waiting and (waiting[0][1].done() or len(waiting) > limit):
+            yield waiting.popleft()
+    yield from waiting
 
 
 def _start_worker(work: _Work[Any], lifeline: "Connection") -> None:
