@@ -13,7 +13,7 @@ from slide_inputs import section, write_dicom, write_ndpi
 
 from histonote.errors import InputError
 from histonote.slides import formats, reader
-from histonote.slides.formats import jpeg, picture, render
+from histonote.slides.formats import jpeg, picture
 from histonote.slides.formats.source import Box
 from histonote.slides.reader import open_slide
 
@@ -305,9 +305,9 @@ def test_a_refusal_gives_its_cause(tmp_path, data, options, cause):
 
 @pytest.mark.parametrize("options", [{}, {"tile": None, "compression": None}])
 def test_a_large_region_is_read_in_pieces(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(render, "_PIECE_PX", 100)
-    boxes, piece = [], render._render_piece
-    monkeypatch.setattr(render, "_render_piece", lambda *a: boxes.append(a[1]) or piece(*a))
+    monkeypatch.setattr(reader, "_PIECE_PX", 100)
+    boxes, render = [], reader._render_piece
+    monkeypatch.setattr(reader, "_render_piece", lambda *a: boxes.append(a[1]) or render(*a))
 
     with open_slide(tiled(**options)(tmp_path / "a.tif")) as slide:
         assert difference(whole(slide), PIXELS) == 0

@@ -61,7 +61,7 @@ def old_bag(slide, seen, folder="bags", mask=None):
     ("images", "options", "seen", "cause", "tiles"),
     [
         ([PIXELS], {}, PIXELS[::2, ::2], r"only a preview .*\(224 x 224 pixels of 448 x 448\)", 4),
-        ([PIXELS, OTHER], {}, PIXELS, "or one scene", 5),
+        ([PIXELS, OTHER], {}, PIXELS[::-1, :, ::-1], "another scene", 4),
         ([PIXELS], {"compression": 33003, "tile": (128, 128)}, TINTED, "wrong colours", 4),
         ([np.array([BLURRED, PIXELS])], {"axes": "ZYXS", **TILED}, BLURRED, "blurred", 4),
     ],
@@ -115,11 +115,11 @@ def test_a_bag_with_tiles_outside_its_mask_is_refused(marked, status):
 def test_run_and_predict_never_answer_from_a_misread_bag():
     for name in "abc":
         write_ome(name, section(448, 448, seed=ord(name)))
-    slide = write_ome("d", PIXELS, OTHER)
+    slide = write_ome("d", PIXELS)
     table = pandas.DataFrame({"slide_id": [*"abcd"], "luad": [0, 1] * 2})
     histonote.run("out", slides="slides", tables=table, repeats=1)
     Path("out/bags/d.h5").unlink()
-    old = old_bag(slide, PIXELS, "out/bags").read_bytes()
+    old = old_bag(slide, PIXELS[::2, ::2], "out/bags").read_bytes()
 
     histonote.predict("out/model", ["out/bags", "slides"], "new")
     given = histonote.run("given", features="out/bags", slides="slides", tables=table, check=True)
@@ -128,5 +128,5 @@ def test_run_and_predict_never_answer_from_a_misread_bag():
     assert [path.name for path in Path("new/bags").glob("*.h5")] == ["d.h5"]
     assert [Path(failure.source).name for failure in given.failures] == ["d.h5"]
     assert ({"extract", "train"} <= set(again.redone), again.failures) == (True, ())
-    assert [len(histonote.read_bag(f"{n}/bags/d.h5").coords) for n in ("new", "out")] == [5, 5]
+    assert [len(histonote.read_bag(f"{n}/bags/d.h5").coords) for n in ("new", "out")] == [4, 4]
     assert Path("out/bags/d.h5.misread").read_bytes() == old

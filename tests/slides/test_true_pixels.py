@@ -160,96 +160,18 @@ def test_a_level_in_other_colours_is_not_used(tmp_path):
     check(tmp_path / "a.tif", levels=[1])
 
 
-def write_ome(path, images):
-    """Each image is its pixels, its metadata, and any other options."""
-    with tifffile.TiffWriter(path) as writer:
-        for pixels, metadata, *options in images:
-            writer.write(pixels, metadata=metadata, **(options[0] if options else {}))
-    return path
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_second_scene_is_no_level_and_is_remarked_on(tmp_path, step):
+    images = [PIXELS, shrunk(OTHER, step), shrunk(OTHER, 4), shrunk(PIXELS, 4)]
+    for number, pixels in enumerate(images):
+        write_dicom(tmp_path / f"{number}.dcm", pixels, (0.5 if number < 2 else 2,) * 2)
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        for pixels in images[:2]:
+            writer.write(pixels, metadata=SIZE)
+        writer.write(OTHER[:99], metadata={"Name": "label image"})
 
-
-def check_scenes(path, second, tolerance=2.5):
-    """PIXELS lies at the corner, and `second` to its right, at their full size and a quarter."""
-    expected = np.full((384, 3584 + second.shape[1], 3), 255, np.uint8)
-    expected[:, :512], expected[: len(second), 3584:] = PIXELS, second
-    slide = check(path, remarks=1, expected=expected, tolerance=tolerance / 4)
-    assert (slide.height, slide.width) == expected.shape[:2]
-
-
-@pytest.mark.parametrize(
-    "second", [OTHER, OTHER[:192, :256], OTHER[:100]], ids=["same size", "half", "other shape"]
-)
-def test_all_scenes_are_read_and_no_photograph_is(tmp_path, second):
-    for number, pixels in enumerate([PIXELS, second, shrunk(PIXELS, 4), shrunk(second, 2)]):
-        write_dicom(tmp_path / f"{number}.dcm", pixels, [(0.5, 0.5, 2, 1)[number]] * 2)
-    write_dicom(tmp_path / "label.dcm", OTHER[:99], (0.5, 0.5), kind="LABEL")
-    write_dicom(tmp_path / "spoilt.dcm", ycbcr(shrunk(PIXELS, 2)), (1, 1))
-    tiled = {"tile": (128, 128)}
-    photographs = [
-        (OTHER[:99], {"Name": "label image", **SIZE}),
-        (OTHER[:98], {}, tiled),
-        (OTHER[:97], {"PhysicalSizeX": 4.0}, tiled),
-    ]
-    write_ome(tmp_path / "a.ome.tif", [(PIXELS, SIZE, tiled), *photographs, (second, SIZE)])
-
-    check_scenes(tmp_path / "0.dcm", second, tolerance=6)
-    check_scenes(tmp_path / "a.ome.tif", second, tolerance=0.1)
-
-
-def test_the_bag_holds_every_scene_and_a_mask_of_the_largest_still_fits(tmp_path):
-    scenes = [section(448, 448, seed=seed) for seed in range(3)]
-    path = write_ome(tmp_path / "a.ome.tif", [(pixels, SIZE) for pixels in scenes])
-    Image.fromarray(np.kron([[255, 0], [0, 0]], np.ones((50, 50))).astype("u1")).save(
-        mask := tmp_path / "a.png"
-    )
-
-    bag = encode(path).bag
-
-    for (x, y), pixels in zip([(0, 0), (3584, 0), (0, 3584)], scenes, strict=True):
-        inside = ((bag.coords >= (x, y)) & (bag.coords < (x + 448, y + 448))).all(axis=1)
-        assert inside.sum() == 4
-        assert bag.features[inside].mean(axis=0) == pytest.approx(pixels.mean(axis=(0, 1)), abs=0.1)
-    assert (len(bag.coords), cells(encode(path, mask=mask))) == (12, {(0, 0)})
-
-
-def test_the_file_says_whether_images_of_one_size_are_scenes_or_planes(tmp_path):
-    serial = PIXELS - (OTHER > 200).astype("u1")  # the next section of the block
-    stack = np.array([blurred(12), PIXELS])
-    write_ome(tmp_path / "scenes.ome.tif", [(PIXELS, SIZE), (serial, SIZE)])
-    write_ome(
-        tmp_path / "planes.ome.tif", [(stack, {"axes": "ZYXS", **SIZE}, {"tile": (128, 128)})]
-    )
-    for name, images, places in (("scenes", (PIXELS, serial), (1, 9)), ("planes", stack, (1, 1))):
-        for number, pixels in enumerate(images):
-            (corner := pydicom.Dataset()).XOffsetInSlideCoordinateSystem = places[number]
-            origin = {"TotalPixelMatrixOriginSequence": [corner]}
-            write_dicom(tmp_path / name / f"{number}.dcm", pixels, (0.5, 0.5), **origin)
-
-    for name in (".ome.tif", "/0.dcm"):
-        check_scenes(tmp_path / f"scenes{name}", serial, tolerance=6)
-        assert check(tmp_path / f"planes{name}", remarks=1).width == 512
-
-
-def test_scenes_that_cannot_share_a_bag_fail_with_the_cause(tmp_path):
-    small = OTHER[:200, :300]
-    write_ome(tmp_path / "scales.ome.tif", [(PIXELS, SIZE), (small, {"PhysicalSizeX": 0.25})])
-    write_ome(tmp_path / "unsized.ome.tif", [(PIXELS, {}), (small, {})])
-    write_pages(tmp_path / "plain.tif", [PIXELS, small])
-    for number, pixels in enumerate([PIXELS, small]):
-        write_dicom(tmp_path / f"planar/{number}.dcm", pixels, (1, 1), PlanarConfiguration=1)
-    write_dicom(tmp_path / "cut/0.dcm", PIXELS, (1, 1))
-    write_dicom(tmp_path / "cut/1.dcm", small, (1, 1), frames=chunks(small)[:3])
-    causes = {
-        "scales.ome.tif": "two pixel sizes, 0.5 and 0.25 um/px; save each scene",
-        "unsized.ome.tif": "300 x 200 pixels, and does not say whether that is a scene",
-        "plain.tif": "does not say whether that is a scene",
-        "planar/0.dcm": "several scenes",
-        "cut/0.dcm": "missing",
-    }
-
-    for name, cause in causes.items():
-        with pytest.raises(InputError, match=cause):
-            open_slide(tmp_path / name)
+    check(tmp_path / "0.dcm", remarks=1, levels=[1, 4], tolerance=5)
+    check(tmp_path / "a.ome.tif", remarks=1, levels=[1])
 
 
 PLANES = [blurred(5), blurred(2), PIXELS]
@@ -343,14 +265,11 @@ def test_a_format_that_cannot_be_read_is_named_although_its_preview_could_be(tmp
         open_slide(write_slide(tmp_path / "a.vsi", PIXELS))
 
 
-def write_leica(path, overview, step=1):
-    """Two areas at 0.5 um/px on a glass of 1 mm square. `overview` is its place in nm.
-
-    The second area has pixels that are `step` times as large.
-    """
+def write_leica(path, overview):
+    """Two areas at 0.5 um/px on a glass of 1 mm square. `overview` is its place in nm."""
     images = [([OTHER[:64, :64]], overview)] + [
         ([pixels, shrunk(pixels, 4)], (x, 100_000, 256_000, 192_000))
-        for pixels, x in ((PIXELS, 200_000), (shrunk(OTHER, step), 600_000))
+        for pixels, x in ((PIXELS, 200_000), (OTHER, 600_000))
     ]
     xml, pages = "", []
     for levels, view in images:
@@ -383,13 +302,6 @@ def test_leica_versa_has_the_positions_that_openslide_gives_other_leica_slides(t
             assert np.array_equal(
                 slide.read(0, 0, *size), np.where(rgba[..., 3:], rgba[..., :3], 255)
             )
-
-
-def test_a_leica_area_at_another_resolution_is_read_in_its_place(tmp_path):
-    with open_slide(write_leica(tmp_path / "a.scn", (0, 0, 10**6, 10**6), step=2)) as slide:
-        for x, pixels in ((400, PIXELS), (1200, OTHER)):
-            found = np.asarray(slide.read(x, 200, 512, 384, (256, 192)))
-            assert np.abs(found - shrunk(pixels, 2).astype(int)).mean() < 1
 
 
 def write_czi(path, planes):

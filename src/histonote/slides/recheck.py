@@ -1,7 +1,7 @@
 """Checking that a bag which another release wrote shows its slide as this release reads it.
 
 Readers get better. Release 0.1.0 took some slides' preview, wrong colours, blurred focal plane or
-one scene for the slide, and its bags do not say so. The cheap tests come first, and few slides
+other scene for the slide, and its bags do not say so. The cheap tests come first, and few slides
 need the last one, which encodes some tiles again.
 """
 
@@ -81,7 +81,7 @@ def _fault(
     width, height = details["slide_size_level0"]
     if (width, height) != (slide.width, slide.height):
         return (
-            f"read only a preview or one scene of {slide.path}"
+            f"read only a preview or a part of {slide.path}"
             f" ({width} x {height} pixels of {slide.width} x {slide.height})"
         )
     across, down = details["slide_mpp"]
@@ -103,7 +103,7 @@ def _fault(
     )
     if np.linalg.norm(features - bag.features[rows[read]]) <= allowed:
         return None
-    return f"read {slide.path} in wrong colours, or in a blurred focal plane"
+    return f"read {slide.path} in wrong colours, a blurred focal plane or another scene"
 
 
 def _strays_from_mask(

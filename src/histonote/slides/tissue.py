@@ -24,8 +24,8 @@ from histonote.slides.filters import (
     local_share,
     patches,
 )
-from histonote.slides.formats.render import Map
 from histonote.slides.formats.source import Box, Pixels
+from histonote.slides.reader import Map
 
 OVERVIEW_MPP = 7.0
 

@@ -17,8 +17,7 @@ import numpy as np
 from histonote.slides.formats import jpeg
 from histonote.slides.formats.colour import from_ycbcr, holds_ycbcr
 from histonote.slides.formats.damage import truncated
-from histonote.slides.formats.pyramid import StoredImage, build_pyramids, same_scale, trial_chunks
-from histonote.slides.formats.scenes import SAVE_EACH_SCENE, with_all_scenes
+from histonote.slides.formats.pyramid import StoredImage, build_pyramid, trial_chunks
 from histonote.slides.formats.source import (
     RECOPY,
     Decode,
@@ -80,8 +79,6 @@ class Instance(NamedTuple):
     parts: int = 1
     frames: int = 0
     pixels_at: int = 0
-    origin: tuple[str, ...] | None = None
-    """Where its corner lies on the glass."""
 
 
 def is_dicom(path: Path) -> bool:
@@ -113,32 +110,21 @@ def open_dicom(path: Path, store: Store) -> Source | None:
     if members and members[0].photometric.startswith("MONOCHROME"):
         raise not_colour(path, "greyscale or fluorescence")
     frames = {member: _frames(member) for member in members}
-    scans = [each for each in members if _has_full_resolution(each, members[0])]
     if not members or not all(frames.values()):
-        if len({scan.size for scan in scans}) > 1:  # OpenSlide would take them for levels
-            cause = "holds several scenes, in a kind of DICOM of which only one scene can be read"
-            raise SlideError(path, cause, SAVE_EACH_SCENE)
         return None
     parts: dict[str, dict[int, Instance]] = defaultdict(dict)
     for member in members:  # a second copy of a file takes the place of the first
         parts[member.image][member.first_frame] = member
     images = {
-        _stored_image(files[0], plane, store, number > 0): files[0]
+        _stored_image(files[0], plane, store): files[0]
         for files in ([each[first] for first in sorted(each)] for each in parts.values())
-        for number, plane in enumerate(_focal_planes(files, frames))
+        for plane in _focal_planes(files, frames)
     }
-    if {scan.size for scan in scans} - {image.size for image in images}:
+    if not any(image.size == members[0].size for image in images):
         raise SlideError(path, "a file of its DICOM series is missing", RECOPY)
-    (base, levels, remarks), *_ = pyramids = build_pyramids(list(images))
+    base, levels, remarks = build_pyramid(list(images))
     mpp, profile = images[base].mpp, _icc_profile(images[base].path)
-    largest = Source("dicom", base.size, levels, mpp, icc_profile=profile, remarks=remarks)
-    return with_all_scenes(path, largest, pyramids, lists_scenes=True)
-
-
-def _has_full_resolution(member: Instance, largest: Instance) -> bool:
-    return member is largest or same_scale(
-        member.mpp and member.mpp[0], largest.mpp and largest.mpp[0]
-    )
+    return Source("dicom", base.size, levels, mpp, icc_profile=profile, remarks=remarks)
 
 
 def _read_header(file: BinaryIO) -> "Dataset":
@@ -164,10 +150,6 @@ def _instance(name: str, _version: tuple[int, ...]) -> Instance | None:
                 header.BitsAllocated,
                 header.get("PlanarConfiguration"),
             )
-            [corner, *_] = header.get("TotalPixelMatrixOriginSequence") or [{}]
-            origin = tuple(
-                str(corner.get(f"{axis}OffsetInSlideCoordinateSystem") or "") for axis in "XY"
-            )
             codec = _CODECS.get(header.file_meta.TransferSyntaxUID.removeprefix(_SYNTAX))
             return Instance(
                 path,
@@ -182,7 +164,6 @@ def _instance(name: str, _version: tuple[int, ...]) -> Instance | None:
                 int(header.get("InConcatenationTotalNumber") or 1),
                 int(header.get("NumberOfFrames") or 1),
                 file.tell(),
-                origin if any(origin) else None,
             )
     except Exception:  # a damaged file can fail anywhere in the parser
         return None
@@ -214,9 +195,7 @@ def _focal_planes(
     return list(planes.values())
 
 
-def _stored_image(
-    member: Instance, frames: Mapping[int, _Frame], store: Store, is_further_plane: bool
-) -> StoredImage:
+def _stored_image(member: Instance, frames: Mapping[int, _Frame], store: Store) -> StoredImage:
     check_sizes(member.path, member.size, member.frame)
     readers = {path: store.reader(path) for path in {frame.path for frame in frames.values()}}
 
@@ -236,18 +215,7 @@ def _stored_image(
         is_scanned = index in frames
         return decode_stored(index, reduction) if is_scanned else unscanned(member.frame, reduction)
 
-    mpp = member.mpp[0] if member.mpp else None
-    return StoredImage(
-        member.size,
-        member.frame,
-        decode,
-        reductions,
-        trials,
-        store,
-        is_further_plane,
-        mpp,
-        member.origin,
-    )
+    return StoredImage(member.size, member.frame, decode, reductions, trials, store)
 
 
 def _decoder(member: Instance, stored: Callable[[int], bytes], trials: Sequence[int]) -> Decode:

@@ -1,15 +1,14 @@
-"""Sorting a file's images into pyramids: a scene's levels and focal planes, and other scenes.
+"""Sorting a file's images into one pyramid: its levels, focal planes and other scenes.
 
 Files seldom say reliably which image is which, so the pixels decide. A level shows the same
 picture as the level above it. Images of one size that show the same picture are focal planes, of
-which the sharpest is read. Anything else is another scene, unless its pixel size shows that it is a
-photograph or a spoilt level.
+which the sharpest is read. Anything else is another scene.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,14 +18,9 @@ from PIL import Image
 from histonote.slides.formats.source import Box, ChunkedLevel, Decode, Level, Pixels, Size, Store
 
 _MIN_CORRELATION = 0.8
-_MIN_PLANE_CORRELATION = (
-    0.3  # where the file says that it is a plane, which may be far out of focus
-)
 _COMPARED_PX = 16  # small enough that neither blur nor a shift by one pixel matters
 _MIN_CONTRAST, _MAX_COLOUR_SHIFT = 2, 10  # a standard deviation and a difference, out of 255
 _MAX_PROBE = Box(0, 0, 4096, 1024)
-_MIN_PROBE_ROWS = 64  # thin strips of two scenes can look alike
-_OVERVIEW_RATIO = 4.5  # between that of a 10x scan to a 40x one, and a 4x overview to a 20x scan
 
 Downsample = tuple[float, float]
 
@@ -44,11 +38,7 @@ class StoredImage:
     """The indices of some chunks that are likely to show tissue."""
     store: Store
     is_level: bool = False
-    """The file marks it as a level or focal plane of another image, so it is never a scene."""
-    mpp: float | None = None
-    """The width of its own pixels, if the file records a plausible one."""
-    field: Hashable = None
-    """Where the file says which images show one field of the glass, those have equal values."""
+    """The file marks it as a reduced copy of another image, so it is never a scene."""
 
     def levels(self, downsample: Downsample = (1, 1)) -> list[Level]:
         """Return the image as a level, and the smaller ones that decoding less of it gives."""
@@ -71,8 +61,9 @@ class StoredImage:
         across, contrasts = -(-self.size[0] // self.chunk[0]), {}
         for index in self.trials:
             x, y = index % across * self.chunk[0], index // across * self.chunk[1]
-            probe = self.chunk[0], max(self.chunk[1], _MIN_PROBE_ROWS)
-            width, height = map(min, probe, _MAX_PROBE[2:], (self.size[0] - x, self.size[1] - y))
+            width, height = map(
+                min, self.chunk, _MAX_PROBE[2:], (self.size[0] - x, self.size[1] - y)
+            )
             if (pixels := self.read(box := Box(x, y, width, height))) is not None:
                 contrasts[box] = pixels[::2, ::2, 1].std()
         return sorted(contrasts, key=lambda box: -contrasts[box])[:3]
@@ -97,35 +88,19 @@ def trial_chunks(lengths: Sequence[int]) -> list[int]:
     return sorted({int(step * golden % 1 * len(lengths)) for step in range(24)})
 
 
-def build_pyramids(images: Sequence[StoredImage]) -> list[Pyramid]:
-    """Return each scene, the largest first. Scenes of one size keep the file's order."""
+def build_pyramid(images: Sequence[StoredImage]) -> Pyramid:
+    """Return the largest scene. Among scenes of one size it is the first."""
     left = sorted(images, key=lambda image: -math.prod(image.size))
-    scenes = [_take_scene(left)]
-    while left := list(itertools.dropwhile(lambda image: not _is_scene(image, scenes), left)):
-        scenes.append(_take_scene(left))
-    return scenes
+    pyramid, scenes = _take_scene(left), 1
+    while left := list(itertools.dropwhile(lambda image: image.is_level, left)):
+        _take_scene(left)
+        scenes += 1
+    return pyramid._replace(remarks=(*pyramid.remarks, *scene_remarks(scenes)))
 
 
-def same_scale(one: float | None, other: float | None) -> bool:
-    """Whether both pixel sizes are known, and agree."""
-    return bool(one and other and math.isclose(one, other, rel_tol=0.02))
-
-
-def is_overview(mpp: float | None, scan_mpp: float) -> bool:
-    """A photograph of the label or of the glass has far larger pixels than a scan, or no size."""
-    return mpp is None or mpp >= _OVERVIEW_RATIO * scan_mpp
-
-
-def _is_scene(image: StoredImage, scenes: Sequence[Pyramid]) -> bool:
-    main = scenes[0].base
-    if image.is_level or not main.mpp or (image.size == main.size and not image.mpp):
-        return not image.is_level
-    is_spoilt_level = any(
-        not same_scale(image.mpp, base.mpp) and same_scale(image.mpp, (base.mpp or 0) * step[0])
-        for base, *_ in scenes
-        for step in _downsamples(image, base)
-    )
-    return not is_spoilt_level and not is_overview(image.mpp, main.mpp)
+def scene_remarks(scenes: int) -> tuple[str, ...]:
+    remark = f"it holds {scenes} scenes, and only the largest is read; save each one by itself"
+    return (remark,) if scenes > 1 else ()
 
 
 def plane_remarks(planes: int) -> tuple[str, ...]:
@@ -141,7 +116,7 @@ def sharpness(level: Level, boxes: Sequence[Box]) -> float:
 def _take_scene(images: list[StoredImage]) -> Pyramid:
     """Build the pyramid of the first of `images`, and remove its members from the list."""
     first = images.pop(0)
-    planes = [first, *(each for each in images if _is_plane(each, first))]
+    planes = [first, *(each for each in images if each.size == first.size and _fit(each, first))]
     images[:] = [image for image in images if image not in planes]
     base = above = _sharpest(planes)
     levels, downsample = base.levels(), (1.0, 1.0)
@@ -155,15 +130,6 @@ def _take_scene(images: list[StoredImage]) -> Pyramid:
     return Pyramid(base, levels, plane_remarks(len(planes)))
 
 
-def _is_plane(image: StoredImage, first: StoredImage) -> bool:
-    says_which = image.field is not None and first.field is not None
-    if image.size != first.size or (says_which and image.field != first.field):
-        return False
-    if says_which or image.is_level:
-        return _likeness(image, first, (1, 1), unknown=1) >= _MIN_PLANE_CORRELATION
-    return bool(_fit(image, first) and _fit(first, image))  # either may seem to be blank
-
-
 def _sharpest(planes: Sequence[StoredImage]) -> StoredImage:
     if len(planes) == 1:
         return planes[0]
@@ -171,27 +137,17 @@ def _sharpest(planes: Sequence[StoredImage]) -> StoredImage:
     return max(planes, key=lambda plane: sharpness(plane.levels()[0], boxes))
 
 
-def _downsamples(image: StoredImage, above: StoredImage) -> dict[Downsample, bool]:
-    """Return those at which `image` has the shape of `above`, and whether it is then padded."""
+def _fit(image: StoredImage, above: StoredImage) -> Downsample | None:
+    """Return the downsample at which `image` shows the picture of `above`, if there is one."""
     (width, height), aspect = image.size, above.size[1] / above.size[0]
-    found: dict[Downsample, bool] = {}
+    scores: dict[Downsample, float] = {}
     if abs(width * aspect - height) <= 2 * max(1, aspect):
-        found[above.size[0] / width, above.size[1] / height] = False
+        ratio = above.size[0] / width, above.size[1] / height
+        scores[ratio] = _likeness(image, above, ratio, unknown=_MIN_CORRELATION)
     for step in (2, 4, 8, 16):  # some writers pad each level to whole chunks
         padding = width - above.size[0] / step, height - above.size[1] / step
         if max(padding) > 2 and all(-1 < padding[axis] < image.chunk[axis] for axis in (0, 1)):
-            found[step, step] = True
-    return found
-
-
-def _fit(image: StoredImage, above: StoredImage) -> Downsample | None:
-    """Return the downsample at which `image` shows the picture of `above`, if there is one."""
-    # Where the pixels do not tell, the shape does, unless the image may well be a smaller scene.
-    doubtful = not image.is_level and image.size != above.size and same_scale(image.mpp, above.mpp)
-    scores = {
-        step: _likeness(image, above, step, unknown=0 if padded or doubtful else _MIN_CORRELATION)
-        for step, padded in _downsamples(image, above).items()
-    }
+            scores[step, step] = _likeness(image, above, (step, step), unknown=0)
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] >= _MIN_CORRELATION else None
 

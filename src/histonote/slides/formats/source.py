@@ -95,7 +95,7 @@ class Source:
     """False if it comes from a field that any program may fill, such as TIFF's resolution."""
     magnification: float | None = None
     bounds: Box | None = None
-    """What other viewers show: the scanned part, or the largest of scenes that were laid out."""
+    """The scanned part of the slide, if the format records one."""
     icc_profile: bytes | None = None
     remarks: tuple[str, ...] = ()
 

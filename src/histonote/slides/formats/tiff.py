@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from tifffile import TiffFile, TiffPage
 
-from histonote.slides.formats.pyramid import StoredImage, build_pyramids, is_overview
-from histonote.slides.formats.scenes import with_all_scenes
+from histonote.slides.formats.pyramid import StoredImage, build_pyramid
 from histonote.slides.formats.source import RECOPY, Source, Store, not_colour, positive, size_pair
 from histonote.slides.formats.tiff_pixels import TiffImage, holds_its_pixels
 from histonote.slides.scale import is_plausible
@@ -25,6 +23,7 @@ _TAG_UNITS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm
 _FLUORESCENCE = re.compile(r'<(?:\w+:)?Channel\b[^<>]*\b(?:Fluor="[^"]|EmissionWavelength=|DAPI)')
 _PHOTOGRAPH = re.compile(r"^(?:label|macro|overview|thumbnail)\b", re.IGNORECASE | re.MULTILINE)
 _COLOURS = "rgb"
+_OVERVIEW_RATIO = 4  # an image with pixels this many times the scan's is no second scene
 
 Pages = Sequence[TiffPage]
 """The pages of one colour image: a single page, or one for each of red, green and blue."""
@@ -38,7 +37,6 @@ class _OmeImage(NamedTuple):
     """Their names."""
     pages_per_channel: int
     """How many pages of one channel follow each other, as they do if Z changes faster than C."""
-    first_page: int
 
 
 def open_tiff(path: Path, tiff: TiffFile, store: Store) -> Source:
@@ -53,13 +51,12 @@ def open_tiff(path: Path, tiff: TiffFile, store: Store) -> Source:
     if ome and _FLUORESCENCE.search(description) and base.samplesperpixel == 1:
         raise not_colour(path, "a fluorescence image")
     scans = [page for page in scans if _may_belong(page, base, images)]
-    stored = _stored_images(path, _colour_images(scans, base, ome), images, store)
-    pyramid, *_ = pyramids = build_pyramids(list(stored))
+    pyramid = build_pyramid([*_stored_images(path, _colour_images(scans, base, ome), store)])
 
     scanned = ome.mpp if ome else size_pair(_field(r"\|\s*MPP\s*=", description), None)
     records = [mpp for mpp in (scanned, _tag_mpp(description, base)) if mpp]
     mpp = max(records, key=lambda mpp: is_plausible(*mpp), default=None)  # the first plausible one
-    largest = Source(
+    return Source(
         "tiff",
         pyramid.base.size,
         pyramid.levels,
@@ -70,7 +67,6 @@ def open_tiff(path: Path, tiff: TiffFile, store: Store) -> Source:
         icc_profile=base.iccprofile,
         remarks=pyramid.remarks,
     )
-    return with_all_scenes(path, largest, pyramids, lists_scenes=bool(ome))
 
 
 def _is_photograph(page: TiffPage, images: Sequence[_OmeImage]) -> bool:
@@ -80,20 +76,12 @@ def _is_photograph(page: TiffPage, images: Sequence[_OmeImage]) -> bool:
 
 def _may_belong(page: TiffPage, base: TiffPage, images: Sequence[_OmeImage]) -> bool:
     """Whether the page may be a level, a focal plane or a scene of the scan in `base`."""
-    if page.samplesperpixel != base.samplesperpixel or not page.size:
+    if page.samplesperpixel != base.samplesperpixel or not 0 < page.size <= base.size:
         return False
-    scan_mpp = _own_mpp(base, images)
-    if images and scan_mpp and not page.is_tiled:
-        return not is_overview(_own_mpp(page, images), scan_mpp)
-    # Beside a scan in tiles, a page in strips is a thumbnail or a photograph.
-    is_alike = page.is_tiled or page.shape == base.shape or not (base.is_tiled or page.is_reduced)
-    return is_alike and page.size <= base.size
-
-
-def _own_mpp(page: TiffPage, images: Sequence[_OmeImage]) -> float | None:
-    ome = _ome_image_of(page, images)
-    mpp = ome.mpp if ome else _tag_mpp(page.parent.pages.first.description, page)
-    return mpp[0] if mpp and is_plausible(*mpp) else None
+    own, scans = _ome_image_of(page, images), _ome_image_of(base, images)
+    if own and scans and scans.mpp and not page.is_tiled:
+        return own.mpp is not None and own.mpp[0] < _OVERVIEW_RATIO * scans.mpp[0]
+    return page.is_tiled or page.shape == base.shape
 
 
 def _colour_images(pages: Pages, base: TiffPage, ome: _OmeImage | None) -> Iterator[Pages]:
@@ -115,28 +103,21 @@ def _colour_images(pages: Pages, base: TiffPage, ome: _OmeImage | None) -> Itera
             )
 
 
-def _stored_images(
-    path: Path, images: Iterator[Pages], described: Sequence[_OmeImage], store: Store
-) -> Iterator[StoredImage]:
+def _stored_images(path: Path, images: Iterator[Pages], store: Store) -> Iterator[StoredImage]:
     """The first image must be sound. Of the others, those that are not are left out."""
     first, read = next(images), store.reader(path)
     if not all(map(holds_its_pixels, first)):
         cause = f"the file is damaged: it claims {first[0].imagewidth} x {first[0].imagelength}"
         raise SlideError(path, f"{cause} pixels, and holds fewer", RECOPY)
     full = TiffImage(path, first, read)
-
-    def stored(image: TiffImage, page: TiffPage, is_level: bool) -> StoredImage:
-        mpp, ome = _own_mpp(page, described), _ome_image_of(page, described)
-        return replace(image.stored_image(store, is_level), mpp=mpp, field=ome and ome.first_page)
-
-    yield stored(full, first[0], is_level=False)
+    yield full.stored_image(store)
     for pages in images:
         page = pages[0]
         if all(map(holds_its_pixels, pages)):
             # Aperio's scanners leave out chunks of the smaller levels, even where there is tissue.
             is_aperio = page.parent.is_svs and page.imagewidth < full.size[0]
             image = TiffImage(path, pages, read, full.white, gaps_are_holes=is_aperio)
-            yield stored(image, page, page.parent.is_svs or page.is_reduced or page.is_subifd)
+            yield image.stored_image(store, is_aperio or page.is_reduced or page.is_subifd)
 
 
 def _ome_images(xml: str) -> list[_OmeImage]:
@@ -158,21 +139,13 @@ def _ome_images(xml: str) -> list[_OmeImage]:
             names += [""] * (sizes["C"] - len(names))
             faster = pixels.get("DimensionOrder", "XYC").partition("C")[0]
             step = (sizes["Z"] if "Z" in faster else 1) * (sizes["T"] if "T" in faster else 1)
-            size, name = (sizes["X"], sizes["Y"]), image.get("Name", "")
-            starts = [
-                int(positive(each.get("IFD")) or 0) for each in pixels.iterfind("{*}TiffData")
-            ]
-            images.append(
-                _OmeImage(name, size, size_pair(x, y), names, step, min(starts, default=0))
-            )
+            size = sizes["X"], sizes["Y"]
+            images.append(_OmeImage(image.get("Name", ""), size, size_pair(x, y), names, step))
     return images
 
 
 def _ome_image_of(page: TiffPage, images: Sequence[_OmeImage]) -> _OmeImage | None:
-    """Of the images of the page's size, the last that starts at or before it, or else the first."""
-    alike = [each for each in images if each.size == (page.imagewidth, page.imagelength)]
-    started = [each for each in alike if each.first_page <= page.treeindex[0]]
-    return max(started, key=lambda each: each.first_page, default=alike[0] if alike else None)
+    return next((each for each in images if each.size == (page.imagewidth, page.imagelength)), None)
 
 
 def _field(name: str, description: str) -> float | None:
