@@ -59,7 +59,7 @@ def test_repeated_rows_count_once_and_conflicting_ones_not_at_all(read):
 
 
 def test_a_misspelt_label_column_is_pointed_out(read, caplog):
-    read("slide_id,luad,lepdic,scanner\na,1,0,x\n")
+    read("slide_id,luad,lepdic,scanner,micropapillary_percent\na,1,0,x,5\n")
 
     [message] = caplog.messages
     assert "lepdic" in message

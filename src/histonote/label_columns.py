@@ -106,9 +106,9 @@ class LabelReader:
     def _warn_of_misspelt_columns(self) -> None:
         absent = [name for name in self._scheme.labels if name not in self._sources]
         for column in self._table.columns:
-            if column not in self.found and (
-                near := difflib.get_close_matches(column, absent, 1, 0.75)
-            ):
+            if column in self.found or column.endswith("_percent"):  # a report's field
+                continue
+            if near := difflib.get_close_matches(column, absent, 1, 0.75):
                 message = "%s: column %s is not read as a label; if it is %s, rename it."
                 log.warning(message, self._table.place, column, near[0])
 
