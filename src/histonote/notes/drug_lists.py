@@ -20,7 +20,7 @@ _LINE = re.compile(r"[^\r\n]*(?:[\s|:=+-]*[\r\n]|\Z)")
 _FORMER_LINE = re.compile(r"(?s).*?(?:  +|\Z)")
 _FLAT_CHARS = 4000  # so many without a line break, and double spaces are taken for line breaks
 _PARAGRAPH_END = re.compile(r"\n[ \t]*\r?\n|\r\r|    \Z")
-_BULLET = re.compile(r"\s*(?:[-\u2022\xb7|]|\*(?= )|\d{1,2}[.)])")
+_BULLET = re.compile(r"\s*(?:[-|\xb7\u2022\u25a0-\u25ff]|\*(?= )|\d{1,2}[.)])")
 _FIELD = re.compile(
     r"(?i)\s*(?:comments?|directions|duration|indications?|instructions?|pharmacy|reason|status) ?:"
 )
@@ -99,13 +99,15 @@ def _continues(
     first: Stretch, above: Sequence[_Line], stretch: Stretch, lines: Sequence[_Line]
 ) -> bool:
     """Whether a heading may be part of a list above it: a drug, a group of drugs, or a field."""
-    if not stretch.heading:
+    if not stretch.heading:  # only a note's first stretch has none
         return False
     last, line, is_unknown = above[-1], lines[0], stretch.categories == {UNCATEGORISED}
     if MEDICATIONS not in first.categories:
-        if not is_unknown or (last.ends_paragraph and not line.signs.is_item):
-            return False
-        return last.signs.is_item or _is_lead_in(last) or bool(_BULLET.match(last.text))
+        if not is_unknown or last.ends_paragraph:
+            return is_unknown and last.signs.is_item and line.signs.is_item
+        return bool(
+            last.signs.is_item or line.indent or _is_lead_in(last) or _BULLET.match(last.text)
+        )
     if stretch.heading.level == SUBTITLE and stretch.title == MEDICATIONS:
         return MEDICATIONS in stretch.categories
     if _FIELD.match(line.text) and not last.ends_paragraph:
@@ -116,7 +118,9 @@ def _continues(
     return is_unknown and any(each.is_prescription for each in opening)
 
 
-_OTHER_TOPIC = re.compile(r"(?i)\W*(?:nkd?a\b|(?:no known (?:drug )?)?allerg|(?:bp|temp|vitals)\b)")
+_OTHER_TOPIC = re.compile(
+    r"(?i)\W*(?:nkd?a\b|(?:no known (?:drug )?)?allerg(?:ic|ies)|(?:bp|t|temp):? \d)"
+)
 _SIGNATURE = re.compile(
     r"(?i)\W*(?:es/|electronically|signed|yours\b|sincerely|(?:kind|best) (?:regards|wishes)"
     r"|[a-z .'-]{3,40}, (?-i:MD|DO|RN|NP|PA)\b)"
@@ -146,7 +150,8 @@ def _below_heading(lines: Sequence[_Line], has_lines: bool) -> Iterator[tuple[in
 def _lists_drugs(line: _Line) -> bool:
     signs = line.signs
     is_dense = signs.drugs >= _MIN_ITEMS and signs.drugs * _WORDS_PER_DRUG >= signs.words
-    return is_dense or signs.is_prescription or (signs.is_item and line.is_label)
+    is_entry = is_dense or signs.is_prescription or (signs.is_item and line.is_label)
+    return is_entry and not _OTHER_TOPIC.match(line.text)
 
 
 def _changes_topic(heading: _Line, above: _Line, ahead: Sequence[_Line], is_tail: bool) -> bool:
@@ -160,7 +165,7 @@ def _changes_topic(heading: _Line, above: _Line, ahead: Sequence[_Line], is_tail
     if _FIELD.match(line.text) or mentions * _WORDS_PER_MENTION > words:
         return False
     if bullet := _BULLET.match(line.text):  # an item of this list, or the heading's next sibling
-        return heading.text.startswith(bullet[0])
+        return heading.text.startswith(bullet[0]) and not heading.is_bare
     if is_apart:  # a few bare words may be drugs whose names are unknown
         is_long = is_tail and sum(each.signs.words for each in ahead) > _LABEL_WORDS
         return is_long or not all(each.is_label for each in ahead[:length])
@@ -170,14 +175,14 @@ def _changes_topic(heading: _Line, above: _Line, ahead: Sequence[_Line], is_tail
 
 _LIST_NAME = r"(?:medications?|medicines|meds|drugs|prescriptions|regimen|rx|dhx?)\b"
 _LEAD_IN = re.compile(
-    rf"\b(?:{_LIST_NAME}[^.]{{0,40}}|taking|(?:current|regular|usual) (?!plan)\w+:?"
+    rf"\b(?:{_LIST_NAME}[^.]{{0,40}}|taking|^treatment:?|(?:current|regular|usual) (?!plan)\w+:?"
     r"|(?:tak(?:es|ing)|treatment is|prescribed|(?:home|discharged|currently) on)\b[^.:]{0,25}:)$"
 )
 _COLUMNS = re.compile(r"\S(?:\t|   )\s{0,60}\w")
 _WRAPPED_CHARS, _PARAGRAPH_CHARS = 55, 300
 # Lists as patterns of their lines' roles. Where doses are usual in any case, as in the steps of a
 # plan, a list needs a lead-in and ends at the first line that is not about a drug.
-_LIST = re.compile(r"(a{1,3})[bc]{0,2}[pi](?:[pibc]|l{1,2}[pi])*|[pi](?:[pic]|[bl]{1,2}[pi])*")
+_LIST = re.compile(r"(a{1,3})[bc]{0,2}[pi](?:[pibc]|[lc]{1,2}[pi])*|[pi](?:[pic]|[blc]{1,2}[pi])*")
 _STRICT_LIST = re.compile(r"(a{1,3})c?[pi][pic]*")
 _STRICT_CATEGORIES = BY_PROBLEM | {"allergies", "diet"}
 

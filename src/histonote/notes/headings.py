@@ -60,7 +60,7 @@ class Section:
     """A heading with the text under it. `note[start:end] == text`."""
 
     heading: Heading | None
-    """None for the text before a note's first heading, and for what follows a dropped drug list."""
+    """None for the text before a note's first heading, and where a drug list cuts a section."""
     start: int
     end: int
     text: str = field(repr=False)

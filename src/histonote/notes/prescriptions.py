@@ -19,7 +19,8 @@ _ACTIONS = frozenset(
 )
 _ABOUT_DRUGS = re.compile(
     r"\b(?:medic(?:ation|ine)|meds?\b|drugs?\b(?! allerg)|prescri|tak(?:es?|ing)\b(?! care)|taper"
-    r"|supplement|hold\b|held\b|stop|restart|discontinue|over.the.counter|otc\b|herbal|known as)"
+    r"|doses?\b|supplement|hold\b|held\b|stop|restart|discontinue|over.the.counter|otc\b"
+    r"|herbal|known as)"
 )
 _OPENING_WORDS, _ITEM_WORDS, _CHARS_READ = 5, 35, 400
 
