@@ -125,6 +125,7 @@ _SIGNATURE = re.compile(
     r"(?i)\W*(?:es/|electronically|signed|yours\b|sincerely|(?:kind|best) (?:regards|wishes)"
     r"|[a-z .'-]{3,40}, (?-i:MD|DO|RN|NP|PA)\b)"
 )
+_MAY_BE_BRAND = re.compile(r"(?<=[a-z,] )(?<!Mr )(?<!Mrs )(?<!Ms )(?<!Dr )[A-Z][a-z]{3}")
 _LINES_AHEAD = 8
 _WORDS_PER_DRUG, _WORDS_PER_MENTION = 10, 20  # at most, in a list and in text about drugs
 
@@ -155,7 +156,11 @@ def _lists_drugs(line: _Line) -> bool:
 
 
 def _changes_topic(heading: _Line, above: _Line, ahead: Sequence[_Line], is_tail: bool) -> bool:
-    """Whether the lines `ahead` are not about drugs. `is_tail` means that no drug follows them."""
+    """Whether the lines `ahead` are not about drugs. `is_tail` means that no drug follows them.
+
+    They stand below a heading of medications, and most drugs' names are not known here. So in
+    doubt they stay with that heading.
+    """
     line, is_apart = ahead[0], above.ends_paragraph or ahead[0].has_heading
     if _OTHER_TOPIC.match(line.text) or (is_apart and _SIGNATURE.match(line.text)):
         return is_tail or is_apart
@@ -163,6 +168,8 @@ def _changes_topic(heading: _Line, above: _Line, ahead: Sequence[_Line], is_tail
     mentions = sum(each.signs.mentions for each in ahead[:length])
     words = sum(each.signs.words for each in ahead[:length])
     if _FIELD.match(line.text) or mentions * _WORDS_PER_MENTION > words:
+        return False
+    if not line.has_heading and (line.signs.mentions or _MAY_BE_BRAND.search(line.text)):
         return False
     if bullet := _BULLET.match(line.text):  # an item of this list, or the heading's next sibling
         return heading.text.startswith(bullet[0]) and not heading.is_bare

@@ -20,7 +20,7 @@ _ACTIONS = frozenset(
 _ABOUT_DRUGS = re.compile(
     r"\b(?:medic(?:ation|ine)|meds?\b|drugs?\b(?! allerg)|prescri|tak(?:es?|ing)\b(?! care)|taper"
     r"|doses?\b|supplement|hold\b|held\b|stop|restart|discontinue|over.the.counter|otc\b"
-    r"|herbal|known as)"
+    r"|herbal|known as|us(?:es|ing)\b|(?:is|been|remains|was) on\b|receiv|inhaler|pharmac|refill)"
 )
 _OPENING_WORDS, _ITEM_WORDS, _CHARS_READ = 5, 35, 400
 
