@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from histonote import find_headings
@@ -89,6 +89,8 @@ def test_a_long_note_loses_and_repeats_nothing_where_it_is_cut():
         | st.text("aZ9é\u0301_.#😀\r\f")
     )
 )
+@example(["#\u0301"])
+@example(["\u0301\r9"])
 def test_spans_are_in_order_and_begin_with_a_word(pieces):
     text = "".join(pieces)
     spans = builtin.load()([text])[0]

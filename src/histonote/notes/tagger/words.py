@@ -104,8 +104,12 @@ def phrases(text: str, start: int, end: int, level: int) -> Iterator[Span]:
 def extend(headings: list[Span], part: Part, found: Iterable[Span]) -> None:
     """Add what was `found` in a part to its note's `headings`."""
     for start, end, level in found:
+        if "\u0300" <= part.text[start] <= "\u036f":  # an accent on no letter
+            word = _PHRASE.search(part.text, start, end)
+            start = word.start() if word else end
         span = Span(part.offset + start, part.offset + _closed(part.text, start, end), level)
-        if span.start in part.own and (not headings or headings[-1].end <= span.start):
+        is_new = not headings or headings[-1].end <= span.start
+        if start < end and span.start in part.own and is_new:
             headings.append(span)
 
 
