@@ -86,6 +86,8 @@ def test_a_killed_script_leaves_no_child_and_the_next_run_finishes(plain, tmp_pa
     (tmp_path / "unguarded.py").write_text(
         "import encoder_inputs, histonote.cli, histonote.slides.workers as making\n"
         "making.make_bag = encoder_inputs.faulty_make_bag\n"
+        # A shell's background job starts with this signal ignored.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "histonote.cli.main()\n"
     )
     slides = [plain / "slides" / f"{name}.tif" for name in ("a", "hang", "z")]
