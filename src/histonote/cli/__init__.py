@@ -14,7 +14,7 @@ COMMANDS = {
     "review": "review",
     "sections": "notes",
     "titles": "notes",
-    "tagger": "notes",
+    "tagger": "tagger",
     "label": "reports",
     "cohort": "cohorts",
     "audit": "cohorts",

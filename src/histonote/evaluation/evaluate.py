@@ -174,7 +174,7 @@ def score_predictions(
     if target is None or isinstance(target, Labels):
         shared = (name for name in cohort.labels if all(name in p[0].scores for p, _ in given))
         target = Labels(columns=tuple(shared))
-    columns = _clinical_columns(clinical, cohort, target)
+    columns = clinical_columns(clinical, cohort, target)
     values = {
         slide.slide_id: row
         for slide, row in zip(cohort.slides, target.read(cohort.slides, cohort.path), strict=True)
@@ -338,9 +338,10 @@ def _column_target(
     return dataclasses.replace(cohort, slides=tuple(slides)), own
 
 
-def _clinical_columns(
+def clinical_columns(
     clinical: str | Sequence[str] | None, cohort: Cohort, target: Target
 ) -> tuple[str, ...]:
+    """Return the table's names for the clinical columns. Raises if one cannot be used."""
     text = clinical if isinstance(clinical, str) else ",".join(clinical or ())
     names = {column_name(name): name.strip() for name in text.split(",") if name.strip()}
     header = cohort.slides[0].cells if cohort.slides else {}

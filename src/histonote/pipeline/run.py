@@ -10,7 +10,7 @@ from platform import python_version
 from histonote.cohort import Cohort
 from histonote.cohorts.audit import read_target
 from histonote.errors import Failures, InputError
-from histonote.evaluation.evaluate import _clinical_columns
+from histonote.evaluation.evaluate import clinical_columns
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
 from histonote.io.tables import TableLike, id_key
 from histonote.models.data import plan_training
@@ -124,7 +124,7 @@ def run(
         joined, report_ids = steps.join(inventory, counts)
         cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
         outcome = read_target(cohort, settings.target, settings.survival)
-        _clinical_columns(settings.clinical, cohort, outcome or Labels(columns=cohort.labels))
+        clinical_columns(settings.clinical, cohort, outcome or Labels(columns=cohort.labels))
         _remember(steps, features_changed)
         inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
         audit = steps.audit_bags(steps.audit(cohort, outcome), cohort, inventory)
