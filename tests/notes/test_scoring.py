@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from inputs import load_rows
 
 from histonote import InputError
-from histonote.cli.notes import evaluate
+from histonote.cli.tagger import evaluate
 from histonote.notes.scoring import HeadingScore, evaluate_tagger
 
 NOTE = "Exam:\nLungs: clear\nSkin: warm\n\nPlan: rest and fluids"
