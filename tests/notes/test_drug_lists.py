@@ -38,6 +38,7 @@ BELOW_A_HEADING = {
     "a drug as a heading": "⟦«Medications»:\nWarfarin\n«Digoxin»\nSenna\n⟧«Airway»\nClear.\n",
     "a group as a heading": f"⟦«Medications»:\n{DRUGS}\n«As needed»\nSenna\n⟧",
     "a field as a heading": f"⟦«Medications»:\nSenna\n  «Indication»: constipation\n{DRUGS}⟧",
+    "a reason to stop": "⟦«Medications»:\nSenna 15 mg Comments:\n«Reason for Stopping»:\n⟧",
     "a field's name as a title": f"⟦«Medications»:\n{DRUGS}⟧«Instructions»: rest\n",
 }
 WITHOUT_A_HEADING = {
@@ -52,6 +53,9 @@ WITHOUT_A_HEADING = {
     "a drug as a heading": "«HPI»: she takes:\n⟦Aspirin 75 mg\n«GTN spray prn»\nSenna\n⟧",
     "times as headings": "⟦Meds:\n ‹Morning›: senna\n ‹Noon›: none\n ‹Night›: aspirin\n⟧",
     "a sentence": f"«HPI»: A fall. ⟦Her medications are aspirin,\nsenna and Zorvo.⟧ {PROSE}",
+    "doses without units": "«Plan»:\n⟦Home on these medicines:\n1. Senna\n2. Zorvo 150 q.d.\n⟧",
+    "brands alone": "«Diet»:\nSoft.\n\n⟦«Current treatment»\nTrelegy\nAdcal D3\n⟧",
+    "anticoagulation as a problem": "«Plan»:\n# ‹Anticoagulation›: discuss the risk of falls\n",
     "the steps of a plan": f"«Plan»:\n{DRUGS}",
     "allergies": f"«Allergies»:\nAllergic to these drugs:\n{DRUGS}",
     "street drugs": "«Social History»:\nSmokes. Street drugs: fentanyl, oxycodone.\n",

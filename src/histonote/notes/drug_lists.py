@@ -22,7 +22,8 @@ _FLAT_CHARS = 4000  # so many without a line break, and double spaces are taken 
 _PARAGRAPH_END = re.compile(r"\n[ \t]*\r?\n|\r\r|    \Z")
 _BULLET = re.compile(r"\s*(?:[-|\xb7\u2022\u25a0-\u25ff]|\*(?= )|\d{1,2}[.)])")
 _FIELD = re.compile(
-    r"(?i)\s*(?:comments?|directions|duration|indications?|instructions?|pharmacy|reason|status) ?:"
+    r"(?i)\s*(?:comments?|directions|duration|indications?|instructions?|pharmacy|status"
+    r"|reason(?: for (?:chang|discontinu|hold|stop)\w*)?) ?:"
 )
 
 

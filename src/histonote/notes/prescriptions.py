@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 _WORD = re.compile(r"[a-z]+(?:\.[a-z]\b)*")
 _AMOUNT = r"\d ?(?:{})\b(?!/[dm]?l\b)"  # but not a concentration in the blood
-_DOSE = re.compile(_AMOUNT.format("mg|mcg|[\xb5\u03bcu]g|micrograms?|units?|meq|iu|puffs?|tab|cap"))
+_UNITS = "mg|mcg|[\xb5\u03bcu]g|micrograms?|units?|meq|iu|puffs?|tab|cap"
+_LATIN = r"p\.?o|q\.?d|q\.?h\.?s|[btq]\.?i\.?d|bd|[tq]ds"  # dictation leaves the unit out: "25 bid"
+_DOSE = re.compile(_AMOUNT.format(f"{_UNITS}|{_LATIN}"))
 _OTHER_AMOUNT = re.compile(_AMOUNT.format("gm?|ml|u") + r"|\d ?%|\bq ?\d")
 _SENTENCE = re.compile(
     r"\b(?:s?he|we|you|they|it|(?:i|pt|patient)(?= [a-z]{2})|is|are|was|were|ha(?:s|ve|d)|will)\b"
