@@ -46,6 +46,17 @@ def kept(text, **options):
         ("Physical therapy", None),
         ("Medical equipment", None),
         ("Ward round", None),
+        ("I/O", "vital_signs"),
+        ("Blood pressure", "vital_signs"),
+        ("Bloods today", "labs"),
+        ("Blood transfusions", None),
+        ("Prior operations", "medical_history"),
+        ("Previous medications", "medications"),
+        ("Diagnosts", "diagnosis"),
+        ("Table", None),
+        ("Labor", None),
+        ("Palpitations", None),
+        ("Well child check", None),
     ],
 )
 def test_a_title_gets_the_category_of_the_names_that_it_is_like(title, category):

@@ -122,7 +122,7 @@ def test_what_only_looks_like_a_title(line, gap):
 
 def test_a_subtitle_without_a_category_has_its_titles():
     headings = find_headings(
-        "Discharge Meds: none\n\nExam:\nLungs: clear\n\nHobbies: chess", detector="rules"
+        "Discharge Meds: none\n\nExam:\nLungs: clear\n\nPuzzles: chess", detector="rules"
     )
 
     assert [each.category for each in headings] == [

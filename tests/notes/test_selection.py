@@ -18,8 +18,8 @@ from histonote.notes.vocabulary import load_vocabulary, read_shipped
 INTRO = "Seen today.\r\n\r\n"
 MEDICATIONS = "## Discharge Medications\r\nAspirin.\r\n### Inhalers\r\nNone.\r\n\r\n"
 SCAN = "## CT of the neck\r\nNormal <b>.\r\n\r\n"
-HOBBIES = "## Hobbies\r\nChess.\r\n"
-NOTE = INTRO + MEDICATIONS + SCAN + HOBBIES
+PUZZLES = "## Puzzles\r\nChess.\r\n"
+NOTE = INTRO + MEDICATIONS + SCAN + PUZZLES
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def sections(tmp_path, run):
 def test_the_tree():
     tree = find_sections(NOTE, detector="rules")
 
-    assert [section.text for section in tree] == [INTRO, MEDICATIONS, SCAN, HOBBIES]
+    assert [section.text for section in tree] == [INTRO, MEDICATIONS, SCAN, PUZZLES]
     assert [part.text for part in tree[1].subsections] == ["### Inhalers\r\nNone.\r\n\r\n"]
     assert (tree[0].heading, tree[1].heading.loinc) == (None, "10183-2")
 
@@ -61,9 +61,9 @@ def test_sections_cover_the_note_whatever_the_headings(text, edges, random):
     ("options", "expected"),
     [
         ([], NOTE),
-        (["--drop", "medications", "--drop", "labs"], INTRO + SCAN + HOBBIES),
+        (["--drop", "medications", "--drop", "labs"], INTRO + SCAN + PUZZLES),
         (["--keep", "radiology"], SCAN),
-        (["--keep", "Radiology, other"], INTRO + SCAN + HOBBIES),
+        (["--keep", "Radiology, other"], INTRO + SCAN + PUZZLES),
         (["--keep", "labs"], ""),
     ],
 )
@@ -77,10 +77,10 @@ def test_offsets_are_into_the_note_in_jsonl_and_into_the_kept_text_in_a_corpus(s
         for form in ("jsonl", "corpus")
     )
 
-    assert cut["text"] == INTRO + SCAN + HOBBIES
+    assert cut["text"] == INTRO + SCAN + PUZZLES
     for text, row in ((NOTE, whole), (cut["text"], cut)):
         found = [text[each["start"] : each["end"]] for each in row["headings"]]
-        assert found == ["CT of the neck", "Hobbies"]
+        assert found == ["CT of the neck", "Puzzles"]
 
 
 def test_an_unknown_category_gets_the_list(sections):
@@ -95,7 +95,7 @@ def test_the_page_links_to_each_heading_and_text_stays_text(sections):
         ("1", "Discharge Medications"),
         ("2", "Inhalers"),
         ("1", "CT of the neck"),
-        ("1", "Hobbies"),
+        ("1", "Puzzles"),
     ]
     assert re.findall(r'href="#(.*?)"', page) == [mark[0] for mark in marks]
     body = re.search(r'<div class="text">(.*?)</div>', page, re.DOTALL)[1]
@@ -105,12 +105,12 @@ def test_the_page_links_to_each_heading_and_text_stays_text(sections):
 @pytest.mark.parametrize("detector", ["rules", "builtin"])
 def test_a_vocabulary_adds_headings_categories_and_codes(tmp_path, sections, detector):
     path = tmp_path / "v.toml"
-    path.write_text('[titles]\nLeisure = ["hobby"]\n[loinc]\nLeisure = "1-8"')
+    path.write_text('[titles]\nLeisure = ["puzzle"]\n[loinc]\nLeisure = "1-8"')
 
-    headings = find_headings("Tired\nHobbies - chess", detector=detector, vocabulary=path)
+    headings = find_headings("Tired\nPuzzles - chess", detector=detector, vocabulary=path)
 
-    assert headings[-1] == Heading(6, 13, 1, "Hobbies", "Leisure", "1-8")
-    assert sections("--vocabulary", path, "--keep", "leisure", "--format", "text") == HOBBIES
+    assert headings[-1] == Heading(6, 13, 1, "Puzzles", "Leisure", "1-8")
+    assert sections("--vocabulary", path, "--keep", "leisure", "--format", "text") == PUZZLES
 
 
 @pytest.mark.parametrize(

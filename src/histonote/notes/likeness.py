@@ -31,6 +31,7 @@ class Likeness:
             only similar, and the second is the last resort.
         abbreviations: The long form of each short form.
         modifiers: Words that count for little, such as "current".
+        ordinary_words: Words that are never taken for a short form or a misspelling.
     """
 
     def __init__(
@@ -39,19 +40,28 @@ class Likeness:
         keywords: Iterable[Mapping[Key, str]],
         abbreviations: Mapping[Key, Key],
         modifiers: Collection[str],
+        ordinary_words: Collection[str],
     ) -> None:
         self._abbreviations, self._modifiers = abbreviations, modifiers
         self._light = _LIGHT_WORDS.union(modifiers)
-        self._names = [(frozenset(self._expand(key)), category) for key, category in names]
+        self._exact = dict(names)
+        # A lone letter is a title in a SOAP note, but says nothing within a longer name.
+        self._names = [
+            (frozenset(self._expand(key)), category)
+            for key, category in self._exact.items()
+            if any(len(word) > 1 for word in key)
+        ]
         self._keywords = [{tuple(self._expand(k)): c for k, c in t.items()} for t in keywords]
         self._with_word: dict[str, list[int]] = defaultdict(list)
         for number, (words, _) in enumerate(self._names):
             for word in words:
                 self._with_word[word].append(number)
         keys = (key for table in self._keywords for key in table)
-        self._words = sorted(set(self._with_word).union(modifiers, *keys))
+        self._words = sorted(set(self._with_word).union(modifiers, ordinary_words, *keys))
 
     def __call__(self, key: Key) -> Match:
+        if key in self._exact:
+            return Match(self._exact[key], certain=True)
         words = tuple(map(self._nearest_word, self._expand(key)))
         own = frozenset(words)
         telling = (word for word in own if word not in self._modifiers)

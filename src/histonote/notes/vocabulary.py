@@ -20,7 +20,10 @@ FORMAT_VERSION = 1
 
 _MIN_LETTERS = 6  # in a shorter word, one changed letter too often makes another word
 _CACHE_SIZE = 1 << 14
-_LISTS = ("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields", "sentence_words")
+_LISTS = (
+    *("modifiers", "subtitles", "synoptic_fields", "synoptic_words", "fields"),
+    *("sentence_words", "ordinary_words"),
+)
 _TABLES = {
     **dict.fromkeys(("titles", "synonyms", "abbreviations", "keywords", "hints"), list),
     "loinc": str,
@@ -108,8 +111,8 @@ _WORD = re.compile(r"[^\W_]+")
 _OPTIONAL_PLURAL = re.compile(r" ?\((?:e?s)\)")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?i:(?<=[a-z]{3})(?=hx\b))|\d+")
 _DOT_IN_INITIALS = re.compile(r"(?<=\b\w)\.(?=\w\b)")
-# "Internal Medicine" is no list of medicines, and pets are no PET scans.
-_IRREGULAR = {"diagnoses": "diagnosis", "medicines": "medicines", "pets": "pets"}
+# "Internal Medicine" is no list of medicines, pets are no PET scans, and bloods are tests.
+_IRREGULAR = {"diagnoses": "diagnosis"} | {each: each for each in ("medicines", "pets", "bloods")}
 _FILLERS = frozenset({"and", "of", "the"})
 _MAX_WORDS = 10
 _AFTER_SYSTEM = ("exam", "examination", "system")
@@ -189,6 +192,7 @@ class Vocabulary:
         self._modifiers: set[Key] = set()
         self._sentence_words: set[str] = set()
         self._synoptic_words: set[str] = set()
+        self._ordinary_words: set[str] = set()
         self._sources = additions, tuple(decisions)
         self.look_up = functools.lru_cache(_CACHE_SIZE)(self._look_up)
         self.look_up_misread = functools.lru_cache(_CACHE_SIZE)(self._look_up_misread)
@@ -230,6 +234,7 @@ class Vocabulary:
         self._modifiers.update(map(key_of, file.get("modifiers", ())))
         self._sentence_words.update(map(str.lower, file.get("sentence_words", ())))
         self._synoptic_words.update(key_of(" ".join(file.get("synoptic_words", ()))))
+        self._ordinary_words.update(key_of(" ".join(file.get("ordinary_words", ()))))
         self._loinc |= {key_of(name): code for name, code in file.get("loinc", {}).items()}
 
     def _curated_entry(self, decision: Decision) -> Entry:
@@ -255,14 +260,16 @@ class Vocabulary:
     def _categorise(self, heading: str) -> tuple[Entry, bool]:
         """A heading's entry, with the category that it is most like, and whether that is sure."""
         entry, key = self.look_up_misread(heading), key_of(heading)
-        # A synonym outranks a title with a modifier: "Past Procedures" are not the procedure.
-        is_known = entry.kind is Kind.TITLE and (key in self._entries or key not in self._synonyms)
-        if key in self._curated_categories or (is_known and entry.category):
+        is_title = entry.kind is Kind.TITLE and bool(entry.category)
+        if key in self._curated_categories or (is_title and key in self._entries):
             return entry, True
         if entry.kind is Kind.REJECTED or len(key) > 2 * _MAX_WORDS:
             return entry, False
         spelt_out = key_of(_RUN_TOGETHER.sub(" ", _DOT_IN_INITIALS.sub("", heading)))
         category, certain = self._likeness(spelt_out)
+        # A synonym outranks a title with a modifier: "Prior Procedures" are not the procedure.
+        if is_title and not (certain and category != entry.category and self.is_title(heading)):
+            return entry, True
         if entry.kind is Kind.SUBTITLE and not certain:  # a body system, where it is a title
             category = category or "physical_exam"
         certain &= entry.kind not in (Kind.SUBTITLE, Kind.SYNOPTIC)
@@ -271,14 +278,13 @@ class Vocabulary:
     @functools.cached_property
     def _likeness(self) -> Likeness:
         titles = [(key, entry.category) for key, entry in self._entries.items() if entry.category]
-        # A lone letter is a title in a SOAP note, but says nothing within a longer name.
-        names = [
-            each
-            for each in (*self._synonyms.items(), *titles)
-            if len(max(each[0], key=len, default="")) > 1
-        ]
-        modifiers = {word for key in self._modifiers for word in key}
-        return Likeness(names, [self._keywords, self._hints], self._abbreviations, modifiers)
+        return Likeness(
+            [*self._synonyms.items(), *titles],
+            [self._keywords, self._hints],
+            self._abbreviations,
+            modifiers={word for key in self._modifiers for word in key},
+            ordinary_words=self._ordinary_words,
+        )
 
     def is_title(self, phrase: str) -> bool:
         return self.look_up(phrase).kind is Kind.TITLE
