@@ -15,8 +15,10 @@ import pandas
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from reportlab.lib.styles import getSampleStyleSheet
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from histonote import label_text
 from histonote.errors import Failures
@@ -585,6 +587,63 @@ def test_a_printed_form_and_two_columns_are_read_in_order(read):
     }
 
 
+SECTIONS = {
+    "Diagnosis:": "Lung, wedge: a granuloma with yeast forms. There is no evidence of carcinoma.",
+    "Clinical history:": "A smoker with an adenocarcinoma, who now has a new nodule on the left.",
+    "Gross description:": "A wedge of lung with a firm nodule that lies close to the staple line.",
+}
+STACKED = " ".join(map(" ".join, SECTIONS.items()))
+
+
+@pytest.mark.parametrize("align", ["TOP", "MIDDLE", "BOTTOM"])
+@pytest.mark.parametrize("rows", [SECTIONS.items(), (SECTIONS, SECTIONS.values())])
+def test_a_pdfs_table_keeps_each_section_with_its_title(read, rows, align):
+    data, style = io.BytesIO(), getSampleStyleSheet()["Normal"]
+    cells = [[Paragraph(cell, style) for cell in row] for row in rows]
+    SimpleDocTemplate(data).build([Table(cells, 140, style=[("VALIGN", (0, 0), (-1, -1), align)])])
+
+    assert read("a.pdf", data.getvalue())["a"].replace("\n", " ") == STACKED
+
+
+def test_sections_side_by_side_are_read_one_after_the_other(read):
+    rows = list(SECTIONS), list(SECTIONS.values())
+    document, data = docx.Document(), io.BytesIO()
+    for row, texts in zip(document.add_table(2, 3).rows, rows, strict=True):
+        for cell, text in zip(row.cells, texts, strict=True):
+            cell.text = text.replace(". ", ".\n")
+    document.save(data)
+    html = "".join("<tr><td>" + "<td>".join(row) for row in rows)
+    rtf = "".join("\\cell ".join(row) + "\\cell\\row " for row in rows)
+
+    found = read("a.docx", data.getvalue(), **{"b.html": f"<table>{html}</tr>"})
+    found |= read("c.rtf", f"{{\\rtf1 {rtf}}}")
+
+    assert [found[name].replace("\n", " ") for name in "abc"] == [STACKED] * 3
+
+
+def test_a_page_keeps_the_lines_of_its_nested_tables_and_styles(read):
+    page = (
+        "<html><style>.line {display: block}</style><table><tr><td><table><tr><td>Diagnosis"
+        "<td>Micropapillary carcinoma<tr><td><b class=line>Size</b>Small<td>2 cm</table></table>"
+    )
+
+    assert read("a.html", page) == {"a": "Diagnosis Micropapillary carcinoma\nSize\nSmall 2 cm"}
+
+
+def test_a_page_header_gives_its_ids_and_a_style_its_list(read):
+    document, data = docx.Document(), io.BytesIO()
+    document.sections[0].header.paragraphs[0].text = "Cancer clinic\nAccession: S21-4 MRN: 123"
+    document.add_paragraph("Lung", "List Number")
+    document.save(data)
+    rtf = r"{\rtf1{\header Cancer clinic\par Accession: S21-5\par}Lung}"
+
+    assert read("a.docx", data.getvalue(), **{"b.rtf": rtf}) == {
+        "S21-4": "Accession: S21-4 MRN: 123\n1. Lung",
+        "S21-5": "Accession: S21-5\nLung",
+    }
+    assert read.notes[0].metadata == {"patient_id": "123"}
+
+
 def scan_of(lines):
     import pypdfium2
 
@@ -658,8 +717,9 @@ def test_the_tables_of_laboratory_systems(read, header, history, diagnosis):
     assert read.notes[0].metadata == {"patient_id": "77"}
 
 
-def test_a_diagnosis_keeps_the_specimen_that_stands_beside_it(read):
-    found = read("r.csv", "id,specimen,site,diagnosis\nS1,Colon,Chest Hospital,Adenoma\n")
+@pytest.mark.parametrize("column", ["specimen", "part_description"])
+def test_a_diagnosis_keeps_the_specimen_that_stands_beside_it(read, column):
+    found = read("r.csv", f"id,{column},site,diagnosis\nS1,Colon,Chest Hospital,Adenoma\n")
 
     assert found == {"S1": "SPECIMEN:\nColon\nAdenoma"}
 

@@ -23,6 +23,7 @@ from histonote.notes.formats.pieces import (
     check_one_report,
     sortable_time,
     stated_ids,
+    with_header_ids,
     with_titles,
 )
 
@@ -90,6 +91,9 @@ def _document(data: bytes, piece: Piece) -> Piece:
     if re.match(r"\s*<(?:\?xml|(?:\w+:)?ClinicalDocument)", text) and "<html" not in text[:2000]:
         return _cda(text, piece)
     plain = check_one_report(markup.plain_text(text, source), source)
+    if text.startswith("{\\rtf") and "\\header" in text:
+        with_header = markup.rtf_text(re.sub(r"\\header[lrf]?\b", r"\\b", text), source)
+        plain = with_header_ids(with_header, plain)
     return piece._replace(text=plain, stored=text)
 
 
@@ -148,12 +152,14 @@ _WORD_ENDS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "
 
 
 def _docx_text(data: bytes, source: str) -> str:
-    """The body with tracked changes accepted. Page headers and footers are left out."""
+    """The body with tracked changes accepted. Of the page header, only the ids are kept."""
     import docx
 
     try:
         document = docx.Document(io.BytesIO(data))
         text = _WordText(document).of(document.element.body)
+        parts = (each for each in document.part.rels.values() if each.reltype.endswith("/header"))
+        header = "".join(_WordText(document).of(each.target_part.element) for each in parts)
     except Exception as error:  # a damaged archive can fail anywhere in zipfile and lxml
         remedy = "save it again as DOCX"
         raise InputError(source, "is not a readable Word document", remedy) from error
@@ -161,7 +167,7 @@ def _docx_text(data: bytes, source: str) -> str:
     if document.element.xpath(unread if text.strip() else "//w:altChunk | //w:drawing | //w:pict"):
         cause = "has a scanned page or an embedded document"
         raise InputError(source, cause, "save it as a PDF, which can be read by OCR")
-    return text.replace("\xa0", " ")
+    return with_header_ids(header, markup.stack_sections(text)).replace("\xa0", " ")
 
 
 class _WordText:
@@ -195,7 +201,14 @@ class _WordText:
 
     def _label(self, paragraph: Any) -> str:
         """The number or letter that Word draws before an item of a list, such as a specimen."""
-        lists = [int(each) for each in paragraph.xpath("w:pPr/w:numPr/w:numId/@w:val")]
+        holders = [paragraph]  # a style such as "List Number" makes a list too
+        holders += [self._document.styles.element.get_by_id(paragraph.style)] * bool(
+            paragraph.style
+        )
+        numbered = (
+            each.xpath("w:pPr/w:numPr/w:numId/@w:val") for each in holders if each is not None
+        )
+        lists = [int(each) for each in next(filter(None, numbered), ())]
         if not any(lists):
             return ""
         level = int([*paragraph.xpath("w:pPr/w:numPr/w:ilvl/@w:val"), 0][0])

@@ -54,7 +54,7 @@ _ANY_TEXT = (
 _SPECIMEN = (
     *("specimen", "specimens", "specimen_source", "specimen_site", "specimen_type", "organ"),
     *("specimen_description", "specimen_desc", "tissue", "anatomic_site", "body_site", "procedure"),
-    *("site", "source"),
+    *("part_description", "part_type", "part_name", "specimen_name", "site", "source"),
 )
 _LINE = re.compile(
     r"(?:text|note|report|result|obx|blob|comment)?(?:(?:line|seq|sequence|segment)(?:no|id)?|setid)"

@@ -1,11 +1,13 @@
 """Turn HTML, CDA's narrative, RTF and the escapes in exported cells into what a person sees."""
 
 import html
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from histonote.errors import InputError
+from histonote.notes.formats.pieces import is_section_title
 
 _BLOCKS = (
     "address|article|blockquote|body|caption|center|dd|div|dl|dt|footer|h[1-6]|header|hr|html|li|ol"
@@ -22,6 +24,7 @@ _HTML_TAG = re.compile(
     re.I,
 )
 _BREAK = "\uffff"  # where a block starts or ends; several in a row are one line break
+_MAX_CELL_LINES = 100
 
 
 def html_text(markup: str, keep_lines: bool = False) -> str:
@@ -32,9 +35,9 @@ def html_text(markup: str, keep_lines: bool = False) -> str:
     data = markup.replace("\r\n", "\n").encode(errors="replace")
     root = lxml.html.document_fromstring(b"<html>" + data, parser)
     rules = re.findall(r"\.([\w-]+)\s*\{([^{}]*)\}", " ".join(root.xpath("//style/text()")))
-    for name in {name for name, style in rules if _UNSEEN_STYLE.search(style)}:
+    for name, style in {each for each in rules if re.search("display|visib|line-thr", each[1])}:
         for element in root.find_class(name):
-            element.tag = "del"
+            element.set("style", f"{style};{element.get('style', '')}")
     return element_text(root, keep_lines)
 
 
@@ -43,7 +46,30 @@ def element_text(element: Any, keep_lines: bool = False) -> str:
     text = "".join(_visible(element, keep_lines)).replace("\xa0", " ")
     text = re.sub(f"{_BREAK}[ \t{_BREAK}]*", _BREAK, text).replace(f"\n{_BREAK}", _BREAK)
     text = re.sub(f"{_BREAK}\n?" if keep_lines else _BREAK, "\n", text)
-    return "\n".join(line.strip(" \t") for line in text.split("\n")).strip()
+    return stack_sections("\n".join(line.strip(" \t") for line in text.split("\n")).strip())
+
+
+def stack_sections(text: str) -> str:
+    """Where a table has sections side by side, put each cell of a row below its own title.
+
+    A tab ends a cell. The cells of the first row may have several lines.
+    """
+    if "\t" not in text:
+        return text
+    lines, stacked = text.split("\n")[::-1], []
+    while lines:
+        titles = (line := lines.pop()).strip("\t").split("\t")
+        if len(titles) < 2 or sum(map(is_section_title, titles)) < max(2, len(titles) - 1):
+            stacked.append(line)
+            continue
+        tabs = itertools.accumulate(each.count("\t") for each in lines[:-_MAX_CELL_LINES:-1])
+        count = next((n for n, total in enumerate(tabs, 1) if total >= len(titles) - 1), 0)
+        stacked += [] if count else [line]
+        while count:
+            cells = "\n".join(lines.pop() for _ in range(count)).split("\t", len(titles) - 1)
+            stacked += (f"{a.strip(' :')}:\n{b}" for a, b in zip(titles, cells, strict=True))
+            count = bool(lines) and lines[-1].rstrip("\t").count("\t") == len(titles) - 1
+    return "\n".join(stacked)
 
 
 def _visible(element: Any, keep_lines: bool) -> Iterator[str]:
@@ -52,10 +78,10 @@ def _visible(element: Any, keep_lines: bool) -> Iterator[str]:
     if tag in _UNSEEN_TAGS or _UNSEEN_STYLE.search(style) or element.get("hidden") is not None:
         return
     keep_lines = keep_lines or tag in ("pre", "textarea") or bool(re.search(r"space:\s*pre", style))
-    edge = _BREAK if _BLOCK_TAGS.fullmatch(tag) else ""
+    edge = _BREAK if _BLOCK_TAGS.fullmatch(tag) or re.search(r"display:\s*block", style) else ""
     yield edge + _own_text(element, tag)
-    for text in _children(element, keep_lines):
-        yield text.replace(_BREAK, " ") if tag in ("td", "th") and len(element) == 1 else text
+    inner = _children(element, keep_lines)
+    yield from ["".join(inner).strip(_BREAK + " \t")] if tag in ("td", "th") else inner
     yield {"br": "\n", "td": "\t", "th": "\t"}.get(tag, edge)
 
 
@@ -120,7 +146,7 @@ def rtf_text(markup: str, source: str) -> str:
         text: str = rtf_to_text("".join(kept), errors="replace")  # type: ignore[no-untyped-call]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(source, "its RTF is damaged", "export it again") from error
-    return text.replace("\xa0", " ")
+    return stack_sections(text.replace("\xa0", " "))
 
 
 _ESCAPED_BREAK = re.compile(

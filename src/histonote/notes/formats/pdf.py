@@ -6,6 +6,7 @@ interrupt a sentence. A scanned page is read by OCR, or the whole document is re
 
 import contextlib
 import ctypes
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from histonote.errors import InputError
 from histonote.notes.formats.markup import check_box
 from histonote.notes.formats.ocr import DPI, Line, read_scan
-from histonote.notes.formats.pieces import SECTION, check_one_report
+from histonote.notes.formats.pieces import SECTION, check_one_report, is_section_title
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfPage, PdfTextPage
@@ -78,7 +79,7 @@ def _lines(page: "PdfPage", place: str) -> list[Line]:
         _, bottom, _, top = page.get_bbox()
         upright = page.get_rotation() == 0
     lines = _split(_unstruck(glyphs, strikes))
-    lines = _in_reading_order(lines) if upright else lines
+    lines = _stack_sections(_in_reading_order(lines)) if upright else lines
     for field in sorted(fields, key=lambda each: (-each.box.top, each.box.left)):
         _insert(field, lines)
     heights = ((top - line[0].box.top) / (top - bottom) for line in lines)
@@ -112,10 +113,13 @@ def _text(line: list[_Glyph]) -> str:
 
 
 def _in_reading_order(lines: list[list[_Glyph]]) -> list[list[_Glyph]]:
-    """A printed form draws its labels first and its values last. Columns keep their own order."""
+    """A printed form draws its labels first and its values last.
+
+    Columns, and the cells of a table's row, keep the order in which they are drawn.
+    """
     placed: list[list[_Glyph]] = []
     cursor, in_column = 0, False
-    for line in lines:
+    for last, line in itertools.pairwise([*lines[:1], *lines]):
         box = line[0].box
         reach = (box.top - box.bottom) / 2
         gaps = [other[0].box.bottom - box.bottom for other in placed]
@@ -123,20 +127,61 @@ def _in_reading_order(lines: list[list[_Glyph]]) -> list[list[_Glyph]]:
         above = min(
             (n for n, gap in enumerate(gaps) if gap >= reach), key=gaps.__getitem__, default=None
         )
+        drop = last[0].box.bottom - box.bottom
+        in_column &= 0 < drop < 4 * reach and _share_a_column(last, line)
         label = placed[beside[0]] if beside else []
         is_value = _text(label).endswith(":") and label[-1].box.left <= box.left
         if is_value and not in_column and not _text(line).endswith(":"):
             label += [_Glyph(" ", box), *line]
             cursor = beside[0] + 1
             continue
-        in_column = bool(beside)
-        if not beside and above is None:
+        passed = (placed[n] for n, gap in enumerate(gaps) if drop + reach < gap < 0)
+        is_next_cell = drop < reach and last[-1].box.left < box.left
+        is_next_cell &= not any(_text(e).endswith(":") or _share_a_column(e, line) for e in passed)
+        in_column |= bool(beside) or is_next_cell
+        if not in_column and above is None:
             cursor = 0
-        elif not beside and above is not None and _share_a_column(placed[above], line):
-            cursor = above + 1
+        elif not in_column and above is not None and _share_a_column(placed[above], line):
+            cursor = max(above + 1, cursor if drop > 0 else 0)
         placed.insert(cursor, line)
         cursor += 1
     return placed
+
+
+def _stack_sections(lines: list[list[_Glyph]]) -> list[list[_Glyph]]:
+    """Where sections stand side by side, put the text of each below its own title."""
+    stacked: list[list[_Glyph]] = []
+    columns: list[list[list[_Glyph]]] = []
+    for line in lines:
+        cells = _cells(line) if columns or SECTION.search(_text(line)) else [line]
+        titles = [is_section_title(_text(cell)) for cell in cells]
+        spans = any(sum(_share_a_column(each[0], cell) for each in columns) > 1 for cell in cells)
+        if titles[0] or spans:
+            stacked += itertools.chain(*columns)
+            columns = []
+        if len(cells) > 1 and all(titles):
+            columns = [[cell] for cell in cells]
+        elif not columns:
+            stacked.append(line)
+        else:
+            for cell in cells:
+                min(columns, key=lambda each: _offset(each[0], cell)).append(cell)
+    return [*stacked, *itertools.chain(*columns)]
+
+
+def _cells(line: list[_Glyph]) -> list[list[_Glyph]]:
+    """Cut a line at each gap that is wider than its letters are high."""
+    shown = [(n, glyph.box) for n, glyph in enumerate(line) if glyph.text != " "]
+    cuts = [
+        n for (_, a), (n, b) in itertools.pairwise(shown) if b.left - a.right > b.top - b.bottom
+    ]
+    return [line[start:stop] for start, stop in itertools.pairwise([0, *cuts, len(line)])]
+
+
+def _offset(title: list[_Glyph], cell: list[_Glyph]) -> float:
+    """How far a cell is from standing under a title, at its left or in its middle."""
+    left, right = title[0].box.left - cell[0].box.left, title[-1].box.right - cell[-1].box.right
+    return min(abs(left), abs(left + right) / 2)
 
 
 def _share_a_column(upper: list[_Glyph], lower: list[_Glyph]) -> bool:

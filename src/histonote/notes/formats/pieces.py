@@ -91,6 +91,11 @@ SECTION = re.compile(
     re.I,
 )
 """Found in the name of a report's section."""
+_TITLE = re.compile(
+    r"(?i)\s*(?:(?:diagnos[ie]s|history|indications?|clinical|gross|m[ai]cro(?:scop\w+)?|comments?"
+    r"|conclusions?|impression|findings|interpretation|addendum|frozen|section|final|description"
+    r"|patholog\w+|details|information|examination|(?:pre|post|intra)-?op\w*|and)\b[ :/&]*){1,4}\s*"
+)
 HEADING = re.compile(r"\s*([A-Za-z][A-Za-z /]{2,40}:|[A-Z][.):] )")
 """A section's or a specimen's, at the start of a text."""
 
@@ -127,6 +132,17 @@ def stated_ids(text: str) -> tuple[str, str]:
     accession, patient = (each.search(header) for each in (_STATED_ACCESSION, _STATED_PATIENT))
     is_blanked = not patient or len(set(patient[1]) - set("- ")) == 1  # as 0000000
     return accession[1] if accession else "", patient[1] if patient and not is_blanked else ""
+
+
+def with_header_ids(header: str, text: str) -> str:
+    """Put above a document's text the lines of its page header that name its case or patient."""
+    lines = (line for line in header.split("\n") if any(stated_ids(line)) and line not in text)
+    return "\n".join([*dict.fromkeys(lines), text])
+
+
+def is_section_title(text: str) -> bool:
+    """Whether a text is only a section's name, such as "Final diagnosis:"."""
+    return bool(_TITLE.fullmatch(text) and SECTION.search(text))
 
 
 def likeliest_accession(ids: Iterable[object]) -> str:
