@@ -94,6 +94,15 @@ def test_specimens_fields_and_blocks_have_tables(tmp_path):
     assert "Tumour in B2, B3" in page
 
 
+def test_a_benign_reports_row_holds_for_all_its_blocks(tmp_path):
+    text = "DIAGNOSIS: Lung, wedge: Granuloma.\nGROSS: A1 nodule, A2 uninvolved lung."
+    path = write_reports(tmp_path / "r.jsonl", [("S1", text)])
+
+    result = label(path, tmp_path / "l.csv", labels="comb-3", detector="rules")
+
+    assert result.table.read_text().splitlines() == ["report_id,luad,lusc,benign", "S1,0,0,1"]
+
+
 def test_the_patient_site_and_split_are_carried_and_stay_private(run, tmp_path):
     path = tmp_path / "reports.csv"
     path.write_text("id,text,who,hospital,split\n1,Hamartoma,,,\n2,Hamartoma,007,North,test\n")

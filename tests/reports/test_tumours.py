@@ -63,13 +63,33 @@ def test_a_block_has_its_own_tumours_labels(diagnosis, first, second):
         ("A1 tumor 1; A2 nodule 2 cm from tumor 1", LUAD, UNKNOWN),
         ("A1 tumor 1; A2 nodule 1", LUAD, UNKNOWN),
         ("A1 tumor 2 cm from the margin; A2 tumor 1.5 cm", UNKNOWN, UNKNOWN),
-        ("A1 larger mass; A2 smaller mass", UNKNOWN, UNKNOWN),
+        ("A1 larger mass; A2 smaller mass", LUAD, LUSC),
+        ("A1 10 mm nodule; A2 mass (2.0 x 1.5 cm)", LUSC, LUAD),
+        ("A1 1.8 cm mass; A2 larger mass, 1 cm", UNKNOWN, UNKNOWN),
         ("Tumor 1. A1. Tumor 2. A2.", UNKNOWN, UNKNOWN),
         ("Tumor 1 entirely: A1 tumor and pleura, tumor 2 entirely: A2 tumor", UNKNOWN, UNKNOWN),
     ],
 )
 def test_only_a_plain_key_places_a_tumour(key, first, second):
     assert [cells(each.labels) for each in read(TWO, key).blocks] == [first, second]
+
+
+@pytest.mark.parametrize(
+    ("diagnosis", "first", "second"),
+    [
+        ("- Adenocarcinoma, upper lobe.\n- Squamous cell carcinoma, lower lobe.", LUSC, LUAD),
+        ("Lower lobe: Adenocarcinoma.\nUpper lobe: Typical carcinoid.", LUAD, OTHER),
+        ("A 3 cm adenocarcinoma and a 12 mm typical carcinoid.", LUAD, OTHER),
+        ("Adenocarcinoma (1.2 cm) and typical carcinoid (3 cm).", OTHER, LUAD),
+        ("Adenocarcinoma, upper lobe, 3 cm. Carcinoid, lower lobe, 1.2 cm.", UNKNOWN, UNKNOWN),
+        ("Adenocarcinoma, 3 cm. Carcinoid, 3 cm.", UNKNOWN, UNKNOWN),
+        ("Adenocarcinoma, 3 cm. Carcinoid.", UNKNOWN, UNKNOWN),
+    ],
+)
+def test_a_key_places_a_tumour_by_its_size_or_lobe(diagnosis, first, second):
+    reading = read(diagnosis, "A1 lower lobe mass, 3 cm; A2 1.2 cm upper lobe nodule")
+
+    assert [cells(each.labels) for each in reading.blocks] == [first, second]
 
 
 def test_two_types_that_no_key_places_are_a_contradiction():

@@ -36,6 +36,7 @@ _OUTRANKS = {
     ),
 }
 _LEADS_TO_DIAGNOSIS = (SEPARATORS - {Kind.AND, Kind.OR}) | {Kind.VERB, Kind.CONCLUDES}
+_TISSUES = ("mucosa", "wall", "parenchyma", "tissue", "stroma")
 MAX_REACH, _MAX_ADJECTIVES = 30, 3
 
 
@@ -75,6 +76,8 @@ def _reaches(rule: Rule, tokens: Sequence[Token], cue: int, target: int, mention
     """Whether every word between a cue and its target leaves the cue's scope open."""
     if Kind.PREFIX in tokens[cue].kinds:
         return target == cue + 1
+    if rule in (Rule.SUPERSEDED, Rule.HISTORY) and _quotes_diagnosis(tokens, cue, target):
+        return True
     if mention.is_tumour and _contrasts_patterns(tokens, cue, target):
         return False
     # Of the noun phrase so far: its unlisted words, and whether it has a subject for the cue.
@@ -92,6 +95,14 @@ def _reaches(rule: Rule, tokens: Sequence[Token], cue: int, target: int, mention
         elif not token.finding and not kinds & _UNCOUNTED:
             words += 1
     return words <= 2 * _MAX_ADJECTIVES if far else not taken and words <= _MAX_ADJECTIVES
+
+
+def _quotes_diagnosis(tokens: Sequence[Token], cue: int, target: int) -> bool:
+    """As in "previously reported as: lung, wedge: adenocarcinoma", with its specimen's name."""
+    between = tokens[cue + 1 : target]
+    names_specimen = any(each.kinds & {Kind.PROCEDURE, Kind.SECONDARY_SITE} for each in between)
+    is_plain = not any(each.finding or Kind.CURRENT in each.kinds for each in between)
+    return names_specimen and is_plain and Kind.COLON in between[0].kinds
 
 
 def _contrasts_patterns(tokens: Sequence[Token], cue: int, target: int) -> bool:
@@ -200,12 +211,16 @@ _NO_SUBJECT = (
         Kind.PERCENT,
     }
 )
+_IN_LIST = frozenset((Kind.TERM, Kind.FILLER, Kind.CUE_SUBJECT, Kind.COMMA, Kind.AND, Kind.OR))
 # How many other words may stand between a mention and a cue for a whole clause.
 _MAX_WORDS_BETWEEN = {Rule.GROSS: 4, **dict.fromkeys(CLAUSE_RULES, 7)}
 
 
 def cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
     """The cue that follows the mention, unless some word between them is its real subject."""
+    is_plural = any(each.word in ("are", "were") for each in tokens[index : index + MAX_REACH])
+    if is_plural and (shared := _shared_denial(tokens, index)):
+        return shared
     others, listed = 0, True
     for position in range(index + 1, min(len(tokens), index + MAX_REACH)):
         token = tokens[position]
@@ -225,6 +240,20 @@ def cue_after(tokens: Sequence[Token], index: int) -> Cue | None:
             others += _is_other_subject(tokens, index, position, listed)
             listed &= not token.kinds & SEPARATORS
     return None
+
+
+def _shared_denial(tokens: Sequence[Token], index: int) -> Cue | None:
+    """As in "granulomas, dysplasia and malignancy are not seen": a list is the verb's subject."""
+    start = max((at + 1 for at in range(index) if tokens[at].kinds & _SCOPE_ENDS), default=0)
+    others = (at for at in range(start, len(tokens)) if not tokens[at].kinds & _IN_LIST)
+    verb = next(others, 0)
+    if not index < verb < len(tokens) - 1 or tokens[verb].word not in ("are", "were"):
+        return None
+    is_list = any(each.kinds & {Kind.AND, Kind.OR} for each in tokens[index:verb])
+    is_denied = tokens[verb + 1].after == Rule.NEGATED and _is_predicate(tokens, verb + 1)
+    is_diagnosis = tokens[index].is_tumour and Kind.COMMA in tokens[index + 1].kinds
+    is_whole = Kind.TEST_RESULT not in tokens[verb + 1].kinds and not is_diagnosis
+    return Cue(Rule.NEGATED, verb + 1) if is_list and is_denied and is_whole else None
 
 
 def _is_prompt(tokens: Sequence[Token], position: int) -> bool:
@@ -288,7 +317,8 @@ def _reaches_back(tokens: Sequence[Token], index: int, cue: int, others: int) ->
     if Kind.INAPPLICABLE in tokens[cue].kinds and _is_field_name(tokens, index, cue):
         return True
     if Kind.VERSUS in tokens[cue].kinds:
-        return not others and not any(token.finding for token in between)
+        is_of_origin = any(token.kinds & {Kind.PRIMARY, Kind.METASTATIC} for token in between)
+        return not others and not is_of_origin and not any(token.finding for token in between)
     if others == 1 and Kind.TEST_RESULT not in tokens[cue].kinds and not between[-1].kinds:
         others -= any(Kind.COPULA in token.kinds for token in between[-3:])  # "is clearly absent"
     if others or _is_object(tokens, index) or _is_answered(between):
@@ -394,6 +424,8 @@ def _firmness_after(tokens: Sequence[Token], position: int) -> Firmness | None:
         return (
             Firmness.ATTACHED if any(each.word == "to" for each in subject) else Firmness.ASSERTED
         )
+    if token.word == "with" and last.word in _TISSUES:
+        return Firmness.ASSERTED
     if Kind.DETERMINER in token.kinds or token.word in ("with", "of", "by", "/"):
         leads_on = last.kinds & {Kind.CONCLUDES, Kind.AFFIRMATIVE} or last.before == Rule.AFFIRMED
         return None if leads_on or Kind.FILLER in token.kinds else Firmness.ATTACHED

@@ -204,6 +204,11 @@ def _doubt_mere_talk(usable: Sequence[Mention]) -> None:
     tumours = [each for each in stated if each.is_malignant or each.finding is STAGE]
     if not tumours:
         return
+    if own := {name for each in tumours for name in each.specimen_ids}:  # others raise no doubt
+        usable, stated = (
+            [each for each in listed if own.intersection(each.specimen_ids or own)]
+            for listed in (usable, stated)
+        )
     if stated[0] is tumours[0]:  # "carcinoma", and then talk of its types
         tumours, needed = [each for each in tumours[1:] if each.is_typed], Firmness.ATTACHED
         tumours = tumours if not stated[0].is_typed else []

@@ -1,5 +1,6 @@
 """What a sentence says about growth patterns and their percentages."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from histonote.reports import forms
@@ -98,6 +99,7 @@ def _side_by_side(
         before = max((each for each in patterns if each < first), default=None)
         after = min((each for each in patterns if each > last), default=None)
         closed = any(Kind.CLOSE in token.kinds for token in tokens[last + 1 : last + 2])
+        closed &= not any(Kind.COPULA in token.kinds for token in tokens[last + 2 : last + 3])
         leads = after is not None and not closed and _is_plain_gap(tokens[last + 1 : after])
         if after is not None and leads:
             leading[after] = share
@@ -189,12 +191,14 @@ def _number(token: Token) -> float | None:
 
 
 _MENU_PATTERNS = 5
+_NEW_STATEMENT = frozenset((Kind.CLAUSE_END, Kind.AND, Kind.COLON, Kind.MALIGNANT))
 _PATTERN_CUES = frozenset((Kind.PATTERN_NOUN, Kind.PREDOMINANT, Kind.PERCENT, Kind.MALIGNANT))
 _ENDS = SEPARATORS | {
     Kind.PREPOSITION,
     Kind.COPULA,
     Kind.AFFIRMATIVE,
     Kind.CUE,
+    Kind.BOUND,
     Kind.VERB,
     Kind.TERM,
     Kind.QUALIFIER,
@@ -278,6 +282,11 @@ def _describes_air_spaces(tokens: Sequence[Token], index: int) -> bool:
         and not any(Kind.COLON in each.kinds for each in following[1:2])
     ):
         return True
+    rest = tokens[index + 1 :]
+    if rest and rest[0].word in ("clusters", "nests", "tufts"):  # "solid nests float ... (STAS)"
+        clause = itertools.takewhile(lambda each: not each.kinds & _NEW_STATEMENT, rest)
+        if any(Kind.AIR_SPACES in each.kinds for each in clause):
+            return True
     colons = 0
     for token in reversed(tokens[:index]):
         if Kind.AIR_SPACES in token.kinds:

@@ -229,7 +229,7 @@ def _label_report(
         reading = read_report(note.text, note.headings, scheme)
     except InputError as error:
         return InputError(f"report {shown(note.id)}", error.cause, error.remedy)
-    return as_lines(note, reading, names, with_headings)
+    return as_lines(note, reading, scheme, names, with_headings)
 
 
 def _without_refused(

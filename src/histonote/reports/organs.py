@@ -26,7 +26,7 @@ _SOURCE = re.compile(
 _PAST_OR_ORIGIN = re.compile(
     rf" (?:\w+ ){{0,2}}(?:{any_of(ENGLISH['words']['origin'])}|(?:in )?(?:19|20)\d\d |\w+ ago )"
 )
-_OPENING = re.compile(r"(?:^|[:)-]|specimen|site) (?:\w+ ,? ?){0,2}$")
+_OPENING = re.compile(r"(?:^|[:)-]|specimen|site) (?:\w+ ,? ?){0,2}(?<!\w the )$")
 
 
 def _own_organ(name: str, terms: Terms) -> str:

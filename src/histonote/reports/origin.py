@@ -135,6 +135,8 @@ def _is_source(tokens: Sequence[Token], index: int) -> bool:
     for token in tokens[index + 1 : index + 4]:
         if Kind.ORIGIN in token.kinds:
             return Kind.ORGAN not in tokens[index].kinds or Kind.METASTATIC not in token.kinds
+        if "phenotype" in token.word or "profile" in token.word:  # it types only a metastasis
+            return any(Kind.METASTATIC in each.kinds for each in tokens[:index])
         if Kind.MASS in token.kinds and Kind.OTHER_ORGAN in tokens[index].kinds and is_matched:
             return True
         if not token.kinds & {Kind.OTHER_ORGAN, Kind.OR} and token.word != "tract":
@@ -226,12 +228,8 @@ class OriginReader:
             mention.rule = Rule.GENERAL  # "CDX2, for colonic origin"
         elif named.own and (mention.rule == Rule.NEGATED or _is_denied(earlier)):
             self._deny_own_origin(mention)
-        elif (
-            named.own
-            and mention.rule == Rule.STATED
-            and any(Kind.VERSUS in each.kinds for each in earlier)
-        ):
-            mention.rule = Rule.HEDGED  # "a metastasis is favoured over a new lung primary"
+        elif mention.rule == Rule.STATED and _is_one_of_two(earlier, named.own):
+            mention.rule = Rule.HEDGED
 
     def _deny_own_origin(self, mention: Mention) -> None:
         """With "not a lung primary" another origin is certain; with "against", only suspected."""
@@ -302,6 +300,19 @@ class OriginReader:
             return
         for mention in itertools.takewhile(lambda each: each.is_foreign, reversed(named)):
             mention.rule = Rule.NEGATED
+
+
+def _is_one_of_two(earlier: Sequence[Token], own: bool) -> bool:
+    """As in "cannot distinguish a lung primary from ...", and "is favoured over a lung primary"."""
+    if own and any(Kind.VERSUS in each.kinds for each in earlier):
+        return True
+    for token in reversed(earlier):
+        if Kind.DIFFERENTIAL in token.kinds:
+            return True
+        settles = token.kinds & {Kind.CONCLUDES, Kind.CLAUSE_END, Kind.COPULA, Kind.COMMA}
+        if (settles and token.word != "new") or token.before == Rule.AFFIRMED:
+            break
+    return False
 
 
 def _is_denied(earlier: Sequence[Token]) -> bool:

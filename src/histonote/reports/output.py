@@ -69,7 +69,7 @@ class Lines(NamedTuple):
 
 
 def as_lines(
-    note: SectionedNote, reading: Reading, names: Sequence[str], with_headings: bool
+    note: SectionedNote, reading: Reading, scheme: Scheme, names: Sequence[str], with_headings: bool
 ) -> Lines:
     def known(labels: Mapping[str, Label], column: str = "{}") -> dict[str, int]:
         return {column.format(name): labels[name].value for name in names if name in labels}
@@ -85,7 +85,8 @@ def as_lines(
         | ({} if each.tumour is None else {"tumour": int(each.tumour)})
         for each in reading.blocks
     ]
-    held = {each.tumour for each in reading.blocks}
+    is_benign = any(map(reading.labels.get, scheme.benign_labels()))  # and then so is every block
+    held = {each.tumour for each in reading.blocks if not is_benign}
     by_tumour = any(each.labels for each in reading.blocks)
     differs = {
         "specimen": by_tumour or any(known(each.labels) != own for each in reading.specimens),

@@ -49,6 +49,7 @@ class Report:
         self.block_parts = place_addenda(self)
         """The stretches of the addenda that name their specimen by one of its blocks."""
         self.mentions = sorted([*self.mentions, *tumour_beds(self)], key=attrgetter("start"))
+        self._mark_own_tumours()
         self.sampled_organ = self._find_sampled_organ()
         """Where the report names the organ that its tissue came from."""
         self.other_organ = self._is_of_other_organ()
@@ -134,6 +135,12 @@ class Report:
                 )
                 recovered[at] = section._replace(kind=mention.section, start=start)
         self.sections = sorted([*self.sections, *recovered.values()], key=lambda each: each.start)
+
+    def _mark_own_tumours(self) -> None:
+        """A metastasis has its origin in its name if that is "renal cell carcinoma" or the like."""
+        for each in (each for each in self.mentions if each.origin == "unstated"):
+            if self.own_organ in map(organs.organ_of, self.organs_within(*self.positions(each))):
+                each.origin, each.names_organ = "own", True
 
     def _find_sampled_organ(self) -> Hit | None:
         hits = self.hits[organs.ORGANS]

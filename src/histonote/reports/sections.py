@@ -244,6 +244,8 @@ def _opener_at(words: Words, index: int) -> _HeadingSpan | None:
         if kind := _OPENERS.get(tuple(text[index:stop])):
             if kind == "synoptic":  # a field's name, which is part of its section
                 return _HeadingSpan(index, index, kind)
+            remark = text[stop + 1 : stop + 2] if text[stop : stop + 1] == ["("] else ()
+            kind = "amendment" if kind == "diagnosis" and _kind(remark) == "amendment" else kind
             in_prose = not _CONTINUATIONS.isdisjoint(text[stop : stop + 1])
             return (
                 None if in_prose or _is_blocked(words, index) else _HeadingSpan(index, stop, kind)

@@ -266,6 +266,8 @@ def _findings(tokens: Sequence[Token]) -> Iterator[tuple[int, Finding]]:
 def _names_finding(tokens: Sequence[Token], index: int) -> bool:
     """A word such as "squamous" or "pending" stands for a whole finding only in some places."""
     token, following = tokens[index], tokens[index + 1 : index + 3]
+    if token.kinds >= {Kind.DOUBT, Kind.HISTOLOGICAL}:  # a grade raises no doubt of its own tumour
+        return not any(each.is_tumour for each in tokens[index + 1 : index + 4])
     if Kind.TERM in token.kinds or token.is_pattern:
         return True
     if not token.is_tumour:

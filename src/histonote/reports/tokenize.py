@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from histonote.reports.kinds import Kind, Rule
-from histonote.reports.layout import Span, crosswise_tables, without_page_headers
+from histonote.reports.layout import Span, crosswise_tables, denied_lists, without_layout
 from histonote.reports.lexicon import ENGLISH, LINE, PIECE, STOP, Lexicon, Meaning
 from histonote.scheme import Finding
 
@@ -164,7 +164,7 @@ class Words:
     """`words[i]` is the corrected form of `written[i]`, or empty if it is to be skipped."""
 
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        parts = PIECE.split(without_page_headers(text))
+        parts = PIECE.split(text := without_layout(text))
         offsets = list(itertools.accumulate(map(len, parts)))
         self.lexicon = lexicon
         self.written = parts[1::2]
@@ -172,14 +172,24 @@ class Words:
         self.words = list(map(lexicon.speller.__getitem__, self.written))
         self._has_capitals = not text.islower()
         Repairs(lexicon, self.words, self.written, self.starts, self.ends).apply(text)
-        for cells in reversed(list(crosswise_tables(text))) if "\n" in text else ():
-            self._transpose(cells)
+        if "\n" in text:
+            for colon, gaps in denied_lists(text):
+                self._join_items(colon, gaps)
+            for cells in reversed(list(crosswise_tables(text))):
+                self._transpose(cells)
         self.breaks = self.find(BREAKS, 0, len(self.words))
         """The full stops and line breaks."""
         last = len(self.words) - 1
         self._ends = [at for at in self.breaks if not 0 < at < last or not self._runs_on(at)]
         self.sentence_ends = frozenset(self._ends)
         """Those of them that really end a sentence."""
+
+    def _join_items(self, colon: Span, gaps: list[Span]) -> None:
+        """Make the lines below "No evidence of:" read as one list, "no evidence of a or b"."""
+        for number, gap in enumerate([colon, *gaps]):
+            first, stop = map(self.index_at, gap)
+            if first < stop:
+                self.words[first:stop] = ["or" if number > 1 else ""] + [""] * (stop - first - 1)
 
     def _transpose(self, cells: list[tuple[Span, Span]]) -> None:
         """Put each value of a table after its name, as "name: value" on a line of its own."""

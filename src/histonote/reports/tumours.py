@@ -9,9 +9,11 @@ from typing import NamedTuple
 from histonote.reports.blocks import LesionName, Naming, lesion_names, names_in_key
 from histonote.reports.diagnosis import decide, resolve
 from histonote.reports.evidence import Block
+from histonote.reports.fields.size import sizes_mm
 from histonote.reports.kinds import Rule
 from histonote.reports.mention import ADDENDUM, DISCUSSION, FINAL, RANKS, STAGE, Firmness, Mention
 from histonote.reports.report import Report
+from histonote.reports.search import hits_within
 from histonote.scheme import Finding, Label
 
 _BEFORE_HEADING = re.compile(r"(?i)(?:^|[:.\n])\W*(?:\w[.)] *)?(?:the )?$")
@@ -25,6 +27,13 @@ _COMPONENT = re.compile(r"\W*(?:components?|features|differentiation|areas?|elem
 _OR = re.compile(r"\W*or ")
 _GRADE = re.compile("differentiated|grade", re.I)
 _HEADING_REACH = 200  # words
+_SPECIMEN_END = re.compile(r"(?:ectomy|resection|wedge|excision) [:-] ")
+_JOINT = re.compile(r" (?:and|;) ")
+_BY_SIZE = ("smaller", "larger")
+_CLEARLY_LARGER = 1.2  # the bench and the microscope measure a tumour differently
+
+Trait = tuple[str, str | float]
+"""What may tell a lesion from the others, such as `("lobe", "upper")` or `("size", 25)`."""
 
 
 class Tumour(NamedTuple):
@@ -222,15 +231,68 @@ def _in_blocks(
     if len({name.noun for name in in_key}) == len({name.noun for name in by_name}) == 1:
         noun = next(iter(in_key)).noun  # the key's "mass 1" is the diagnosis's "tumor 1"
         by_name = {name._replace(noun=noun): each for name, each in by_name.items()}
+    by_trait = _by_trait(report, lesions) if blocks else {}
     held: list[list[Tumour]] = []
     for block, names in zip(blocks, entries, strict=True):
         if names is None or not block.tumour:
             held.append([])
-        elif names:
-            held.append([by_name[name] for name in names] if by_name.keys() >= {*names} else [])
+        elif names and by_name.keys() >= {*names}:
+            held.append([by_name[name] for name in names])
         else:
-            span = map(report.words.index_at, (block.start, block.end))
-            said = (each for each in report.mentions_in(*span) if each.is_typed)
-            typed = {each.finding for each in said if each.rule == Rule.STATED}
-            held.append([each for each in lesions if each.findings & typed])
+            first, stop = map(report.words.index_at, (block.start, block.end))
+            said = (each for each in report.mentions_in(first, stop) if each.is_typed)
+            typed = {each.finding for each in said if each.rule == Rule.STATED and not names}
+            traits = _traits(report, *map(report.search.position, (first, stop)))
+            traits |= {("rank", each.mark) for each in names if each.mark in _BY_SIZE}
+            held.append(
+                [e for e in lesions if e.findings & typed] or _with_traits(traits, by_trait)
+            )
     return held
+
+
+def _traits(report: Report, start: int, end: int) -> set[Trait]:
+    """The sizes in mm and the locations between two positions."""
+    fields = report.scheme.fields.items()
+    located = (name for name, field in fields if field.kind == "location")
+    places = (
+        (name, hit.tag) for name in located for hit in hits_within(report.hits[name], start, end)
+    )
+    return {*places, *(("size", each) for each in sizes_mm(report.search, start, end))}
+
+
+def _by_trait(report: Report, lesions: Sequence[Tumour]) -> dict[Trait, Tumour]:
+    """The traits of each kind in which all the lesions differ."""
+    firsts = [min(each.mentions, key=lambda mention: mention.start) for each in lesions]
+    own = [_traits(report, *_own_clause(report, each, firsts)) for each in firsts]
+    found: dict[Trait, Tumour] = {}
+    for kind in {kind for traits in own for kind, _ in traits}:
+        values = [[trait for trait in traits if trait[0] == kind] for traits in own]
+        if all(len(each) == 1 for each in values) and len({e[0] for e in values}) == len(lesions):
+            found |= {each[0]: lesion for each, lesion in zip(values, lesions, strict=True)}
+    sizes = sorted(float(value) for kind, value in found if kind == "size")
+    if len(sizes) == 2 and sizes[1] >= _CLEARLY_LARGER * sizes[0]:
+        found |= {
+            ("rank", word): found["size", mm] for word, mm in zip(_BY_SIZE, sizes, strict=True)
+        }
+    return found
+
+
+def _own_clause(report: Report, mention: Mention, others: Sequence[Mention]) -> tuple[int, int]:
+    """A diagnosis's sentence, without the specimen's name and what is said of other lesions."""
+    text, (start, end) = report.search.text, report.sentence(mention)
+    at = report.positions(mention)[0]
+    start = max([start, *(each.end() for each in _SPECIMEN_END.finditer(text, start, at))])
+    for other in (report.positions(each)[0] for each in others if each is not mention):
+        if start <= other < end:
+            joints = list(_JOINT.finditer(text, min(at, other), max(at, other)))
+            if not joints:
+                return at, at
+            start, end = (joints[-1].end(), end) if other < at else (start, joints[-1].start())
+    return start, end
+
+
+def _with_traits(traits: set[Trait], by_trait: Mapping[Trait, Tumour]) -> list[Tumour]:
+    """The one lesion that fits all that a block's entry says, if there is one."""
+    kinds = {kind for kind, _ in by_trait}
+    fitting = [by_trait.get(trait) for trait in traits if trait[0] in kinds]
+    return [fitting[0]] if fitting and fitting[0] and all(e is fitting[0] for e in fitting) else []

@@ -5,11 +5,10 @@ A scheme says which fields there are and in what words, and `READERS` has a read
 
 from collections.abc import Callable, Sequence
 
-from histonote.reports.diagnosis import Claim, decide
+from histonote.reports.diagnosis import Claim
 from histonote.reports.evidence import FieldValue
 from histonote.reports.fields import histology, results, site, size, staging
 from histonote.reports.fields.case import Candidate, Case
-from histonote.reports.fields.rows import in_rows
 from histonote.reports.report import Report
 from histonote.scheme import FieldDefinition, FieldKind
 
@@ -35,8 +34,6 @@ READERS: dict[FieldKind, Callable[[Case, str, FieldDefinition], Candidate | None
 
 def read_fields(report: Report, claims: Sequence[Claim]) -> dict[str, FieldValue]:
     """The fields that the report states, in the scheme's order."""
-    if (tidied := in_rows(report)) is not report:
-        report, claims = tidied, decide(tidied.mentions, report.scheme)
     case, values = Case(report, claims), {}
     for name, field in report.scheme.fields.items():
         applies = field.any_organ or not case.is_foreign

@@ -12,7 +12,8 @@ from histonote.reports.search import Hit
 
 NUMBER = r"\d{1,3}(?:[.,]\d+)?"
 _VARIANT = (
-    r"(?:[a-z]\d{2,4}(?:[a-z]|del\w*)|[a-z]{3}\d{2,4}[a-z]{3}|[a-z]\d{3}) "  # L858R, Gly12Cys
+    r"(?:[a-z]\d{2,4}[a-z]|[a-z]{3}\d{2,4}[a-z]{3}|[a-z]\d{3}"  # L858R, Gly12Cys
+    r"|[a-z]{0,3}\d{2,4}(?:del|dup|ins)\w*) "
 )
 _YES_OR_NO = "(?P<undecided>{undecided})|(?P<no>{negative})|(?P<yes>{positive})".format_map(PHRASES)
 _MARKER_RESULTS = (
@@ -32,6 +33,7 @@ _NEUTRAL, _CLAUSE_END = re.compile(PHRASES["neutral"]), re.compile(PHRASES["clau
 _ALTERATION = re.compile(f" (?:gene )?{PHRASES['alteration']}")
 _RESULT_LINE = re.compile(r" (?:- )?(?P<name>(?:\w+ )?(?:result|status|interpretation)s? : )?")
 _THRESHOLD = re.compile(rf"(?:if |when |= |[<>≤≥] (?:= )?{NUMBER} (?!%))")  # in a legend
+_HEADS_LIST = re.compile(rf" (?:for |of |in |{PHRASES['alteration']}(?:detected |identified )?)$")
 _JOINERS = (",", "and", "or", "nor", "/", "&")
 _MAX_OTHER_WORDS, _MAX_LIST_WORDS = 3, 30
 
@@ -170,7 +172,7 @@ def _governing(
     """Which of two cues governs what follows them, if either does."""
     words, rest = cue[cue.lastgroup or 0], before[cue.end(cue.lastgroup or 0) :]
     if cue["end"]:
-        return earlier if words == ": " and before[: cue.end()].endswith(" for ") else None
+        return earlier if words == ": " and _HEADS_LIST.search(before, 0, cue.end()) else None
     if words in ("no ", "not ", "positive ") and rest.startswith(
         (", ", "and ", "identified ", "seen ", "detected ", "( ")
     ):

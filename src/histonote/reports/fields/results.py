@@ -99,10 +99,16 @@ _PERCENT = re.compile(
     r"(?P<bound>(?:[<>≤≥]|less than|more than|greater than|at least) (?:= |or equal to )?)?"
     rf"(?P<number>{NUMBER}) (?:%|percent)(?= )"
 )
-_SCORE = re.compile(r" (?:\) )?(?:[:=]|of|is) (?P<bound>< )?(?P<number>\d{1,3}) (?:[,;)(]|$)")
-_LEADING_PERCENT = re.compile(rf" (< )?({NUMBER}) % (?:of|express|show|stain)\w* (?:\w+ ){{0,7}}$")
+_SCORE = re.compile(r" (?:\) )?(?:[:=]|of|is) (?P<bound>< )?(?P<number>\d{1,3}) (?:[,;)(.]|$)")
+_LEADING_PERCENT = re.compile(
+    rf" (< )?({NUMBER}) % (?:\) )?(?:of|tumo|express|show|stain)\w* (?:\w+ ){{0,7}}$"
+)
 _LIMIT = re.compile(rf" (?:of (?:\w+ ){{1,3}})?{PHRASES['after_limit']}")
 _LEGEND = re.compile(r" (?:[>≥] (?:= )?|1 (?:% )?(?:- |to )?)(?:1|49|50) % ")
+_LINES_OF_FORM = re.compile(
+    r"[^.%]{1,60}\. (?:[^.:%]{1,30}: [^.%]{1,60}\. ){1,4}"
+    r"[^.:%]{0,60}cells[^.:%]{1,40}: [^.%]{1,9}% "
+)
 _OTHER_PERCENT = re.compile(f" {PHRASES['other_percentage']}")
 
 
@@ -111,8 +117,16 @@ def percent(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     return case.best(_percentage(case, hit) for hit in case.hits(name))
 
 
+def _result_lines(case: Case, hit: Hit) -> str:
+    """The rest of a name's line and the next; or more of a form's, up to the stained cells."""
+    form = _LINES_OF_FORM.match(case.text.text, hit.end)
+    if form and not any(at in case.names for at in range(hit.end, form.end())):
+        return form[0]
+    return case.text.after(hit.end, sentences=2)
+
+
 def _percentage(case: Case, hit: Hit) -> Candidate | None:
-    after = case.text.after(hit.end, sentences=2)
+    after = _result_lines(case, hit)
     if leading := _LEADING_PERCENT.search(case.text.before(hit.start)[-80:]):
         start = hit.start - len(leading[0]) + 1
         return Candidate(0 if leading[1] else as_number(leading[2]), start, hit.end)
@@ -120,7 +134,8 @@ def _percentage(case: Case, hit: Hit) -> Candidate | None:
         between, lower = after[: match.start() + 1], match.groupdict().get("lower")
         number, end = as_number(match["number"]), hit.end + match.end("number")
         end += 2 * after.startswith(" %", match.end("number"))
-        if _OTHER_PERCENT.search(between) or (
+        first, *lines = between.split(" . ")
+        if _OTHER_PERCENT.search(" ".join([first, *lines[-1:]])) or (
             " . " in between
             and not re.search("cells|score|result|express|stain", after[between.index(" . ") :])
         ):
@@ -153,6 +168,7 @@ _FINAL = re.compile(
     r" (?:final|true|new|revised|re ?(?:excision|resection)) "
     r"(?:\w+ (?:, |and )+){0,3}(?:\w+ ){0,2}$"
 )
+_ANSWERED_NO = re.compile(r" (?:of \w+ )?[:?] no (?:$|\()")  # "completely excised: no"
 _NOT_INVASIVE = re.compile(f" {PHRASES['not_invasive']}")
 _NEAR = re.compile(rf" (?:{PHRASES['near_margin']}|\d*[cm]m )")
 _RESIDUAL_TUMOUR = re.compile(
@@ -206,7 +222,7 @@ def _completeness(case: Case, hit: Hit) -> Candidate | None:
     is_station = hit.end - hit.start == 2 and not _RESIDUAL_TUMOUR.search(sentence)
     if is_station or (cue and cue.value is None):
         return None
-    is_denied = bool(cue and cue.value == 0)
+    is_denied = bool(cue and cue.value == 0) or bool(_ANSWERED_NO.match(case.text.after(hit.end)))
     return Candidate(int((hit.tag == "positive") != is_denied), hit.start, hit.end, 1)
 
 
@@ -263,7 +279,7 @@ def _status(case: Case, hit: Hit, after: str) -> Candidate | None:
         return None
     end, rest = hit.end + match.end() - 1, after[match.end() - 1 :]
     if match["no"]:
-        return Candidate(0, hit.start, end)
+        return Candidate(int(bool(_ANSWERED_NO.match(rest))), hit.start, end)
     if _is_only_in_situ(rest[:50]) or ("present" in match["yes"] and _NEAR.search(rest[:70])):
         return None
     if " : " not in rest[:45] or " : " in match[0]:

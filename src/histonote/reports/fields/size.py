@@ -4,6 +4,7 @@ import re
 
 from histonote.reports.fields.case import ASIDE, PHRASES, Candidate, Case, as_number
 from histonote.reports.mention import AMENDMENT, DISCUSSION, FROZEN, GROSS
+from histonote.reports.search import SearchText
 from histonote.scheme import FieldDefinition
 
 _FIGURE = r"\d{1,3}(?:[.,]\d{1,2})?"
@@ -11,8 +12,9 @@ _UNIT = r"(?:[ce]m|mm|centimet(?:er|re)s?|millimet(?:er|re)s?)"  # OCR reads "cm
 _TIMES = rf" ?(?:{_UNIT} )?(?:x|\N{{MULTIPLICATION SIGN}}|by) ?"
 _FIGURES = rf"{_FIGURE}(?:{_TIMES}{_FIGURE}){{0,2}}"
 _MEASUREMENT = re.compile(
-    rf" (?=[\d(])(?:(?P<figures>{_FIGURES}) ?(?P<unit>{_UNIT})"
-    rf"|\( (?P<field_unit>{_UNIT}) \) : (?P<answer>{_FIGURES})(?! {_UNIT} | x )) "
+    rf" (?=[\d(,i])(?:(?P<figures>{_FIGURES}) ?(?P<unit>{_UNIT})"
+    rf"|(?:[(,] |(?:\( )?in )(?P<field_unit>{_UNIT}) (?:\) )?: "
+    rf"(?P<answer>{_FIGURES})(?! {_UNIT} | x )) "
 )
 _SUBJECT = re.compile(
     f"(?<= )(?:(?P<other>{PHRASES['not_lesion']})|(?P<lesion>{PHRASES['lesion']})"
@@ -38,13 +40,29 @@ def size(case: Case, name: str, field: FieldDefinition) -> Candidate | None:
     return None
 
 
+def sizes_mm(text: SearchText, start: int, end: int) -> list[float]:
+    """The greatest dimension of each measurement between two positions, but for distances."""
+    matches = _MEASUREMENT.finditer(text.text, max(0, start - 1), end + 1)
+    return [_longest_mm(each) for each in matches if not _is_distance(text, each)]
+
+
+def _longest_mm(match: re.Match[str]) -> float:
+    longest = max(map(as_number, re.findall(_FIGURE, match["figures"] or match["answer"])))
+    return as_number(longest * (1 if (match["unit"] or match["field_unit"])[0] == "m" else 10))
+
+
+def _is_distance(text: SearchText, match: re.Match[str]) -> bool:
+    before, after = text.before(match.start() + 1), text.after(match.end() - 1)
+    return bool(_DISTANCE.match(after) or _BOUND.search(before[-20:]))
+
+
 def _size(case: Case, match: re.Match[str], rank: int) -> Candidate | None:
     """A field for the whole tumour outranks prose, which outranks the invasive part's size."""
     start, end = match.start() + 1, match.end() - 1
     before, after = case.text.before(start)[-160:], case.text.after(end)[:70]
     if _UNIT_ALONE.fullmatch(before + match[0][1:]):  # the field's name ends the line above
         before = case.text.before(start - len(before) - 1)[-160:] + before[1:]
-    if _DISTANCE.match(after) or _BOUND.search(before[-20:]):
+    if _is_distance(case.text, match):
         return None
     subjects = list(_SUBJECT.finditer(ASIDE.sub("", before)))
     is_named = bool(subjects) and bool(re.search("size|diam|dimens", subjects[-1][0]))
@@ -54,10 +72,7 @@ def _size(case: Case, match: re.Match[str], rank: int) -> Candidate | None:
         subject = "lesion" if is_named or _follows_diagnosis(case, start) else ""
     if subject != "lesion" or (case.in_other_specimen(start) and not is_field):
         return None
-    longest = max(map(as_number, re.findall(_FIGURE, match["figures"] or match["answer"])))
-    millimetres = as_number(
-        longest * (1 if (match["unit"] or match["field_unit"])[0] == "m" else 10)
-    )
+    millimetres = _longest_mm(match)
     clause = " " + re.split(" [,;] | with | and ", before)[-1].lstrip()
     is_part = _INVASIVE_PART.search(clause) and not re.search("total|whole|entire", clause)
     strength = -1 if is_part or re.search("gross|macroscopic", clause) else int(is_field)

@@ -10,7 +10,7 @@ from histonote.scheme import FieldDefinition, FieldKind
 # OCR reads 0 as "O", and 1 as "l" or "I".
 _T = r"t ?(?P<pt>is|x|[0-4li](?:mic?|[a-d]\d?)?)"
 _N = r"n ?(?P<pn>x|[0-3oli](?:mi|[a-c])?)(?:(?<=a)[12])?"
-_M = r"m ?(?P<pm>x|[01oli][a-d]?)"
+_M = r"m ?(?P<pm>x|[01oli](?:c[12]|[a-d])?)"
 _GAP = r"(?: ?(?:[,;/.:-]|\( [^()]{1,12} \)|m(?= ))){0,3} ?"
 _PREFIX = r"(?:\( [yr] \) |[yr]{1,2} ?)?(?:m?p ?)?"
 _TNM = re.compile(
