@@ -104,6 +104,16 @@ def test_a_natural_part_of_a_section_is_selected_with_it_too():
         (VISIT, "visit_note"),
         ("See pathology report for details.\n\n" + VISIT, "visit_note"),
         ("She called, and will come in for a CT.", None),
+        ("CT CHEST\n\nALLERGIES: None.\n\nMEDICATIONS: Iohexol.\n\nFINDINGS: Stable.", "radiology"),
+        ("US Abdomen\nNo gallstones. I have informed the patient.", "radiology"),
+        ("Screening mammogram\nFamily history: none.\nRecommendation: a year.", "radiology"),
+        ("[**2150-1-2**]\n CHEST (PORTABLE AP)    Clip # 1\n Reason: a new drain", "radiology"),
+        ("CT chest\n\n" + VISIT, "visit_note"),
+        ("CT chest reviewed with her\n\nPlan: surgery", "visit_note"),
+        ("CT lung biopsy\n\nDIAGNOSIS: Carcinoma in the specimen.", "pathology"),
+        ("CT chest: a nodule\n\nPlan: surgery", "visit_note"),
+        ("Allergies: none\n\nPlan:\nCT chest\nBloods", "visit_note"),
+        ("Lungs are clear. Heart is normal. Abdomen soft.", None),
     ],
 )
 def test_a_notes_kind(text, kind):

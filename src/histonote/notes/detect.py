@@ -13,7 +13,7 @@ from histonote.errors import Failures, InputError, check_choice
 from histonote.io.storage import PathLike, as_private_as, atomic_text
 from histonote.io.tables import to_frame
 from histonote.notes import DEFAULT_DETECTOR, rules
-from histonote.notes.categories import note_kind, to_headings
+from histonote.notes.categories import to_headings
 from histonote.notes.formats import (
     MAX_NOTE_CHARS,
     Note,
@@ -25,6 +25,7 @@ from histonote.notes.formats import (
     too_long,
 )
 from histonote.notes.headings import Heading, Section, SectionedNote, Span, merged
+from histonote.notes.kinds import note_kind
 from histonote.notes.output import FORMATS, check_output, default_format
 from histonote.notes.parallel import map_batches
 from histonote.notes.selection import check_categories, select

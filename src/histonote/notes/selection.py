@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from histonote.errors import check_choice
-from histonote.notes.categories import NoteKind, belongs_to_title
+from histonote.notes.categories import belongs_to_title
 from histonote.notes.drug_lists import MEDICATIONS, Stretch, find_drug_lists
 from histonote.notes.headings import TITLE, UNCATEGORISED, SectionedNote, cut, headings_of, tree
+from histonote.notes.kinds import NoteKind
 
 
 def check_categories(setting: str, given: str | Iterable[str], known: Iterable[str]) -> set[str]:
