@@ -34,6 +34,7 @@ def kept(text, **options):
         ("Home meds prior to admission", "medications"),
         ("Drug abuse history", "social_history"),
         ("Hosp course", "hospital_course"),
+        ("Issues and progress", "hospital_course"),
         ("Thyroid panel", "labs"),
         ("Cardiovascular", "physical_exam"),
         ("Current psychotropics", "medications"),
