@@ -1,6 +1,7 @@
 """The cohort: a record for each slide, with its patient, its split and its known labels."""
 
 import dataclasses
+import functools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -60,7 +61,7 @@ class SlideRecord:
     row: int = dataclasses.field(default=0, compare=False)
     """The number of its row, as a spreadsheet shows it; 0 if it is not from a table."""
 
-    @property
+    @functools.cached_property
     def patient(self) -> str:
         """The key that groups a patient's slides. Without a patient, it is the report or slide."""
         return patient_key(self.patient_id or self.report_id) or f"slide {self.slide_id}"

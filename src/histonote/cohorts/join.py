@@ -242,9 +242,10 @@ class _Match:
                     "conflicts", origin, f"{name} {cell} is overruled by {kept} from {source}"
                 )
 
-    def _without_mixed_outcomes(self, facts: Mapping[str, str], origin: str) -> dict[str, str]:
+    def _without_mixed_outcomes(self, facts: Mapping[str, str], origin: str) -> Mapping[str, str]:
         """A row whose survival time is overruled does not give the event, nor the other way."""
-        values = [name for name in facts if name not in LINKS]
+        if not (values := [name for name in facts if name not in LINKS]):
+            return facts
         known = [name for name in values if name in self._facts]
         overruled = [name for name in known if not _agree(name, self._facts[name], facts[name])]
         new = [name for name in values if name not in known] if overruled else []

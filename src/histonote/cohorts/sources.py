@@ -201,7 +201,8 @@ def _statements(
 
 def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
     trusted = ("patient_id",) if row.misfit else (*LINKS, *values)  # a test patient must stay one
-    cells = {name: id_key(row.cells.get(name, "")) for name in trusted} | {"split": row_split(row)}
+    cells = {name: id_key(row.cells[name]) for name in trusted if name in row.cells}
+    cells["split"] = row_split(row)
     return {name: cell for name, cell in cells.items() if cell}
 
 

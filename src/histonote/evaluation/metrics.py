@@ -67,12 +67,14 @@ class Ranking:
 
     def resampled(self, draws: Weights) -> Floats:
         """The AUC for each column of `draws`: (patients, resamples), how often each is drawn."""
-        return self._auc(draws[self._positive_patients], _running(draws[self._negative_patients]))
+        return self._auc(
+            draws[self._positive_patients], running_sums(draws[self._negative_patients])
+        )
 
     def areas(self, draws: Weights) -> dict[str, Floats]:
         """The AUC and the AUPRC for each column of `draws`. They share the running sums."""
         weights = draws[self._positive_patients]
-        negatives = _running(draws[self._negative_patients])
+        negatives = running_sums(draws[self._negative_patients])
         return {"auc": self._auc(weights, negatives), "auprc": self._auprc(weights, negatives)}
 
     def _auc(self, weights: Weights, negatives: Sums) -> Floats:
@@ -82,7 +84,7 @@ class Ranking:
 
     def _auprc(self, weights: Weights, negatives: Sums) -> Floats:
         """The area under the precision-recall curve, as a sum of steps."""
-        positives = _running(weights)
+        positives = running_sums(weights)
         true = positives[-1] - positives[np.searchsorted(self.positives, self.positives)]
         called = true + negatives[-1] - negatives[self._below]
         area = (weights * true / called.clip(min=1)).sum(axis=0)
@@ -104,7 +106,7 @@ def count_patients(patient_index: Index) -> int:
     return int(np.count_nonzero(np.bincount(patient_index)))
 
 
-def _running(weights: Weights) -> Sums:
+def running_sums(weights: Weights) -> Sums:
     """Row i is the sum of the rows before i; the last row is the total."""
     # NumPy sums down each column in turn, which is quickest where a column is contiguous.
     sums = np.zeros((len(weights) + 1, weights.shape[1]), np.int32, order="F")
@@ -193,7 +195,7 @@ def ranks(values: Floats, weights: Weights | None = None) -> Floats:
     left, right = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
     if weights is None:
         return (left + right + 1) / 2
-    passed = _running(weights[order])
+    passed = running_sums(weights[order])
     return (passed[left] + passed[right] + 1) / 2
 
 

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histonote.evaluation.metrics import Z_95, Bools, Floats, Index, Weights
-
-_PAIRS_AT_ONCE = 4_000_000
+from histonote.evaluation.metrics import Z_95, Bools, Floats, Index, Weights, running_sums
 
 
 def concordance(times: Floats, events: Bools, risks: Floats, weights: Weights) -> Floats:
@@ -16,16 +14,23 @@ def concordance(times: Floats, events: Bools, risks: Floats, weights: Weights) -
     It is the share of comparable pairs in which the patient with the earlier event has the higher
     risk. Equal risks count half, and a patient censored at an event's time outlived that event.
     """
-    drawn = weights.astype(np.float32)
-    wins, pairs = np.zeros((2, weights.shape[1]))
-    chunks = 1 + int(events.sum()) * len(times) // _PAIRS_AT_ONCE
-    for rows in np.array_split(np.flatnonzero(events), chunks):
-        time, risk = times[rows, None], risks[rows, None]
-        outlived = ((times > time) | ((times == time) & ~events)).astype(np.float32)
-        ordered = outlived * (np.sign(risk - risks).astype(np.float32) + 1) / 2
-        wins += (drawn[rows] * (ordered @ drawn)).sum(axis=0, dtype=np.float64)
-        pairs += (drawn[rows] * (outlived @ drawn)).sum(axis=0, dtype=np.float64)
-    return np.asarray(wins / pairs)
+    # A patient is compared with those of every later step. At one time, censoring comes last.
+    steps = np.unique(2 * np.unique(times, return_inverse=True)[1] + ~events, return_inverse=True)[
+        1
+    ]
+    ranks, cases = np.unique(risks, return_inverse=True)[1], np.flatnonzero(events)
+    wins, pairs = np.zeros((2, weights.shape[1]), np.int64)
+    # As in a merge sort, each pair meets once: where its steps lie in the two halves of one run.
+    for level in range(int(steps.max()).bit_length()):
+        starts, is_later = (steps >> level + 1) * len(ranks), (steps >> level) % 2 == 1
+        keys, earlier, later = starts + ranks, cases[~is_later[cases]], np.flatnonzero(is_later)
+        later = later[np.argsort(keys[later])]
+        cuts = (starts[earlier], keys[earlier], keys[earlier] + 1, starts[earlier] + len(ranks))
+        sums = running_sums(weights[later])
+        first, below, not_above, last = (sums[np.searchsorted(keys[later], cut)] for cut in cuts)
+        wins += (weights[earlier] * (below + not_above - 2 * first)).sum(axis=0)
+        pairs += (weights[earlier] * (last - first)).sum(axis=0)
+    return np.asarray(wins / (2 * pairs))
 
 
 def at_risk(times: Floats, moments: Floats) -> Index:

@@ -1,5 +1,6 @@
 """What the names of TCGA's and CPTAC's slides and reports say."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -80,6 +81,7 @@ class Barcode(NamedTuple):
         return self.source == "TCGA" and self.sample.startswith("1")
 
 
+@functools.lru_cache(maxsize=1024)  # each step asks about the same slide and patient
 def read_barcode(name: str) -> Barcode:
     if found := _TCGA.search(name.upper()):
         code = found["site"]

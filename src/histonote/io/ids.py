@@ -46,6 +46,7 @@ def loose_patient_key(patient_id: str) -> str:
     return accession_key(re.sub("[ -]", "", patient_id) if is_grouped else patient_id) or patient_id
 
 
+@functools.lru_cache(maxsize=1024)  # a patient's rows mostly follow each other
 def patient_in_cell(cell: str) -> str:
     """The `loose_patient_key` of a cell's patient, or "" if it names nobody."""
     return loose_patient_key(read_barcode(cell).patient or stated_patient(cell))
@@ -171,6 +172,7 @@ _BARE_NUMBER = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=256)
 def stain_name(cell: str) -> str:
     """One name for each stain in a table's cell: "H&E" is `he`, and "TTF-1" is `ttf1`."""
     stains = [found.lastgroup for found in _STAIN.finditer(cell)]

@@ -1,5 +1,6 @@
 """Which rows are held out, in the words and columns that people use to say so."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -32,6 +33,7 @@ _YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("", "0", "0.0", "false", "no
 _MAX_WORDS = 20
 
 
+@functools.lru_cache(maxsize=256)  # a column repeats a few words
 def split_name(cell: str) -> str | None:
     """The split that a cell names: "train", "val", "test", "unused", or "" if it is empty.
 

@@ -63,7 +63,9 @@ _NAME_CHARS = 200  # any cell may be tried as a name, and a note has megabytes
 def trimmed(cell: str) -> str:
     """Without the spaces around it, and without what marks it as text for a spreadsheet."""
     cell = cell.strip().strip("\ufeff\u200b\0").strip()
-    if cell.startswith("=") and (forced := _FORCED_TEXT.fullmatch(cell)):
+    if cell[:1] not in ("=", "'"):
+        return cell
+    if forced := _FORCED_TEXT.fullmatch(cell):
         return forced[1]
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
@@ -104,6 +106,8 @@ def id_key(text: str) -> str:
     macOS stores "é" in file names as two code points. A name that is not UTF-8 becomes what a table
     holds of it.
     """
+    if text.isascii():
+        return text.strip()
     return unicodedata.normalize("NFC", text.strip().encode(errors="backslashreplace").decode())
 
 
