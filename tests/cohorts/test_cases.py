@@ -453,6 +453,14 @@ def test_a_block_in_doubt_has_no_labels_if_the_key_places_the_tumour_in_others(j
     assert found == {"S21-1_A1": "luad", "S21-1_A2": "", "S21-1_B1": "luad"}
 
 
+def test_a_letter_names_a_block_where_the_report_has_one_specimen(join):
+    blocks = "report_id,specimen,block,tumour\nS21-1,1,1A,0\nS21-1,1,1B,1\n"
+
+    _, found = join(["S21-1_A", "S21-1_B"], reports(S21_1=LUAD), blocks=blocks)
+
+    assert found == {"S21-1_A": "", "S21-1_B": "luad"}
+
+
 def test_a_stains_control_takes_no_labels(join):
     controls = [f"S21-1_{rest}" for rest in ("C3_NEG", "C3-pos", "2A ctrl", "C3_NC", "PosCtrl")]
     others = ["S21-1_C3_HE", "S21-1_EGFR_neg", "S21-1_control"]

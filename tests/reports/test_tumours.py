@@ -92,6 +92,13 @@ def test_a_key_places_a_tumour_by_its_size_or_lobe(diagnosis, first, second):
     assert [cells(each.labels) for each in reading.blocks] == [first, second]
 
 
+def test_a_benign_lesion_is_known_by_its_size():
+    reading = read("Adenocarcinoma, 3 cm. Hamartoma, 1 cm.", "A1 1 cm nodule; A2 mass")
+
+    assert [each.tumour for each in reading.blocks] == [False, True]
+    assert cells(reading.specimens[0].labels) == LUAD
+
+
 def test_two_types_that_no_key_places_are_a_contradiction():
     assert read(TWO, "A1-A2 tumor").contradictions == ("both luad and lusc are stated",)
 

@@ -125,8 +125,7 @@ def part_shown(
         and any(map(str.isalpha, specimens))
     ):
         return Part(Shows.UNCLEAR, {}, f"its report does not list specimen {specimen}")
-    if block.isdigit():  # the specimens do not differ, so the first is meant
-        block = min(specimens, default="A") + block
+    block = _name_in_key(specimens, specimen, block)
     several = (
         case.with_several_tumours & {specimen} if own is not None else case.with_several_tumours
     )
@@ -143,6 +142,13 @@ def part_shown(
         part = Part(Shows.OWN_SPECIMEN, specimens[specimen])
     doubt = _other_tissue(case, block, rest, differ) if has_tumour(part.labels) else None
     return doubt or part
+
+
+def _name_in_key(specimens: Collection[str], specimen: str, block: str) -> str:
+    """A number alone is a block of the first specimen. So is a letter, if the report lists none."""
+    if block.isdigit():
+        return min(specimens, default="A") + block
+    return f"1{specimen}" if specimen and not block and not specimens else block
 
 
 def _other_tissue(case: CaseParts, block: str, rest: str, differ: bool) -> Part | None:

@@ -14,6 +14,12 @@ _MORE = (
 )
 _LIST = re.compile(rf"(?<![\w-]){_BLOCK}\b(?:{_MORE}){{0,20}}")
 _ITEM = re.compile(rf"({_TO})?\b({_BLOCK}|\d+|[A-Z])\b")
+# The key of a single specimen may have only letters or numbers: "A margin; B-D tumour".
+_BARE = r"(?:[A-Z]|\d{1,2})\b"
+_BARE_LIST = re.compile(
+    rf"(?:(?<=[:;\n])|(?<=[:;.,\n] )){_BARE}(?:(?:{_TO}|, ?| (?:and|&) ){_BARE}){{0,20}}"
+    r"(?=[ \t]*[-:=)\N{EN DASH}]|[ \t]+(?![cm]m\b|x )[A-Za-z])"
+)
 KEY_HEADING = re.compile(
     r"(?i)\b(?:block|cassette|slide|section)s? (?:key|summary|code|list|index|legend"
     r"|designations?)|\b(?:summary|code|key) (?:of|to) (?:sections|blocks|cassettes)|\b"
@@ -81,6 +87,8 @@ def read_blocks(
         for match in _LIST.finditer(text, start, end)
         if (blocks := [each for each in _spelled_out(match[0]) if _specimen(each) in known])
     ]
+    if not lists and not specimens:
+        lists = _bare_lists(text, start, end)
     edges = [start, *(at for match, _ in lists for at in match.span()), end]
     span = start, start
     for number, (match, blocks) in enumerate(lists):
@@ -98,6 +106,20 @@ def read_blocks(
             span = match.start(), match.end() + after.find(entry) + len(entry.rstrip(" ,"))
         tumour = _holds_tumour(entry, clear)
         yield from (Block(_specimen(each), each, tumour, *span) for each in blocks)
+
+
+def _bare_lists(text: str, start: int, end: int) -> list[tuple[re.Match[str], list[str]]]:
+    """Block B is called 1B, and block 2 is A2. The key must count up from its first block."""
+    lists: list[tuple[re.Match[str], list[str]]] = []
+    key = KEY_HEADING.search(text, max(0, start - 20), end)
+    expected = {"A1", "1A"}
+    for match in _BARE_LIST.finditer(text, key.end(), end) if key else ():
+        named = re.sub(_BARE, lambda e: f"A{e[0]}" if e[0].isdigit() else f"1{e[0]}", match[0])
+        if (blocks := list(_spelled_out(named)))[0] in expected:
+            lists.append((match, blocks))
+            last = blocks[-1]
+            expected = {f"A{int(last[1:]) + 1}" if last[0] == "A" else f"1{chr(ord(last[1]) + 1)}"}
+    return lists if len(lists) > 1 else []
 
 
 class LesionName(NamedTuple):

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from histonote.reports.blocks import KEY_HEADING
 from histonote.reports.kinds import Kind
 from histonote.reports.mention import FINAL, RANKS
 from histonote.reports.organs import first_organ
@@ -157,6 +158,8 @@ class Specimens:
             if marker.is_number in seen or not marker.opens_sentence:
                 continue
             seen.add(marker.is_number)
+            if KEY_HEADING.search(self._text.between(max(0, marker.start - 4), marker.start)):
+                continue  # these are the blocks of a single specimen
             head = self._head(marker, section)
             if head.has_procedure or (marker.prefixed and head.names_site):
                 return marker

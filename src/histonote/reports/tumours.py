@@ -1,6 +1,7 @@
 """Separate tumours within one specimen, and which of them each block holds."""
 
 import dataclasses
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,7 @@ _GRADE = re.compile("differentiated|grade", re.I)
 _HEADING_REACH = 200  # words
 _SPECIMEN_END = re.compile(r"(?:ectomy|resection|wedge|excision) [:-] ")
 _JOINT = re.compile(r" (?:and|;) ")
+_MAX_BENIGN = 10
 _BY_SIZE = ("smaller", "larger")
 _CLEARLY_LARGER = 1.2  # the bench and the microscope measure a tumour differently
 
@@ -118,6 +120,7 @@ def _lesions(report: Report, mentions: Sequence[Mention]) -> list[Tumour]:
     known = {each.finding for _, own in groups for each in own if _is_raised(each)}
     others = [each for each in _diagnosed_apart(report, list(unnamed)) if each.finding not in known]
     others += [each for _, own in groups for each in _diagnosed_apart(report, own)[1:]]
+    others += _measured_benign(report, list(unnamed))[:_MAX_BENIGN]
     lesions = [*groups, *((None, [each]) for each in others)]
     if len(lesions) < 2:
         return []
@@ -140,6 +143,20 @@ def _lesions(report: Report, mentions: Sequence[Mention]) -> list[Tumour]:
         is_sure &= not any(each.is_foreign and each.cue in sources for each in own)
         tumours.append(Tumour(name, own, resolve(claims, report.scheme).labels if is_sure else {}))
     return tumours
+
+
+def _measured_benign(report: Report, mentions: Sequence[Mention]) -> list[Mention]:
+    """A benign finding with a sentence and a size of its own is a lesion: "Hamartoma, 1 cm"."""
+    final = [each for each in mentions if _is_raised(each) and each.level[0] == FINAL]
+    if all(each.finding.role != "benign" for each in final):
+        return []
+    by_sentence = itertools.groupby(final, report.sentence)
+    said = ((sentence, list(own)) for sentence, own in by_sentence)
+    return [
+        own[0]
+        for sentence, own in said
+        if all(each.finding.role == "benign" for each in own) and sizes_mm(report.search, *sentence)
+    ]
 
 
 def _by_name(
