@@ -15,7 +15,7 @@ from histonote.errors import InputError
 from histonote.io.bags import Bag, read_bag, write_bag
 from histonote.regions.areas import Areas, growth_patterns
 from histonote.regions.marks import Mark, marked_tiles, regions_of
-from histonote.regions.model import load_region_model
+from histonote.regions.model import fit, load_region_model
 from histonote.regions.tiles import read_tiles
 from histonote.scheme import Label, load_scheme
 
@@ -89,6 +89,22 @@ def test_each_bad_annotation_is_named_and_the_rest_are_learned(taught, run):
     assert (result.exit_code, len(errors(result))) == (1, 4)
     assert all(f"feature {number} " in result.stderr for number in (3, 4, 6))
     assert "stroma (12 tiles), tumour (11 tiles)" in result.stdout
+
+
+def test_qupaths_lines_teach_and_its_cells_do_not_overrule_what_was_drawn(taught):
+    def line(name, *points):
+        return feature(name, 0, 0, 1, 1) | {
+            "geometry": {"type": "LineString", "coordinates": points}
+        }
+
+    cell = feature("Positive", 10, 10, 30, 30)
+    cell["properties"] |= {"objectType": "cell", "measurements": {"DAB": float("nan")}}
+    drawn = [line("stroma", (810, 150), (1590, 150)), line(None, (0, 0), (900, 700))]
+    write_annotations(taught / "marks/a.geojson", BOXES[:1], cell, *drawn)
+
+    result = histonote.train_regions("bags", "marks", "m")
+
+    assert (result.examples, result.failures) == ({"stroma": 4, "tumour": 12}, ())
 
 
 def test_one_class_gives_no_model(taught):
@@ -201,9 +217,33 @@ def test_a_measurement_gives_labels_only_for_the_taught_patterns():
 def test_an_edge_tile_that_is_partly_glass_takes_the_class_beside_it(taught):
     histonote.train_regions("bags", "marks", "m")
     model, tiles = load_region_model(taught / "m"), read_tiles(taught / "bags/a.h5")
-    glass = np.linalg.svd(model.references)[2][-1] * 1.2 * model.limit / model.scale
+    glass = np.linalg.svd(model.references)[2][-1] * 2 * model.limit / model.scale
     tiles.features[[1, 10]] += glass  # in the top row, and inside
     alone, together = model.classify_alone(tiles.features), model.classify(tiles)
     assert alone.distances[[1, 10]].min() > 1
     assert together.distances[1] < together.distances[10]
     assert model.names[together.classes[1]] == "tumour"
+
+
+def test_a_core_with_no_inner_tile_keeps_its_class_and_a_strange_fragment_gets_none(taught):
+    histonote.train_regions("bags", "marks", "m")
+    model = load_region_model(taught / "m")
+    tiles = read_tiles(write_map(taught / "bags/b.h5", ["tttt tt", "tttt tt"], seed=1))
+    odd = [0, 1, 2, 3, 4, 5, 10, 11]  # one side of the core, and all of the fragment
+    tiles.features[odd] += np.linalg.svd(model.references)[2][-1] * 2 * model.limit / model.scale
+
+    names = [model.names[at] for at in model.classify(tiles).classes]
+
+    assert names == (["tumour"] * 4 + ["unknown"] * 2) * 2
+
+
+def test_examples_that_are_all_alike_do_not_make_the_next_slide_unknown(taught):
+    """Real features share a large mean, beside which one outline's tiles hardly differ."""
+    tiles = read_tiles(taught / "bags/a.h5")
+    features, is_tumour = tiles.features + 10, tiles.coords[:, 0] < 800
+    model = fit([{"t": features[is_tumour], "s": features[~is_tumour]}], tiles.origin)
+    away = np.linalg.svd(model.references)[2][-1] / model.scale
+
+    called = model.classify_alone(features[0] + np.outer([1.3, 2], away)).classes
+
+    assert [model.names[at] for at in called] == ["t", "unknown"]

@@ -11,7 +11,6 @@ from starlette.testclient import TestClient
 
 from histonote.io.bags import Bag, write_bag
 from histonote.io.tables import write_table
-from histonote.notes.detect import load_detector
 from histonote.predictions import Prediction
 from histonote.reports.evidence import Evidence, FieldValue, LabelledReport, Reading, evidence_line
 from histonote.review.corpus import Corpus
@@ -119,7 +118,7 @@ def connect(folder, blind=False, lines=None):
     else:
         plain = open_plain_folder(folder, None, {}, LUNG)
         session = Session(plain.home, blind, plain.read)
-    corpus = Corpus(folder, session.reports if session else lines, load_detector("rules"))
+    corpus = Corpus(folder, session.reports if session else lines, "rules")
     client = TestClient(
         create_app(session and Workbench(session), corpus, access),
         f"http://127.0.0.1:8765{access.base}",

@@ -83,6 +83,10 @@ def test_a_case_is_viewed_and_corrected_and_stays_so_after_a_restart(page, folde
         expect(page.locator("h1")).to_have_text("disputed")
         page.reload()  # the corrected case has moved down the worklist, but not in the queue
         expect(page.locator(".case-bar")).to_contain_text("1 of 6")
+        keys(page, "v", "n")  # the tissue follows the same queue
+        expect(page.locator("h1")).to_have_text("mildly-disputed")
+        expect(page.locator(".case-bar [aria-current]")).to_have_text("Tissue")
+        keys(page, "b", "v")
         names = ["Adenocarcinoma", "Acinar", "Lepidic", "Micropapillary", "Papillary", "Solid"]
         expect(page.locator(".labels .name")).to_have_text(
             [*names, "Squamous cell carcinoma", "Benign"]

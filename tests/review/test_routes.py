@@ -33,6 +33,7 @@ ROUTES = {
     "GET /api/slide/patch": ["slide", "x", "y", "width", "height", "size"],
     "GET /api/slide/heatmap": ["slide", "label"],
     "GET /api/state": [],
+    "GET /api/gallery/ids": ["search", "concerns", "page"],
     "GET /api/gallery": ["search", "concerns", "page"],
     "GET /api/slide/thumbnail": ["slide"],
     "GET /api/clusters": ["count"],

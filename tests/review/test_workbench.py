@@ -173,6 +173,7 @@ def test_what_extract_wrote_opens_with_its_slides_and_their_quality(tmp_path):
     good, bad = client.get("api/gallery").json()["rows"]
     assert (good["has_pixels"], good["tissue_mm2"]) == (True, pytest.approx(0.05, abs=0.005))
     assert client.get("api/gallery?concerns=1").json()["rows"] == [bad]
+    assert client.get("api/gallery/ids?concerns=1").json() == [bad["slide_id"]]
     assert client.get("api/slide/thumbnail?slide=a").content[:2] == b"\xff\xd8"
 
 

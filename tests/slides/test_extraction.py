@@ -425,3 +425,16 @@ def test_verbose_shows_the_stages(run):
 
     assert all(stage in result.stderr for stage in ("reading", "encoding", "new tiles a second"))
     assert "1 of them in an earlier run" in run("extract", "slides", "-o", "out").stdout
+
+
+def test_a_pink_stain_is_known_by_its_name():
+    for name in ("S21-7_A1_PAS", "S21-7_A1_HE", "P40"):
+        write_tissue(Path(f"stains/{name}.tif"))
+
+    found = histonote.extract("stains", "stain-bags").to_frame()
+
+    assert found.set_index("slide_id")["stain"].to_dict() == {
+        "P40": "he",
+        "S21-7_A1_HE": "he",
+        "S21-7_A1_PAS": "other",
+    }

@@ -1,4 +1,5 @@
 import dataclasses
+import gzip
 import json
 
 import numpy as np
@@ -12,7 +13,7 @@ from histonote.errors import InputError
 from histonote.slides import reader
 from histonote.slides.annotations import parse_annotations, read_annotations
 from histonote.slides.formats.source import Box
-from histonote.slides.masks import find_mask
+from histonote.slides.masks import find_masks
 
 CHOSEN = np.array([[0, 1, 0], [0, 0, 1]], np.uint8).repeat(16, axis=0).repeat(16, axis=1)
 
@@ -62,6 +63,10 @@ def outlined(slide, geojson, encoding="utf-8"):
         ("on_white.tif", np.uint8([(255, 255, 255), (200, 0, 0)])[CHOSEN]),
         ("white_on_black.png", np.dstack([CHOSEN * 255] * 3)),
         ("grey_alpha.png", np.dstack([np.full((32, 48), 255, "u1"), CHOSEN * 255])),
+        ("black_paint.png", np.dstack([np.zeros((32, 48, 3), "u1"), CHOSEN * 255])),
+        ("on_white.jpg", np.uint8([(255, 255, 255), (200, 0, 0)])[CHOSEN]),
+        ("grey_on_white.png", np.uint8([255, 2])[CHOSEN]),
+        ("probabilities.tif", np.float32([0.02, 0.95])[CHOSEN]),
         ("coarse.png", CHOSEN[::16, ::16]),
     ],
 )
@@ -128,13 +133,45 @@ def test_another_slides_mask_is_refused(slide):
         encode(slide, mask=mask)
 
 
-def test_finding_a_slides_mask(tmp_path):
-    for name in ("a.v1.geojson", "b_mask.png"):
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a.v1.geojson", "a.v1.png", "a.v1.svs.geojson", "a.v1.xml"],
+        ["a.v1_mask.png", "a.v1.geojson"],
+        ["a.v1.tif.geojson"],
+        ["a.v1.ome.tif"],
+        ["a.v1.PNG"],
+        ["a.v1-labels.png", "a.v1.xml"],
+        ["a.v1.geojson.gz"],
+    ],
+)
+def test_the_first_of_these_is_a_slides_mask(tmp_path, names):
+    for name in [*names, "a.v1.tif", "a.mask.jpg", "a2.png"]:
         (tmp_path / name).touch()
+    slides = {tmp_path / "a.v1.tif": "a.v1", tmp_path / "a.svs": "a"}
 
-    found = [find_mask(tmp_path, name) for name in ("a.v1", "b", "a")]
+    assert find_masks(tmp_path, slides) == {tmp_path / "a.v1.tif": tmp_path / names[0]}
 
-    assert found == [tmp_path / "a.v1.geojson", tmp_path / "b_mask.png", None]
+
+def test_a_mask_that_cannot_be_used_never_gives_the_whole_slide(slide):
+    slide.with_suffix(".xml").write_text("<ASAP_Annotations/>")
+    pages = slide.with_name("classes.tif")
+    tifffile.imwrite(pages, np.array([1 - CHOSEN, CHOSEN]), photometric="minisblack")
+
+    with pytest.raises(InputError, match=r"format \.xml"):
+        encode(slide, mask=find_masks(slide.parent, {slide: "a"})[slide])
+    with pytest.raises(InputError, match="2 images"):
+        encode(slide, mask=pages)
+
+
+def test_compressed_outlines(slide):
+    content = gzip.compress(json.dumps([feature(ring(1, 0))]).encode())
+    (mask := slide.with_name("a.geojson.gz")).write_bytes(content)
+    assert cells(encode(slide, mask=mask)) == {(1, 0)}
+
+    mask.write_bytes(content[:-9])
+    with pytest.raises(InputError, match="truncated"):
+        encode(slide, mask=mask)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
@@ -189,6 +226,7 @@ def test_a_stray_click_is_named_and_the_rest_is_used(slide, stray):
         *((name, False) for name in ("Necrosis", "artefacts", "Tumor: Necrosis", "Tissue fold")),
         *((name, False) for name in ("necrotic_tissue", "Pen mark", "out-of-focus", "Exclude")),
         *((name, True) for name in ("Stroma", "Non necrotic", "Necrotizing granuloma", "Pink")),
+        ("Ground glass", True),
     ],
 )
 def test_unwanted_classes_are_cut_out(slide, name, is_kept):
@@ -196,6 +234,14 @@ def test_unwanted_classes_are_cut_out(slide, name, is_kept):
     other = feature(ring(1, 0), classification={"name": name})
 
     assert outlined(slide, [other, tumour]) == {(0, 0), *[(1, 0)] * is_kept}
+
+
+def test_an_island_of_tumour_in_necrosis_is_kept(slide):
+    necrosis = feature(ring(-1, -1, 5, 4), name="Necrosis")
+    tumour = feature(ring(0, 0, 2, 1), classification={"name": "Tumor"})
+    fold = feature(ring(1, 0, 2, 2), classification={"name": "Fold"})
+
+    assert outlined(slide, [tumour, necrosis, fold]) == {(0, 0)}
 
 
 def test_a_mask_of_artefacts_alone_is_cut_from_the_tissue_that_is_found(slide):
@@ -221,8 +267,8 @@ def test_annotations_keep_their_classes_holes_and_points():
 
     (area, points), [broken] = parse_annotations(features, "a.geojson", offset=(10, 20))
 
-    inside = area.contains(np.array([(100, 100), (300, 300), (700, 100)]))
-    assert (area.class_name, inside.tolist()) == ("Stroma", [True, False, False])
+    corners = [each[0].tolist() for each in area.polygons[0]]
+    assert (area.class_name, corners) == ("Stroma", [[0, 0], [224, 224]])
     assert (points.class_name, points.bounds) == ("Tumor: Solid", (11, 22, 13, 24))
     assert broken.source == "a.geojson"
 

@@ -1,5 +1,6 @@
-"""Bags of another release, which may have misread their slides."""
+"""Bags of release 0.1.0, which may have misread their slides."""
 
+import contextlib
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -16,6 +17,7 @@ import histonote
 from histonote.slides import identity, recheck
 from histonote.slides.encoders.catalogue import Encoder
 from histonote.slides.encoders.load import LOADERS, kept_encoder
+from histonote.slides.watchdog import Child
 
 PIXELS, OTHER = section(448, 448), section(224, 224, seed=1)
 BLURRED = np.asarray(Image.fromarray(PIXELS).filter(ImageFilter.GaussianBlur(4)))
@@ -96,8 +98,31 @@ def test_a_right_bag_is_reused_and_checked_only_once(monkeypatch, pixels, option
     for overwrite in (False, True):
         assert histonote.extract("slides", "bags", overwrite=overwrite).slides[0].reused
 
-    assert (read.call_count, encode.call_count) == (1, encodings)
+    assert (read.call_count, encode.call_count) == (1 + encodings, encodings)
     assert Path("bags/a.h5").read_bytes() == old
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"encoder": "/moved/encoder.onnx"}, {"written_by": "0.3.0"}], ids=str
+)
+def test_a_bag_that_cannot_be_judged_is_used(attributes):
+    bag = old_bag(slide := write_ome("a", PIXELS), TINTED)
+    with h5py.File(bag, "r+") as file:
+        file.attrs.update(attributes)
+
+    with contextlib.closing(Child()) as child:
+        assert recheck.misreading(bag, slide, child) is None
+
+
+def test_a_gpus_bag_is_not_judged_by_int8(monkeypatch):
+    bag, exact = old_bag(write_ome("a", PIXELS), PIXELS), LOADERS["resnet18"]()
+    with h5py.File(bag, "r+") as file:
+        file.attrs["arithmetic"] = "float16"
+    coarse = Encoder(lambda tiles: 1.3 * exact(tiles), 1, "int8")
+    monkeypatch.setitem(LOADERS, "resnet18", lambda _, fast, side: coarse if fast else exact)
+    kept_encoder.cache_clear()
+
+    assert histonote.extract("slides", "bags").slides[0].reused
 
 
 @pytest.mark.parametrize(("marked", "status"), [(1, "error"), (2, "ok")])

@@ -98,6 +98,28 @@ def test_dicom_holds_either_colour_space_under_any_name(tmp_path, tag, code):
     check(path, expected=pixels)
 
 
+def test_jpeg_2000_under_the_tag_ycbcr(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, compression="jpeg2000", **TILED)
+
+    check(retag(tmp_path / "a.tif", PhotometricInterpretation=6))
+
+
+@pytest.mark.parametrize("layout", ["jpeg fragments", "jpeg 2000 fragments", "planes", "runs"])
+def test_every_layout_of_a_dicom_frame(tmp_path, layout):
+    file = pydicom.dcmread(path := write_dicom(tmp_path / "a.dcm", PIXELS, (1, 1), code=None))
+    if layout == "planes":
+        file.PixelData, file.PlanarConfiguration = np.moveaxis(chunks(PIXELS), 3, 1).tobytes(), 1
+    elif layout == "runs":
+        file.compress(pydicom.uid.RLELossless)
+    else:
+        code = as_j2k if "2000" in layout else as_jpeg
+        file = pydicom.dcmread(write_dicom(path, PIXELS, (1, 1), code=code))
+        file.PixelData = pydicom.encaps.encapsulate(list(map(code, chunks(PIXELS))), 3, False)
+    file.save_as(path)
+
+    check(path)
+
+
 @pytest.mark.parametrize("stain", [(0.1, 0.5, 2), (1.2, 0.5, 0.6), (2, 1.8, 0.6), (1.2, 1.2, 1.2)])
 @pytest.mark.parametrize("tag", ["RGB", "YBR_FULL_422"])
 def test_a_true_tag_stands_whatever_the_stain(tmp_path, stain, tag):

@@ -8,6 +8,7 @@ import click
 
 import histonote
 from histonote.cli.notes import detector_option, id_column_option, text_column_option
+from histonote.cli.slides import use_one_blas_thread
 from histonote.cli.terminal import PATH, reporting, say
 
 
@@ -52,6 +53,7 @@ def review(folder: Path | None, **options: Any) -> None:
     any folder, in which the edits are kept; by default histonote-review. Open the address that is
     printed.
     """
+    use_one_blas_thread()
     # Bars would hold the terminal for as long as the server runs, and wrap the address.
     with reporting(bars=False) as progress:
         histonote.serve_review(folder, ready=_announce, **options, progress=progress)

@@ -1,6 +1,7 @@
 """The commands for slides: `extract` and `fetch`."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -93,6 +94,7 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
     again to finish an interrupted job: finished bags are kept.
     """
     start = time.perf_counter()
+    use_one_blas_thread()
     with reporting() as progress, _worker_started(options["scheduler"]):
         from histonote.slides.status import STATUS_FILE
 
@@ -106,6 +108,11 @@ def extract(slides: tuple[Path, ...], output: Path, verbose: bool, **options: An
         slides_given = counted(len(result.slides), "slide")
         say(f"Extracted {bags:,} of {slides_given} ({tiles}){earlier}; see {output / STATUS_FILE}")
     finish(bags, result.failures)
+
+
+def use_one_blas_thread() -> None:
+    """Call it before NumPy loads. Its idle threads spin, on the cores that slides' readers need."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _worker_started(scheduler: str | None) -> contextlib.AbstractContextManager[None]:

@@ -18,15 +18,13 @@ from histonote.io.storage import (
     as_paths,
     as_private_as,
     atomic_text,
-    bare,
     check_file,
     check_replaceable,
-    file_id,
     find_files,
     prepare_folder,
     together,
 )
-from histonote.io.tables import TableLike, id_key, to_frame, write_table
+from histonote.io.tables import TableLike, to_frame, write_table
 from histonote.pipeline.inputs import gather_slides
 from histonote.regions import areas as measuring
 from histonote.regions.areas import Areas, Table
@@ -45,7 +43,7 @@ from histonote.regions.model import (
 from histonote.regions.tiles import SlideTiles, read_tiles
 from histonote.runtime import Progress, silent
 from histonote.scheme import Scheme, load_scheme
-from histonote.slides.annotations import read_annotations
+from histonote.slides.annotations import GEOJSON_SUFFIXES, read_annotations, slide_names
 from histonote.slides.settings import ExtractSettings
 
 if TYPE_CHECKING:
@@ -53,7 +51,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AREAS_FILE = "areas.csv"
-_SUFFIXES = (".geojson", ".json")
 _TABLES = {
     AREAS_FILE: "slide_id,class,mm2,",
     "areas.patients.csv": "patient_id,class,mm2,",
@@ -147,20 +144,20 @@ def _pair_with_bags(
     annotations: Sequence[Path], inputs: Sequence[Path], failures: Failures
 ) -> dict[str, tuple[Path, list[Path]]]:
     """Each annotated slide's bag and files, in the order of the ids."""
-    bag_files, files = find_bags(inputs), find_files(annotations, _SUFFIXES)
+    bag_files, files = find_bags(inputs), find_files(annotations, GEOJSON_SUFFIXES)
     for kind, paths, suffixes in [
         ("bags", bag_files, BAG_SUFFIXES),
-        ("annotations", files, _SUFFIXES),
+        ("annotations", files, GEOJSON_SUFFIXES),
     ]:
         if len(paths) == 1:
             check_file(paths[0], kind, suffixes)
     check_one_set(bags := bags_by_id(bag_files))
     pairs: dict[str, tuple[Path, list[Path]]] = {}
     for path in files:
-        stem = id_key(file_id(path, _SUFFIXES))
-        name = stem if stem in bags else bare(stem)  # QuPath offers the name a.svs.geojson
+        name = next((name for name in slide_names(path) if name in bags), None)
         try:
-            if name not in bags:
+            if name is None:
+                read_annotations(path)  # a file of another kind is refused as that
                 raise InputError(path, "no bag has its name", "name it after its slide")
             pairs.setdefault(name, (only_bag(name, bags[name]), []))[1].append(path)
         except InputError as error:

@@ -24,8 +24,6 @@ MAX_CLASSES = 30
 MAX_CLASS_CHARS = 100
 _MAX_EXAMPLES = 500
 """Of one class on one slide."""
-_DETECTIONS = ("cell", "detection", "tile")
-"""Objects that QuPath makes by the thousand. Those without a class are not worth a message."""
 # They stay apart when laid over H&E's pink and purple. The first three are Okabe and Ito's.
 _COLOURS = (
     *("#e69f00", "#0072b2", "#009e73", "#d7191c", "#00e5ff", "#8fd744"),
@@ -61,14 +59,23 @@ def outline(polygons: Iterable[Sequence[NDArray[np.float64]]]) -> shapely.Geomet
 def marks_from(
     annotations: Annotations, source: Path | str, tiles: SlideTiles, failures: Failures
 ) -> list[Mark]:
-    """The usable annotations. Each of the others is named in `failures`."""
+    """The usable annotations. Each of the others is named in `failures`.
+
+    Detected cells lie inside what a person drew, and would overrule it, being smaller. So they
+    count only in a file that has nothing else to learn from.
+    """
     for error in annotations.broken:
         failures.add(error)
-    marks = []
-    for annotation in annotations.features:
-        if not annotation.class_name and annotation.properties.get("objectType") in _DETECTIONS:
+    marks, features = [], annotations.features
+    is_drawn = any(
+        each.class_name and not is_ignored(each.class_name) and not each.is_detection
+        for each in features
+    )
+    for annotation in features:
+        is_ruler = annotation.lines and not annotation.class_name
+        if is_ruler or (annotation.is_detection and (is_drawn or not annotation.class_name)):
             continue
-        shapes = _shapes(annotation)
+        shapes = _shapes(annotation, min(tiles.step))
         if problem := _problem(annotation, shapes, tiles):
             failures.add(InputError(source, f"{annotation.name} {problem[0]}", problem[1]))
         else:
@@ -76,10 +83,12 @@ def marks_from(
     return marks
 
 
-def _shapes(annotation: Annotation) -> list[shapely.Geometry]:
-    """Each point becomes a square of two pixels, which marks the tile that holds it."""
+def _shapes(annotation: Annotation, tile_px: int) -> list[shapely.Geometry]:
+    """A point becomes a square of two pixels, and a line a band that is one tile wide."""
     squares = [shapely.box(x - 1, y - 1, x + 1, y + 1) for x, y in annotation.points.round()]
-    return [shape for shape in (outline(annotation.polygons), *squares) if not shape.is_empty]
+    lines = shapely.MultiLineString(annotation.lines)
+    band = shapely.set_precision(lines.buffer(tile_px / 2 + 1, cap_style="flat"), 1)
+    return [shape for shape in (outline(annotation.polygons), band, *squares) if not shape.is_empty]
 
 
 def _problem(

@@ -29,10 +29,12 @@ _MAX_EXAMPLES, _MAX_REFERENCES = 2000, 60
 _TYPICAL_MARGIN = 6.0
 """The logit by which a class's mean beats the nearest other class."""
 # A tile is unknown if it is this many times as far from every example as nine examples in ten are
-# from their own nearest. Examples side by side are very alike, so the limit also has a floor, in
-# units of the examples' spread.
-_UNKNOWN_RATIO, _UNKNOWN_FLOOR = 1.2, 1.15
-_FARTHEST_WITH_GLASS = 1.5
+# from their own nearest.
+_UNKNOWN_RATIO = 1.2
+# The tiles of one drawn outline are more alike than that tissue is on the next slide. So the limit
+# is at least a share of the features' length, kept between two multiples of the examples' spread.
+_FLOOR_SHARE, _FLOOR_RANGE = 0.215, (1.15, 1.5)
+_FARTHEST_WITH_GLASS = 2.5  # times that limit
 _BLOCK_ROWS = 256
 _MAX_FOLDS = 5
 _ARRAYS = ("mean", "scale", "slopes", "bias", "references")
@@ -77,8 +79,9 @@ class RegionModel:
         """Each tile's class, given its own features and those of its neighbours."""
         scores = self._scores(tiles.features)[tiles.rows]
         # Glass makes an edge tile unlike the examples, so the tissue beside it answers for it.
-        is_odd = (scores[:, -1:] > 1) & (scores[:, -1:] < _FARTHEST_WITH_GLASS)
-        return self._decide(tiles.smoothed(np.where(is_odd, tiles.from_inside(scores), scores)))
+        is_odd = tiles.touches_glass & (scores[:, -1] > 1) & (scores[:, -1] < _FARTHEST_WITH_GLASS)
+        scores[is_odd] = tiles.around(scores, ~is_odd)[is_odd]
+        return self._decide(tiles.smoothed(scores))
 
     def classify_alone(self, features: Floats) -> TileClasses:
         """The same for tiles whose neighbours are not at hand."""
@@ -131,7 +134,8 @@ def fit(examples: Sequence[Examples], origin: Origin) -> RegionModel:
     references = np.vstack([evenly(group, _MAX_REFERENCES) for group in groups])
     apart = _squared_distances(references, references) + np.diag(np.full(len(references), np.inf))
     usual = np.quantile(np.sqrt(apart.min(axis=1).clip(0)), 0.9)
-    limit = max(_UNKNOWN_RATIO * float(usual), _UNKNOWN_FLOOR)
+    floor = np.clip(_FLOOR_SHARE * np.linalg.norm(mean * scale), *_FLOOR_RANGE)
+    limit = float(max(_UNKNOWN_RATIO * usual, floor))
     return RegionModel(
         tuple(classes), origin, mean, scale, *_discriminant(groups), references, limit
     )

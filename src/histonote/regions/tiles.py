@@ -18,8 +18,6 @@ _USUAL_TILE_SIZE = (256, 256)
 """For a lone tile of another tool's, whose size nothing tells."""
 _OWN_SHARE = 0.6
 """In smoothing. A tile keeps its class against all of its neighbours if it is 83% sure."""
-_INNER_NEIGHBOURS = 7
-"""A tile with fewer is on the tissue's edge, and may be mostly glass."""
 
 Floats = NDArray[np.float32]
 
@@ -64,14 +62,21 @@ class SlideTiles:
         nearest = int(distances.argmin())
         return nearest if distances[nearest] <= 0.5 else None
 
+    @functools.cached_property
+    def touches_glass(self) -> NDArray[np.bool_]:
+        """Whether each tile lacks one of its eight neighbours, and so may be partly glass."""
+        return np.asarray(self._neighbours.sum(axis=1) < 8)
+
     def smoothed(self, values: Floats) -> Floats:
         """Each tile's row of values, blended with the mean of its neighbours'."""
-        around = _mean_over(self._neighbours, values)
+        around = self.around(values, np.ones(len(values), bool))
         return _OWN_SHARE * values + (1 - _OWN_SHARE) * around
 
-    def from_inside(self, values: Floats) -> Floats:
-        """For a tile on the tissue's edge, the mean of its inner neighbours' rows; else its own."""
-        return _mean_over(self._inner_neighbours, values)
+    def around(self, values: Floats, among: NDArray[np.bool_]) -> Floats:
+        """The mean of the rows of each tile's neighbours `among` some tiles, or else its own."""
+        weights = among.astype(np.float32)[:, None]
+        counts = self._neighbours @ weights
+        return np.where(counts > 0, self._neighbours @ (values * weights) / counts.clip(1), values)
 
     @functools.cached_property
     def _neighbours(self) -> "sparse.csr_array":
@@ -82,17 +87,6 @@ class SlideTiles:
         pairs = tree.query_pairs(1.5, p=np.inf, output_type="ndarray")
         tile, neighbour = np.vstack([pairs, pairs[:, ::-1]]).T
         return sparse.csr_array((np.ones(len(tile), np.float32), (tile, neighbour)), (count, count))
-
-    @functools.cached_property
-    def _inner_neighbours(self) -> "sparse.csr_array":
-        is_inner = self._neighbours.sum(axis=1) >= _INNER_NEIGHBOURS
-        return (self._neighbours * is_inner * ~is_inner[:, None]).tocsr()
-
-
-def _mean_over(neighbours: "sparse.csr_array", values: Floats) -> Floats:
-    """A tile without neighbours keeps its own values."""
-    counts = neighbours.sum(axis=1)[:, None]
-    return np.where(counts > 0, neighbours @ values / counts.clip(1), values)
 
 
 def read_tiles(path: Path, slide_mpp: float | None = None) -> SlideTiles:

@@ -1,21 +1,25 @@
 """The notes of the headings tool: those of a run or of `--notes`, and those that were pasted."""
 
+import functools
 import hashlib
 import itertools
 import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from histonote.errors import InputError, printable
+from histonote.io.storage import PathLike
 from histonote.io.tables import id_key
-from histonote.notes.detect import Detector
-from histonote.notes.formats import Note
 from histonote.notes.headings import Span
 from histonote.review.api import NotFoundError
 from histonote.review.lines import Spool
 from histonote.review.note_store import StoredNote, stored_notes, stored_record
+
+if TYPE_CHECKING:  # they are slow to load, and only the headings tool needs them
+    from histonote.notes.detect import Detector
+    from histonote.notes.formats import Note
 
 MAX_NOTE_CHARS = 1_000_000
 """The page lays out the whole note again after each edit."""
@@ -31,12 +35,18 @@ class OpenNote(NamedTuple):
 class Corpus:
     """`lines` has a JSON object with `text`, and perhaps `split` and `headings`, for each id."""
 
-    def __init__(self, folder: Path, lines: Mapping[str, bytes], detector: Detector) -> None:
+    def __init__(self, folder: Path, lines: Mapping[str, bytes], detector: PathLike) -> None:
         self.folder = folder
         self._lines = lines
-        self._detector = detector
+        self._detector_name = detector
         self._detecting = threading.Lock()
         self._pasted: dict[str, str] = {}  # stored only with their first edit
+
+    @functools.cached_property
+    def _detector(self) -> "Detector":
+        from histonote.notes.detect import load_detector
+
+        return load_detector(self._detector_name)
 
     def ids(self) -> tuple[list[str], set[str]]:
         """All ids, with the pasted notes first; and the ids of the checked notes."""
@@ -103,7 +113,7 @@ class Corpus:
         return line or stored_record(self.folder, note_id)
 
 
-def spooled(notes: Iterable[Note], folder: Path) -> Spool:
+def spooled(notes: Iterable["Note"], folder: Path) -> Spool:
     """Keep `notes` on the disk, by id. The second note with an id is called "id (2)"."""
     spool, names = Spool(folder), dict[str, Iterable[str]]()
     for note in notes:

@@ -50,7 +50,8 @@ def measure_routes(bench: Workbench) -> APIRouter:
         if lesson.model is None or (found := lesson.accuracy) is None:
             return as_json(None)
         untested = [name for name in lesson.model.classes if name not in found.tested]
-        return as_json({"balanced": found.balanced, "untested": untested, "text": str(found)})
+        figures = {"balanced": found.balanced, "tested": sum(found.tested.values())}
+        return as_json(figures | {"untested": untested, "text": str(found)})
 
     @routes.post("/api/regions/accept")
     def accept(slide: str, body: Acceptance) -> Response:

@@ -33,8 +33,6 @@ from histonote.io.storage import (
     writing,
 )
 from histonote.notes import DEFAULT_DETECTOR
-from histonote.notes.detect import load_detector
-from histonote.notes.formats import counting, read_notes
 from histonote.review.api import NotFoundError, WithheldError, as_json
 from histonote.review.case_routes import case_routes
 from histonote.review.corpus import Corpus, spooled
@@ -224,7 +222,8 @@ def serve_review(
 
     >>> histonote.serve_review("bags", slides="slides", port=0)
     """
-    inputs, detect = as_paths(notes), load_detector(detector)
+    inputs = as_paths(notes)
+    _check_detector(detector)
     if folder is None and not inputs:
         raise InputError(
             "review", "there is nothing to show", "name a folder of slides or results, or --notes"
@@ -255,7 +254,7 @@ def serve_review(
         else:
             lines = session.reports
         access, bench = Access(), Workbench(session, slide_mpp) if session else None
-        app = create_app(bench, Corpus(home, lines, detect), access, extraction)
+        app = create_app(bench, Corpus(home, lines, detector), access, extraction)
         _say_where_edits_go(home)
 
         def started() -> None:
@@ -265,6 +264,14 @@ def serve_review(
 
         with contextlib.suppress(KeyboardInterrupt):
             _Server(app, started).run([listener])
+
+
+def _check_detector(name: PathLike) -> None:
+    """A wrong name stops the start, and not the first note. The default is loaded when needed."""
+    if name != DEFAULT_DETECTOR:
+        from histonote.notes.detect import load_detector
+
+        load_detector(name)
 
 
 def _slide_files(inputs: Paths) -> dict[str, Path]:
@@ -293,6 +300,8 @@ def _check_scheme(session: Session, source: PathLike) -> None:
 def _read_corpus(
     inputs: list[Path], id_column: str, text_column: str, folder: Path, progress: Progress
 ) -> Mapping[str, bytes]:
+    from histonote.notes.formats import counting, read_notes
+
     failures = Failures()
     notes = counting(read_notes(inputs, id_column, text_column, failures, annotated=True), progress)
     if (first := next(notes, None)) is None:

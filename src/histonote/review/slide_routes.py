@@ -167,18 +167,25 @@ class Gallery(BaseModel):
 def slide_routes(bench: Workbench) -> APIRouter:
     routes, session = APIRouter(), bench.session
 
-    @routes.get("/api/gallery")
-    def gallery(query: Annotated[Gallery, Query()]) -> Response:
+    def selected(query: Gallery) -> tuple[list[SlideRecord], dict[str, int]]:
         run, words = session.run, id_key(query.search).casefold().split()
         texts = (
             (each, f"{name} {each.patient_id}".casefold()) for name, each in run.slides.items()
         )
         slides = [slide for slide, text in texts if all(word in text for word in words)]
         doubtful = [slide for slide in slides if _concerns(run, slide)]
-        chosen = doubtful if query.concerns else slides
+        counts = {"all": len(slides), "concerns": len(doubtful)}
+        return doubtful if query.concerns else slides, counts
+
+    @routes.get("/api/gallery/ids")
+    def gallery_ids(query: Annotated[Gallery, Query()]) -> Response:
+        return as_json([slide.slide_id for slide in selected(query)[0]])
+
+    @routes.get("/api/gallery")
+    def gallery(query: Annotated[Gallery, Query()]) -> Response:
+        run, (chosen, counts) = session.run, selected(query)
         part, paging = page_of(len(chosen), query.page)
         rows = [_card(run, slide) for slide in chosen[part]]
-        counts = {"all": len(slides), "concerns": len(doubtful)}
         return as_json({"rows": rows, "counts": counts, **paging})
 
     @routes.get("/api/slide/thumbnail")

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,8 +12,6 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from histonote.errors import Failures, InputError
-from histonote.io.storage import bare
-from histonote.io.tables import id_key
 from histonote.regions.areas import pattern_classes
 from histonote.regions.marks import (
     MAX_CLASSES,
@@ -30,7 +29,7 @@ from histonote.review.api import Json, Name, Signed, as_json, attachment
 from histonote.review.mark_store import ClassChange, NewMark, store, undo
 from histonote.review.measure_routes import measurement
 from histonote.review.workbench import Lesson, Workbench
-from histonote.slides.annotations import parse_annotations
+from histonote.slides.annotations import parse_annotations, slide_names
 
 _SHEET_TILES, _OFFERED_TILES = 16, 16
 _Position = Annotated[float, Field(ge=-1e8, le=1e8)]
@@ -62,6 +61,7 @@ class Imported(BaseModel):
     file: str = Field(max_length=255)
     """Its name, which says whose annotations these are."""
     geojson: Any
+    """Parsed, or as its text: QuPath writes NaN, which a browser cannot parse."""
 
 
 def exploring_routes(bench: Workbench) -> APIRouter:
@@ -151,8 +151,8 @@ def qupath_routes(bench: Workbench) -> APIRouter:
 
     @routes.post("/api/regions/import")
     def import_route(body: Imported) -> Response:
-        stem, slides = id_key(body.file.rpartition(".")[0]), bench.session.run.slides
-        if (slide := stem if stem in slides else bare(stem)) not in slides:
+        names_of_file, slides = slide_names(PurePath(body.file)), bench.session.run.slides
+        if (slide := next((name for name in names_of_file if name in slides), None)) is None:
             raise InputError(body.file, "no slide has its name", "name it after its slide")
         tiles, failures = bench.tiles(slide), Failures()
         annotations = parse_annotations(body.geojson, body.file, tiles.offset)

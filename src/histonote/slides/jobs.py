@@ -8,6 +8,7 @@ from typing import Any
 
 from histonote.errors import InputError
 from histonote.io.bags import Extraction
+from histonote.io.ids import stain_in_name
 from histonote.io.storage import Paths
 from histonote.io.tables import (
     TableLike,
@@ -21,15 +22,18 @@ from histonote.io.tables import (
 )
 from histonote.slides.discovery import PREVIEW_SUFFIX, find_slides, slide_id
 from histonote.slides.encoders.resolve import EncoderFiles
-from histonote.slides.masks import find_mask
+from histonote.slides.masks import find_masks
 from histonote.slides.scale import MAX_MPP, MIN_MPP, check_given_mpp, is_plausible
 from histonote.slides.settings import ExtractSettings, Overwrite
+from histonote.slides.stain import SlideStain
 from histonote.slides.status import SlideError, SlideResult, SlideStatus
 
 log = logging.getLogger(__name__)
 
 PREVIEWS_FOLDER = "previews"
 _QUALITY = ("tissue_mm2", "blur_share", "ink_share")
+_PINK_STAINS = ("pas", "muci", "mucicarmine", "congo")
+"""They have the colours of H&E, so only a slide's name can tell."""
 _MPP_COLUMNS = ("slide_mpp", "mpp")
 
 
@@ -86,6 +90,7 @@ class SlideJob:
         """The result for a bag with these attributes."""
         remarks = details.get("remarks")
         quality = {name: round(details[name], 3) for name in _QUALITY if name in details}
+        is_named_pink = stain_in_name(self.slide_id) in _PINK_STAINS
         return SlideResult(
             self.slide_id,
             SlideStatus.PARTIAL if details.get("unreadable_tiles") else SlideStatus.OK,
@@ -93,7 +98,7 @@ class SlideJob:
             f"{self.path}: {remarks}." if remarks else "",
             self.bag,
             reused,
-            stain=details.get("slide_stain"),
+            stain=SlideStain.OTHER.value if is_named_pink else details.get("slide_stain"),
             slide=self.path.absolute(),
             **quality,
         )
@@ -156,8 +161,7 @@ def _find_masks(place: Path, ids: dict[Path, str]) -> dict[Path, Path]:
     if not place.is_dir():
         remedy = "give a folder of files named after their slides, or one file for one slide"
         raise InputError(place, "is not a folder of masks", remedy)
-    found = {path: find_mask(place, name) for path, name in ids.items()}
-    return {path: mask for path, mask in found.items() if mask and mask.resolve() != path.resolve()}
+    return find_masks(place, ids)
 
 
 def refuse_repeated_ids(jobs: Sequence[SlideJob]) -> tuple[list[SlideJob], list[SlideOutcome]]:

@@ -1,22 +1,26 @@
-"""Checking that a bag which another release wrote shows its slide as this release reads it.
+"""Checking that a bag which release 0.1.0 wrote shows its slide as this release reads it.
 
-Readers get better. Release 0.1.0 took some slides' preview, wrong colours, blurred focal plane or
-other scene for the slide, and its bags do not say so. The cheap tests come first, and few slides
-need the last one, which encodes some tiles again.
+That release took some slides' preview, wrong colours, blurred focal plane or other scene for the
+slide, and its bags do not say so. The cheap tests come first, and few slides need the last one,
+which encodes some tiles again. Only evidence counts against a bag, as it may have cost hours.
 """
 
 import contextlib
 import functools
 import hashlib
+import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import openslide
 
-from histonote import __version__
-from histonote.io.bags import read_bag, read_header
+from histonote import __version__, slides
+from histonote.errors import InputError
+from histonote.io.bags import Extraction, read_bag, read_header
 from histonote.io.storage import PathLike, cache_folder, stamp
+from histonote.runtime import Progress, silent
 from histonote.slides import identity
 from histonote.slides.encode import encode_again
 from histonote.slides.encoders.load import kept_encoder
@@ -28,8 +32,11 @@ from histonote.slides.masks import read_mask
 from histonote.slides.reader import Slide
 from histonote.slides.scale import PixelSize
 from histonote.slides.tiles import Grid, overview_size
-from histonote.slides.watchdog import Child
+from histonote.slides.watchdog import Child, ChildLostError
 
+log = logging.getLogger(__name__)
+
+_RELEASE = "0.1.0"
 _TILES, _PROBE_PX = 4, 64
 _MAX_PIXEL_DIFFERENCE = 3  # out of 255; decoders differ by rounding, and colour spaces by 30
 # The distance between two rows of features, relative to their length. int8 may lie 0.14 from
@@ -37,6 +44,7 @@ _MAX_PIXEL_DIFFERENCE = 3  # out of 255; decoders differ by rounding, and colour
 _MAX_DISTANCE, _MAX_DISTANCE_ACROSS_ARITHMETIC = 0.05, 0.2
 
 _encoder_of: Callable[..., EncoderFiles] = functools.cache(encoder_of)  # it hashes the weights
+_warn_once: Callable[..., None] = functools.cache(log.warning)
 
 
 def misreading(
@@ -55,7 +63,7 @@ def misreading(
         mask: The one that the bag was made with.
     """
     details = identity.recorded(bag)
-    if "slide_sha256" not in details or (release := details.get("written_by")) == __version__:
+    if "slide_sha256" not in details or details.get("written_by") != _RELEASE:
         return None
     # A bag that passes is noted outside its folder, which may be read-only, and is never changed.
     key = __version__, details["slide_sha256"], identity.stamp(slide), stamp(bag), bool(mask)
@@ -63,17 +71,28 @@ def misreading(
     with contextlib.suppress(OSError):
         if passed.exists():
             return None
-    if fault := call_on_slide(child, slide, _fault, bag, encoder, mask):
-        return f"by release {release}, which {fault}"
+    found = call_on_slide(child, slide, _inspect, bag, mask)
+    if isinstance(found, Grid) and (made := read_header(bag).origin.extraction):
+        # float32 lies close to a GPU's float16, and int8 may not.
+        precision = slides.FAST if details.get("arithmetic") == "int8" else slides.EXACT
+        try:
+            files = encoder if isinstance(encoder, EncoderFiles) else _encoder_of(made, encoder)
+            child.call(functools.partial(_load, files, precision, made.tile_px), silent, math.inf)
+        except (InputError, ChildLostError):
+            message = "%s: some bags of release %s cannot be checked without their encoder, %s."
+            _warn_once(message, bag.parent, _RELEASE, made.encoder)
+            return None
+        found = call_on_slide(child, slide, _compare_features, bag, made, found, files, precision)
+    if found:
+        return f"by release {_RELEASE}, which {found}"
     with contextlib.suppress(OSError):
         passed.parent.mkdir(parents=True, exist_ok=True)
         passed.touch()
     return None
 
 
-def _fault(
-    slide: Slide, path: Path, encoder: EncoderFiles | PathLike | None, mask: Path | None
-) -> str | None:
+def _inspect(slide: Slide, path: Path, mask: Path | None) -> str | Grid | None:
+    """The bag's fault, or None if it has none, or its grid if only its features can tell."""
     details, bag = read_header(path).details, read_bag(path)
     made, coords = bag.extraction, bag.coords
     if made is None or coords is None:
@@ -89,15 +108,23 @@ def _fault(
     grid = Grid.over(slide, size, made.tile_px * made.mpp)
     if mask and _strays_from_mask(coords, mask, slide, size, grid):
         return f"took the background of {mask} for its marked part"
-    if _is_read_by_its_tags(slide, grid.tile(*coords[len(coords) // 2].tolist())):
-        return None
+    middle = grid.tile(*coords[len(coords) // 2].tolist())
+    return None if _is_read_by_its_tags(slide, middle) else grid
 
-    files = encoder if isinstance(encoder, EncoderFiles) else _encoder_of(made, encoder)
-    loaded = kept_encoder(files, made.precision, made.tile_px)
+
+def _load(files: EncoderFiles, precision: str, tile_px: int, progress: Progress) -> None:
+    """A call of its own, since a large model takes longer to load than a reader may be silent."""
+    kept_encoder(files, precision, tile_px)
+
+
+def _compare_features(
+    slide: Slide, path: Path, made: Extraction, grid: Grid, files: EncoderFiles, precision: str
+) -> str | None:
+    bag, loaded = read_bag(path), kept_encoder(files, precision, made.tile_px)
+    coords = np.asarray(bag.coords)
     rows = np.unique(np.linspace(0, len(coords) - 1, _TILES + 2)[1:-1].astype(np.intp))
-    every = coords if bag.all_coords is None else bag.all_coords
-    features, read = encode_again(slide.path, made, loaded, grid, every, coords[rows])
-    is_same = loaded.arithmetic == details.get("arithmetic")
+    features, read = encode_again(slide.path, made, loaded, grid, coords, coords[rows])
+    is_same = loaded.arithmetic == "int8" or precision == slides.EXACT
     allowed = np.linalg.norm(features) * (
         _MAX_DISTANCE if is_same else _MAX_DISTANCE_ACROSS_ARITHMETIC
     )

@@ -10,10 +10,7 @@ import { reportPane } from "./report.js";
 import { slidePane } from "./slide.js";
 import { PRESENT, verdict } from "./words.js";
 
-let lastSelection = {}; // so that a look at the tissue leads back into the same queue
-
 export async function caseView(session, { slide, ...selection }) {
-  lastSelection = selection;
   const [facts, report, image, ids] = await Promise.all([
     get("case", { slide }),
     get("case/report", { slide }).catch((error) => error),
@@ -44,6 +41,7 @@ export async function caseView(session, { slide, ...selection }) {
     ids,
     view: session.run.has_tiles && "case",
     status,
+    selection,
     addressOf: (other) => caseAddress(other, selection),
     back: ["Worklist", worklistAddress(selection)],
   });
@@ -73,7 +71,8 @@ export async function caseView(session, { slide, ...selection }) {
 }
 
 /** The bar above one slide: who it is, its two views, and the way through the list `ids`. */
-export function slideBar({ facts, ids, view, status, addressOf, back: [list, listAddress] }) {
+export function slideBar({ facts, ids, view, status, selection, addressOf, back }) {
+  const [list, listAddress] = back;
   const slide = facts.slide_id;
   const at = ids.indexOf(slide);
   const leave = () => navigate(listAddress);
@@ -85,7 +84,7 @@ export function slideBar({ facts, ids, view, status, addressOf, back: [list, lis
 
   const views = {
     tissue: ["Tissue", tissueAddress(slide)],
-    case: ["Labels", caseAddress(slide, lastSelection)],
+    case: ["Labels", caseAddress(slide, selection)],
   };
   const link = ([name, [text, href]]) =>
     h("a.button", name === view ? { "aria-current": "page" } : { href }, text);

@@ -3,6 +3,7 @@
 import { address, get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager, searchBox } from "./dom.js";
 import { holdKeysFor } from "./keys.js";
+import { changeList } from "./queue.js";
 import { area, concerns, counted, percent } from "./words.js";
 
 export const tissueAddress = (slide, tile) =>
@@ -13,14 +14,12 @@ export async function galleryView(session, query) {
   let found = await get("gallery", selection);
   const load = latestOnly(() => holdKeysFor(get("gallery", selection)));
   const [chips, body, footer] = [h(".chips"), h(".gallery"), h("footer")];
-  const search = searchBox("Search slides and patients", selection.search, (search) =>
-    change({ search }),
-  );
+  const search = searchBox("Slide or patient", selection.search, (search) => change({ search }));
   const pictures = new Map(); // kept, so that a card which is drawn again does not flicker
 
   async function change(changes) {
     selection = { ...selection, page: "", ...changes };
-    history.replaceState(null, "", address("#/slides", selection));
+    changeList("slides", selection);
     found = await load();
     draw();
     body.scrollTop = 0;
@@ -110,7 +109,7 @@ export async function galleryView(session, query) {
 
 function quality(slide) {
   if (slide.concerns.includes("failed"))
-    return [h("p", concerns(slide)), h("p.footnote", slide.message || slide.status)];
+    return [h("p", concerns(slide)), h("p.footnote.cause", slide.message || slide.status)];
   if (!slide.has_bag) return h("p.faint", "Not extracted yet");
   const figure = (name, value) => h("div", h("dt", name), h("dd", value));
   const stain = { he: "H&E", other: "Other" }[slide.stain];

@@ -7,9 +7,10 @@ import { h } from "./dom.js";
 const FOR = "255 150 0",
   AGAINST = "0 114 178",
   TISSUE = "#d5d9de";
-// Where cells can be seen, a tile gets only a frame, so that their stain keeps its colour.
+// Where cells can be seen, a tile gets only a frame, so that their stain keeps its colour. Half
+// this size is enough once someone has zoomed in to look.
 const FRAMED_FROM_PX = 180,
-  FRAME_PX = 7;
+  FRAME_PX = 4;
 
 /** A score's colour, from clear at 0 to opaque at `limit`. */
 const colour = (score, limit) =>
@@ -41,7 +42,8 @@ export const HeatLayer = L.GridLayer.extend({
       colour,
       size: [width, height],
     } = this.heat;
-    const framed = this.options.overPixels && width * scale > FRAMED_FROM_PX;
+    const { overPixels, wholeZoom } = this.options;
+    const framed = overPixels && width * scale > FRAMED_FROM_PX / (z > wholeZoom + 1 ? 2 : 1);
     // Edges are rounded, so that neighbours neither overlap nor leave a seam.
     const edge = (position, tile) => Math.round(position * scale) - tile * side;
     x.forEach((_, at) => {

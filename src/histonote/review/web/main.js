@@ -8,6 +8,7 @@ import { galleryView } from "./gallery.js";
 import { bind, navigate, whileNavigating } from "./keys.js";
 import { measureView } from "./measure.js";
 import { notesView } from "./notes.js";
+import { noteList } from "./queue.js";
 import { otherTabs, showBar, showProgress } from "./shell.js";
 import { tissueView } from "./tissue.js";
 import { useTitles } from "./words.js";
@@ -57,6 +58,7 @@ async function build(path, query) {
   useTitles(run?.titles ?? {});
   showBar(session, name, visit);
   if (state) showProgress(state);
+  noteList(name, query);
   return VIEWS[name](session, query);
 }
 

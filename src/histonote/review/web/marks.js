@@ -27,12 +27,12 @@ export function markEdits(session, current, update) {
   const send = (route, body) =>
     post(`regions/${route}`, {}, { author: author(session), ...body }).then(update);
   return {
-    /** `className()` gives null to erase, and undefined if there is no class. */
-    mark: (className, strokes) =>
+    /** `nameOf()` gives null to erase, and undefined if there is no class. */
+    mark: (nameOf, strokes) =>
       enqueue(async () =>
-        className() === undefined
+        nameOf() === undefined
           ? notify("Add a class first.")
-          : send("mark", { name: className(), strokes }),
+          : send("mark", { name: nameOf(), strokes }),
       ),
     name: (old, ...names) => enqueue(() => send("classes", { old, new: names })),
     undo: () =>
@@ -62,23 +62,25 @@ export function markEdits(session, current, update) {
 
 async function importFile(session, file) {
   try {
-    const geojson = JSON.parse(await file.text());
-    return await post("regions/import", {}, { author: author(session), file: file.name, geojson });
-  } catch (error) {
-    const cause = error instanceof SyntaxError ? "is not valid GeoJSON." : error.message;
+    if (/\.(zip|gz)$/i.test(file.name)) throw new Error("is an archive; unpack it first.");
+    const body = { author: author(session), file: file.name, geojson: await file.text() };
+    return await post("regions/import", {}, body);
+  } catch ({ message }) {
     return {
       imported: 0,
-      problems: [cause.startsWith(file.name) ? cause : `${file.name}: ${cause}`],
+      problems: [message.startsWith(file.name) ? message : `${file.name}: ${message}`],
     };
   }
 }
+
+export const className = (name) => (name === "unknown" ? "Unknown" : name);
 
 export const legendOf = (state) => [...state.classes, state.unknown];
 
 export function stackedBar(state, { percent: shares, mm2 }) {
   const parts = legendOf(state).filter(({ name }) => shareOf(shares, name) > 0);
   const words = ({ name }) =>
-    `${name} ${percent(shares[name])}${mm2 ? `, ${area(mm2[name])}` : ""}`;
+    `${className(name)} ${percent(shares[name])}${mm2 ? `, ${area(mm2[name])}` : ""}`;
   return h(
     ".stacked",
     { role: "img", "aria-label": parts.map(words).join("; ") },
@@ -98,8 +100,8 @@ export const shareOf = (shares, name) => (Object.hasOwn(shares ?? {}, name) ? sh
 export function accuracyNote() {
   const [element, load] = [h("p.footnote"), latestOnly(() => get("regions/accuracy"))];
   async function refresh() {
-    const { balanced = null, untested = [], text = "" } = (await load()) ?? {};
-    const short = `On slides that were left out of learning, ${percent(100 * balanced)} of the marked tiles were right.`;
+    const { balanced = null, tested, untested = [], text = "" } = (await load()) ?? {};
+    const short = `On slides that were left out of learning, ${percent(100 * balanced)} of ${counted(tested ?? 0, "marked tile")} were right, as a mean over the classes.`;
     const others = untested.length
       ? ` Not tested, as marked for one patient only: ${untested.join(", ")}.`
       : "";

@@ -1,9 +1,18 @@
 // The estimated area of each class, for each slide or patient.
 
-import { address, get, latestOnly } from "./api.js";
+import { get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager } from "./dom.js";
 import { tissueAddress } from "./gallery.js";
-import { acceptButton, accuracyNote, legendOf, shareOf, stackedBar, swatch } from "./marks.js";
+import {
+  acceptButton,
+  accuracyNote,
+  className,
+  legendOf,
+  shareOf,
+  stackedBar,
+  swatch,
+} from "./marks.js";
+import { changeList } from "./queue.js";
 import { area, counted, percent, title } from "./words.js";
 
 export async function measureView(session, query) {
@@ -13,7 +22,7 @@ export async function measureView(session, query) {
 
   function change(changes) {
     selection = { ...selection, page: "", ...changes };
-    history.replaceState(null, "", address("#/measure", selection));
+    changeList("measure", selection);
     return draw();
   }
 
@@ -35,7 +44,11 @@ export async function measureView(session, query) {
     const level = (by, text) =>
       button(text, null, () => change({ by }), { "aria-pressed": by === selection.by });
     const download = (name) =>
-      h("a.button", { href: `export/${name}${ending}`, download: name + ending }, name + ending);
+      h(
+        "a.button",
+        { href: `export/${name}${ending}`, download: name + ending },
+        `Export ${name}${ending}`,
+      );
     const scrolled = element.querySelector(".rows")?.scrollTop ?? 0;
     fill(
       element,
@@ -43,8 +56,9 @@ export async function measureView(session, query) {
         ".filters",
         h(
           ".chips",
-          level("slide", "By slide"),
-          found.has_patients && level("patient", "By patient"),
+          found.has_patients
+            ? [level("slide", "By slide"), level("patient", "By patient")]
+            : h("span.faint", "The estimated area of each class, on each slide."),
         ),
         download("areas"),
         state.patterns.length > 0 && download("patterns"),
@@ -70,14 +84,13 @@ export async function measureView(session, query) {
   function table(state, { rows, revision }) {
     const bySlide = selection.by === "slide";
     const share = (row, name) =>
-      shareOf(row.percent, name) !== null && [
-        percent(row.percent[name]),
-        row.mm2 && h("small", area(row.mm2[name])),
-      ];
+      shareOf(row.percent, name)
+        ? [percent(row.percent[name]), row.mm2 && h("small", area(row.mm2[name]))]
+        : h("span.faint", "–");
     const columns = [
       ...legendOf(state)
         .filter(({ tiles }) => tiles !== 0)
-        .map(({ name, colour }) => [[swatch(colour), name], (row) => share(row, name)]),
+        .map(({ name, colour }) => [[swatch(colour), className(name)], (row) => share(row, name)]),
       ...(state.patterns.length ? patternColumns(rows) : []),
       bySlide &&
         state.patterns.length > 0 && [

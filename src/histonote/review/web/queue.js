@@ -5,7 +5,9 @@
 import { address, get } from "./api.js";
 
 const STORE = "histonote.queue";
-const stored = () => JSON.parse(sessionStorage.getItem(STORE));
+const LIST_STORE = "histonote.list";
+const LISTS = { slides: "Slides", clusters: "Clusters", measure: "Measure", labels: "Worklist" };
+const stored = (name = STORE) => JSON.parse(sessionStorage.getItem(name));
 
 export const worklistAddress = (selection) => address("#/labels", selection);
 export const caseAddress = (slide, selection) => address("#/case", { slide, ...selection });
@@ -32,6 +34,26 @@ export async function queue(slide, { page, ...selection }, blind) {
   }
   sessionStorage.setItem(STORE, JSON.stringify({ key, ids, slide, blind: blind || kept?.blind }));
   return ids;
+}
+
+/** Notes a view that lists slides, so that a slide's tissue leads on through it and back to it. */
+export function noteList(view, selection) {
+  if (view in LISTS) sessionStorage.setItem(LIST_STORE, JSON.stringify([view, selection]));
+}
+
+/** The same for a new selection in the open view, which the address then shows. */
+export function changeList(view, selection) {
+  history.replaceState(null, "", address(`#/${view}`, selection));
+  noteList(view, selection);
+}
+
+/** The list from which `slide` was reached: its ids, the way back, and any worklist selection. */
+export async function listAround(slide, blind) {
+  const [view, selection] = stored(LIST_STORE) ?? ["slides", {}];
+  const back = [LISTS[view], address(`#/${view}`, selection)];
+  if (view === "labels") return { ids: await queue(slide, selection, blind), back, selection };
+  const { search, concerns } = selection;
+  return { ids: await get("gallery/ids", { search, concerns }), back, selection: {} };
 }
 
 /** Forgets the order, and returns the slide that was open last. */

@@ -7,9 +7,10 @@ import { clusterCount } from "./clusters.js";
 import { button, empty, fill, h, notify } from "./dom.js";
 import { tissueAddress } from "./gallery.js";
 import { navigate } from "./keys.js";
-import { centre, legendOf, markEdits, patch, swatch } from "./marks.js";
+import { centre, className, legendOf, markEdits, patch, swatch } from "./marks.js";
+import { listAround } from "./queue.js";
 import { stage } from "./stage.js";
-import { concerns } from "./words.js";
+import { concerns, percent } from "./words.js";
 
 const TOOLS = [
   ["l", "look", "Look", "Click a tile to find similar ones"],
@@ -24,23 +25,22 @@ const kept = {
   overlay: null,
   strip: "unsure",
   similar: null,
-  unsure: [],
+  unsure: null,
 };
 
 export async function tissueView(session, { slide, x, y }) {
-  let [image, state, ids, overlay] = await Promise.all([
+  let [image, state, list, overlay] = await Promise.all([
     get("slide", { slide }),
     get("regions"),
-    get("worklist/ids", { sort: "slide_id" }),
+    listAround(slide, session.run.blind),
     get("regions/slide", { slide }).catch(() => null), // `reload` then gives the cause
   ]);
   const bar = slideBar({
     facts: image,
-    ids,
+    ...list,
     view: "tissue",
     status: concerns(image),
     addressOf: tissueAddress,
-    back: ["Slides", "#/slides"],
   });
   if (!image.width) {
     const cause =
@@ -98,7 +98,7 @@ export async function tissueView(session, { slide, x, y }) {
   async function show() {
     draw();
     paint();
-    kept.unsure = state.learned ? await loadUnsure().catch(() => []) : [];
+    kept.unsure = state.learned ? await loadUnsure().catch(() => []) : null;
     drawStrip();
     await panel.refresh();
   }
@@ -230,7 +230,7 @@ export async function tissueView(session, { slide, x, y }) {
     fill(
       tabs,
       tab("unsure", "Least sure"),
-      tab("here", "Similar on its slide"),
+      tab("here", "Similar on the same slide"),
       tab("elsewhere", "Similar on other slides"),
       h(
         "span.faint",
@@ -241,11 +241,15 @@ export async function tissueView(session, { slide, x, y }) {
     );
     const query = kept.strip !== "unsure" && kept.similar?.tile;
     const hint =
-      kept.strip === "unsure"
-        ? "Once two classes have examples, the tiles that are hardest to call are offered here. With Look, click any tile to find its like."
-        : query
+      kept.strip !== "unsure"
+        ? query
           ? "There is no other tile."
-          : "Choose Look, and click a tile.";
+          : "Choose Look, and click a tile."
+        : !state.learned
+          ? "Once two classes have examples, the tiles that are hardest to call are offered here. With Look, click any tile to find its like."
+          : kept.unsure
+            ? "No unmarked tile is in doubt."
+            : "Looking for the tiles that are hardest to call…";
     fill(
       tiles,
       query && offer(query, "query"),
@@ -260,13 +264,13 @@ export async function tissueView(session, { slide, x, y }) {
     const caption = kind
       ? "Chosen"
       : called
-        ? [swatch(called.colour), h("span", called.name)]
-        : h("span", tile.similarity?.toFixed(2));
+        ? [swatch(called.colour), h("span", className(called.name))]
+        : h("span", `${percent(Math.max(0, 100 * tile.similarity))} alike`);
     return h(
       ".offer",
       { class: kind },
       button([image, h("span.under", caption)], null, () => frame(tile, true), {
-        title: tile.slide,
+        title: `Go to this tile on ${tile.slide}`,
         "aria-current": isFramed(tile),
       }),
       chosen() &&

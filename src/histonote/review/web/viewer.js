@@ -8,6 +8,7 @@ import { HeatLayer } from "./heat.js";
 const ZOOMS = { minZoom: -3, maxZoom: 30 };
 const SCALE_BAR_PX = 120,
   PAN_PX = 200,
+  VISITED_TILE_PX = 150, // at least, in a low window too, so that its cells can be seen
   LASSO_STEP_PX = 4;
 
 /** `image` is the server's description of the slide. Without pixels, the tiles' outline is shown. */
@@ -46,9 +47,19 @@ export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
   const position = (latlng) => Object.values(map.project(latlng, fullZoom).round());
   const pen = ondraw && lasso(map, (line) => ondraw(line.map(position)));
   if (onpoint) map.on("click", ({ latlng }) => pen.hasDrawn() || onpoint(position(latlng)));
-  const fit = () => map.fitBounds(bounds, { animate: false, padding: [6, 6] });
+  let isFitted;
+  map.on("movestart", () => (isFitted = false));
+  function fit() {
+    map.fitBounds(bounds, { animate: false, padding: [6, 6] });
+    heat.options.wholeZoom = map.getZoom();
+    isFitted = true;
+  }
 
-  const resizing = new ResizeObserver(() => map.invalidateSize({ animate: false }));
+  const resizing = new ResizeObserver(() => {
+    const wasFitted = isFitted;
+    map.invalidateSize({ animate: false });
+    if (wasFitted) fit();
+  });
   resizing.observe(element);
   fit();
   map
@@ -85,7 +96,8 @@ export function viewer(element, slide, image, { ontrouble, onpoint, ondraw }) {
     visit(x, y, [across, down], zoom = true) {
       const tile = box(x, y, across, down);
       frame.setBounds(tile).addTo(map);
-      const margin = image.has_pixels ? (onpoint ? 1.5 : 0.6) : 6;
+      const room = Math.max(0, (map.getSize().y / VISITED_TILE_PX - 1) / 2);
+      const margin = image.has_pixels ? Math.min(room, onpoint ? 1.5 : 0.6) : 6;
       if (zoom) map.fitBounds(tile.pad(margin), { animate: false, maxZoom: fullZoom + 1 });
     },
     close() {

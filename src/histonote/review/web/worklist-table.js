@@ -88,8 +88,7 @@ function summary(labels, parents, tag, word) {
     .filter((name) => !parents[name])
     .map((name) => h("span.tag", tag(name)));
   return h(
-    "span.brief",
-    { title: Object.keys(labels).map(title).join(", ") },
+    "span.summary",
     tags,
     h(
       "span.why",
@@ -110,7 +109,8 @@ function reason({ label, score }, run) {
   if (run.ranks_only.includes(label))
     return `${title(label)} is not stated. The model needs more slides on which it is ruled in or out.`;
   const source = run.labels[label] ? "is not stated" : "is unknown";
-  return `${title(label)} ${source}, and this is among the model's closest calls (${score.toFixed(2)}).`;
+  const doubt = Math.abs(score - 0.5) < 0.25 ? "cannot tell" : "has only its guess";
+  return `${title(label)} ${source}, and the model ${doubt} (probability ${score.toFixed(2)}).`;
 }
 
 const flag = ({ flags }) => flags.length > 0 && h("div.flag", `⚠ ${flagWords(flags)}`);

@@ -3,7 +3,7 @@
 import { get, latestOnly } from "./api.js";
 import { button, empty, fill, h, pager, searchBox, select } from "./dom.js";
 import { holdKeysFor, navigate } from "./keys.js";
-import { leaveQueue, withoutModel, worklistAddress } from "./queue.js";
+import { changeList, leaveQueue, withoutModel } from "./queue.js";
 import { GROUPS, title } from "./words.js";
 import { table } from "./worklist-table.js";
 
@@ -33,7 +33,7 @@ export async function worklistView({ run }, query) {
 
   async function change(changes) {
     selection = { ...selection, page: "", ...changes };
-    history.replaceState(null, "", worklistAddress(selection));
+    changeList("labels", selection);
     found = await load();
     cursor = -1;
     draw();

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _SYNTAX = "1.2.840.10008.1.2."
 _CODECS = {
     "1": "none",
+    "5": "dicomrle",
     "4.50": "jpeg8",
     **dict.fromkeys(("4.80", "4.81"), "jpegls"),
     **dict.fromkeys(("4.90", "4.91", "4.201", "4.202", "4.203"), "jpeg2k"),
@@ -52,11 +53,14 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 # The column and row of a frame's corner. pydicom would take many seconds to find a slide's worth.
 _POSITION = re.compile(rb"\x48\0\x1e\x02SL\x04\0(....)\x48\0\x1f\x02SL\x04\0(....)", re.DOTALL)
 
+Span = tuple[int, int]
+"""An offset and a length, in bytes."""
+
 
 class _Frame(NamedTuple):
     path: Path
-    offset: int
-    length: int
+    spans: Sequence[Span]
+    """One for each of its fragments."""
     place: int | None
     """Its index in the grid, if the file lists positions (TILED_SPARSE)."""
 
@@ -71,7 +75,7 @@ class Instance(NamedTuple):
     frame: Size = (0, 0)
     mpp: tuple[float, float] | None = None
     codec: str | None = None
-    """None unless the frames hold three interleaved samples of 8 bits, which is what we read."""
+    """None unless the frames hold three samples of 8 bits, which is what we read."""
     photometric: str = ""
     image: str = ""
     """An id that the files of one image share, if it is split over several (a concatenation)."""
@@ -79,6 +83,8 @@ class Instance(NamedTuple):
     parts: int = 1
     frames: int = 0
     pixels_at: int = 0
+    is_planar: bool = False
+    """Whether a decoded frame has its colours one after another."""
 
 
 def is_dicom(path: Path) -> bool:
@@ -145,11 +151,6 @@ def _instance(name: str, _version: tuple[int, ...]) -> Instance | None:
             shared = header.get("SharedFunctionalGroupsSequence") or [{}]
             measures = shared[0].get("PixelMeasuresSequence") or [{}]
             y_mm, x_mm = map(positive, measures[0].get("PixelSpacing") or (0, 0))  # rows first
-            samples = (
-                header.SamplesPerPixel,
-                header.BitsAllocated,
-                header.get("PlanarConfiguration"),
-            )
             codec = _CODECS.get(header.file_meta.TransferSyntaxUID.removeprefix(_SYNTAX))
             return Instance(
                 path,
@@ -157,13 +158,14 @@ def _instance(name: str, _version: tuple[int, ...]) -> Instance | None:
                 (int(header.TotalPixelMatrixColumns), int(header.TotalPixelMatrixRows)),
                 (max(1, header.Columns), max(1, header.Rows)),
                 size_pair(x_mm and x_mm * 1e3, y_mm and y_mm * 1e3),
-                codec if samples in ((3, 8, 0), (3, 8, None)) else None,
+                codec if (header.SamplesPerPixel, header.BitsAllocated) == (3, 8) else None,
                 str(header.PhotometricInterpretation),
                 str(header.get("ConcatenationUID") or header.get("SOPInstanceUID") or name),
                 int(header.get("ConcatenationFrameOffsetNumber") or 0),
                 int(header.get("InConcatenationTotalNumber") or 1),
                 int(header.get("NumberOfFrames") or 1),
                 file.tell(),
+                codec == "dicomrle" or (codec == "none" and header.get("PlanarConfiguration") == 1),
             )
     except Exception:  # a damaged file can fail anywhere in the parser
         return None
@@ -200,11 +202,12 @@ def _stored_image(member: Instance, frames: Mapping[int, _Frame], store: Store) 
     readers = {path: store.reader(path) for path in {frame.path for frame in frames.values()}}
 
     def stored(index: int) -> bytes:
-        path, offset, length, _ = frames[index]
-        return readers[path](offset, length)
+        path, spans, _ = frames[index]
+        return b"".join(readers[path](*span) for span in spans)
 
     places = list(frames)
-    trials = [places[i] for i in trial_chunks([frame.length for frame in frames.values()])]
+    lengths = [sum(length for _, length in frame.spans) for frame in frames.values()]
+    trials = [places[i] for i in trial_chunks(lengths)]
     is_rgb = member.photometric == "RGB"
     fast = member.codec == "jpeg8" and jpeg.decoder(stored, member.frame, trials, None, is_rgb)
     decode_stored, reductions = (
@@ -220,11 +223,15 @@ def _stored_image(member: Instance, frames: Mapping[int, _Frame], store: Store) 
 
 def _decoder(member: Instance, stored: Callable[[int], bytes], trials: Sequence[int]) -> Decode:
     def unconverted(index: int) -> Pixels | None:
-        data = stored(index)
+        data: bytes | bytearray = stored(index)
         try:
-            if member.codec != "none":
+            if member.codec == "dicomrle":
+                data = imagecodecs.dicomrle_decode(data, np.uint8)
+            elif member.codec != "none":
                 data = getattr(imagecodecs, f"{member.codec}_decode")(data)
-            return np.frombuffer(data, np.uint8).reshape(*member.frame[::-1], 3)
+            samples = np.frombuffer(data, np.uint8)
+            samples = samples.reshape(3, -1).T if member.is_planar else samples
+            return samples.reshape(*member.frame[::-1], 3)
         except (RuntimeError, ValueError):  # every codec's error is a RuntimeError
             return None
 
@@ -250,21 +257,34 @@ def _frames(member: Instance) -> list[_Frame]:
             raise truncated(member.path)
         if is_raw:
             step = member.frame[0] * member.frame[1] * 3
-            spans = [(start + index * step, step) for index in range(length // step)]
+            spans = [[(start + index * step, step)] for index in range(length // step)]
         else:
-            spans = _items(file, member.path)[1:]  # the first is a table of offsets, often empty
+            items = _items(file, member.path)[1:]  # the first is a table of offsets, often empty
+            spans = _joined(file, items) if len(items) > member.frames else [[i] for i in items]
     corners = np.frombuffer(b"".join(x + y for x, y in positions), "<i4").reshape(-1, 2) - 1
     cells, off_grid = np.divmod(corners, member.frame)
     if not member.codec or len(spans) != member.frames or off_grid.any():
         return []
     across = -(-member.size[0] // member.frame[0])
     places = (cells @ (1, across)).tolist() if len(cells) == len(spans) else [None] * len(spans)
-    return [_Frame(member.path, *span, place) for span, place in zip(spans, places, strict=True)]
+    return [_Frame(member.path, span, place) for span, place in zip(spans, places, strict=True)]
 
 
-def _items(file: BinaryIO, path: Path) -> list[tuple[int, int]]:
+def _joined(file: BinaryIO, fragments: Sequence[Span]) -> list[list[Span]]:
+    """Group the fragments by frame. A codec's signature begins each frame, and nothing else."""
+    frames, signature = list[list[Span]](), b""
+    for fragment in fragments:
+        file.seek(fragment[0])
+        start = file.read(3)
+        if start == (signature := signature or start):
+            frames.append([])
+        frames[-1].append(fragment)
+    return frames
+
+
+def _items(file: BinaryIO, path: Path) -> list[Span]:
     """Return the offset and length of each item of encapsulated pixel data."""
-    items: list[tuple[int, int]] = []
+    items: list[Span] = []
     while len(item := file.read(8)) == 8:
         tag, length = struct.unpack("<4sI", item)
         if tag != _ITEM:

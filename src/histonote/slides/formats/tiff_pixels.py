@@ -25,6 +25,7 @@ from histonote.slides.formats.source import (
 )
 
 _ROWS = 64
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _COLOURS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")
 # Cameras put 10, 12 or 14 bits into 16, and floating point runs to 1 or to one of the others.
 _WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1)
@@ -135,9 +136,10 @@ class TiffImage:
 
 
 def _segment_decoder(page: TiffPage) -> Callable[..., Any]:
-    if page.photometric == PHOTOMETRIC.YCBCR and page.shaped[0] > 1 and not _is_plain_ycbcr(page):
-        # Bio-Formats writes a grey JPEG for each of red, green and blue, and tags them YCbCr.
-        # tifffile would refuse them as subsampled planes.
+    is_colour_jpeg = page.compression in _JPEG and page.shaped[0] == 1
+    if page.photometric == PHOTOMETRIC.YCBCR and not (is_colour_jpeg or _is_plain_ycbcr(page)):
+        # tifffile would refuse it as subsampled. But JPEG 2000 is upsampled by its codec, and
+        # Bio-Formats gives this tag to a grey JPEG for each of red, green and blue.
         page = copy.copy(page)
         page.photometric = PHOTOMETRIC.RGB
     return page.decode

@@ -129,5 +129,7 @@ def explain_refusal(path: Path, error: openslide.OpenSlideError) -> SlideError:
         return SlideError(path, f"OpenSlide cannot read it ({reason})", remedy)
     if path.suffix.lower() == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").exists():
         return SlideError(path, "its folder of data is missing", f"copy {path.stem}/ beside it")
+    if path.suffix != ".mrxs" == path.suffix.lower():
+        return SlideError(path, "OpenSlide needs its extension in lower case", "rename it to .mrxs")
     cause = "is damaged, or is in no format that can be read"
     return SlideError(path, cause, f"{RECOPY}, or {CONVERT}")
