@@ -43,7 +43,12 @@ def read(option, cells):
         ("x", "+|-|?", "binary", [1, 0, NAN]),
         ("x", "TRUE|False", "binary", [1, 0]),
         ("x:binary", "1|0|-1", "binary", [1, 0, NAN]),
-        ("x:binary", "WT|L858R", "binary", [0, 1]),
+        ("x", "WT|L858R", "binary", [0, 1]),
+        ("x", "Amplified|Not amplified", "binary", [1, 0]),
+        ("x", "1 - Yes|0 - No", "binary", [1, 0]),
+        ("x", "MUT|WT|QNS|Insufficient tissue|failed", "binary", [1, 0, NAN, NAN, NAN]),
+        ("x", "adequate|inadequate", "classes", [0, 1]),
+        ("x", "12 mm|30mm|8|not evaluable", "number", [12, 30, 8, NAN]),
         ("x:binary=1", "1|2", "binary", [1, 0]),
         ("x:binary=WT", "WT|MUT|mutant", "binary", [1, 0, 0]),
         ("x", "1|2", "classes", [0, 1]),
@@ -120,6 +125,7 @@ def test_a_patients_value_reaches_their_other_slides():
         ({"target": "x"}, {"x": "50|61|-99|172"}, "column x .*code for unknown.*row 4"),
         ({"target": "x:number"}, {"x": "0|1|99|3"}, "column x .*code for unknown.*row 4"),
         ({"target": "x"}, {"x": "8%|0.04|20%|1"}, "column x .*fractions.*rows 3, 5"),
+        ({"target": "x"}, {"x": "12 mm|3 cm|8 mm|40 mm"}, "column x"),
         ({"target": "y"}, {"x": "1|0"}, "column y"),
         ({"target": "flags"}, {"flags": "1|0"}, "column flags"),
     ],
@@ -176,6 +182,7 @@ def test_an_event_under_its_usual_names(name):
         ("status", "0:Dead|1:Alive"),
         ("Alive", "0: Dead|1: Alive"),
         ("died", "0:Yes|1:No"),
+        ("status", "Expired|Alive at last contact"),
         ("OS_STATUS", "1:DECEASED|0:LIVING"),
         ("Disease free status", "1:Recurred/Progressed|0:DiseaseFree"),
         ("Progression Free Status", "1:PROGRESSION|0:CENSORED"),
@@ -226,6 +233,16 @@ def test_follow_up_that_would_mislead_is_refused(name, times, events, named):
 )
 def test_long_times_that_are_real(name, times):
     assert follow_up("|".join(map(str, times)), "1|0|1|0", time=name)[0] == times
+
+
+def test_a_columns_name_may_have_a_comma():
+    assert follow_up("5|9", "1|0", time="Follow-up, months") == [[5, 9], [1, 0]]
+
+
+def test_the_difference_of_two_dates_is_in_days():
+    frame = pd.DataFrame({"id": ["a", "b"], "t": pd.to_timedelta([36, 240], unit="h")})
+
+    assert [row.cells["t"] for row in read_table(frame, "id").rows] == ["1.5", "10"]
 
 
 def test_gaps_in_both_outcomes_leave_those_patients_out():

@@ -154,6 +154,7 @@ def read_cohort(
     Args:
         slide_ids: The slides at hand. A table by patient or by report is spread over those whose
             names say that they belong to a row. Without them, each of its rows counts as a slide.
+            A mapping also gives each slide's patient, where that is known.
         labelled: Whether to read the scheme's labels; None to read them if there are any. Other
             values are in each record's `cells`.
         columns: Our names of columns to the table's own.
@@ -161,6 +162,8 @@ def read_cohort(
     own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
     table = read_with_ids(source, own, slide_ids or ())
     check_named_columns(own, table.columns)
+    if not table.rows:
+        raise InputError(table.place, "has no rows", "give a row for each slide or patient")
     key = next(key for key in KEYS if key in table.columns)
     reader = None if labelled is False else LabelReader(table, scheme)
     reader = reader if reader and reader.found else None
@@ -273,11 +276,13 @@ def _spread(
     for row in rows:
         by_id[accession_key(read_barcode(row.cells[key]).patient or row.cells[key])].append(row)
     by_id.pop("", None)
+    patients = slide_ids if isinstance(slide_ids, Mapping) and key == "patient_id" else {}
     slides = []
     for name in sorted(slide_ids):
         barcode = read_barcode(name)
         parts = [barcode.patient] if barcode.patient else [p.text for p in name_parts(name)]
         found = {accession_key(part) for part in (name, *parts)} & by_id.keys()
+        found = found or {accession_key(patients.get(name, ""))} & by_id.keys()
         if len(found) == 1 and not barcode.is_normal_tissue:
             slides += [dataclasses.replace(row, slide_id=name) for row in by_id[found.pop()]]
     if rows and not slides:

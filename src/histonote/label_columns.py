@@ -4,11 +4,18 @@ import difflib
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from histonote.errors import InputError
-from histonote.io.columns import some_values
-from histonote.io.tables import Row, Table, column_name, is_missing, keyword, shown
+from histonote.errors import InputError, some
+from histonote.io.tables import (
+    Row,
+    Table,
+    check_named_once,
+    column_name,
+    is_missing,
+    keyword,
+    shown,
+)
 from histonote.scheme import Label, Scheme, parse_label
 
 log = logging.getLogger(__name__)
@@ -16,6 +23,7 @@ log = logging.getLogger(__name__)
 _DIAGNOSIS_COLUMNS = ("label", "diagnosis")
 _MAX_TYPO_SHARE, _MAX_SAME_TYPO = 0.05, 2
 """With more invalid cells, or the same one more often, the column is coded in another way."""
+_CATEGORY_ROWS = 5
 
 
 class LabelReader:
@@ -40,6 +48,7 @@ class LabelReader:
         self._diagnosis = None if self.columns else self._diagnosis_column()
         self.found = tuple(self._sources.values()) or tuple(filter(None, [self._diagnosis]))
         """The table's columns that hold labels."""
+        check_named_once(self.found, table.columns, table.place)
         self._check_codes()
         self._warn_of_misspelt_columns()
 
@@ -77,9 +86,9 @@ class LabelReader:
         for name, column in self._sources.items():
             cells = self._cells(column)
             self._check_typos(column, [cell for cell in cells if parse_label(cell) is None])
-            labels = map(parse_label, set(cells))
-            if Label.PREDOMINANT in labels and not self._scheme.can_be_predominant(name):
-                raise self._other_coding(column, f"2 means predominant, which {name} cannot be")
+            labels = set(map(parse_label, set(cells)))
+            if Label.PREDOMINANT in labels:
+                self._check_predominant(name, labels)
         for parent in set(self._scheme.parents(self._scheme.labels).values()):
             siblings = [
                 self._sources[n] for n in self._scheme.children(parent) if n in self._sources
@@ -89,13 +98,37 @@ class LabelReader:
                 cause = f"2 means predominant, yet {twice} rows have it for several labels"
                 raise self._other_coding(siblings[0], cause)
 
+    def _check_predominant(self, name: str, labels: Collection[Label | None]) -> None:
+        """A pattern that is coded 1 = yes, 2 = no has no 0, and has 2 where it is ruled out."""
+        column = self._sources[name]
+        if not self._scheme.can_be_predominant(name):
+            raise self._other_coding(column, f"2 means predominant, which {name} cannot be")
+        follows = self._scheme.implied({name: Label.PREDOMINANT})
+        others = [(at, follows[n].target) for n, at in self._sources.items() if n in follows]
+        rows = [] if Label.ABSENT in labels else self._table.rows
+        against = sum(
+            any(parse_label(row.cells[at]) == 1 - target for at, target in others)
+            for row in rows
+            if parse_label(row.cells[column]) is Label.PREDOMINANT
+        )
+        if against > max(_MAX_SAME_TYPO, _MAX_TYPO_SHARE * len(rows)):
+            cause = f"2 means predominant, yet {against} of those rows rule {name} out"
+            raise self._other_coding(column, cause)
+
     def _check_typos(self, column: str, invalid: Sequence[str]) -> None:
         is_word = any(count > _MAX_SAME_TYPO for count in Counter(invalid).values())
         if is_word or len(invalid) > max(1, _MAX_TYPO_SHARE * len(self._cells(column))):
             raise self._other_coding(column, f"{len(invalid)} of its cells are not valid labels")
 
     def _other_coding(self, column: str, why: str) -> InputError:
-        values = some_values(sorted(set(self._cells(column))))
+        counts = Counter(self._cells(column))
+        values = some(  # a short text that many rows share is a category, and nobody's name
+            [
+                repr(cell) if count >= _CATEGORY_ROWS and len(cell) <= 40 else shown(cell)
+                for cell, count in sorted(counts.items())
+            ],
+            8,
+        )
         names = ", ".join(self._scheme.labels)
         coding = f"one of {names}" if self._diagnosis else "1 for present and 0 for absent"
         remedy = f"write {coding}, or learn the column as it is with --target {column}:classes"
@@ -106,7 +139,7 @@ class LabelReader:
     def _warn_of_misspelt_columns(self) -> None:
         absent = [name for name in self._scheme.labels if name not in self._sources]
         for column in self._table.columns:
-            if column in self.found or column.endswith("_percent"):  # a report's field
+            if column in self.found or re.search("percent|pct|%", column):  # a share, and no label
                 continue
             if near := difflib.get_close_matches(column, absent, 1, 0.75):
                 message = "%s: column %s is not read as a label; if it is %s, rename it."

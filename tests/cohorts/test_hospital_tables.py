@@ -63,6 +63,8 @@ def test_two_columns_that_disagree_on_the_patient_stop_the_job(build, header, ce
         ("CHI", ["7", "7", "8"], 2),
         ("NHC", ["7", "7", "8"], 2),
         ("Study ID", ["7", "7", "8"], 2),
+        ("Pseudonym", ["7", "7", "8"], 2),
+        ("patient_id_x", ["7", "7", "8"], 2),
         ("Record ID", ["7", "7", "8"], 2),
         ("Record ID", ["7", "8", "9"], 0),
         ("Study ID", ["luad_tcga"] * 3, 0),
@@ -128,13 +130,17 @@ def test_slides_without_a_patient_are_not_counted_as_patients(build, caplog):
         ("Discovery cohort,Validation cohort", ["1,0", "0,1"]),
         ("Holdout,External test set", ["0,0", "1,0"]),
         ("Partition", ["Tr", "Te"]),
+        ("Cohort", ["Training", "Validation"]),
+        ("Set", ["Discovery", "Replication"]),
+        ("Set", ["Training", "Temporal validation"]),
     ],
 )
 def test_a_split_in_other_words(build, header, cells):
     rows = [dict(zip(header.split(","), each.split(","), strict=True)) for each in cells]
 
     assert column(build(slides_with(header, cells)), "split") == ["train", "test"]
-    assert list(map(split_of_row, rows)) == ["train", "test"]
+    as_label_writes_it = slides_with("split", map(split_of_row, rows))
+    assert column(build(as_label_writes_it), "split") == ["train", "test"]
 
 
 @pytest.mark.parametrize("header", ["Pathologist", "EGFR test"])
@@ -150,7 +156,7 @@ def test_a_split_in_code_stops_the_job(build, header):
 
 
 def test_validation_rows_without_test_rows_are_pointed_out_once(build, caplog):
-    result = build(slides_with("Cohort", ["Training", "Validation"]))
+    result = build(slides_with("Split", ["Training", "Validation"]))
 
     assert column(result, "split") == ["train", "val"]
     assert caplog.text.count("write test") == 1
@@ -232,3 +238,50 @@ def test_only_identifying_columns_are_left_out_and_they_are_named(build, caplog)
 
     assert list(row.values) == kept
     assert f"not copied: {', '.join(left)}." in caplog.text
+
+
+def test_results_that_differ_only_in_their_sign_are_in_conflict(build):
+    result = build("slide_id,er|a,ER+|b,<1", "slide_id,er|a,ER-|b,>1")
+
+    assert [row.values["er"] for row in result.rows] == ["ER+", "<1"]
+    assert [each.id for each in result.remarks if each.kind == "conflicts"] == ["a", "b"]
+
+
+def test_a_table_of_ids_alone_is_a_mapping_beside_one_with_values(build):
+    links = "slide_id,patient_id|a,1 234 567|b,7654321"
+
+    result = build(links, "patient_id,egfr|1234567,1|7654321,0")
+
+    assert column(result, "values") == [{"egfr": "1"}, {"egfr": "0"}]
+    with pytest.raises(InputError, match="no column of labels"):
+        build(links)
+
+
+def test_accession_numbers_under_any_name_find_the_slides(build):
+    result = build("MRN,Lab ref,egfr|700,S21-1001,1|701,S21-1002,0", slides=["S21-1002_A1"])
+
+    assert (column(result, "patient_id"), column(result, "values")) == (["701"], [{"egfr": "0"}])
+
+
+def test_columns_may_share_a_name_unless_one_of_them_is_used(build):
+    assert column(build("slide_id,Date,luad,Date|a,x,1,y"), "slide_id") == ["a"]
+    for header in ("luad,luad", "luad,slide_id"):
+        with pytest.raises(InputError, match="two columns named"):
+            build(f"slide_id,{header}|a,1,0")
+
+
+def test_a_pattern_coded_one_for_yes_and_two_for_no_is_refused(build):
+    rows = "|".join(f"s{n},{cells}" for n, cells in enumerate(["1,0,1"] * 3 + ["0,1,2"] * 3))
+
+    with pytest.raises(InputError, match="column solid"):
+        build(f"slide_id,luad,lusc,solid|{rows}")
+
+
+def test_a_split_of_clams_may_list_patients(build, tmp_path):
+    (split := tmp_path / "splits_0.csv").write_text(",train,test\n0,P1,P2\n")
+    table = "slide_id,patient_id,luad|a,P1,1|b,P2,1|c,P2,1"
+
+    assert column(build(table, slides="abc", mapping=split), "split") == ["train", "test", "test"]
+    split.write_text(",train,test\n0,P1,Q2\n")
+    with pytest.raises(InputError, match="held-out rows match no slide"):
+        build(table, slides="abc", mapping=split)

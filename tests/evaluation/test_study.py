@@ -330,3 +330,22 @@ def test_a_file_is_written_as_one_and_replaces_only_its_like(name, tmp_path, wit
     with pytest.raises(histonote.InputError) as caught:
         histonote.evaluate(scores(cohort, egfr=0.5), cohort, path, target="egfr")
     assert (caught.value.source, path.read_text()) == (str(path), "slide_id,egfr\n")
+
+
+@pytest.mark.parametrize(("split", "slides"), [(None, 120), ("test", 120), ("External", 40)])
+def test_one_of_several_test_sets_is_chosen_by_its_own_word(split, slides):
+    cohort = study().assign(split=["internal test"] * 80 + ["external"] * 40)
+    predicted = scores(cohort, egfr=sigmoid(cohort.hidden))
+
+    assert histonote.evaluate(predicted, cohort, target="egfr", split=split).slides == slides
+
+
+def test_a_table_by_patient_finds_slides_by_the_patients_in_the_predictions():
+    cohort = study().rename(columns={"site": "Hospital"})
+    predicted = scores(cohort, egfr=sigmoid(cohort.hidden), patient_id=cohort.patient_id)
+    by_patient_only = cohort.drop(columns="slide_id")
+
+    result = histonote.evaluate(predicted, by_patient_only, target="egfr", clinical="Hospital")
+
+    expected = roc_auc_score(cohort.egfr == "MUT", cohort.hidden)
+    assert result.outcomes[0].main.value == pytest.approx(expected)

@@ -262,7 +262,7 @@ def test_folds_by_site_keep_sites_whole(tmp_path):
         (row["site"], record.fold(row["slide_id"])) for row in load_rows(tmp_path / "cohort.csv")
     }
     assert (len(pairs), len({fold for _, fold in pairs})) == (6, 5)
-    with pytest.raises(histonote.InputError, match="no column ward to group by"):
+    with pytest.raises(histonote.InputError, match="no column ward"):
         train(tmp_path, group_by="ward")
 
 

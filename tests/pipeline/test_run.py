@@ -500,3 +500,13 @@ def test_a_folder_named_like_a_shipped_scheme_or_detector_is_not_taken_for_it(mo
     assert histonote.run("../out", check=True).audit.slides == 20
     settings = json.loads(Path("../out/run.json").read_text())["settings"]
     assert (settings["scheme"], settings["detector"]) == ("lung", "rules")
+
+
+@pytest.mark.usefixtures("hospital")
+def test_a_users_column_is_not_mixed_with_the_reports_field_of_that_name():
+    write_reports({f"s{n:02}": "Adenocarcinoma, grade 3." for n in range(20)})
+    grades = ["low", "high"] * 9 + [None] * 2
+
+    result = run_on_bags(tables=outcomes(grade=grades), target="grade", repeats=1)
+
+    assert (result.evaluation.slides, result.evaluation.from_reports) == (18, False)

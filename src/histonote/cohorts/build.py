@@ -101,6 +101,8 @@ class JoinedCohort:
     """The other columns that the tables gave."""
     remarks: Sequence[CohortRemark]
     corrections: AppliedCorrections | None
+    from_reports: bool = False
+    """In a run: whether what it learns was read from reports."""
 
     def as_cohort(self, path: Path, labelled: bool = True) -> Cohort:
         """The cohort as it would be read from `path`, where it is saved."""
@@ -224,7 +226,7 @@ def read_tables(
     failures: Failures,
     new_split: bool = False,
 ) -> tuple[list[KeyedTable], list[KeyedTable]]:
-    """Read the tables of labels, and the mappings."""
+    """Read the tables of labels, and the mappings. A table that has only ids is a mapping."""
     own, ids = own_columns(columns, scheme), [slide.slide_id for slide in slides]
 
     def read(source: TableLike, labelled: bool) -> KeyedTable:
@@ -232,7 +234,14 @@ def read_tables(
             source, scheme, own, ids, failures, labelled=labelled, new_split=new_split
         )
 
-    return [read(each, True) for each in tables], [read(each, False) for each in mapping]
+    given = [read(each, True) for each in tables]
+    labelled = [table for table in given if table.has_labels or table.values]
+    links = [table for table in given if not (table.has_labels or table.values)]
+    for table in links:
+        if not labelled or not table.stated - {table.key}:
+            remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
+            raise InputError(table.name, "has no column of labels or other values", remedy)
+    return labelled, [*(read(each, False) for each in mapping), *links]
 
 
 def _without_split(tables: Sequence[KeyedTable]) -> list[KeyedTable]:

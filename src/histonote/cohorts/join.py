@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -274,7 +275,8 @@ class _Match:
 def _agree(column: str, first: str, second: str) -> bool:
     numbers = parse_number(first), parse_number(second)
     if column in LINKS or any(map(math.isnan, numbers)):
-        return accession_key(first) == accession_key(second)
+        signs = [re.findall(r"[<>+]|-$", cell) for cell in (first, second)]  # ER+ is not ER-
+        return accession_key(first) == accession_key(second) and signs[0] == signs[1]
     return numbers[0] == numbers[1]
 
 
@@ -439,10 +441,12 @@ def _with_held_out(
     A barcode names its patient beyond doubt, so there the patient's other slides are held out.
     """
     unsplit = any(not slide.split and (slide.labels or slide.patient_id) for slide in slides)
-    for table, row in held_out:
-        is_split_file = table.key == "slide_id" and not table.has_labels and not table.values
-        if (unsplit or is_split_file) and not read_barcode(row.id).patient:
-            ids = [each.id for of, each in held_out if of is table]
+    for table in {id(table): table for table, _ in held_out}.values():
+        ids = [row.id for of, row in held_out if of is table]
+        all_lost = len(ids) == sum(row.facts.get("split") == "test" for row in table.statements)
+        only_splits = not table.has_labels and not table.values
+        is_in_doubt = unsplit or (only_splits and (table.key == "slide_id" or all_lost))
+        if is_in_doubt and not all(read_barcode(name).patient for name in ids):
             cause = f"{len(ids)} of its held-out rows match no slide ({some_values(ids)})"
             raise InputError(table.name, cause, "correct those ids, or remove those rows")
     patients = {read_barcode(row.id).patient for _, row in held_out} - {""}

@@ -10,7 +10,14 @@ from histonote.cohort import SlideRecord
 from histonote.cohorts.sources import LINKS, KeyedRow, KeyedTable
 from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
-from histonote.io.ids import NamePart, accession_key, has_accession_number, is_accession, name_parts
+from histonote.io.ids import (
+    NamePart,
+    accession_key,
+    has_accession_number,
+    is_accession,
+    loose_patient_key,
+    name_parts,
+)
 from histonote.io.storage import bare
 from histonote.io.tables import shown
 
@@ -65,6 +72,8 @@ class Index:
             yield from ((_By.CASELESS, name.casefold()), (_By.ACCESSION, key))
             yield _By.JOINED_UP, _joined_up(name)
             yield _By.PATIENT, accession_key(row.facts.get("patient_id") or barcode.patient or name)
+        if self.table.key == "patient_id":
+            yield _By.PATIENT, loose_patient_key(name)
         if self.table.key == "report_id":
             stems = (part.text for part in name_parts(name) if _ADDENDUM.fullmatch(part.rest))
             yield from ((_By.AMENDED, stem.casefold()) for stem in stems)
@@ -153,10 +162,12 @@ class Index:
         stated = facts.get("patient_id")
         for parts in [[NamePart(stated, "")]] if stated else _evidence(slide):
             yield from self._with_id([part.text for part in parts])
-        if stated and read_barcode(stated).patient:  # a row may name one of the patient's samples
-            yield self._get(_By.PATIENT, accession_key(stated))
-        elif stated and _letters(stated) not in self._letters:  # a study's ids, not the hospital's
-            yield from self._of_patient(slide, {})
+        if not stated:
+            return
+        # A row may name one of the patient's samples, or group the number's digits in another way.
+        yield self._get(_By.PATIENT, loose_patient_key(stated))
+        if not read_barcode(stated).patient and _letters(stated) not in self._letters:
+            yield from self._of_patient(slide, {})  # a study's ids, not the hospital's
 
 
 def _letters(name: str) -> str:

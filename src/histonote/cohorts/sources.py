@@ -12,6 +12,7 @@ from histonote.cohort import FACTS, SlideRecord, check_row
 from histonote.cohorts.specimens import CaseParts, read_case_parts
 from histonote.errors import Failures, InputError, check_choice
 from histonote.io.bags import bag_id, find_bags
+from histonote.io.barcodes import read_barcode
 from histonote.io.columns import (
     KEYS,
     PATIENT_COLUMNS,
@@ -21,8 +22,9 @@ from histonote.io.columns import (
     read_with_ids,
     row_split,
 )
+from histonote.io.ids import accession_key
 from histonote.io.splits import split_name, without_remark
-from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, check_file
+from histonote.io.storage import BAG_SUFFIXES, SLIDE_SUFFIXES, Paths, bare, check_file
 from histonote.io.tables import (
     MAX_ID_CHARS,
     MissingColumnError,
@@ -106,7 +108,7 @@ def own_columns(columns: Mapping[str, str] | None, scheme: Scheme) -> dict[str, 
     """Check a user's names for our columns, and return them as tables spell them."""
     own = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
     for ours, theirs in own.items():
-        check_choice("columns", ours, ["slide_id", *LINKS, "label", *scheme.labels])
+        check_choice("columns", ours, ["slide_id", *LINKS, "label", "diagnosis", *scheme.labels])
         if not theirs:
             raise InputError("columns", f"{ours} is given no column", f"write {ours}=YOURS")
     return own
@@ -129,7 +131,7 @@ def read_keyed_table(
         splits = [name for name in error.first_row if split_name(name)]
         if labelled or not splits:
             raise
-        return _clam_split(source, splits)
+        return _clam_split(source, splits, slide_ids)
     key = next(key for key in KEYS if key in table.columns)
     reader = LabelReader(table, scheme) if labelled else None
     found = reader.found if reader else ()
@@ -140,9 +142,6 @@ def read_keyed_table(
     if left_out := [name for name in free if name not in values]:
         message = "%s: columns that may identify a patient or hold free text are not copied: %s."
         log.info(message, table.place, ", ".join(left_out))
-    if labelled and not found and not values:
-        remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"
-        raise InputError(table.place, "has no column of labels or other values", remedy)
     distinct: dict[object, KeyedRow] = {}  # equal rows count once
     for each in _statements(table, key, values, reader, failures):
         distinct.setdefault((each.id, *each.facts.items(), *each.labels.items()), each)
@@ -206,18 +205,23 @@ def _facts(row: Row, values: Collection[str]) -> dict[str, str]:
     return {name: cell for name, cell in cells.items() if cell}
 
 
-def _clam_split(source: TableLike, splits: Sequence[str]) -> KeyedTable:
-    """Read one of CLAM's split files, which have a column of slide ids for each split."""
+def _clam_split(source: TableLike, splits: Sequence[str], slide_ids: Collection[str]) -> KeyedTable:
+    """Read one of CLAM's split files, which have a column of slides or patients for each split."""
     table = read_table(source, *splits)
     cells = [(row, name, row.cells[name]) for row in table.rows for name in splits]
     if all(keyword(cell) in ("true", "false") for *_, cell in cells):
         raise InputError(table.place, "has no column of slide ids", "give CLAM's splits_<k>.csv")
-    statements = (
+    statements = tuple(
         KeyedRow(id_key(cell), {"split": split_name(name) or ""}, row=row.number)
         for row, name, cell in cells
         if cell
     )
-    return KeyedTable(table_name(source), "slide_id", tuple(statements), has_labels=False)
+    slides = set(map(accession_key, slide_ids))
+    of_slides = not slides or any(
+        accession_key(bare(row.id)) in slides or read_barcode(row.id).slide for row in statements
+    )
+    key = "slide_id" if of_slides else "patient_id"
+    return KeyedTable(table_name(source), key, statements, has_labels=False)
 
 
 def slides_in_files(

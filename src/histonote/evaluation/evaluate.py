@@ -22,7 +22,7 @@ from histonote.evaluation.selection import Selection, select
 from histonote.evaluation.study import Study, numbered, score_outcomes
 from histonote.evaluation.truth import Predictor, Truth, read_selected
 from histonote.evaluation.verdict import judge
-from histonote.io.columns import read_with_ids
+from histonote.io.columns import find_column, read_with_ids, split_columns
 from histonote.io.ids import patient_key
 from histonote.io.storage import PathLike, as_path, as_private_as
 from histonote.io.tables import (
@@ -30,12 +30,12 @@ from histonote.io.tables import (
     TableLike,
     column_name,
     id_key,
-    listed,
     read_table,
     table_name,
 )
 from histonote.predictions import (
     OUT_OF_FOLD_FILE,
+    PATIENTS_FILE,
     PREDICTIONS_FILE,
     Prediction,
     read_predictions,
@@ -97,8 +97,11 @@ def evaluate(
     failures, source = Failures(), _table_in(predictions)
     known = _provenance(source, model)
     answers = read_table(source, "slide_id")
-    slide_ids = {id_key(row.cells["slide_id"]) for row in answers.rows}
-    slide_ids = (slide_ids | set(known.trained_slides or ())) - {""}
+    slide_ids = dict.fromkeys(known.trained_slides or (), "") | {
+        id_key(row.cells["slide_id"]): row.cells.get("patient_id", "")
+        for row in answers.rows
+        if row.cells["slide_id"]
+    }
     loaded = _scheme(scheme, known)
     if not (target or survival or labels or known.target):
         target = _target_in(answers, loaded)
@@ -275,8 +278,11 @@ def _with_label_figures(result: EvaluateResult, truth: Truth, study: Study) -> E
 
 
 def _table_in(source: TableLike) -> TableLike:
-    if not isinstance(source, str | os.PathLike) or not as_path(source).is_dir():
+    if not isinstance(source, str | os.PathLike):
         return source
+    if not (path := as_path(source)).is_dir():
+        by_slide = path.with_name(PREDICTIONS_FILE)  # the patients' scores are made from these
+        return by_slide if path.name == PATIENTS_FILE and by_slide.is_file() else source
     for name in (PREDICTIONS_FILE, OUT_OF_FOLD_FILE):
         if (path := Path(source, name)).exists():
             return path
@@ -328,9 +334,8 @@ def _column_target(
         return cohort, own.model_copy(update={"columns": columns})
     # The predictions keep the model's name for the column, so the table's cells take that name.
     name, header = str(target), cohort.slides[0].cells if cohort.slides else {}
-    theirs = column_name(name if column_name(name) in header else name.partition(":")[0])
-    if theirs not in header:
-        raise InputError(cohort.path, f"has no column {name}", f"choose one of {listed(header)}")
+    name = name if column_name(name) in header else name.partition(":")[0]
+    theirs = find_column(name, header, cohort.path)
     slides = (
         dataclasses.replace(each, cells={**each.cells, column_name(own.name): each.cells[theirs]})
         for each in cohort.slides
@@ -343,18 +348,16 @@ def clinical_columns(
 ) -> tuple[str, ...]:
     """Return the table's names for the clinical columns. Raises if one cannot be used."""
     text = clinical if isinstance(clinical, str) else ",".join(clinical or ())
-    names = {column_name(name): name.strip() for name in text.split(",") if name.strip()}
     header = cohort.slides[0].cells if cohort.slides else {}
+    names = {find_column(name, header, cohort.path): name for name in split_columns(text, header)}
     for key, name in names.items():
-        if key not in header:
-            raise InputError(cohort.path, f"has no column {name}", f"choose among {listed(header)}")
         if key in map(column_name, target.columns):
             raise InputError("--clinical", f"{name} is what the model predicts", "leave it out")
         if len({slide.cells.get(key) for slide in cohort.slides} - {"", None}) < 2:
             raise InputError(
                 cohort.path, f"column {name} has no two different values", "leave it out"
             )
-    return tuple(names.values())
+    return tuple(name if column_name(name) == key else key for key, name in names.items())
 
 
 def _with_patients(cohort: Cohort, predicted: dict[str, Prediction]) -> Cohort:

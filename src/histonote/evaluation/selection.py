@@ -11,6 +11,7 @@ from histonote.evaluation.provenance import Provenance, check_exposure
 from histonote.evaluation.result import FlowStep
 from histonote.io.ids import patient_key
 from histonote.io.splits import split_name
+from histonote.io.tables import loose_name
 from histonote.predictions import Prediction
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def select(
     slides = [slide for slide in slides if slide.slide_id]
     predicted = {name for name in models[0][0] if all(name in rows for rows, _ in models)}
     tested = any(slide.split == "test" and slide.slide_id in predicted for slide in slides)
-    split = (split_name(split) or split.lower()) if split else "test" if tested else "all"
+    split, own_word = _chosen_split(split or ("test" if tested else "all"), slides)
     flow = [FlowStep("In the cohort", _patients(slides), len(slides))]
 
     def leave_out(reason: str, leaves: Callable[[SlideRecord], bool]) -> list[SlideRecord]:
@@ -49,7 +50,12 @@ def select(
             flow.append(FlowStep(reason, before - _patients(slides), len(gone)))
         return gone
 
-    leave_out(f"Not in the {split} split", lambda slide: split not in ("all", slide.split))
+    leave_out(
+        f"Not in the {split} split",
+        lambda slide: (
+            _word(slide) != loose_name(split) if own_word else split not in ("all", slide.split)
+        ),
+    )
     unlabelled = leave_out("No known label", lambda slide: slide.slide_id not in labelled)
     missing = leave_out("No prediction", lambda slide: slide.slide_id not in predicted)
     if not slides:
@@ -86,6 +92,18 @@ def select(
         tuple(names),
         tuple(warnings),
     )
+
+
+def _chosen_split(word: str, slides: Sequence[SlideRecord]) -> tuple[str, bool]:
+    """The split to score, and whether it is the table's own word for one of several test sets."""
+    meaning = split_name(word) or word.lower()
+    words = {_word(slide) for slide in slides if slide.split == meaning}
+    is_own = len(words) > 1 and loose_name(word) in words - {meaning}
+    return word.lower() if is_own else meaning, is_own
+
+
+def _word(slide: SlideRecord) -> str:
+    return loose_name(slide.cells.get("split", ""))
 
 
 def _trained_on(

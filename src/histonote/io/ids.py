@@ -14,6 +14,8 @@ _NO_PATIENT = re.compile(
     r"|(?<=\\)n)?[\W_]*"
 )
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
+_GROUPED_DIGITS = re.compile(r"[\d -]{9,}|\d{1,3}(?:[\s,']\d{3})+")
+"""As on a patient's card, or as a spreadsheet shows thousands."""
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -42,8 +44,8 @@ def accession_key(name: str) -> str:
 
 def loose_patient_key(patient_id: str) -> str:
     """What the patients of two tables are compared by: P-001 is P1, and 943 476 59 is 94347659."""
-    is_grouped = re.fullmatch(r"[\d -]{9,}", patient_id)
-    return accession_key(re.sub("[ -]", "", patient_id) if is_grouped else patient_id) or patient_id
+    is_grouped = _GROUPED_DIGITS.fullmatch(patient_id)
+    return accession_key(re.sub(r"\D", "", patient_id) if is_grouped else patient_id) or patient_id
 
 
 @functools.lru_cache(maxsize=1024)  # a patient's rows mostly follow each other

@@ -9,7 +9,8 @@ from histonote.io.tables import is_missing, keyword, loose_name
 _SPLITS = {
     "train": r"train(?:ing)?(?: ?val(?:id|idation)?)?|development|discovery|derivation",
     "val": r"(?:internal )?val(?:id|idation)?|dev|tune|tuning",
-    "test": r".*\b(?:test(?:ing)?|h[eo]ld ?out|ext(?:ernal)?|independent)\b.*|eval(?:uation)?",
+    "test": r".*\b(?:test(?:ing)?|h[eo]ld ?out|ext(?:ernal)?|independent)\b.*|eval(?:uation)?"
+    r"|replication|(?:temporal|prospective|geographic(?:al)?) val(?:idation)?",
     "unused": r"unused|exclude|excluded|ignore|skip",
     "": r"|n a|na|nan|null|none",
 }
@@ -62,8 +63,14 @@ def may_hold_split(column: str) -> bool:
 
 def split_of_row(cells: Mapping[str, str]) -> str:
     """The split that one row states in the columns that `may_hold_split`; "" if it states none."""
-    said = (cell for name, cell in cells.items() if _MAY_BE_SPLIT.fullmatch(without_remark(name)))
-    words = [cell for cell in said if len(cell.split()) < 4 and split_name(cell)]
+    words = [
+        # The word will stand in a column `split`, and `with_clinical_words` needs to know.
+        f"{cell} cohort" if "cohort" in name.lower() and keyword(cell) == "validation" else cell
+        for name, cell in cells.items()
+        if _MAY_BE_SPLIT.fullmatch(without_remark(name))
+        and len(cell.split()) < 4
+        and split_name(cell)
+    ]
     words += [
         _SHORT[keyword(cell)]
         for name, cell in cells.items()
@@ -132,10 +139,12 @@ def splits_in_words(column: str, cells: Sequence[str]) -> list[str]:
     return list(cells) if "train" in found else []
 
 
-def with_clinical_words(cells: Sequence[str]) -> Sequence[str]:
-    """Beside a discovery or derivation cohort, the validation cohort is the test set."""
-    splits = {word: split_name(word) for word in set(cells)}
-    is_clinical = any(re.match("discovery|derivation|development", keyword(w)) for w in splits)
-    if not is_clinical or "test" in splits.values():
+def with_clinical_words(column: str, cells: Sequence[str]) -> Sequence[str]:
+    """A clinical study's validation cohort is its test set, unless it has another."""
+    words = set(cells)
+    text = " ".join([column, *words]).lower() if len(words) <= _MAX_WORDS else ""
+    is_clinical = re.search("discovery|derivation|development|cohort", text)
+    if not is_clinical or "test" in map(split_name, words):
         return cells
-    return ["test" if keyword(cell).startswith("validation") else cell for cell in cells]
+    held_out = {w for w in words if split_name(w) == "val" and "validation" in keyword(w)}
+    return ["test" if cell in held_out else cell for cell in cells]

@@ -9,6 +9,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from histonote.errors import InputError
@@ -69,6 +70,8 @@ def as_text(value: object) -> str:
         return value
     if isinstance(value, float):  # pandas makes floats of whole numbers if one is missing
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, timedelta):  # the difference of two dates, such as a time of follow-up
+        return as_text(value / timedelta(days=1))
     if isinstance(value, bytes):
         with contextlib.suppress(InputError):  # it may be a picture, in a column that nobody reads
             return decode(value, "")

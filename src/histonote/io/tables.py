@@ -14,7 +14,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union, cast
@@ -118,7 +118,7 @@ def shown(cell: str) -> str:
     return repr(cell)
 
 
-_NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.-]*(?: [\w.()/#-]+){0,3}(?<!\.)")
+_NAME = re.compile(r"(?=.{1,32}$)[^\W\d][\w.()%-]*(?: [\w.()%/#-]+){0,3}(?<!\.)")
 _ID_NAME = re.compile(r"(?:\w+_)?(?:id|mrn)|(?:accession|file|slide)_?(?:name|no|number)?")
 _USUAL_NAME = re.compile(
     r"(?:_?(?:case|note|report|document|doc|record|wsi|slide|file|full|free|final|clinical"
@@ -240,8 +240,22 @@ def _tidied(grid: Grid, wanted: Wanted) -> Grid:
     return whole._replace(rows=_data_rows(whole, wanted))
 
 
-def _named_twice(place: str, name: str) -> InputError:
+def _named_twice(place: Path | str, name: str) -> InputError:
     return InputError(place, f"has two columns named {name[:40]}", "rename or remove one")
+
+
+def _with_copies_numbered(names: Iterable[str]) -> Iterator[str]:
+    seen = Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield f"{name}_(copy_{seen[name]})" if name and seen[name] > 1 else name
+
+
+def check_named_once(names: Iterable[str], header: Collection[str], place: Path | str) -> None:
+    """Refuse to use a column if another one had its name. See `read_table`."""
+    for name in names:
+        if f"{name}_(copy_2)" in header:
+            raise _named_twice(place, name)
 
 
 def _with_whole_header(grid: Grid, positions: list[int]) -> Grid:
@@ -333,10 +347,14 @@ def table_name(table: TableLike) -> str:
     return os.fspath(table) if isinstance(table, str | os.PathLike) else "the DataFrame"
 
 
-def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
+def read_table(source: TableLike, key: str, *other_keys: str, copies: bool = False) -> Table:
     """Read the table whose header is the first row that has one of the keys.
 
     Column names come back as `column_name` gives them.
+
+    Args:
+        copies: Let columns share a name, as a second `date` becomes `date_(copy_2)`. The caller
+            must then `check_named_once` each column that it uses.
     """
     wanted = Wanted(((key, *other_keys),))
     if isinstance(source, str | os.PathLike):
@@ -346,6 +364,7 @@ def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
             _check_other_sheets(table, grids)
     else:
         table = _table(scan_frame(source, wanted))
+    check_named_once(() if copies else table.columns, table.columns, table.place)
     if "format_version" in table.columns:
         for row in table.rows:
             check_version(table.place, row.cells["format_version"], FORMAT_VERSION)
@@ -357,11 +376,8 @@ def read_table(source: TableLike, key: str, *other_keys: str) -> Table:
 
 
 def _table(grid: Grid) -> Table:
-    header, width = [column_name(cell) for cell in grid.header], grid.width
+    header, width = list(_with_copies_numbered(map(column_name, grid.header))), grid.width
     columns = tuple(filter(None, header))
-    for name, count in Counter(columns).items():
-        if count > 1:
-            raise _named_twice(grid.place, name)
     rows: list[Row] = []
     for number, raw in grid.rows:
         if isinstance(raw, InputError):

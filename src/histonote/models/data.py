@@ -26,9 +26,9 @@ from histonote.io.bags import (
     read_bag,
     read_header,
 )
-from histonote.io.columns import PATIENT_COLUMNS
+from histonote.io.columns import PATIENT_COLUMNS, find_column
 from histonote.io.ids import HE
-from histonote.io.tables import column_name, listed
+from histonote.io.tables import column_name
 from histonote.models.hierarchy import Hierarchy, make_targets
 from histonote.models.settings import PaperRecipe, TrainOptions
 from histonote.runtime import Progress
@@ -233,10 +233,7 @@ def group_column(cohort: Cohort, name: str | None) -> str | None:
     header = cohort.slides[0].cells if cohort.slides else {}
     if column == "patient_id" or (column in PATIENT_COLUMNS and column not in header):
         return None
-    if column not in header:
-        cause = f"has no column {name} to group by"
-        raise InputError(cohort.path, cause, f"choose one of {listed(header)}")
-    return column
+    return find_column(str(name), header, cohort.path)
 
 
 def groups(slides: Sequence[SlideRecord], column: str | None, path: Path) -> list[int]:

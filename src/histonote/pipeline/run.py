@@ -13,7 +13,7 @@ from histonote.errors import Failures, InputError
 from histonote.evaluation.evaluate import clinical_columns
 from histonote.io.storage import PathLike, Paths, as_path, as_private_as
 from histonote.io.tables import TableLike, id_key
-from histonote.models.data import plan_training
+from histonote.models.data import group_column, plan_training
 from histonote.models.settings import TrainOptions, make_recipe
 from histonote.pipeline.inventory import find_slide_files, take_inventory, with_failures
 from histonote.pipeline.ownership import claimed
@@ -125,6 +125,7 @@ def run(
         cohort = dataclasses.replace(joined.as_cohort(folder.cohort, bool(chosen)), labels=chosen)
         outcome = read_target(cohort, settings.target, settings.survival)
         clinical_columns(settings.clinical, cohort, outcome or Labels(columns=cohort.labels))
+        group_column(cohort, settings.group_by)
         _remember(steps, features_changed)
         inventory = {slide.slide_id: inventory[slide.slide_id] for slide in cohort.slides}
         audit = steps.audit_bags(steps.audit(cohort, outcome), cohort, inventory)

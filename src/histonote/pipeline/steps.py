@@ -101,12 +101,6 @@ class Steps:
         ]
         self.cache.step("label", inputs, outputs, work)
 
-    @functools.cached_property
-    def learned_fields(self) -> bool:
-        """Whether the target is one of the fields that are read from the reports."""
-        column = column_name((self.settings.target or "").partition(":")[0])
-        return bool(self.settings.reports) and column in self.scheme.fields
-
     def join(self, inventory: Inventory, files: Counter[str]) -> tuple[JoinedCohort, list[str]]:
         """Return the cohort, and the ids of the reports."""
         folder, settings, slides = self.folder, self.settings, list(inventory.values())
@@ -118,7 +112,11 @@ class Steps:
             self.scheme,
             self.failures,
         )
-        own = [folder.fields] * self.learned_fields + [folder.labels]
+        # A column of the user's is never mixed with the field of its name that reports state.
+        column = column_name((settings.target or "").partition(":")[0])
+        is_given = any(column in table.values for table in (*tables, *mappings))
+        learns_field = column in self.scheme.fields and not is_given
+        own = [folder.fields] * learns_field + [folder.labels]
         reported, _ = read_tables(
             own if settings.reports else [], [], {}, slides, self.scheme, self.failures
         )
@@ -134,6 +132,8 @@ class Steps:
             files,
         )
         warn_of_leaks(joined.slides)
+        from_reports = bool(settings.reports) and (learns_field or settings.learns_labels)
+        joined = dataclasses.replace(joined, from_reports=from_reports)
         reports = {
             row.id: row.facts.get("patient_id") for each in reported[-1:] for row in each.statements
         }

@@ -170,11 +170,10 @@ def conclude(result: RunResult, steps: Steps, joined: JoinedCohort, cohort: Coho
     truth = reported if known(reported) else cohort.slides
     # Test slides may have no report yet. The others are predicted out of fold.
     tested = any(slide.split == "test" for slide in known(truth))
-    from_reports = steps.learned_fields or (settings.learns_labels and bool(settings.reports))
     evaluation = score(
         truth,
         split="test" if tested else "all",
-        from_reports=from_reports and truth is reported,
+        from_reports=joined.from_reports and truth is reported,
         clinical=settings.clinical,
         repeats=() if tested else read_repeats(folder.model / OUT_OF_FOLD_FILE, target, Failures()),
     )

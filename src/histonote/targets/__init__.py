@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 
 from histonote.cohort import SlideRecord
 from histonote.errors import InputError
+from histonote.io.columns import split_columns
 from histonote.io.tables import column_name, shown
 from histonote.targets.cells import FEWEST_PATIENTS as FEWEST_PATIENTS
 from histonote.targets.cells import Column, cell_key, numeric_keys, several, yes_or_no
@@ -382,7 +383,7 @@ def parse_target(
             "--target and --survival", "a model learns one outcome", "give one of them"
         )
     if target is None:
-        names = tuple(name.strip() for name in str(survival).split(","))
+        names = tuple(split_columns(str(survival), slides[0].cells if slides else ()))
         if len(set(map(column_name, names))) != 2 or len(names) != 2:
             raise InputError("--survival", "needs two columns", "write TIME_COLUMN,EVENT_COLUMN")
         return Survival(columns=names)
@@ -404,10 +405,11 @@ def parse_target(
 def _only_kind(column: Column) -> str:
     """The kind of a column whose values allow one reading."""
     keys = column.distinct
-    if len(keys) < 2 or yes_or_no(keys).keys() == keys:
+    sides, numeric = yes_or_no(keys), numeric_keys(keys)
+    against_no = len(keys) == 2 and 0 in sides.values() and not numeric  # as L858R against WT
+    if len(keys) < 2 or sides.keys() == keys or against_no or keys == {"1", "-1"}:
         return "binary"
     known = [key for key in column.keys if key]
-    numeric = numeric_keys(keys)
     if len(keys) == 2 or len(numeric) <= len(keys) / 2:
         return "classes"
     if all(map(_CODE.fullmatch, numeric)) and len(keys) <= len(known) / 2:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from histonote.cohort import SlideRecord
 from histonote.errors import InputError, some
-from histonote.io.tables import column_name, is_missing, keyword, listed, parse_number, shown
+from histonote.io.columns import find_column
+from histonote.io.tables import is_missing, keyword, parse_number, shown
 
 Floats = NDArray[np.float64]
 
@@ -29,7 +30,12 @@ _UNKNOWN = re.compile(
     rf"{NO_RESULT.pattern}|[\W_]*(?:unknown|unk|not known|indeterminate|discrepancy|n\.?d|nat"
     r"|#value)[\W_]*|[?.]*|(?:y?[cp]?[tnm]|g|stage )x"  # TNM's X is "cannot be assessed"
 )
+_FAILED = re.compile(
+    r"(?:(?:test|assay|qc) )?fail(?:ed|ure)?|qns|invalid|inconclusive|no result"
+    r"|(?:insufficient|inadequate)(?: \w+){0,2}|(?:not|non|un).?(?:evaluable|determined|assessable)"
+)
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?")
+_UNIT = re.compile(r"(?<=\d) ?(?:[mc]m|days?|weeks?|months?|years?)$", re.I)
 _UNKNOWN_CODE = re.compile(r"-9|-?(?:99|9{2,}[6-9]|8{3,}|7{3,})(?:\.9+)?")
 """Numbers that registries write for unknown, not applicable and the like."""
 _YES_OR_NO = (
@@ -40,8 +46,10 @@ _YES_OR_NO = (
     ("mss|non.?msi.?h?", "msi|msi.?h"),
     ("benign|normal", "malignant|tumou?r|cancer"),
     ("non.?responder", "responder"),
+    (r"0\W+no", r"1\W+yes"),
 )  # fmt: skip
 """Words for no, and the words for yes that go with them."""
+_DENIAL = re.compile(r"(?:not? |non[ -]?|un)(.+)")
 
 
 class Column:
@@ -49,19 +57,23 @@ class Column:
 
     def __init__(self, slides: Sequence[SlideRecord], name: str, source: Path | str) -> None:
         self.slides, self.name, self.source = slides, name, source
-        header = slides[0].cells if slides else {}
-        if column_name(name) not in header:
-            raise InputError(source, f"has no column {name}", f"choose one of {listed(header)}")
-        self.cells = [slide.cells.get(column_name(name), "") for slide in slides]
-        words = set(map(cell_key, self.cells))
+        column = find_column(name, slides[0].cells if slides else {}, source)
+        self.cells = [slide.cells.get(column, "") for slide in slides]
+        keys = {cell: cell_key(cell) for cell in set(self.cells)}
+        words = set(keys.values())
         unknown = {word for word in words if is_missing(word) or _UNKNOWN.fullmatch(word)}
         others = words - unknown
         if "+" in others:
             unknown.discard("-")
         # Beside "focal" and "extensive", "none" is a class. Beside numbers it is Python's None.
-        if others - numeric_keys(others) and len(set(yes_or_no(others).values())) < 2:
+        # Likewise "inadequate" is a class beside "adequate", and a failed test beside MUT and WT.
+        answers, numeric = yes_or_no(others), numeric_keys(others)
+        failed = set(filter(_FAILED.fullmatch, others)) - answers.keys()
+        if len(set(answers.values())) == 2 or (numeric and others == numeric | failed):
+            unknown |= failed
+        elif others:
             unknown.discard("none")
-        self.keys = [key * (key not in unknown) for key in map(cell_key, self.cells)]
+        self.keys = [keys[cell] * (keys[cell] not in unknown) for cell in self.cells]
         self.distinct = set(self.keys) - {""}
 
     def error(self, problem: str, where: Iterable[bool], remedy: str) -> InputError:
@@ -95,11 +107,13 @@ class Column:
         return [key if key.isdecimal() else usual[key] for key in ordered]
 
     def numbers(self) -> Floats:
-        """NaN where unknown. A percentage stays in percent."""
+        """NaN where unknown. A percentage stays in percent, and a length or time in its unit."""
         cells = [
             cell.rstrip("% ") if key else ""
             for cell, key in zip(self.cells, self.keys, strict=True)
         ]
+        if len({found[0].strip(" s") for cell in cells if (found := _UNIT.search(cell))}) == 1:
+            cells = [_UNIT.sub("", cell) for cell in cells]
         cells = [re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell) for cell in cells]
         for mark in ",.":
             if _groups_thousands(cells, mark):
@@ -201,14 +215,20 @@ def _groups_thousands(cells: Sequence[str], mark: str) -> bool:
 
 
 def numeric_keys(keys: Iterable[str]) -> set[str]:
-    return set(filter(_NUMBER.fullmatch, keys))
+    return {key for key in keys if _NUMBER.fullmatch(_UNIT.sub("", key))}
 
 
-def yes_or_no(keys: Collection[str]) -> dict[str, int]:
-    """0 or 1 for those of `keys` that are in the vocabulary that knows most of them."""
+def yes_or_no(keys: Collection[str], denials: bool = True) -> dict[str, int]:
+    """0 or 1 for those of `keys` that are in the vocabulary that knows most of them.
+
+    Args:
+        denials: Any word and its denial, as "amplified" and "not amplified", are a vocabulary too.
+    """
+    denied = filter(None, map(_DENIAL.fullmatch, sorted(keys) if denials else ()))
+    own = [(re.escape(each[0]), re.escape(each[1])) for each in denied if each[1] in keys]
     readings = (
         {key: n for key in keys for n, words in enumerate(pair) if re.fullmatch(words, key)}
-        for pair in _YES_OR_NO
+        for pair in (*_YES_OR_NO, *own)
     )
     return max(readings, key=len)
 

@@ -7,7 +7,7 @@ import numpy as np
 from histonote.errors import counted
 from histonote.targets.cells import FEWEST_PATIENTS, Column, Floats, yes_or_no
 
-_EVENT = "dead|death|died|deceased|event|recur|relaps|progress|metasta|fail"
+_EVENT = "dead|death|died|deceased|expired|event|recur|relaps|progress|metasta|fail"
 _NO_EVENT = re.compile(
     r"alive|living|\blive[sd]?\b|surviv(?:e|or|ing)|vivant|\bvivo\b|\bleb(?:t|end)"
     r"|cens|cnsr|free(?!z)|remission|\bned\b"
@@ -61,7 +61,10 @@ def _times(time: Column) -> Floats:
 
 
 def _events(event: Column) -> Floats:
-    codes = yes_or_no(event.distinct)
+    codes = yes_or_no(event.distinct, denials=False)  # "cured" is a yes, and no event
+    # Two phrases are the two outcomes. Among more, the endpoint decides which are the event.
+    if len(codes) < 2 and len(event.distinct) == 2 and set(map(_meaning, event.distinct)) == {0, 1}:
+        codes = {key: int(_meaning(key) == 1) for key in event.distinct}
     said = {key: side for key in codes if (side := _meaning(key)) is not None}
     if (bare := codes.keys() - said.keys()) and _may_be_reversed(event.name):
         raise event.error(

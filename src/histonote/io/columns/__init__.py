@@ -1,6 +1,7 @@
 """Reading a table with our names for the columns that say whose a row is."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import PureWindowsPath
@@ -15,9 +16,11 @@ from histonote.io.columns.names import (
     SLIDE_COLUMNS,
     USUAL_NAMES,
     columns_named,
+    find_column,
     find_origins,
     ids_by_values,
     some_values,
+    split_columns,
 )
 from histonote.io.columns.patients import (
     check_filled_down,
@@ -32,6 +35,7 @@ from histonote.io.tables import (
     Row,
     Table,
     TableLike,
+    check_named_once,
     id_key,
     is_missing,
     read_table,
@@ -46,10 +50,12 @@ __all__ = [
     "USUAL_NAMES",
     "columns_named",
     "comparing_patients",
+    "find_column",
     "only_named",
     "read_with_ids",
     "row_split",
     "some_values",
+    "split_columns",
 ]
 
 log = logging.getLogger(__name__)
@@ -72,19 +78,20 @@ def read_with_ids(
     """
     names = [*(own[key] for key in KEYS if key in own), *(n for key in KEYS for n in NAMES[key])]
     names.remove("case")  # too common a word to tell a header by
+    read = functools.partial(read_table, source, copies=True)
     try:
-        table = read_table(source, *names)
+        table = read(*names)
     except MissingColumnError as error:
         first = error.first_row
         if remarked := columns_named(names, first):
-            found: tuple[Table, dict[str, str]] | None = read_table(source, *remarked), {}
+            table = read(*remarked)
+        elif first and (found := ids_by_values(read(first[0]), slide_ids)):
+            table, own = read(*found.values()), {**found, **own}
         else:
-            found = ids_by_values(read_table(source, *first), slide_ids) if first else None
-        if found is None:
             error.remedy = "name the id column slide_id, report_id or patient_id, or use --column"
             raise
-        table, own = found[0], {**found[1], **own}
     origins = find_origins(table, own, slide_ids)
+    check_named_once(origins.values(), table.columns, table.place)
     if "patient_id" in origins:
         check_filled_down(table, origins)
         if origins["patient_id"] != own.get("patient_id"):

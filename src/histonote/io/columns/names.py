@@ -3,7 +3,9 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 
+from histonote.errors import InputError
 from histonote.io.barcodes import read_barcode
 from histonote.io.ids import (
     HE,
@@ -16,7 +18,16 @@ from histonote.io.ids import (
 )
 from histonote.io.splits import split_name, without_remark
 from histonote.io.storage import bare
-from histonote.io.tables import Table, id_key, is_missing, loose_name, shown
+from histonote.io.tables import (
+    Table,
+    check_named_once,
+    column_name,
+    id_key,
+    is_missing,
+    listed,
+    loose_name,
+    shown,
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +41,7 @@ PATIENT_COLUMNS = (
     *("subj_id", "subject_no", "subject", "participant_id", "participant_no", "participant"),
     *("donor_id", "donor", "individual_id", "bcr_patient_barcode", "patient_barcode"),
     *(form.format(name) for name in ("patient_id", "mrn") for form in _PSEUDONYMS),
-    *("case_submitter_id", "cases_submitter_id", "empi", "mpi", "chi", "nhc", "pid"),
+    *("case_submitter_id", "cases_submitter_id", "empi", "mpi", "uhid", "ipp", "chi", "nhc", "pid"),
     *("case_id", "case"),
 )
 """In order of preference. CLAM calls the patient `case_id`, and Slideflow `patient`."""
@@ -40,6 +51,7 @@ PATH_COLUMNS = ("h5_file_path", "pt_file_path", "features_csv_file_path")
 SLIDE_COLUMNS = (
     *("slide_id", "wsi_id", *PATH_COLUMNS, "slide", "wsi", "slide_name", "slide_file"),
     *("slide_path", "wsi_name", "wsi_path", "filename", "file_name", "image_id", "image_name"),
+    *("image_file", "wsi_file", "slide_filename", "svs_file"),
 )
 REPORT_COLUMNS = ("report_id", "accession", "accession_no", "accession_id", "acc_no")
 
@@ -72,8 +84,15 @@ KEYS = ("slide_id", "report_id", "patient_id")
 
 NAMES = {"slide_id": SLIDE_COLUMNS, "report_id": REPORT_COLUMNS, **USUAL_NAMES}
 _WITH_REMARK = {loose_name(name) for ours in (*KEYS, "split") for name in NAMES[ours]}
-_STUDY_COLUMNS = ("study_id", "study_no", "record_id", "record_no", "research_id")
-"""These may be the patient's number in a study, but also the study's own or the row's."""
+_STUDY_COLUMN = re.compile(
+    r"(?:id|pseudonym|individual|idpa[ctz]iente?|mrn|(?:patient(?:en)?|proband(?:en)?|person|subject"
+    r"|participant|pseudo(?:nym)?|anon(?:ymi[sz]ed|ymous)?|deid(?:entified)?|study|trial|research"
+    r"|registry|record|submitter|case)(?:study)?(?:id|no|nummer|key|ref))[xy]?"
+)
+"""These may be the patient's number in a study, but also the study's own or the row's.
+
+pandas adds x and y to the name of a column that two merged tables both have.
+"""
 PERSON_COLUMNS = ("patient_name", "pat_name", "pt_name", "full_name")
 _OF_SLIDE = {
     "stain": ("stain", "stain_name", "stain_type", "staining"),
@@ -91,7 +110,7 @@ _ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control"}
 _VALUES_SHOWN = 8
 
 
-def ids_by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict[str, str]] | None:
+def ids_by_values(table: Table, slide_ids: Collection[str]) -> dict[str, str]:
     """Find the one column in which most cells name a slide, or the patient of one."""
     slides = {accession_key(slide) for slide in slide_ids}
     patients = {accession_key(part.text) for slide in slide_ids for part in name_parts(slide)}
@@ -106,7 +125,7 @@ def ids_by_values(table: Table, slide_ids: Collection[str]) -> tuple[Table, dict
         ):
             found[column] = "patient_id"
     own = {ours: theirs for theirs, ours in found.items()}
-    return (table, own) if own and len(own) == len(found) else None
+    return own if len(own) == len(found) else {}
 
 
 def find_origins(
@@ -122,8 +141,7 @@ def find_origins(
             origins[ours] = (filled or present)[0]
     # CLAM's case is a patient. A pathologist's is a report, which at most stands in for one.
     for name in columns_named(CASE_COLUMNS, table.columns):
-        cells = [row.cells[name] for row in table.rows if row.cells[name]]
-        if cells and all(map(is_accession, cells)) and name != own.get("patient_id"):
+        if _holds_cases(table, name) and name != own.get("patient_id"):
             origins.setdefault("report_id", name)
     slides = {accession_key(slide) for slide in slide_ids if "slide_id" not in origins}
     for name in (name for name in table.columns if name not in origins.values()):
@@ -131,11 +149,26 @@ def find_origins(
             origins.setdefault("slide_id", name)
         elif "slide_id" in origins and _names_stains(table, name):
             origins.setdefault("stain", name)
+    origins = _report_origin(table, origins, slide_ids) | origins
     origins = _specimen_origin(table, origins) | _study_origin(table, origins) | origins
     for ours, theirs in origins.items():
         if theirs not in (ours, own.get(ours)):
             log.info("%s: column %s is read as %s.", table.place, theirs, ours)
     return origins
+
+
+def _report_origin(
+    table: Table, origins: Mapping[str, str], slide_ids: Collection[str]
+) -> dict[str, str]:
+    """Where the patients' ids find no slide: a column with the slides' accession numbers."""
+    if origins.keys() & KEYS != {"patient_id"}:
+        return {}
+    parts = {accession_key(part.text) for slide in slide_ids for part in name_parts(slide)}
+    if not any(accession_key(row.cells[origins["patient_id"]]) in parts for row in table.rows):
+        for name in (name for name in table.columns if name not in origins.values()):
+            if _holds_cases(table, name) and parts & _keys(table, name):
+                return {"report_id": name}
+    return {}
 
 
 def _specimen_origin(table: Table, origins: Mapping[str, str]) -> dict[str, str]:
@@ -152,13 +185,14 @@ def _study_origin(table: Table, origins: Mapping[str, str]) -> dict[str, str]:
     """A study's number is the patient's where it repeats across slides, but not across most."""
     key = origins.get("slide_id") or origins.get("report_id")
     free = (name for name in table.columns if name not in origins.values())
-    for name in columns_named(_STUDY_COLUMNS, free):
+    for name in (name for name in free if _STUDY_COLUMN.fullmatch(without_remark(name))):
         if key and not any(read_barcode(row.cells[key]).patient for row in table.rows):
             pairs = {
                 (row.cells[key], patient_in_cell(id_key(row.cells[name]))) for row in table.rows
             }
             ids = [patient for _, patient in pairs if patient]
-            if 1 < len(set(ids)) < len(ids) and are_many(len(set(ids)), len(ids)):
+            is_shared = 1 < len(set(ids)) < len(ids) and are_many(len(set(ids)), len(ids))
+            if is_shared and not _holds_cases(table, name):
                 return {"patient_id": name}
     return {}
 
@@ -172,6 +206,11 @@ def _keys(table: Table, column: str) -> set[str]:
     """Short numbers are left out, as an age or a count could pass for one."""
     cells = (bare(row.cells[column]) for row in table.rows)
     return {accession_key(cell) for cell in cells if not re.fullmatch(r"[\d.]{0,3}", cell)}
+
+
+def _holds_cases(table: Table, column: str) -> bool:
+    cells = [row.cells[column] for row in table.rows if row.cells[column]]
+    return bool(cells) and all(map(is_accession, cells))
 
 
 def _names_slides(table: Table, column: str, slides: set[str]) -> bool:
@@ -193,6 +232,27 @@ def is_yes_or_no(column: str, cells: Collection[str]) -> bool:
 
 def _says_whether(table: Table, column: str) -> bool:
     return len(table.rows) > 4 and is_yes_or_no(column, [row.cells[column] for row in table.rows])
+
+
+def find_column(name: str, header: Collection[str], place: Path | str) -> str:
+    """The column that a user means. `Hospital` is still found after it was read as `site`."""
+    ours = [each for each, names in NAMES.items() if columns_named(names, [name])]
+    for column in (column_name(name), *ours):
+        if column in header:
+            check_named_once([column], header, place)
+            return column
+    raise InputError(place, f"has no column {name}", f"choose one of {listed(header)}")
+
+
+def split_columns(text: str, header: Collection[str]) -> list[str]:
+    """The names in a list with commas. A name of the `header` may have commas of its own."""
+    names, pieces = [], text.split(",")
+    while pieces:
+        ends = range(len(pieces), 1, -1)
+        end = next((n for n in ends if column_name(",".join(pieces[:n])) in header), 1)
+        names.append(",".join(pieces[:end]).strip())
+        del pieces[:end]
+    return list(filter(None, names))
 
 
 def some_values(values: Sequence[str]) -> str:

@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 def find_split(table: Table) -> Sequence[str]:
     """Each row's split, or no cells if there is none. Words that are not known are refused."""
     columns = {
-        name: spelt_out(name, [row.cells[name] for row in table.rows])
+        name: with_clinical_words(name, spelt_out(name, [row.cells[name] for row in table.rows]))
         for name in table.columns
         if name not in KEYS
     }
-    cells = with_clinical_words(columns.get("split") or _unnamed_split(table.place, columns))
+    cells = columns.get("split") or _unnamed_split(table.place, columns)
     words = {cell for cell, row in zip(cells, table.rows, strict=False) if not row.misfit}
     if unknown := sorted(word for word in words if split_name(word) is None):
         cause = f"its split has the values {some_values(unknown)}, which may or may not be held out"
