@@ -58,7 +58,8 @@ _ORDINALS = {"first": "1", "second": "2", "third": "3", "1st": "1", "2nd": "2", 
 _NUMERALS = {"one": "1", "two": "2", "three": "3", "i": "1", "ii": "2", "iii": "3"}
 _MARK = r"(?:\d|(?-i:[A-F]|I{1,3})|one|two|three)(?![\w%/]|[.,]\d|[ -]?(?:[cm]m|x|block|cass|sect))"
 _NAME = (
-    rf"\b(?:(?P<noun>{_NOUN})(?:s|es)? ?(?:#|no\.?|number)? ?"
+    r"\b(?=tum|mas|nod|les|neo|car|foc|fir|sec|thi|[123][snr]|lar|sma|sep|add)"  # only for speed
+    rf"(?:(?P<noun>{_NOUN})(?:s|es)? ?(?:#|no\.?|number)? ?"
     rf"(?P<marks>{_MARK}(?:(?: and | ?[&+/] ?)#?{_MARK})*)"
     rf"|(?P<word>{'|'.join(_ORDINALS)}|larger|smaller|separate|additional)"
     rf" (?:tumou?r )?(?P<after>{_NOUN})\b)"

@@ -15,6 +15,8 @@ _SITES = (Kind.SECONDARY_SITE, Kind.METASTATIC_SITE, Kind.OTHER_ORGAN, Kind.ORGA
 _ANY_SITE = frozenset(_SITES)
 _STATEMENT = frozenset((Kind.TERM, Kind.QUALIFIER, Kind.COPULA, Kind.VERB))
 _CLAUSE_ENDS = frozenset((Kind.COMMA, Kind.CLAUSE_END, Kind.COLON, Kind.DASH, Kind.AND))
+_LINE_ENDS = frozenset((Kind.COLON, Kind.DASH))
+_JOINTS = frozenset((Kind.AND, Kind.PREPOSITION))
 _COLON = Token(":", 0, 0, frozenset((Kind.COLON,)), None, None, None)
 
 
@@ -42,13 +44,13 @@ def specimen_line(tokens: Sequence[Token]) -> SpecimenLine | None:
     for index, token in enumerate(tokens):
         if not (kinds := token.kinds):
             continue
-        if site and kinds & {Kind.COLON, Kind.DASH}:
+        if site and kinds & _LINE_ENDS:
             return SpecimenLine(site, has_procedure)
         if token.before or kinds & _STATEMENT:
             closed = not token.before and tokens[index - 1].kinds & {Kind.PROCEDURE, Kind.COMMA}
             return SpecimenLine(site or Kind.ORGAN, True) if has_procedure and closed else None
         has_procedure |= Kind.PROCEDURE in kinds
-        extra |= has_procedure or Kind.AND in kinds or Kind.PREPOSITION in kinds
+        extra |= has_procedure or not kinds.isdisjoint(_JOINTS)
         if kinds & _ANY_SITE and (not site or (Kind.SECONDARY_SITE in kinds and not extra)):
             site = next(each for each in _SITES if each in kinds)
     return SpecimenLine(site or Kind.ORGAN, True) if has_procedure else None

@@ -167,7 +167,8 @@ class PhraseIndex:
                         tag, stop = node.tag, at
                 if tag is not None and index >= done[group]:
                     done[group] = stop
-                    hits[group] += [Hit(offsets[index], offsets[stop] - 1, tag)] * bool(tag)
+                    if tag:
+                        hits[group].append(Hit(offsets[index], offsets[stop] - 1, tag))
         return hits
 
 

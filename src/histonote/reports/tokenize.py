@@ -158,6 +158,7 @@ _SKIPPED = BREAKS | {""}  # within a sentence
 _ADVERBS = frozenset(ENGLISH["spelling"]["adverbs"])
 _INTERRUPTIONS = _SKIPPED | _ADVERBS
 _UNLISTED = Meaning()
+_TUMOUR_ADJECTIVE = frozenset((Kind.QUALIFIER, Kind.MALIGNANT))
 
 
 class Words:
@@ -272,7 +273,7 @@ class Words:
                 meaning = root.get(word, _UNLISTED)
                 if end < stop and (words[end] in meaning.longer or words[end] in _INTERRUPTIONS):
                     meaning, end = self._longest(index, stop)
-                if Kind.QUALIFIER in meaning.kinds and Kind.MALIGNANT in meaning.kinds:
+                if meaning.kinds >= _TUMOUR_ADJECTIVE:
                     meaning = self._across_columns(meaning, end)
                 known = meaning.kinds, meaning.before, meaning.after, meaning.finding
                 tokens.append(Token(word, starts[index], ends[end - 1], *known))
