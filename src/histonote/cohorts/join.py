@@ -273,6 +273,8 @@ class _Match:
 
 
 def _agree(column: str, first: str, second: str) -> bool:
+    if first == second:
+        return True
     numbers = parse_number(first), parse_number(second)
     if column in LINKS or any(map(math.isnan, numbers)):
         signs = [re.findall(r"[<>+]|-$", cell) for cell in (first, second)]  # ER+ is not ER-

@@ -187,7 +187,8 @@ def _evidence(slide: SlideRecord) -> Iterator[list[NamePart]]:
 
 def rest_of_name(slide: SlideRecord, report_id: str) -> str | None:
     """What follows the report's id in the slide's name; None if the name does not hold that id."""
-    wanted = {accession_key(bare(report_id)), _joined_up(bare(report_id))} - {""}
+    if not (wanted := {accession_key(bare(report_id)), _joined_up(bare(report_id))} - {""}):
+        return None
     parts = (part for parts in _evidence(slide) for part in parts)
     return next(
         (p.rest for p in parts if {accession_key(p.text), _joined_up(p.text)} & wanted), None

@@ -16,7 +16,6 @@ from histonote.io.columns import read_with_ids
 from histonote.io.storage import bare, read_bytes
 from histonote.io.tables import Table, read_table, shown
 from histonote.io.text import decode
-from histonote.reports.reading import read_report
 from histonote.scheme import Label, Scheme, load_scheme
 
 log = logging.getLogger(__name__)
@@ -136,6 +135,8 @@ def _cptac(path: Path, scheme: Scheme) -> Iterator[KeyedRow]:
 
     @functools.cache
     def diagnosed(text: str) -> Mapping[str, Label]:
+        from histonote.reports.reading import read_report  # slow to load, for every `cohort`
+
         return read_report(text, (), scheme, paper_rules=True).labels
 
     listing = path.with_name(_CPTAC_FILES)

@@ -97,7 +97,8 @@ def select(
 def _chosen_split(word: str, slides: Sequence[SlideRecord]) -> tuple[str, bool]:
     """The split to score, and whether it is the table's own word for one of several test sets."""
     meaning = split_name(word) or word.lower()
-    words = {_word(slide) for slide in slides if slide.split == meaning}
+    cells = {slide.cells.get("split", "") for slide in slides if slide.split == meaning}
+    words = set(map(loose_name, cells))
     is_own = len(words) > 1 and loose_name(word) in words - {meaning}
     return word.lower() if is_own else meaning, is_own
 
