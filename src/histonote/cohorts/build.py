@@ -235,8 +235,8 @@ def read_tables(
         )
 
     given = [read(each, True) for each in tables]
-    labelled = [table for table in given if table.has_labels or table.values]
-    links = [table for table in given if not (table.has_labels or table.values)]
+    labelled = [table for table in given if not table.is_mapping]
+    links = [table for table in given if table.is_mapping]
     for table in links:
         if not labelled or not table.stated - {table.key}:
             remedy = f"name one as in --column {next(iter(scheme.labels))}=Tumour, or use --mapping"

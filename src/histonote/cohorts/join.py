@@ -386,7 +386,7 @@ def _check_parts_known(match: _Match) -> None:
     if match.barcode.source and not match.facts.keys() & {"specimen", "block"}:
         return
     labelled = [table for table, _ in match.rows if table.has_labels]
-    for table, row in ((t, row) for t, row in match.rows if t.has_labels or t.values):
+    for table, row in ((t, row) for t, row in match.rows if not t.is_mapping):
         cases = [each.cases.get(row.id) for each in ([table] if table.has_labels else labelled)]
         for part in row.differs_by:
             if not any(case and case.has(part) for case in cases):
@@ -446,8 +446,7 @@ def _with_held_out(
     for table in {id(table): table for table, _ in held_out}.values():
         ids = [row.id for of, row in held_out if of is table]
         all_lost = len(ids) == sum(row.facts.get("split") == "test" for row in table.statements)
-        only_splits = not table.has_labels and not table.values
-        is_in_doubt = unsplit or (only_splits and (table.key == "slide_id" or all_lost))
+        is_in_doubt = unsplit or (table.is_mapping and (table.key == "slide_id" or all_lost))
         if is_in_doubt and not all(read_barcode(name).patient for name in ids):
             cause = f"{len(ids)} of its held-out rows match no slide ({some_values(ids)})"
             raise InputError(table.name, cause, "correct those ids, or remove those rows")

@@ -99,6 +99,11 @@ class KeyedTable:
     """What stops the job unless its patients get their ids from elsewhere."""
 
     @property
+    def is_mapping(self) -> bool:
+        """Whether it gives only ids, splits and the like, and nothing to learn."""
+        return not (self.has_labels or self.values)
+
+    @property
     def stated(self) -> set[str]:
         """The columns, other than labels, in which some row says something."""
         return {name for row in self.statements for name in row.facts}

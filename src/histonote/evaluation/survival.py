@@ -15,10 +15,8 @@ def concordance(times: Floats, events: Bools, risks: Floats, weights: Weights) -
     risk. Equal risks count half, and a patient censored at an event's time outlived that event.
     """
     # A patient is compared with those of every later step. At one time, censoring comes last.
-    steps = np.unique(2 * np.unique(times, return_inverse=True)[1] + ~events, return_inverse=True)[
-        1
-    ]
-    ranks, cases = np.unique(risks, return_inverse=True)[1], np.flatnonzero(events)
+    steps = _places(2 * _places(times) + ~events)
+    ranks, cases = _places(risks), np.flatnonzero(events)
     wins, pairs = np.zeros((2, weights.shape[1]), np.int64)
     # As in a merge sort, each pair meets once: where its steps lie in the two halves of one run.
     for level in range(int(steps.max()).bit_length()):
@@ -31,6 +29,11 @@ def concordance(times: Floats, events: Bools, risks: Floats, weights: Weights) -
         wins += (weights[earlier] * (below + not_above - 2 * first)).sum(axis=0)
         pairs += (weights[earlier] * (last - first)).sum(axis=0)
     return np.asarray(wins / (2 * pairs))
+
+
+def _places(values: Floats | Index) -> Index:
+    """Each value's place among the different values, in rising order."""
+    return np.unique(values, return_inverse=True)[1]
 
 
 def at_risk(times: Floats, moments: Floats) -> Index:

@@ -53,15 +53,17 @@ _COMPARES = re.compile(
     r"(?i)\b(?:unlike|like|than|as in|compar\w+|(?:similar|identical) to"
     r"|(?:distinct|differ\w+) from)\b[^,;]*$"
 )
-_NOUN = r"(?:tumou?r|mass|nodule|lesion|neoplasm|carcinoma|focus)"
+_NOUNS = ("tumou?r", "mass", "nodule", "lesion", "neoplasm", "carcinoma", "focus")
+_NOUN = f"(?:{'|'.join(_NOUNS)})"
 _ORDINALS = {"first": "1", "second": "2", "third": "3", "1st": "1", "2nd": "2", "3rd": "3"}
+_ADJECTIVES = (*_ORDINALS, "larger", "smaller", "separate", "additional")
 _NUMERALS = {"one": "1", "two": "2", "three": "3", "i": "1", "ii": "2", "iii": "3"}
 _MARK = r"(?:\d|(?-i:[A-F]|I{1,3})|one|two|three)(?![\w%/]|[.,]\d|[ -]?(?:[cm]m|x|block|cass|sect))"
 _NAME = (
-    r"\b(?=tum|mas|nod|les|neo|car|foc|fir|sec|thi|[123][snr]|lar|sma|sep|add)"  # only for speed
+    rf"\b(?={'|'.join(word[:3] for word in (*_NOUNS, *_ADJECTIVES))})"  # only for speed
     rf"(?:(?P<noun>{_NOUN})(?:s|es)? ?(?:#|no\.?|number)? ?"
     rf"(?P<marks>{_MARK}(?:(?: and | ?[&+/] ?)#?{_MARK})*)"
-    rf"|(?P<word>{'|'.join(_ORDINALS)}|larger|smaller|separate|additional)"
+    rf"|(?P<word>{'|'.join(_ADJECTIVES)})"
     rf" (?:tumou?r )?(?P<after>{_NOUN})\b)"
 )
 _LESION_NAME = re.compile(_NAME, re.I)

@@ -51,9 +51,10 @@ def read_report(
     labels, contradictions = resolve(claims, scheme)
     evidence = evidence_for(text, report.mentions, claims)
     fields = read_fields(report, claims)
-    read = list(_read_specimens(report, claims, labels))
+    divided = _by_specimen(report)
+    read = list(_read_specimens(report, divided, claims, labels))
     specimens = tuple(each.specimen for each in read) or _unlettered_specimens(report)
-    specimens, blocks = _with_tumours_apart(report, specimens, _blocks(report, fields))
+    specimens, blocks = _with_tumours_apart(report, divided, specimens, _blocks(report, fields))
     if contradictions and _parts_explain(read, blocks, claims):
         contradictions = ()
     return Reading(labels, evidence, contradictions, fields, specimens, blocks, report.other_organ)
@@ -63,6 +64,15 @@ def check_terms(scheme: Scheme) -> None:
     if not scheme.terms.findings:
         remedy = "add [[terms.findings]] to it, as in the breast scheme"
         raise InputError(f"scheme {scheme.name}", "has no terms to look for in reports", remedy)
+
+
+class _BySpecimen(NamedTuple):
+    mentions: dict[str, list[Mention]]
+    parts: dict[str, list[Part]]
+    """The parts of the report that diagnose each specimen."""
+    sites: dict[str, Kind | None]
+    main: list[str]
+    """See `_main_specimens`."""
 
 
 class _ReadSpecimen(NamedTuple):
@@ -82,14 +92,12 @@ def _parts_explain(
 
 
 def _with_tumours_apart(
-    report: Report, specimens: Sequence[Specimen], blocks: Sequence[Block]
+    report: Report, divided: _BySpecimen, specimens: Sequence[Specimen], blocks: Sequence[Block]
 ) -> tuple[tuple[Specimen, ...], tuple[Block, ...]]:
     """Where a specimen has tumours that differ, its blocks get the labels."""
     if specimens and not specimens[0].id:  # no slide can be placed in one of these
         return tuple(specimens), tuple(blocks)
-    mentions, _ = _by_specimen(report)
-    sites = {name: report.site(part.head) for name, part in report.specimens.heads.items()}
-    main = _main_specimens(sites, mentions)
+    mentions, main = divided.mentions, divided.main
     by_id, by_block = {each.id: each for each in specimens}, {each.block: each for each in blocks}
     for specimen in specimens or [Specimen("", "", 0, len(report.text), {})]:
         own = mentions[specimen.id] + mentions[""] * (main == [specimen.id])
@@ -105,13 +113,11 @@ def _with_tumours_apart(
 
 
 def _read_specimens(
-    report: Report, claims: Sequence[Claim], labels: Mapping[str, Label]
+    report: Report, divided: _BySpecimen, claims: Sequence[Claim], labels: Mapping[str, Label]
 ) -> Iterator[_ReadSpecimen]:
     """The only specimen with the tumour has the report's labels. Any other is read by itself."""
     scheme, specimens = report.scheme, report.specimens
-    sites = {name: report.site(part.head) for name, part in specimens.heads.items()}
-    mentions, parts = _by_specimen(report)
-    main = _main_specimens(sites, mentions)
+    mentions, parts, sites, main = divided
     unlettered = _diagnoses_without_specimen(claims, mentions, main)
     beds = [each for each in mentions[""] if each.finding is TUMOUR_BED]
     for name, part in specimens.heads.items():
@@ -150,8 +156,7 @@ def _unlettered_specimens(report: Report) -> tuple[Specimen, ...]:
     return tuple(specimens) if len(diagnoses) > 1 else ()
 
 
-def _by_specimen(report: Report) -> tuple[dict[str, list[Mention]], dict[str, list[Part]]]:
-    """Each specimen's mentions, and the parts of the report that diagnose it."""
+def _by_specimen(report: Report) -> _BySpecimen:
     mentions: defaultdict[str, list[Mention]] = defaultdict(list)
     parts: defaultdict[str, list[Part]] = defaultdict(list)
     for mention in report.mentions:
@@ -160,7 +165,8 @@ def _by_specimen(report: Report) -> tuple[dict[str, list[Mention]], dict[str, li
     for part in report.specimens.parts:
         for name in part.ids if RANKS.get(part.section, -1) >= DISCUSSION else ():
             parts[name].append(part)
-    return mentions, parts
+    sites = {name: report.site(part.head) for name, part in report.specimens.heads.items()}
+    return _BySpecimen(mentions, parts, sites, _main_specimens(sites, mentions))
 
 
 def _is_tumour(mention: Mention) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
-from histonote.errors import InputError, unreadable
+from histonote.errors import InputError, some, unreadable
 from histonote.io.storage import check_file
 from histonote.io.tables import id_key
 from histonote.slides.annotations import (
@@ -219,7 +219,7 @@ def _outlines(path: Path, slide: Slide, size: Size) -> UserMask:
     return UserMask(
         _drawn(wanted, slide, size),
         _drawn(_around_islands(unwanted, wanted), slide, size),
-        tuple(text.format(_listed(names)) for text, names in remarks.items() if names),
+        tuple(text.format(some(names, _NAMED_AT_MOST)) for text, names in remarks.items() if names),
     )
 
 
@@ -253,11 +253,6 @@ def _around_islands(unwanted: list[Annotation], wanted: list[Annotation]) -> lis
 def _touches(shape: Annotation, slide: Slide) -> bool:
     left, top, right, bottom = shape.bounds
     return right > 0 and bottom > 0 and left < slide.width and top < slide.height
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _NAMED_AT_MOST
-    return ", ".join(names[:_NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
 
 
 def _drawn(shapes: list[Annotation], slide: Slide, size: Size) -> Image.Image | None:

@@ -156,7 +156,7 @@ def serve() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     incoming, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not land among the answers
-    # On Windows, loading SciPy hangs while a thread waits on standard input (NumPy issue 24290).
+    # On Windows, loading SciPy hangs while a thread waits on standard input.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests, leave = _Inbox(), lambda: os._exit(0)
     threading.Thread(target=_receive, args=(incoming, requests, leave), daemon=True).start()

@@ -201,10 +201,9 @@ class _WordText:
 
     def _label(self, paragraph: Any) -> str:
         """The number or letter that Word draws before an item of a list, such as a specimen."""
-        holders = [paragraph]  # a style such as "List Number" makes a list too
-        holders += [self._document.styles.element.get_by_id(paragraph.style)] * bool(
-            paragraph.style
-        )
+        holders = [paragraph]
+        if paragraph.style:  # a style such as "List Number" makes a list too
+            holders.append(self._document.styles.element.get_by_id(paragraph.style))
         numbered = (
             each.xpath("w:pPr/w:numPr/w:numId/@w:val") for each in holders if each is not None
         )
